@@ -1,0 +1,86 @@
+# make                  build/tarn
+# make units            the cmocka programs, one for each tests/**/test_*.c
+# make tools            the programs that Python tests drive, one for each tests/**/*_tool.c
+# make VARIANT=asan     the same under ASan and UBSan, in build/asan; tsan likewise
+# make VARIANT=fuzz fuzzers
+# make install, make deb
+VERSION := 0.1.0
+VARIANT ?=
+OUT := build$(if $(VARIANT),/$(VARIANT))
+
+PACKAGES := fuse3 libcurl libcrypto sqlite3 jansson expat libxxhash inih libzstd zlib \
+            libmicrohttpd libprotobuf-c
+WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
+            -Wvla -Wundef -Wno-format-truncation
+
+ifeq ($(VARIANT),)
+CFLAGS ?= -O2 -g -fno-omit-frame-pointer -fstack-protector-strong -D_FORTIFY_SOURCE=2
+else ifeq ($(VARIANT),asan)
+CFLAGS := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
+else ifeq ($(VARIANT),tsan)
+CFLAGS := -O1 -g -fno-omit-frame-pointer -fsanitize=thread
+else ifeq ($(VARIANT),fuzz)
+override CC := clang
+WARNINGS := -Wall -Werror
+CFLAGS := -O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
+else
+$(error VARIANT is asan, tsan, fuzz or empty)
+endif
+
+COMPILE_FLAGS := -std=c11 -pthread -I. -isystem build/generated -D_GNU_SOURCE \
+                 -D_FILE_OFFSET_BITS=64 -DFUSE_USE_VERSION=314 -DTARN_VERSION='"$(VERSION)"' \
+                 $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))
+LIBS := -pthread -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) -lsnappy -lm
+
+find = $(sort $(shell find $(1) -name '$(2)'))
+LAYERS := base backend cache gc fs cli
+SCHEMAS := $(call find,$(LAYERS),*.proto)
+GENERATED := $(SCHEMAS:%.proto=build/generated/%.pb-c.c)
+SOURCES := $(filter-out cli/main.c,$(call find,$(LAYERS),*.c))
+TEST_SOURCES := $(call find,tests,*.c)
+UNIT_SOURCES := $(call find,tests,test_*.c)
+TOOL_SOURCES := $(call find,tests,*_tool.c)
+FUZZ_SOURCES := $(call find,tests,fuzz_*.c)
+SUPPORT_SOURCES := $(filter-out $(UNIT_SOURCES) $(TOOL_SOURCES) $(FUZZ_SOURCES),$(TEST_SOURCES))
+objects = $(patsubst %.c,$(OUT)/obj/%.o,$(1))
+
+.PHONY: all units tools fuzzers generated compile-flags clean
+.SECONDARY:
+.DELETE_ON_ERROR:
+all: $(OUT)/tarn
+units: $(UNIT_SOURCES:%.c=$(OUT)/%)
+tools: $(TOOL_SOURCES:%.c=$(OUT)/%)
+fuzzers: $(FUZZ_SOURCES:%.c=$(OUT)/%)
+generated: $(GENERATED)
+
+$(OUT)/tarn: $(OUT)/obj/cli/main.o $(OUT)/libtarn.a
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+$(OUT)/tests/%: $(OUT)/obj/tests/%.o $(OUT)/libsupport.a $(OUT)/libtarn.a
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(if $(filter fuzz,$(VARIANT)),-fsanitize=fuzzer) $(LDFLAGS) -o $@ $^ \
+	    $(LIBS) -lcmocka
+
+$(OUT)/libtarn.a: $(call objects,$(SOURCES) $(GENERATED))
+$(OUT)/libsupport.a: $(call objects,$(SUPPORT_SOURCES))
+$(OUT)/libtarn.a $(OUT)/libsupport.a:
+	@mkdir -p $(@D)
+	@rm -f $@
+	@$(AR) qcsT $@ $^
+
+$(OUT)/obj/%.o: %.c | $(GENERATED)
+	@mkdir -p $(@D)
+	@echo "cc $<"
+	@$(CC) $(COMPILE_FLAGS) $(CPPFLAGS) $(WARNINGS) $(CFLAGS) -MD -MP -c -o $@ $<
+
+build/generated/%.pb-c.c: %.proto
+	@mkdir -p build/generated
+	protoc-c --c_out=build/generated $<
+
+compile-flags:
+	@printf '%s\n' $(COMPILE_FLAGS)
+
+clean:
+	rm -rf build
+
+-include $(patsubst %.o,%.d,$(call objects,$(SOURCES) $(TEST_SOURCES) cli/main.c))

@@ -1,0 +1,47 @@
+/* backend/ops.h: store operations that block until they are done. Not for a store's callbacks. */
+#ifndef TARN_BACKEND_OPS_H
+#define TARN_BACKEND_OPS_H
+
+#include "backend/store.h"
+
+/* Submits the request, whose done() it sets, and waits. `context` stays the caller's. */
+int store_run(struct store *store, struct store_request *request, struct err *err);
+
+int store_head(struct store *store, enum store_priority priority, const char *key,
+               struct object *out, struct err *err);
+
+/* Fills all of `bytes` from that version of the object, or fails. */
+int store_read_range(struct store *store, enum store_priority priority, const struct object *object,
+                     uint64_t offset, size_t length, void *bytes, struct err *err);
+
+/* Appends the whole object to `out`; ERR_UNSUPPORTED if it is longer than `limit`. `etag` and
+ * `version`, which gets the version that was read, may be NULL. */
+int store_read(struct store *store, enum store_priority priority, const char *key, const char *etag,
+               size_t limit, struct buf *out, struct object *version, struct err *err);
+
+/* Writes a small object, with a token of its own. `etag` may be NULL. */
+int store_put(struct store *store, enum store_priority priority, const char *key, const void *bytes,
+              size_t length, struct store_condition condition, char **etag, struct err *err);
+
+/* Copies that version, of any size, inside the store, over whatever is at `key`. */
+int store_copy(struct store *store, enum store_priority priority, const struct object *source,
+               const char *key, char **etag, struct err *err);
+
+/* Deletes one key. One that is already gone is no failure. */
+int store_delete(struct store *store, enum store_priority priority, const char *key,
+                 struct err *err);
+
+/* Gets each page on the calling thread, and may take what it holds. -1 ends the listing. */
+typedef int (*listing_fn)(void *context, struct listing *page, struct err *err);
+
+/* Lists in order, page after page. `start_after` may be NULL. */
+int store_list(struct store *store, enum store_priority priority, const char *prefix,
+               bool by_folder, const char *start_after, listing_fn visit, void *context,
+               struct err *err);
+
+/* Lists everything under `prefix` flat, several key ranges at a time, in bounded memory. Each key
+ * comes once, but pages come in any order. One page's worth of keys costs one request. */
+int store_walk(struct store *store, enum store_priority priority, const char *prefix,
+               listing_fn visit, void *context, struct err *err);
+
+#endif

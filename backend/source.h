@@ -1,0 +1,29 @@
+/* backend/source.h: from a SOURCE as the user writes it to a store with its layers. */
+#ifndef TARN_BACKEND_SOURCE_H
+#define TARN_BACKEND_SOURCE_H
+
+#include "backend/store.h"
+#include "base/clock.h"
+
+/* A NULL string leaves the choice to the AWS_* variables and files. */
+struct source_options {
+    const char *endpoint, *region, *profile;
+    const char *addressing; /* "path" or "virtual" */
+    bool instance_role, no_sign_request;
+    int64_t io_timeout_ms; /* how long a request outlasts an outage */
+};
+
+struct source {
+    struct store *store;
+    char *prefix; /* "" or ends in '/' */
+};
+
+/* Opens "s3://bucket[/prefix]", "s3a://..." or a local directory, and proves with one request that
+ * it can be listed. Otherwise fails within seconds, with the cause and the remedy. Copies the
+ * options and borrows the clock. Starts threads, so a daemon forks first. */
+int source_open(struct source *out, const char *text, const struct source_options *options,
+                struct clock *clock, struct err *err);
+/* A zeroed source is fine. */
+void source_close(struct source *source);
+
+#endif

@@ -1,0 +1,183 @@
+/* backend/store.h: the one interface to an object store. A store is a whole bucket or a whole local
+ * directory, and a key is relative to that. A layer is a store that wraps another.
+ *
+ * Threads: any call may overlap any other, except close(). submit() never waits on I/O. A request's
+ * callbacks run on a thread of the store, one at a time and never inside submit() or cancel(). They
+ * must not block, and may submit. backend/ops.h has blocking forms. */
+#ifndef TARN_BACKEND_STORE_H
+#define TARN_BACKEND_STORE_H
+
+#include "base/buf.h"
+#include "base/err.h"
+#include "base/metrics.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* One version of one object. `etag` is opaque, has no quotes, and is the same text whether it came
+ * from a listing, a head or a write. */
+struct object {
+    char *key, *etag;
+    uint64_t size;
+    int64_t mtime_ms;
+};
+
+struct object object_copy(const struct object *object);
+void object_free(struct object *object);
+
+/* One page, in the byte order of its keys. It may be empty and still not be the last. */
+struct listing {
+    struct object *objects; /* folder markers ("a/") too */
+    size_t count;
+    struct strings folders; /* whole prefixes that end in '/' */
+    struct strings skipped; /* keys of what exists but is no object: a local link or socket */
+    char *next;             /* the token of the next page; NULL on the last */
+};
+
+void listing_free(struct listing *listing);
+
+/* An entry of a versioned bucket, or an unfinished upload (`id` is then the upload's, and `size`
+ * that of its parts if sizes were asked for). */
+struct object_version {
+    struct object object;
+    char *id;
+    bool latest, delete_marker;
+};
+
+struct version_page {
+    struct object_version *items;
+    size_t count;
+    char *next;
+};
+
+void version_page_free(struct version_page *page);
+
+/* What to send: `bytes` if that is set, else a range of `fd`. It must not change meanwhile. */
+struct store_body {
+    const void *bytes;
+    int fd;
+    uint64_t offset, length;
+};
+
+/* Both unset: write whatever is there. */
+struct store_condition {
+    bool if_absent;       /* else ERR_EXISTS */
+    const char *if_match; /* else ERR_STALE */
+};
+
+struct store_deletion {
+    const char *key;
+    const char *version_id; /* NULL: the current object */
+    enum err_code result;   /* out: ERR_NONE if the key is gone, or was never there */
+    char reason[96];        /* out */
+};
+
+enum { STORE_MAX_DELETIONS = 1000, STORE_MAX_PARTS = 10000, STORE_TOKEN_SIZE = 65 };
+
+enum store_op {
+    STORE_LIST,
+    STORE_HEAD,
+    STORE_GET,
+    STORE_PUT,
+    STORE_COPY,
+    STORE_DELETE,
+    STORE_UPLOAD_BEGIN,
+    STORE_UPLOAD_PART,
+    STORE_UPLOAD_COPY_PART,
+    STORE_UPLOAD_COMPLETE,
+    STORE_UPLOAD_ABORT,
+    STORE_LIST_UPLOADS,
+    STORE_LIST_VERSIONS,
+    STORE_VERSIONING,
+};
+
+/* A request waits while one of an earlier priority does. */
+enum store_priority { STORE_WAITED, STORE_AHEAD, STORE_BACKGROUND };
+
+/* The caller zeroes it, fills it, and keeps it and all that it points to alive until done(). What
+ * is marked "out" is then the caller's to free, and is set only on success. */
+struct store_request {
+    enum store_op op;
+    enum store_priority priority;
+    const char *key;    /* for a listing, the prefix; for a copy, the destination */
+    int64_t timeout_ms; /* how long to keep trying without progress; 0: the store's setting */
+    union {
+        struct {
+            bool by_folder;          /* one level only, with `folders` */
+            const char *start_after; /* optional */
+            const char *token;       /* optional: `next` of the page before */
+            unsigned max_keys;       /* 0: the store's largest page */
+            struct listing page;     /* out */
+        } list;
+        struct {
+            struct object object;         /* out */
+            char token[STORE_TOKEN_SIZE]; /* out: the writer's token, or "" */
+        } head;
+        struct {
+            const char *etag; /* ERR_STALE if the object has another; NULL: any one version */
+            uint64_t offset;
+            uint64_t length; /* a range past the end stops there; UINT64_MAX: to the end */
+            /* Gets each byte once, in order, as it arrives, and all from one version. */
+            void (*sink)(struct store_request *request, const void *bytes, size_t length);
+            struct object object; /* out: the version that was read, with its whole size */
+        } get;
+        /* PUT, COPY and the UPLOAD operations; each reads the fields that apply to it. */
+        struct {
+            struct store_body body;           /* PUT, PART; for COPY_PART, the source's range */
+            struct store_condition condition; /* PUT, COMPLETE */
+            /* PUT, BEGIN, COMPLETE: optional, unique to this write, and kept with the object. It
+             * lets a retry tell its own lost reply from another writer's object. */
+            const char *token;
+            const char *source_key, *source_etag; /* COPY, COPY_PART */
+            const char *upload_id;                /* PART, COPY_PART, COMPLETE, ABORT */
+            unsigned part_number;                 /* PART, COPY_PART: from 1 */
+            const struct strings *parts;          /* COMPLETE: the parts' results, in order */
+            /* out: BEGIN, the upload's id; PART and COPY_PART, a receipt; else the ETag */
+            char *result;
+        } write;
+        /* The request succeeds once every item has its result, failed ones included. */
+        struct {
+            struct store_deletion *items;
+            size_t count;
+        } remove;
+        /* LIST_VERSIONS and LIST_UPLOADS. */
+        struct {
+            const char *token;
+            bool with_sizes;          /* of uploads, which costs a request for each */
+            struct version_page page; /* out */
+        } versions;
+        struct {
+            bool enabled; /* out */
+        } versioning;
+    };
+    void (*done)(struct store_request *request);
+    void *context;
+    struct err err; /* out: ERR_NONE on success */
+    void *state;    /* the store's */
+};
+
+struct store_stats {
+    uint64_t requests, bytes_down, bytes_up;
+    uint64_t retries, throttled, hedged, failures;
+    struct latency_summary first_byte;
+};
+
+struct store {
+    /* "s3://bucket" or "file:///absolute/folder", with no '/' at the end. */
+    const char *url;
+    /* `url` and the endpoint: two stores with one identity hold the same objects. */
+    const char *identity;
+    void (*submit)(struct store *self, struct store_request *request);
+    /* Ends a request early with ERR_CANCELLED; done() still comes, once. The caller must make sure
+     * that the request is still allocated; one that has just finished is left alone. */
+    void (*cancel)(struct store *self, struct store_request *request);
+    /* Raises a request that has not started to STORE_WAITED. As for cancel(). */
+    void (*hurry)(struct store *self, struct store_request *request);
+    /* A time that the store's own clock has surely reached, judged by its replies; 0 before any. */
+    int64_t (*now_ms)(struct store *self);
+    void (*stats)(struct store *self, struct store_stats *out);
+    /* Cancels what is left, waits for its done(), and closes any store that this one wraps. */
+    void (*close)(struct store *self);
+};
+
+#endif

@@ -1,0 +1,24 @@
+/* base/file.h: local files and folders. */
+#ifndef TARN_BASE_FILE_H
+#define TARN_BASE_FILE_H
+
+#include "base/buf.h"
+#include "base/err.h"
+
+#include <stdint.h>
+#include <sys/types.h>
+
+/* Makes the folder and its missing parents with mode 0700. One that exists must belong to this
+ * user, and loses any access for others. */
+int make_private_folder(const char *path, struct err *err);
+
+/* Appends the file to `out`. ERR_UNSUPPORTED if it is longer than `limit`. */
+int file_read(const char *path, size_t limit, struct buf *out, struct err *err);
+
+/* These go on after a short transfer or EINTR, and fail with -1 and errno. */
+ssize_t pread_fully(int fd, void *bytes, size_t length,
+                    uint64_t offset); /* short only at the end */
+int pwrite_fully(int fd, const void *bytes, size_t length, uint64_t offset);
+int write_fully(int fd, const void *bytes, size_t length);
+
+#endif

@@ -1,0 +1,41 @@
+/* base/text.h: pure helpers for strings and keys. A `char *` result belongs to the caller. */
+#ifndef TARN_BASE_TEXT_H
+#define TARN_BASE_TEXT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+bool text_starts_with(const char *text, const char *prefix);
+bool text_ends_with(const char *text, const char *suffix);
+/* What follows `prefix`, or NULL if `text` does not start with it. */
+const char *text_after(const char *text, const char *prefix);
+/* Like strcmp() == 0, where NULL equals only NULL. */
+bool text_equal(const char *a, const char *b);
+
+/* What follows the last '/'. */
+const char *key_name(const char *key);
+/* The length of the key's folder with its '/': 4 for "a/b/c" and for "a/b/c/", 0 for "c". */
+size_t key_folder_length(const char *key);
+
+/* The value of a hexadecimal digit, or -1. */
+int hex_digit(char c);
+/* Writes 2 * length lower-case digits and a NUL. */
+void hex_encode(char *out, const void *bytes, size_t length);
+/* Writes `digits` (even, at most 64) random lower-case hexadecimal digits and a NUL. */
+void hex_random(char *out, size_t digits);
+
+/* Reads exactly `length` decimal digits. False on anything else, none, or overflow. */
+bool text_to_int64(const char *digits, size_t length, int64_t *out);
+
+/* Undoes %XX once, in place; '+' stays. False on a bad escape or on %00. */
+bool percent_decode(char *text);
+
+/* The length of the valid UTF-8 sequence that `text` starts with, or 0. */
+size_t utf8_sequence(const char *text);
+bool utf8_valid(const char *text);
+/* A copy that is safe on a terminal or in a log line: control characters (C1 too) and bytes that
+ * are not UTF-8 become \xNN. */
+char *text_printable(const char *text);
+
+#endif
