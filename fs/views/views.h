@@ -1,0 +1,58 @@
+/* fs/views/views.h: the read-only `.tarn/` subtree, and the user.tarn.* extended attributes.
+ * A call that takes a request replies to it, at once or later from a worker, and never waits.
+ * Threads: any call may overlap any other, except views_free(). */
+#ifndef TARN_FS_VIEWS_VIEWS_H
+#define TARN_FS_VIEWS_VIEWS_H
+
+#include "fs/fs.h"
+
+#include <fuse_lowlevel.h>
+
+#define VIEWS_NAME ".tarn"
+/* Node ids, which are inode numbers too, from this one up belong to the views. */
+#define VIEWS_FIRST_NODE (UINT64_C(1) << 62)
+
+static inline bool views_own(fuse_ino_t node) {
+    return node >= VIEWS_FIRST_NODE;
+}
+
+/* A file of a view is opened and read by the same code as any other. */
+struct views_host {
+    void *context;
+    /* Opens that version for reading, and replies, without waiting. The handle must serve read,
+     * flush and release, which never come to the views. `object` lives for the call. */
+    void (*open)(void *context, fuse_req_t req, const struct object *object,
+                 struct fuse_file_info *info);
+};
+
+struct views;
+
+/* Copies `host`, and borrows the rest. */
+struct views *views_new(const struct fs_options *options, const struct source *source,
+                        const struct fs_parts *parts, const struct views_host *host,
+                        struct clock *clock);
+/* Cuts short what is under way and waits for its replies, so the session must still exist. NULL is
+ * fine. */
+void views_free(struct views *views);
+
+/* `parent` is a node of the views, or FUSE_ROOT_ID with VIEWS_NAME. */
+void views_lookup(struct views *views, fuse_req_t req, fuse_ino_t parent, const char *name);
+void views_forget(struct views *views, fuse_ino_t node, uint64_t count);
+void views_getattr(struct views *views, fuse_req_t req, fuse_ino_t node);
+void views_open(struct views *views, fuse_req_t req, fuse_ino_t node, struct fuse_file_info *info);
+void views_opendir(struct views *views, fuse_req_t req, fuse_ino_t node,
+                   struct fuse_file_info *info);
+void views_readdir(struct views *views, fuse_req_t req, size_t size, off_t offset,
+                   struct fuse_file_info *info, bool plus);
+void views_releasedir(struct views *views, fuse_req_t req, struct fuse_file_info *info);
+void views_getxattr(struct views *views, fuse_req_t req, fuse_ino_t node, const char *name,
+                    size_t size);
+
+/* Whether views_describe() answers for this attribute. They are best not listed: `cp -a` would
+ * then ask for each, on every file. */
+bool views_have_xattr(const char *name);
+/* Replies to a getxattr on an ordinary path. A folder's key ends in '/', or is "". */
+void views_describe(struct views *views, fuse_req_t req, const char *key, const char *name,
+                    size_t size);
+
+#endif
