@@ -36,4 +36,15 @@ __attribute__((format(printf, 3, 4))) int err_sys(struct err *err, int errnum, c
 /* Puts "CONTEXT: " before the message, and keeps the code. */
 __attribute__((format(printf, 2, 3))) int err_prefix(struct err *err, const char *fmt, ...);
 
+/* Shows the static analyser, which cannot see into err.c, that these never return 0. */
+#ifdef __clang_analyzer__
+static inline int err_failed(int result) {
+    (void)result;
+    return -1;
+}
+#define err_set(...) err_failed(err_set(__VA_ARGS__))
+#define err_sys(...) err_failed(err_sys(__VA_ARGS__))
+#define err_prefix(...) err_failed(err_prefix(__VA_ARGS__))
+#endif
+
 #endif

@@ -37,5 +37,7 @@ bool utf8_valid(const char *text);
 /* A copy that is safe on a terminal or in a log line: control characters (C1 too) and bytes that
  * are not UTF-8 become \xNN. */
 char *text_printable(const char *text);
+/* A copy in which only the bytes that are not UTF-8 become \xNN. */
+char *text_as_utf8(const char *text);
 
 #endif
