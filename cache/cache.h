@@ -18,6 +18,10 @@ struct cache_options {
     uint64_t disk_size, memory_size;
     enum cache_policy policy;
     enum cache_populate populate;
+    /* Optional, to inject faults: runs before each read or write of a block's file, on any thread.
+     * It may sleep, and returns 0 or the errno with which the transfer fails. */
+    int (*before_disk_io)(void *context, bool writing);
+    void *disk_io_context;
 };
 
 /* Where a key stands among tables. */
@@ -27,7 +31,7 @@ struct cache_hint {
     unsigned partition_count; /* of the table, as far as is known; 0: unknown or none */
 };
 
-/* What the cache may ask about the tree. Neither call waits on I/O, and the cache holds no lock
+/* What the cache may ask about the tree. No call waits on I/O, and the cache holds no lock
  * while it makes one. */
 struct cache_guide {
     void *context;
@@ -36,6 +40,8 @@ struct cache_guide {
      * are at hand. The cache frees them. */
     size_t (*following)(void *context, const char *prefix, const char *key, struct object *out,
                         size_t max);
+    /* The same for the files before `key` in its own folder, nearest first. May be NULL. */
+    size_t (*preceding)(void *context, const char *key, struct object *out, size_t max);
 };
 
 struct cache;
