@@ -1,0 +1,135 @@
+"""Fixtures for tests of the real binary. TARN_BUILD names the build, and TARN_SERVER the S3 server."""
+
+import importlib
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.servers import Bucket, Minio, Proxy
+from tests.support.tarn import BUILD, ROOT, Tarn
+
+# No library in this process may find real credentials, or go looking for them.
+for name in [name for name in os.environ if name.startswith("AWS_") or name.lower().endswith("_proxy")]:
+    del os.environ[name]
+os.environ.update(AWS_EC2_METADATA_DISABLED="true", AWS_CONFIG_FILE=os.devnull, AWS_SHARED_CREDENTIALS_FILE=os.devnull)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    report = (yield).get_result()
+    if report.skipped and os.environ.get("CI") == "true":
+        report.outcome = "failed"
+        report.longrepr = f"a skip is a failure in CI: {report.longrepr}"
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_make_collect_report():
+    yield from pytest_runtest_makereport()
+
+
+@pytest.fixture(scope="session")
+def need():
+    """need("duckdb") imports a module, and need(path) returns a file's path. Either skips if it is missing."""
+
+    def find(what):
+        if isinstance(what, Path):
+            return what if what.exists() else pytest.skip(f"{what} is missing")
+        try:
+            return importlib.import_module(what)
+        except ImportError:
+            return pytest.skip(f"the Python module {what} is not installed")
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def shared(need):
+    """The folder of public test tables that lies beside the checkout."""
+    return need(ROOT.parent / "shared")
+
+
+@pytest.fixture(scope="session")
+def tool(need):
+    """tool("backend/store_tool") is the path of a program built from tests/backend/store_tool.c."""
+    return lambda name: need(BUILD / "tests" / name)
+
+
+@pytest.fixture(scope="session")
+def minio(need, tmp_path_factory):
+    need("boto3")
+    need(Minio.PROGRAM)
+    folder = tmp_path_factory.mktemp("minio")
+    server = Minio(folder)
+    yield server
+    server.stop()
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture(scope="session")
+def server(request):
+    """MinIO, unless TARN_SERVER names the fixture of another."""
+    return request.getfixturevalue(os.environ.get("TARN_SERVER", "minio"))
+
+
+@pytest.fixture(scope="session")
+def s3_client(server):
+    return server.client()
+
+
+@pytest.fixture
+def bucket(server, s3_client):
+    return Bucket(server, s3_client)
+
+
+@pytest.fixture
+def make_proxy(server):
+    """make_proxy(latency_ms=20, mbps=80) starts a proxy in front of the server."""
+    proxies = []
+
+    def make(**link):
+        proxies.append(Proxy(server, **link))
+        return proxies[-1]
+
+    yield make
+    for proxy in proxies:
+        proxy.stop()
+
+
+@pytest.fixture
+def proxy(make_proxy):
+    """A proxy with no delay. In a test that asks for it, `tarn` goes through it."""
+    return make_proxy()
+
+
+@pytest.fixture
+def make_tarn(request, tmp_path):
+    """make_tarn() is one more host, with an empty catalog and cache, pointed at the test's proxy or server."""
+    # Asked for here, so that the mounts end before the servers do.
+    found = {name: request.getfixturevalue(name) for name in ("server", "make_proxy", "proxy")
+             if name in request.fixturenames}
+    target = found.get("proxy") or found.get("server")
+    hosts = []
+
+    def make():
+        hosts.append(Tarn(tmp_path / f"host{len(hosts)}", *([target.endpoint] if target else [])))
+        return hosts[-1]
+
+    yield make
+    faults = []
+    for host in hosts:
+        try:
+            host.close()
+        except AssertionError as fault:
+            faults.append(str(fault))
+        for log in host.logs():
+            print(f"{log}:\n{log.read_text()[-6000:]}", file=sys.stderr)  # pytest shows it if the test failed
+        shutil.rmtree(host.home / "cache", ignore_errors=True)
+    assert not faults, "\n".join(faults)
+
+
+@pytest.fixture
+def tarn(make_tarn):
+    return make_tarn()
