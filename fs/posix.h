@@ -1,0 +1,16 @@
+/* fs/posix.h: Tarn's errors and attributes in the kernel's terms. Pure. */
+#ifndef TARN_FS_POSIX_H
+#define TARN_FS_POSIX_H
+
+#include "fs/fs.h"
+
+#include <sys/stat.h>
+
+/* Only ERR_NOT_FOUND gives ENOENT. */
+int errno_of(const struct err *err);
+
+/* With the mount's owner and modes. A folder has size 0. */
+struct stat stat_of(const struct fs_options *options, uint64_t inode, bool folder, uint64_t size,
+                    int64_t mtime_ms);
+
+#endif
