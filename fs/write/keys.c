@@ -47,6 +47,10 @@ bool key_is_commit(const char *key) {
     return is_delta_commit(key) || is_iceberg_commit(key);
 }
 
+bool key_in_log(const char *key) {
+    return find_delta_log(key) || is_iceberg_commit(key);
+}
+
 static bool starts_with_uuid(const char *text) {
     for (size_t i = 0; i < UUID_LENGTH; i++) {
         bool dash = i == 8 || i == 13 || i == 18 || i == 23;

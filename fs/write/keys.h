@@ -9,6 +9,9 @@
  * never truncated. */
 bool key_is_commit(const char *key);
 
+/* A commit, or anything else under `_delta_log/`. */
+bool key_in_log(const char *key);
+
 /* `NAME#n` or `.NAME.<uuid>.tmp` under `_delta_log/`: an engine's draft, which reaches the store
  * only under the name that it is linked or renamed to. Two hosts pick the same `N.json#1`. */
 bool key_stays_local(const char *key);

@@ -85,7 +85,7 @@ int writer_rename(struct writer *writer, const struct object *source, const char
 typedef void (*moved_fn)(void *context, const char *old_key, const struct object *copy);
 
 /* Waits. Moves every key under `from` to `to`; both end in '/'. The caller has checked that `to` is
- * empty. Nothing is deleted until all is copied; a failure before that removes the copies again.
+ * empty. Nothing is deleted until all is copied, and a failure leaves the copies made so far.
  * moved(), which may be NULL, is called on this thread for each key, between the last copy and the
  * first delete. */
 int writer_rename_folder(struct writer *writer, const char *from, const char *to, moved_fn moved,

@@ -1,0 +1,147 @@
+/* A copy request cannot be put-if-absent: stores accept the condition there and ignore it. So a
+ * conditional copy is a PUT of the bytes, or copied parts and a conditional completion. */
+#include "fs/write/copy.h"
+
+#include "backend/ops.h"
+#include "base/log.h"
+#include "base/mem.h"
+#include "base/text.h"
+#include "fs/write/upload.h"
+
+#include <stdlib.h>
+
+/* A larger object is copied faster in parallel parts. */
+#define ONE_COPY_LIMIT (128 * MIB)
+#define COPY_PART_SIZE (32 * MIB)
+
+static int copy_through_memory(struct writer *writer, const struct object *source,
+                               const struct target *target, char **etag, struct err *err) {
+    struct buf content = {0};
+    struct token token = token_new();
+    int rc = 0;
+    if (!text_ends_with(source->key, "/"))
+        rc = store_read(writer->store, STORE_WAITED, source->key, source->etag, PART_SIZE, &content,
+                        NULL, err);
+    struct store_body body = {.bytes = buf_text(&content), .length = content.length};
+    if (rc == 0)
+        rc = writer_put(writer, target, body, &token, etag, err);
+    buf_free(&content);
+    return rc;
+}
+
+struct part_copy {
+    const struct object *source;
+    struct upload *upload;
+    uint64_t part_size;
+    struct strings receipts;
+};
+
+static int copy_part(void *context, size_t index, struct err *err) {
+    struct part_copy *copy = context;
+    uint64_t offset = index * copy->part_size;
+    uint64_t left = copy->source->size - offset;
+    struct upload_part part = {
+        .index = index,
+        .body = {.offset = offset, .length = left < copy->part_size ? left : copy->part_size},
+        .source = copy->source,
+    };
+    return upload_send(copy->upload, &part, &copy->receipts.items[index], err);
+}
+
+static int copy_in_parts(struct writer *writer, const struct object *source,
+                         const struct target *target, char **etag, struct err *err) {
+    struct part_copy copy = {.source = source, .part_size = COPY_PART_SIZE};
+    struct token token = token_new();
+    if (upload_begin(writer, target->key, &token, &copy.upload, err) < 0)
+        return -1;
+    while (copy.part_size * STORE_MAX_PARTS < source->size)
+        copy.part_size *= 2;
+    copy.receipts.count = (source->size + copy.part_size - 1) / copy.part_size;
+    copy.receipts.items = xcalloc(copy.receipts.count, sizeof *copy.receipts.items);
+    int rc = fan_out(copy.receipts.count, copy_part, &copy, err);
+    if (rc == 0)
+        rc = upload_complete(copy.upload, &copy.receipts, target->condition, etag, err);
+    upload_end(copy.upload);
+    strings_free(&copy.receipts);
+    return rc;
+}
+
+int copy_version(struct writer *writer, const struct object *source, const struct target *target,
+                 struct object *out, struct err *err) {
+    bool conditional = target->mode != WRITE_REPLACE;
+    bool in_parts = source->size > (conditional ? PART_SIZE : ONE_COPY_LIMIT);
+    if (writer_admit(writer, target, source->size, in_parts ? ROUTE_MULTIPART : ROUTE_PUT, err) < 0)
+        return -1;
+    char *etag = NULL;
+    int rc;
+    if (in_parts)
+        rc = copy_in_parts(writer, source, target, &etag, err);
+    else if (conditional || text_ends_with(source->key, "/"))
+        rc = copy_through_memory(writer, source, target, &etag, err);
+    else
+        rc = store_copy(writer->store, STORE_WAITED, source, target->key, &etag, err);
+    if (rc == 0)
+        *out = writer_note_written(writer, target, etag, source->size);
+    return rc;
+}
+
+/* *copied gets the version that was taken. */
+static int copy_current(struct writer *writer, const struct object *source, const char *key,
+                        enum write_mode mode, struct object *copied, struct object *out,
+                        struct err *err) {
+    struct target target = target_of(key, mode);
+    *copied = object_copy(source);
+    int rc = copy_version(writer, copied, &target, out, err);
+    struct object current;
+    if (rc < 0 && err->code == ERR_STALE &&
+        store_head(writer->store, STORE_WAITED, source->key, &current, err) == 0) {
+        object_free(copied);
+        *copied = current;
+        rc = copy_version(writer, copied, &target, out, err);
+    }
+    return rc < 0 ? writer_note_failure(writer, key, err) : 0;
+}
+
+int writer_copy(struct writer *writer, const struct object *source, const char *key,
+                enum write_mode mode, struct object *out, struct err *err) {
+    struct object copied;
+    int rc = copy_current(writer, source, key, mode, &copied, out, err);
+    object_free(&copied);
+    return rc;
+}
+
+/* A delete cannot be made conditional on every store. After a copy that took a while, a look at
+ * the source spares what another writer has put there since. */
+static int delete_copied(struct writer *writer, const struct object *copied, struct err *err) {
+    if (copied->size > PART_SIZE) {
+        struct object current;
+        if (store_head(writer->store, STORE_WAITED, copied->key, &current, err) < 0)
+            return err->code == ERR_NOT_FOUND ? 0 : -1;
+        bool replaced = !text_equal(current.etag, copied->etag);
+        object_free(&current);
+        if (replaced)
+            return 0;
+    }
+    return store_delete(writer->store, STORE_WAITED, copied->key, err);
+}
+
+int writer_rename(struct writer *writer, const struct object *source, const char *key,
+                  enum write_mode mode, struct object *out, struct err *err) {
+    if (text_equal(source->key, key))
+        return err_set(err, ERR_INVALID, "%s cannot be renamed to itself", key);
+    struct object copied;
+    int rc = copy_current(writer, source, key, mode, &copied, out, err);
+    if (rc == 0 && delete_copied(writer, &copied, err) < 0) {
+        if (key_is_commit(key)) {
+            /* The commit stands. An engine that was told otherwise would make it again. */
+            log_warn("%s stays after it was committed as %s: %s", source->key, key, err->msg);
+        } else {
+            object_free(out);
+            err_prefix(err, "it was copied to %s, but cannot be deleted", key);
+            rc = writer_note_failure(writer, source->key, err);
+        }
+    }
+    writer_forget(writer, source->key);
+    object_free(&copied);
+    return rc;
+}

@@ -1,0 +1,12 @@
+/* fs/write/copy.h: one object copied inside the store. */
+#ifndef TARN_FS_WRITE_COPY_H
+#define TARN_FS_WRITE_COPY_H
+
+#include "fs/write/writer.h"
+
+/* Waits. Copies exactly that version, else ERR_STALE or ERR_NOT_FOUND. A failure is the caller's to
+ * report, and *out the caller's to free. */
+int copy_version(struct writer *writer, const struct object *source, const struct target *target,
+                 struct object *out, struct err *err);
+
+#endif

@@ -1,0 +1,223 @@
+#include "fs/write/journal.h"
+
+#include "backend/ops.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/mem.h"
+#include "base/text.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define FOLDER_PREFIX "mount-"
+#define ENTRY_PREFIX "entry-"
+#define DATA_PREFIX "data-"
+
+/* An entry is four fields, each ended by a NUL, because a key need not be UTF-8: the format's
+ * version, the store's identity, the key, and the upload's id (empty for a probe). */
+#define ENTRY_VERSION "tarn-staging 1"
+enum { FIELD_VERSION, FIELD_STORE, FIELD_KEY, FIELD_UPLOAD, FIELD_COUNT };
+
+enum { ENTRY_LIMIT = 64 * 1024, NAME_DIGITS = 16 };
+#define UNDO_TIMEOUT_MS (5 * SECOND_MS)
+
+struct journal {
+    struct store *store;
+    char *path;
+    int folder; /* holds the lock */
+};
+
+static struct journal_entry random_name(const char *prefix) {
+    struct journal_entry entry;
+    char digits[NAME_DIGITS + 1];
+    hex_random(digits, NAME_DIGITS);
+    snprintf(entry.name, sizeof entry.name, "%s%s", prefix, digits);
+    return entry;
+}
+
+static int undo(struct store *store, const struct leftover *leftover, struct err *err) {
+    struct store_deletion probe = {.key = leftover->key};
+    struct store_request request = {.key = leftover->key, .timeout_ms = UNDO_TIMEOUT_MS};
+    if (leftover->upload_id) {
+        request.op = STORE_UPLOAD_ABORT;
+        request.write.upload_id = leftover->upload_id;
+    } else {
+        request.op = STORE_DELETE;
+        request.remove.items = &probe;
+        request.remove.count = 1;
+    }
+    if (store_run(store, &request, err) < 0)
+        return err->code == ERR_NOT_FOUND ? 0 : -1;
+    if (leftover->upload_id)
+        free(request.write.result);
+    return probe.result == ERR_NONE ? 0 : err_set(err, probe.result, "%s", probe.reason);
+}
+
+static void warn_of_leftover(const struct leftover *leftover, const struct err *err) {
+    log_warn("%s %s stays in the store for now: %s",
+             leftover->upload_id ? "an unfinished upload of" : "the probe", leftover->key,
+             err->msg);
+}
+
+/* False if the entry was cut short. */
+static bool split_fields(const struct buf *text, const char *fields[FIELD_COUNT]) {
+    size_t at = 0;
+    for (size_t i = 0; i < FIELD_COUNT && at < text->length; i++) {
+        fields[i] = text->data + at;
+        at += strlen(fields[i]) + 1;
+        if (i == FIELD_COUNT - 1)
+            return at == text->length;
+    }
+    return false;
+}
+
+/* Fails only if the store is out of reach, when the other entries are not worth a try. */
+static int recover_entry(struct store *store, const char *path) {
+    struct buf text = {0};
+    struct err err;
+    const char *fields[FIELD_COUNT] = {0};
+    int rc = 0;
+    if (file_read(path, ENTRY_LIMIT, &text, &err) < 0) {
+        log_warn("%s", err.msg);
+    } else if (!text_starts_with(ENTRY_VERSION, buf_text(&text))) {
+        log_warn("%s is in a format that this release does not know, and is left alone", path);
+    } else if (!split_fields(&text, fields)) {
+        unlink(path);
+    } else if (text_equal(fields[FIELD_STORE], store->identity)) {
+        const char *id = fields[FIELD_UPLOAD];
+        struct leftover leftover = {fields[FIELD_KEY], *id ? id : NULL};
+        if (undo(store, &leftover, &err) == 0) {
+            log_info("cleared what an earlier mount left unfinished at %s", leftover.key);
+            unlink(path);
+        } else {
+            warn_of_leftover(&leftover, &err);
+            rc = err.code == ERR_TRANSIENT || err.code == ERR_THROTTLED ? -1 : 0;
+        }
+    }
+    buf_free(&text);
+    return rc;
+}
+
+static void recover_folder(struct store *store, const char *path) {
+    DIR *folder = opendir(path);
+    if (!folder)
+        return;
+    if (flock(dirfd(folder), LOCK_EX | LOCK_NB) == 0) {
+        bool reachable = true;
+        for (const struct dirent *entry; (entry = readdir(folder));) {
+            char *child = xasprintf("%s/%s", path, entry->d_name);
+            if (text_starts_with(entry->d_name, DATA_PREFIX))
+                unlink(child);
+            else if (reachable && text_starts_with(entry->d_name, ENTRY_PREFIX))
+                reachable = recover_entry(store, child) == 0;
+            free(child);
+        }
+        rmdir(path);
+    }
+    closedir(folder);
+}
+
+/* Makes and locks this mount's folder, and names the others. A lock on the staging folder keeps
+ * any mount from seeing a folder that is made but not yet locked. */
+static int enter_staging(struct journal *journal, const char *staging_dir, struct strings *others,
+                         struct err *err) {
+    DIR *staging = opendir(staging_dir);
+    if (!staging)
+        return err_sys(err, errno, "cannot open %s", staging_dir);
+    int rc = flock(dirfd(staging), LOCK_EX);
+    for (const struct dirent *entry; rc == 0 && (entry = readdir(staging));)
+        if (text_starts_with(entry->d_name, FOLDER_PREFIX) && entry->d_type != DT_LNK)
+            strings_adopt(others, xasprintf("%s/%s", staging_dir, entry->d_name));
+    if (rc < 0 || mkdir(journal->path, 0700) < 0 ||
+        (journal->folder = open(journal->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 ||
+        flock(journal->folder, LOCK_EX | LOCK_NB) < 0)
+        rc = err_sys(err, errno, "cannot make %s", journal->path);
+    closedir(staging);
+    return rc;
+}
+
+int journal_open(struct journal **out, const char *staging_dir, struct store *store,
+                 struct err *err) {
+    struct journal *journal = xcalloc(1, sizeof *journal);
+    journal->store = store;
+    journal->path = xasprintf("%s/%s", staging_dir, random_name(FOLDER_PREFIX).name);
+    journal->folder = -1;
+    struct strings others = {0};
+    int rc = make_private_folder(staging_dir, err);
+    if (rc == 0)
+        rc = enter_staging(journal, staging_dir, &others, err);
+    for (size_t i = 0; i < others.count; i++)
+        recover_folder(store, others.items[i]);
+    strings_free(&others);
+    if (rc < 0) {
+        journal_close(journal);
+        return err_prefix(err, "the staging folder is unusable (choose one with --staging-dir)");
+    }
+    *out = journal;
+    return 0;
+}
+
+void journal_close(struct journal *journal) {
+    if (journal->folder >= 0) {
+        rmdir(journal->path);
+        close(journal->folder);
+    }
+    free(journal->path);
+    free(journal);
+}
+
+static int create_in(const struct journal *journal, const struct journal_entry *entry) {
+    return openat(journal->folder, entry->name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+}
+
+int journal_add(struct journal *journal, const struct leftover *leftover, struct journal_entry *out,
+                struct err *err) {
+    const char *fields[FIELD_COUNT] = {ENTRY_VERSION, journal->store->identity, leftover->key,
+                                       leftover->upload_id ? leftover->upload_id : ""};
+    struct buf text = {0};
+    for (size_t i = 0; i < FIELD_COUNT; i++)
+        buf_add(&text, fields[i], strlen(fields[i]) + 1);
+    *out = random_name(ENTRY_PREFIX);
+    int rc = 0;
+    int fd = create_in(journal, out);
+    /* No fsync: it would hold up the first part behind all that is being staged, and only a power
+     * cut can lose the entry. */
+    if (fd < 0 || write_fully(fd, text.data, text.length) < 0) {
+        rc = err_sys(err, errno, "cannot write to the staging folder %s", journal->path);
+        journal_remove(journal, out);
+    }
+    if (fd >= 0)
+        close(fd);
+    buf_free(&text);
+    return rc;
+}
+
+void journal_remove(struct journal *journal, const struct journal_entry *entry) {
+    unlinkat(journal->folder, entry->name, 0);
+}
+
+void journal_undo(struct journal *journal, const struct leftover *leftover,
+                  const struct journal_entry *entry) {
+    struct err err;
+    if (undo(journal->store, leftover, &err) < 0)
+        warn_of_leftover(leftover, &err);
+    else if (entry)
+        journal_remove(journal, entry);
+}
+
+int journal_make_file(struct journal *journal, int *fd, struct err *err) {
+    struct journal_entry file = random_name(DATA_PREFIX);
+    *fd = create_in(journal, &file);
+    if (*fd < 0)
+        return err_sys(err, errno, "cannot make a file in the staging folder %s", journal->path);
+    journal_remove(journal, &file);
+    return 0;
+}

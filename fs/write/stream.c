@@ -1,0 +1,300 @@
+#include "fs/write/stream.h"
+
+#include "base/mem.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+/* Parts double after each thousand: 10,000 of them hold 7.8 TiB, and none passes 5 GiB. */
+enum { PARTS_OF_ONE_SIZE = 1000 };
+
+enum part_state { PART_UNSENT, PART_QUEUED, PART_SENDING, PART_SENT };
+
+struct part {
+    enum part_state state;
+    bool changed;     /* from the origin */
+    uint64_t written; /* since it was last queued, so no byte written is sent more than twice */
+    char *receipt;
+};
+
+struct part_job {
+    struct stream *stream;
+    size_t index;
+};
+
+static uint64_t least(uint64_t a, uint64_t b) {
+    return a < b ? a : b;
+}
+
+struct range stream_part_range(size_t index) {
+    uint64_t size = PART_SIZE << (index / PARTS_OF_ONE_SIZE);
+    uint64_t start = (size - PART_SIZE) * PARTS_OF_ONE_SIZE + index % PARTS_OF_ONE_SIZE * size;
+    return (struct range){start, start + size};
+}
+
+static size_t part_at(uint64_t offset) {
+    size_t first = 0;
+    uint64_t size = PART_SIZE;
+    for (; offset >= size * PARTS_OF_ONE_SIZE; size *= 2, first += PARTS_OF_ONE_SIZE)
+        offset -= size * PARTS_OF_ONE_SIZE;
+    return first + offset / size;
+}
+
+/* One past the last part that the range reaches into. */
+static size_t part_after(struct range range) {
+    return range.end > range.start ? part_at(range.end - 1) + 1 : 0;
+}
+
+/* The result is good until the lock is dropped. */
+static struct part *part_of(struct stream *stream, size_t index) {
+    while (stream->part_count <= index)
+        (void)ARRAY_ADD(stream->parts, stream->part_count);
+    return &stream->parts[index];
+}
+
+static void mark_unsent(struct part *part) {
+    part->state = PART_UNSENT;
+    free(part->receipt);
+    part->receipt = NULL;
+}
+
+/* No job may be under way. */
+static struct upload *take_upload(struct stream *stream) {
+    struct upload *upload = stream->upload;
+    stream->upload = NULL;
+    for (size_t i = 0; i < stream->part_count; i++)
+        mark_unsent(&stream->parts[i]);
+    return upload;
+}
+
+void stream_init(struct stream *stream, struct writer *writer, int fd) {
+    *stream = (struct stream){.writer = writer, .fd = fd, .token = token_new()};
+    pthread_mutex_init(&stream->lock, NULL);
+    pthread_cond_init(&stream->changed, NULL);
+}
+
+static void release_job(void *argument) {
+    struct stream *stream = argument;
+    upload_end(take_upload(stream));
+    stream->release(stream);
+}
+
+void stream_close(struct stream *stream, void (*release)(struct stream *stream)) {
+    pthread_mutex_lock(&stream->lock);
+    stream->release = release;
+    bool idle = stream->jobs == 0;
+    bool unfinished = stream->upload != NULL;
+    pthread_mutex_unlock(&stream->lock);
+    if (idle && unfinished)
+        pool_submit(stream->writer->senders, release_job, stream);
+    else if (idle)
+        release(stream);
+}
+
+void stream_destroy(struct stream *stream) {
+    if (stream->fd >= 0)
+        close(stream->fd);
+    object_free(&stream->origin);
+    free(stream->aim);
+    free(stream->parts);
+    pthread_cond_destroy(&stream->changed);
+    pthread_mutex_destroy(&stream->lock);
+}
+
+static const char *destination(const struct stream *stream) {
+    return stream->final_key ? stream->final_key : stream->aim;
+}
+
+static bool may_send(const struct stream *stream) {
+    return destination(stream) && !stream->release && stream->failure.code == ERR_NONE &&
+           (!stream->upload || text_equal(stream->upload->key, destination(stream)));
+}
+
+static void begin_upload(struct stream *stream) {
+    char *key = xstrdup(destination(stream));
+    struct token token = stream->token;
+    struct upload *upload = NULL;
+    struct err err;
+    stream->beginning = true;
+    pthread_mutex_unlock(&stream->lock);
+    int rc = upload_begin(stream->writer, key, &token, &upload, &err);
+    free(key);
+    pthread_mutex_lock(&stream->lock);
+    stream->beginning = false;
+    stream->upload = upload;
+    if (rc < 0)
+        stream->failure = err;
+    pthread_cond_broadcast(&stream->changed);
+}
+
+static void send_part(struct stream *stream, size_t index) {
+    struct range range = stream_part_range(index);
+    range.end = least(range.end, stream->size);
+    bool in_origin = stream->final_key && stream->origin.key && !stream->parts[index].changed &&
+                     range.end <= stream->origin.size;
+    struct upload_part part = {
+        .index = index,
+        .body = {.fd = stream->fd, .offset = range.start, .length = range.end - range.start},
+        .source = in_origin ? &stream->origin : NULL,
+        .priority = stream->final_key ? STORE_WAITED : STORE_AHEAD,
+    };
+    const struct upload *upload = stream->upload;
+    stream->parts[index].state = PART_SENDING;
+    pthread_mutex_unlock(&stream->lock);
+
+    char *receipt = NULL;
+    struct err err;
+    int rc = upload_send(upload, &part, &receipt, &err);
+    if (rc < 0 && in_origin && err.code != ERR_TRANSIENT) {
+        /* The origin has gone, or the store copies no parts. The bytes are here too. */
+        part.source = NULL;
+        rc = upload_send(upload, &part, &receipt, &err);
+    }
+
+    pthread_mutex_lock(&stream->lock);
+    stream->parts[index].state = rc < 0 ? PART_UNSENT : PART_SENT;
+    stream->parts[index].receipt = receipt;
+    if (rc < 0)
+        stream->failure = err;
+}
+
+static void part_job(void *argument) {
+    struct part_job job = *(struct part_job *)argument;
+    struct stream *stream = job.stream;
+    free(argument);
+    pthread_mutex_lock(&stream->lock);
+    while (stream->beginning)
+        pthread_cond_wait(&stream->changed, &stream->lock);
+    if (!stream->upload && may_send(stream))
+        begin_upload(stream);
+    if (stream->parts[job.index].state == PART_QUEUED) {
+        if (may_send(stream) && stream_part_range(job.index).start < stream->size)
+            send_part(stream, job.index);
+        else
+            mark_unsent(&stream->parts[job.index]);
+    }
+    bool last = --stream->jobs == 0 && stream->release;
+    pthread_cond_broadcast(&stream->changed);
+    pthread_mutex_unlock(&stream->lock);
+    if (last)
+        release_job(stream);
+}
+
+static void queue_part(struct stream *stream, size_t index) {
+    struct part *part = part_of(stream, index);
+    if (part->state != PART_UNSENT)
+        return;
+    part->state = PART_QUEUED;
+    part->written = 0;
+    struct part_job *job = xmalloc(sizeof *job);
+    *job = (struct part_job){stream, index};
+    stream->jobs++;
+    pool_submit(stream->writer->senders, part_job, job);
+}
+
+void stream_aim(struct stream *stream, const char *key) {
+    free(stream->aim);
+    stream->aim = xstrdup(key);
+}
+
+bool stream_is_sending(const struct stream *stream, struct range range) {
+    for (size_t i = part_at(range.start); i < least(part_after(range), stream->part_count); i++)
+        if (stream->parts[i].state == PART_SENDING)
+            return true;
+    return false;
+}
+
+void stream_touch(struct stream *stream, struct range range) {
+    for (size_t i = part_at(range.start); i < part_after(range); i++) {
+        struct part *part = part_of(stream, i);
+        part->changed = true;
+        if (part->state == PART_SENT)
+            mark_unsent(part);
+    }
+}
+
+static void abort_job(void *upload) {
+    upload_end(upload);
+}
+
+void stream_advance(struct stream *stream, struct range range) {
+    if (stream->upload && stream->jobs == 0 && !text_equal(stream->upload->key, stream->aim))
+        pool_submit(stream->writer->senders, abort_job, take_upload(stream));
+    for (size_t i = part_at(range.start); i < part_after(range); i++) {
+        struct range whole = stream_part_range(i);
+        struct part *part = part_of(stream, i);
+        uint64_t start = range.start > whole.start ? range.start : whole.start;
+        part->written += least(range.end, whole.end) - start;
+        if (part->written >= whole.end - whole.start && whole.end <= stream->size &&
+            may_send(stream))
+            queue_part(stream, i);
+    }
+}
+
+void stream_settle(struct stream *stream, const struct object *origin) {
+    object_free(&stream->origin);
+    stream->origin = object_copy(origin);
+    for (size_t i = 0; i < stream->part_count; i++)
+        stream->parts[i].changed = false;
+}
+
+static void wait_for_jobs(struct stream *stream) {
+    while (stream->jobs > 0)
+        pthread_cond_wait(&stream->changed, &stream->lock);
+}
+
+void stream_discard(struct stream *stream) {
+    /* The failure makes the parts that are still queued stand down. */
+    err_set(&stream->failure, ERR_CANCELLED, "the upload was given up");
+    wait_for_jobs(stream);
+    stream->failure.code = ERR_NONE;
+    struct upload *upload = take_upload(stream);
+    pthread_mutex_unlock(&stream->lock);
+    upload_end(upload);
+    pthread_mutex_lock(&stream->lock);
+}
+
+static int send_and_complete(struct stream *stream, const struct target *target, char **etag,
+                             struct err *err) {
+    size_t count = part_after((struct range){0, stream->size});
+    stream->failure.code = ERR_NONE;
+    for (size_t i = 0; i < count; i++)
+        queue_part(stream, i);
+    wait_for_jobs(stream);
+    if (stream->failure.code != ERR_NONE) {
+        *err = stream->failure;
+        return -1;
+    }
+    struct strings receipts = {0};
+    for (size_t i = 0; i < count; i++)
+        strings_add(&receipts, stream->parts[i].receipt);
+    struct upload *upload = stream->upload;
+    pthread_mutex_unlock(&stream->lock);
+    int rc = upload_complete(upload, &receipts, target->condition, etag, err);
+    strings_free(&receipts);
+    pthread_mutex_lock(&stream->lock);
+    return rc;
+}
+
+/* The store has dropped the upload (a lifecycle rule, a conflict) or disowns one of its parts. */
+static bool needs_new_upload(const struct err *err) {
+    return err->code == ERR_NOT_FOUND || err->code == ERR_BUSY || err->code == ERR_INVALID;
+}
+
+int stream_finish(struct stream *stream, const struct target *target, char **etag,
+                  struct err *err) {
+    while (stream->beginning)
+        pthread_cond_wait(&stream->changed, &stream->lock);
+    if (stream->upload && !text_equal(stream->upload->key, target->key))
+        stream_discard(stream);
+    stream->final_key = target->key;
+    int rc = send_and_complete(stream, target, etag, err);
+    stream_discard(stream);
+    if (rc < 0 && needs_new_upload(err)) {
+        rc = send_and_complete(stream, target, etag, err);
+        stream_discard(stream);
+    }
+    stream->final_key = NULL;
+    return rc;
+}

@@ -1,0 +1,72 @@
+#include "fs/write/upload.h"
+
+#include "backend/ops.h"
+#include "base/mem.h"
+
+#include <stdlib.h>
+
+int upload_begin(struct writer *writer, const char *key, const struct token *token,
+                 struct upload **out, struct err *err) {
+    struct store_request request = {
+        .op = STORE_UPLOAD_BEGIN, .key = key, .write = {.token = token->text}};
+    if (store_run(writer->store, &request, err) < 0)
+        return -1;
+    struct leftover leftover = {key, request.write.result};
+    struct journal_entry entry;
+    if (journal_add(writer->journal, &leftover, &entry, err) < 0) {
+        journal_undo(writer->journal, &leftover, NULL);
+        free(request.write.result);
+        return -1;
+    }
+    *out = xmalloc(sizeof **out);
+    **out = (struct upload){writer, xstrdup(key), request.write.result, *token, entry, false};
+    return 0;
+}
+
+int upload_send(const struct upload *upload, const struct upload_part *part, char **receipt,
+                struct err *err) {
+    struct store_request request = {
+        .op = part->source ? STORE_UPLOAD_COPY_PART : STORE_UPLOAD_PART,
+        .priority = part->priority,
+        .key = upload->key,
+        .write = {.body = part->body,
+                  .source_key = part->source ? part->source->key : NULL,
+                  .source_etag = part->source ? part->source->etag : NULL,
+                  .upload_id = upload->id,
+                  .part_number = (unsigned)part->index + 1},
+    };
+    if (store_run(upload->writer->store, &request, err) < 0)
+        return -1;
+    *receipt = request.write.result;
+    return 0;
+}
+
+int upload_complete(struct upload *upload, const struct strings *receipts,
+                    struct store_condition condition, char **etag, struct err *err) {
+    struct store_request request = {
+        .op = STORE_UPLOAD_COMPLETE,
+        .key = upload->key,
+        .write = {.condition = condition,
+                  .token = upload->token.text,
+                  .upload_id = upload->id,
+                  .parts = receipts},
+    };
+    if (store_run(upload->writer->store, &request, err) < 0)
+        return -1;
+    upload->complete = true;
+    *etag = request.write.result;
+    return 0;
+}
+
+void upload_end(struct upload *upload) {
+    if (!upload)
+        return;
+    struct journal *journal = upload->writer->journal;
+    if (upload->complete)
+        journal_remove(journal, &upload->entry);
+    else
+        journal_undo(journal, &(struct leftover){upload->key, upload->id}, &upload->entry);
+    free(upload->key);
+    free(upload->id);
+    free(upload);
+}

@@ -1,0 +1,34 @@
+/* fs/write/upload.h: one multipart upload, recorded in the journal while it is unfinished.
+ * Every call waits on the store. Parts may be sent from several threads at once. */
+#ifndef TARN_FS_WRITE_UPLOAD_H
+#define TARN_FS_WRITE_UPLOAD_H
+
+#include "fs/write/writer.h"
+
+struct upload {
+    struct writer *writer;
+    char *key, *id;
+    struct token token;
+    struct journal_entry entry;
+    bool complete;
+};
+
+struct upload_part {
+    size_t index; /* from 0 */
+    struct store_body body;
+    const struct object *source; /* if set, the body's range is copied from this version */
+    enum store_priority priority;
+};
+
+int upload_begin(struct writer *writer, const char *key, const struct token *token,
+                 struct upload **out, struct err *err);
+/* The caller frees *receipt. */
+int upload_send(const struct upload *upload, const struct upload_part *part, char **receipt,
+                struct err *err);
+/* The caller frees *etag. */
+int upload_complete(struct upload *upload, const struct strings *receipts,
+                    struct store_condition condition, char **etag, struct err *err);
+/* Aborts the upload unless it is complete, and frees it. NULL is fine. */
+void upload_end(struct upload *upload);
+
+#endif

@@ -1,0 +1,68 @@
+/* fs/write/writer.h: what the files of fs/write/ share. Not for use outside that folder. */
+#ifndef TARN_FS_WRITE_WRITER_H
+#define TARN_FS_WRITE_WRITER_H
+
+#include "base/pool.h"
+#include "base/units.h"
+#include "fs/write/journal.h"
+#include "fs/write/write.h"
+
+/* The most that goes in one request for want of a reason to split it, and the smallest part. */
+#define PART_SIZE (8 * MIB)
+
+enum { PARALLEL_REQUESTS = 16 };
+
+/* A store can honour the condition on one of these and ignore it on the other. */
+enum write_route { ROUTE_PUT, ROUTE_MULTIPART, ROUTE_COUNT };
+enum proof { PROOF_PENDING, PROOF_ENFORCED, PROOF_IGNORED };
+
+struct writer {
+    struct store *store;
+    const char *prefix;
+    struct cache *cache;
+    struct clock *clock;
+    struct journal *journal;
+    struct pool *senders;
+
+    pthread_mutex_t proof_lock;
+    enum proof proofs[ROUTE_COUNT];
+
+    _Atomic uint64_t staged_bytes;
+    pthread_mutex_t stats_lock;
+    struct fs_stats stats;
+};
+
+/* Tells one write from every other. */
+struct token {
+    char text[STORE_TOKEN_SIZE];
+};
+
+struct token token_new(void);
+
+/* Where a write goes, and on what terms. */
+struct target {
+    const char *key;
+    enum write_mode mode;
+    struct store_condition condition;
+};
+
+struct target target_of(const char *key, enum write_mode mode);
+
+/* Fails if an object of this size must not be written to the target by this route. May wait. */
+int writer_admit(struct writer *writer, const struct target *target, uint64_t size,
+                 enum write_route route, struct err *err);
+/* One PUT. The caller frees *etag. */
+int writer_put(struct writer *writer, const struct target *target, struct store_body body,
+               const struct token *token, char **etag, struct err *err);
+/* Counts a write that landed, tells the cache, and describes the object. Takes `etag`. */
+struct object writer_note_written(struct writer *writer, const struct target *target, char *etag,
+                                  uint64_t size);
+/* Counts and logs a write that failed, or lost its key to another. Returns -1. */
+int writer_note_failure(struct writer *writer, const char *key, const struct err *err);
+void writer_forget(struct writer *writer, const char *key);
+
+/* Waits, to run step() for each index below `count`, several at a time, until one fails. */
+typedef int (*step_fn)(void *context, size_t index, struct err *err);
+int fan_out(size_t count, step_fn step, void *context, struct err *err);
+
+#endif
