@@ -21,7 +21,7 @@ struct staged {
     char *key; /* for messages */
     bool dirty;
     bool published; /* the stream's origin is this file's own work */
-    bool publishing;
+    bool publishing, unlinked;
     bool in_doubt; /* a publish of this content, with this token, failed but may have landed */
     struct err poison;
 };
@@ -44,6 +44,7 @@ void staged_aim(struct staged *file, const char *key) {
     bool streams = final && !key_is_commit(final) && !key_stays_local(final);
     lock(file);
     stream_aim(&file->stream, streams ? final : NULL);
+    file->unlinked = !key;
     if (key) {
         free(file->key);
         file->key = xstrdup(key);
@@ -67,7 +68,7 @@ int staged_create(struct writer *writer, const char *key, struct staged **out, s
 static void release(struct stream *stream) {
     struct staged *file = CONTAINER_OF(stream, struct staged, stream);
     struct cache *cache = stream->writer->cache;
-    if (cache && file->published && !file->dirty && stream->size > 0) {
+    if (cache && file->published && !file->dirty && !file->unlinked && stream->size > 0) {
         cache_offer(cache, &stream->origin, stream->fd);
         stream->fd = -1;
     }

@@ -1,0 +1,33 @@
+/* fs/views/query.h: what is at a place, asked of gc and of the store. Nothing here knows FUSE.
+ * Every call can wait on the store, and any may overlap any other. */
+#ifndef TARN_FS_VIEWS_QUERY_H
+#define TARN_FS_VIEWS_QUERY_H
+
+#include "fs/views/walks.h"
+
+/* Who asks, and of what. All is borrowed. */
+struct query {
+    const struct source *source;
+    struct gc *gc;
+    const struct gc_policy *policy;
+    struct walks *walks;
+    struct gc_progress progress;
+    pid_t thread;
+};
+
+/* The caller frees out->object. ERR_NOT_FOUND if the folder has no such entry. */
+int query_child(const struct query *query, const struct place *folder, const char *name,
+                struct place *out, struct err *err);
+/* A snapshot that covers the folder. The caller releases it. */
+int query_folder(const struct query *query, const struct place *folder, struct snapshot **out,
+                 struct err *err);
+/* The place that an entry of that snapshot stands for. Takes the entry. */
+struct place query_entry(const struct snapshot *snapshot, struct object entry);
+
+enum fact { FACT_CLASS, FACT_REAL_BYTES, FACT_LOGICAL_BYTES };
+
+/* Appends the fact about a key or prefix as text. ERR_NOT_FOUND if it has none. */
+int query_fact(const struct query *query, const char *key, enum fact fact, struct buf *out,
+               struct err *err);
+
+#endif

@@ -1,0 +1,337 @@
+#include "fs/views/views.h"
+
+#include "base/log.h"
+#include "base/mem.h"
+#include "base/pool.h"
+#include "base/text.h"
+#include "fs/posix.h"
+#include "fs/views/query.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+bool process_is_killed(pid_t thread);
+
+enum { WORKERS = 8, DOT_ENTRIES = 2 };
+
+/* Any commit can move a file to another view. A folder is only a way in: listing it asks afresh. */
+#define FILE_TIMEOUT_S 1.0
+
+static const char *const XATTRS[] = {
+    [FACT_CLASS] = "user.tarn.class",
+    [FACT_REAL_BYTES] = "user.tarn.real_bytes",
+    [FACT_LOGICAL_BYTES] = "user.tarn.logical_bytes",
+};
+
+struct views {
+    const struct fs_options *options;
+    struct views_host host;
+    struct query query; /* but for who asks */
+    struct places *places;
+    struct pool *workers;
+    int64_t started_ms;
+    atomic_bool closing;
+};
+
+/* A request that waits on gc. run() replies, unless it fails. */
+struct task {
+    struct views *views;
+    fuse_req_t req;
+    int (*run)(struct task *task, struct err *err);
+    struct query query;
+    struct place place;
+    char *name;
+    struct fuse_file_info info;
+    size_t size;
+    int missing; /* the errno for ERR_NOT_FOUND */
+};
+
+struct open_folder {
+    struct place place;
+    struct snapshot *snapshot;
+};
+
+struct views *views_new(const struct fs_options *options, const struct source *source,
+                        const struct fs_parts *parts, const struct views_host *host,
+                        struct clock *clock) {
+    struct views *views = xcalloc(1, sizeof *views);
+    views->options = options;
+    views->host = *host;
+    views->query = (struct query){
+        .source = source, .gc = parts->gc, .policy = parts->policy, .walks = walks_new(clock)};
+    views->places = places_new();
+    views->workers = pool_new("view", WORKERS);
+    views->started_ms = clock->now_ms(clock);
+    return views;
+}
+
+void views_free(struct views *views) {
+    if (!views)
+        return;
+    views->closing = true;
+    pool_free(views->workers);
+    places_free(views->places);
+    walks_free(views->query.walks);
+    free(views);
+}
+
+static bool still_wanted(void *context, const char *stage, uint64_t done, uint64_t total) {
+    (void)stage;
+    (void)done;
+    (void)total;
+    const struct task *task = context;
+    return !task->views->closing &&
+           !(fuse_req_interrupted(task->req) && process_is_killed(task->query.thread));
+}
+
+static int errno_for(const struct task *task, const struct err *err) {
+    if (err->code == ERR_NOT_FOUND)
+        return task->missing;
+    if (err->code != ERR_CANCELLED)
+        log_warn("cannot inspect /%s: %s", task->place.object.key, err->msg);
+    return err->code == ERR_DENIED ? EACCES : EIO;
+}
+
+static void run_task(void *argument) {
+    struct task *task = argument;
+    struct err err;
+    if (!still_wanted(task, NULL, 0, 0))
+        fuse_reply_err(task->req, EIO);
+    else if (task->run(task, &err) < 0)
+        fuse_reply_err(task->req, errno_for(task, &err));
+    object_free(&task->place.object);
+    free(task->name);
+    free(task);
+}
+
+/* Takes the task's place and name. */
+static void start_task(struct views *views, fuse_req_t req, const struct task *model) {
+    struct task *task = xmalloc(sizeof *task);
+    *task = *model;
+    task->views = views;
+    task->req = req;
+    task->query = views->query;
+    task->query.thread = fuse_req_ctx(req)->pid;
+    task->query.progress = (struct gc_progress){task, still_wanted};
+    pool_submit(views->workers, run_task, task);
+}
+
+/* Replies if the node is unknown; else the caller frees out->object. */
+static bool find_place(struct views *views, fuse_req_t req, fuse_ino_t node, struct place *out) {
+    bool found = places_find(views->places, node, out);
+    if (!found)
+        fuse_reply_err(req, ESTALE);
+    return found;
+}
+
+static double timeout_of(const struct views *views, const struct place *place) {
+    return place_is_folder(place) ? (double)views->options->metadata_ttl_ms / SECOND_MS
+                                  : FILE_TIMEOUT_S;
+}
+
+static struct stat stat_of_place(const struct views *views, const struct place *place,
+                                 uint64_t id) {
+    bool folder = place_is_folder(place);
+    struct stat attributes = stat_of(views->options, id, folder, place->object.size,
+                                     folder ? views->started_ms : place->object.mtime_ms);
+    attributes.st_mode &= ~(mode_t)(S_IWUSR | S_IWGRP | S_IWOTH);
+    return attributes;
+}
+
+/* Counts a lookup. */
+static struct fuse_entry_param entry_of(struct views *views, const struct place *place) {
+    uint64_t id = places_remember(views->places, place);
+    return (struct fuse_entry_param){.ino = id,
+                                     .attr = stat_of_place(views, place, id),
+                                     .attr_timeout = timeout_of(views, place),
+                                     .entry_timeout = timeout_of(views, place)};
+}
+
+static void reply_entry(struct views *views, fuse_req_t req, const struct place *place) {
+    struct fuse_entry_param entry = entry_of(views, place);
+    if (fuse_reply_entry(req, &entry) != 0)
+        places_forget(views->places, entry.ino, 1);
+}
+
+static int run_lookup(struct task *task, struct err *err) {
+    struct place child;
+    if (query_child(&task->query, &task->place, task->name, &child, err) < 0)
+        return -1;
+    reply_entry(task->views, task->req, &child);
+    object_free(&child.object);
+    return 0;
+}
+
+void views_lookup(struct views *views, fuse_req_t req, fuse_ino_t parent, const char *name) {
+    struct task task = {.run = run_lookup, .missing = ENOENT};
+    if (parent == FUSE_ROOT_ID) {
+        reply_entry(views, req,
+                    &(struct place){{.kind = PLACE_TOP}, {.key = views->query.source->prefix}});
+    } else if (find_place(views, req, parent, &task.place)) {
+        task.name = xstrdup(name);
+        start_task(views, req, &task);
+    }
+}
+
+void views_forget(struct views *views, fuse_ino_t node, uint64_t count) {
+    places_forget(views->places, node, count);
+}
+
+void views_getattr(struct views *views, fuse_req_t req, fuse_ino_t node) {
+    struct place place;
+    if (!find_place(views, req, node, &place))
+        return;
+    struct stat attributes = stat_of_place(views, &place, node);
+    fuse_reply_attr(req, &attributes, timeout_of(views, &place));
+    object_free(&place.object);
+}
+
+void views_open(struct views *views, fuse_req_t req, fuse_ino_t node, struct fuse_file_info *info) {
+    struct place place;
+    if (!find_place(views, req, node, &place))
+        return;
+    if ((info->flags & O_ACCMODE) != O_RDONLY || (info->flags & O_TRUNC))
+        fuse_reply_err(req, EROFS);
+    else
+        views->host.open(views->host.context, req, &place.object, info);
+    object_free(&place.object);
+}
+
+static struct open_folder *folder_of(const struct fuse_file_info *info) {
+    return (struct open_folder *)(uintptr_t)info->fh; // NOLINT(performance-no-int-to-ptr)
+}
+
+static void close_folder(struct open_folder *folder) {
+    snapshot_release(folder->snapshot);
+    object_free(&folder->place.object);
+    free(folder);
+}
+
+static int run_opendir(struct task *task, struct err *err) {
+    struct snapshot *snapshot;
+    if (query_folder(&task->query, &task->place, &snapshot, err) < 0)
+        return -1;
+    struct open_folder *folder = xmalloc(sizeof *folder);
+    *folder = (struct open_folder){{task->place.scope, object_copy(&task->place.object)}, snapshot};
+    task->info.fh = (uintptr_t)folder;
+    if (fuse_reply_open(task->req, &task->info) != 0)
+        close_folder(folder);
+    return 0;
+}
+
+void views_opendir(struct views *views, fuse_req_t req, fuse_ino_t node,
+                   struct fuse_file_info *info) {
+    struct task task = {.run = run_opendir, .info = *info, .missing = ENOENT};
+    if (find_place(views, req, node, &task.place))
+        start_task(views, req, &task);
+}
+
+struct page {
+    struct views *views;
+    fuse_req_t req;
+    bool plus;
+    char *bytes;
+    size_t size, used;
+};
+
+/* False if the page is full. The kernel counts a lookup of each entry of a readdirplus, but for "."
+ * and "..". */
+static bool page_add(struct page *page, const char *name, const struct place *place, off_t next) {
+    struct fuse_entry_param entry = {.attr = stat_of_place(page->views, place, place_id(place))};
+    char *end = page->bytes + page->used;
+    size_t room = page->size - page->used;
+    size_t needed = page->plus ? fuse_add_direntry_plus(page->req, NULL, 0, name, &entry, next)
+                               : fuse_add_direntry(page->req, end, room, name, &entry.attr, next);
+    if (needed > room)
+        return false;
+    if (page->plus && next > DOT_ENTRIES)
+        entry = entry_of(page->views, place);
+    if (page->plus)
+        fuse_add_direntry_plus(page->req, end, room, name, &entry, next);
+    page->used += needed;
+    return true;
+}
+
+/* After the dots, an offset is DOT_ENTRIES and the index of an item of the snapshot. */
+static void fill_page(struct page *page, const struct open_folder *folder, off_t offset) {
+    for (; offset < DOT_ENTRIES; offset++)
+        if (!page_add(page, offset == 0 ? "." : "..", &folder->place, offset + 1))
+            return;
+    const char *prefix = folder->place.object.key;
+    size_t at = offset > DOT_ENTRIES ? (size_t)(offset - DOT_ENTRIES)
+                                     : snapshot_seek(folder->snapshot, prefix);
+    struct object entry;
+    for (bool room = true; room && snapshot_next(folder->snapshot, prefix, &at, &entry);) {
+        const char *rest = entry.key + strlen(prefix);
+        char *name = xstrndup(rest, strcspn(rest, "/"));
+        struct place place = query_entry(folder->snapshot, entry);
+        room = page_add(page, name, &place, (off_t)at + DOT_ENTRIES);
+        object_free(&place.object);
+        free(name);
+    }
+}
+
+void views_readdir(struct views *views, fuse_req_t req, size_t size, off_t offset,
+                   struct fuse_file_info *info, bool plus) {
+    struct page page = {views, req, plus, xmalloc(size), size, 0};
+    fill_page(&page, folder_of(info), offset);
+    fuse_reply_buf(req, page.bytes, page.used);
+    free(page.bytes);
+}
+
+void views_releasedir(struct views *views, fuse_req_t req, struct fuse_file_info *info) {
+    (void)views;
+    close_folder(folder_of(info));
+    fuse_reply_err(req, 0);
+}
+
+static bool find_fact(const char *name, enum fact *fact) {
+    for (*fact = 0; *fact < COUNT_OF(XATTRS); ++*fact)
+        if (text_equal(name, XATTRS[*fact]))
+            return true;
+    return false;
+}
+
+bool views_have_xattr(const char *name) {
+    enum fact fact;
+    return find_fact(name, &fact);
+}
+
+static int run_describe(struct task *task, struct err *err) {
+    enum fact fact;
+    struct buf value = {0};
+    find_fact(task->name, &fact);
+    int rc = query_fact(&task->query, task->place.object.key, fact, &value, err);
+    if (rc == 0 && task->size == 0)
+        fuse_reply_xattr(task->req, value.length);
+    else if (rc == 0 && task->size < value.length)
+        fuse_reply_err(task->req, ERANGE);
+    else if (rc == 0)
+        fuse_reply_buf(task->req, value.data, value.length);
+    buf_free(&value);
+    return rc;
+}
+
+void views_describe(struct views *views, fuse_req_t req, const char *key, const char *name,
+                    size_t size) {
+    if (!views_have_xattr(name)) {
+        fuse_reply_err(req, ENODATA);
+        return;
+    }
+    start_task(views, req,
+               &(struct task){.run = run_describe,
+                              .place.object.key = xstrdup(key),
+                              .name = xstrdup(name),
+                              .size = size,
+                              .missing = ENODATA});
+}
+
+void views_getxattr(struct views *views, fuse_req_t req, fuse_ino_t node, const char *name,
+                    size_t size) {
+    struct place place;
+    if (!find_place(views, req, node, &place))
+        return;
+    views_describe(views, req, place.object.key, name, size);
+    object_free(&place.object);
+}
