@@ -4,7 +4,7 @@
 
 #include "backend/store.h"
 
-/* Submits the request, whose done() it sets, and waits. `context` stays the caller's. */
+/* Runs the request, whose done() is not called, and waits. `context` stays the caller's. */
 int store_run(struct store *store, struct store_request *request, struct err *err);
 
 int store_head(struct store *store, enum store_priority priority, const char *key,
@@ -19,6 +19,9 @@ int store_read_range(struct store *store, enum store_priority priority, const st
 int store_read(struct store *store, enum store_priority priority, const char *key, const char *etag,
                size_t limit, struct buf *out, struct object *version, struct err *err);
 
+/* Runs a PUT, COPY or UPLOAD request. Its `write.result` goes to *result, or is freed for NULL. */
+int store_write(struct store *store, struct store_request *request, char **result, struct err *err);
+
 /* Writes a small object, with a token of its own. `etag` may be NULL. */
 int store_put(struct store *store, enum store_priority priority, const char *key, const void *bytes,
               size_t length, struct store_condition condition, char **etag, struct err *err);
@@ -27,7 +30,13 @@ int store_put(struct store *store, enum store_priority priority, const char *key
 int store_copy(struct store *store, enum store_priority priority, const struct object *source,
                const char *key, char **etag, struct err *err);
 
-/* Deletes one key. One that is already gone is no failure. */
+/* The same by a multipart upload, in parts of `part_size`: store_copy() does this when it must. */
+int store_copy_in_parts(struct store *store, enum store_priority priority,
+                        const struct object *source, const char *key, uint64_t part_size,
+                        char **etag, struct err *err);
+
+/* Deletes one key, and tries again after a transient failure. One that is already gone is no
+ * failure. */
 int store_delete(struct store *store, enum store_priority priority, const char *key,
                  struct err *err);
 

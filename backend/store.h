@@ -3,7 +3,10 @@
  *
  * Threads: any call may overlap any other, except close(). submit() never waits on I/O. A request's
  * callbacks run on a thread of the store, one at a time and never inside submit() or cancel(). They
- * must not block, and may submit. backend/ops.h has blocking forms. */
+ * must not block, and may submit. backend/ops.h has blocking forms.
+ *
+ * In a local directory, a marker ("a/") is a folder: PUT makes it, HEAD finds it, DELETE removes it
+ * if it is empty, and a listing shows it as an object only while it is empty. */
 #ifndef TARN_BACKEND_STORE_H
 #define TARN_BACKEND_STORE_H
 
@@ -32,8 +35,11 @@ struct listing {
     struct strings folders; /* whole prefixes that end in '/' */
     struct strings skipped; /* keys of what exists but is no object: a local link or socket */
     char *next;             /* the token of the next page; NULL on the last */
+    bool seekable;          /* ranges of this listing can be read in parallel, by start_after */
 };
 
+/* Appends an object, and takes its strings. */
+void listing_add(struct listing *listing, struct object object);
 void listing_free(struct listing *listing);
 
 /* An entry of a versioned bucket, or an unfinished upload (`id` is then the upload's, and `size`
@@ -117,7 +123,8 @@ struct store_request {
             const char *etag; /* ERR_STALE if the object has another; NULL: any one version */
             uint64_t offset;
             uint64_t length; /* a range past the end stops there; UINT64_MAX: to the end */
-            /* Gets each byte once, in order, as it arrives, and all from one version. */
+            /* Gets each byte once, in order, as it arrives, and all from one version, which
+             * `object` describes for as long as the call lasts. */
             void (*sink)(struct store_request *request, const void *bytes, size_t length);
             struct object object; /* out: the version that was read, with its whole size */
         } get;
@@ -139,6 +146,12 @@ struct store_request {
         struct {
             struct store_deletion *items;
             size_t count;
+            /* Send it again after a transient failure. Otherwise there is one attempt, so that the
+             * caller can check before each that the keys should still go. */
+            bool repeat;
+            /* A local folder outlives its last file, as after rm. With this prefix ("" or ending in
+             * '/'), folders below it that the deletion empties go too, as they do in a bucket. */
+            const char *prune_below;
         } remove;
         /* LIST_VERSIONS and LIST_UPLOADS. */
         struct {
@@ -155,6 +168,16 @@ struct store_request {
     struct err err; /* out: ERR_NONE on success */
     void *state;    /* the store's */
 };
+
+/* For stores and layers. */
+/* Sets the request's `err` to the cause, with the operation and the key before it. */
+void store_request_fail(struct store_request *request, const struct err *cause);
+/* How many bytes a GET yields from an object of this size. */
+uint64_t store_range_length(const struct store_request *request, uint64_t size);
+/* Frees and clears what is marked "out", but for `err` and the results of deletions. */
+void store_request_discard(struct store_request *request);
+/* Moves what is marked "out", `err` too, between two requests for the same operation. */
+void store_request_move_results(struct store_request *to, struct store_request *from);
 
 struct store_stats {
     uint64_t requests, bytes_down, bytes_up;
@@ -173,11 +196,15 @@ struct store {
     void (*cancel)(struct store *self, struct store_request *request);
     /* Raises a request that has not started to STORE_WAITED. As for cancel(). */
     void (*hurry)(struct store *self, struct store_request *request);
-    /* A time that the store's own clock has surely reached, judged by its replies; 0 before any. */
+    /* A time that the store's own clock has reached, judged by its replies; 0 before any. Replies
+     * give whole seconds, so the host's clock is taken as long as they agree with it. */
     int64_t (*now_ms)(struct store *self);
     void (*stats)(struct store *self, struct store_stats *out);
     /* Cancels what is left, waits for its done(), and closes any store that this one wraps. */
     void (*close)(struct store *self);
 };
+
+/* hurry() for a store that starts every request at once. */
+void store_never_queues(struct store *self, struct store_request *request);
 
 #endif

@@ -1,0 +1,13 @@
+/* backend/local/local.h: a directory as a store. No symbolic link below it is ever followed. */
+#ifndef TARN_BACKEND_LOCAL_LOCAL_H
+#define TARN_BACKEND_LOCAL_LOCAL_H
+
+#include "backend/store.h"
+#include "base/clock.h"
+
+enum { LOCAL_THREADS = 24 };
+
+/* Requests start in the order given; backend/retry/retry.h adds priorities. Borrows the clock. */
+int local_store_open(struct store **out, const char *path, struct clock *clock, struct err *err);
+
+#endif

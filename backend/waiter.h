@@ -1,0 +1,27 @@
+/* backend/waiter.h: lets one thread keep several requests in flight, and take each as it ends. */
+#ifndef TARN_BACKEND_WAITER_H
+#define TARN_BACKEND_WAITER_H
+
+#include "backend/store.h"
+
+#include <pthread.h>
+
+enum { WAITER_MAX_PENDING = 16 };
+
+struct waiter {
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    struct store_request *ended[WAITER_MAX_PENDING]; /* under `lock`, oldest first */
+    size_t ended_count;
+    size_t pending; /* submitted and not yet taken */
+};
+
+#define WAITER_INIT                                                                                \
+    { .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER }
+
+/* Sets the request's done() and `context`. */
+void waiter_submit(struct waiter *waiter, struct store *store, struct store_request *request);
+/* Waits for a request to end. NULL if none is pending. */
+struct store_request *waiter_take(struct waiter *waiter);
+
+#endif
