@@ -11,7 +11,7 @@ __attribute__((format(printf, 3, 0))) static void compose(struct err *err, const
     char text[sizeof err->msg];
     vsnprintf(text, sizeof text, fmt, args);
     size_t used = strlen(text);
-    if (tail)
+    if (*tail)
         snprintf(text + used, sizeof text - used, ": %s", tail);
     memcpy(err->msg, text, strlen(text) + 1);
 }
@@ -40,7 +40,7 @@ static enum err_code code_of(int errnum) {
 int(err_set)(struct err *err, enum err_code code, const char *fmt, ...) {
     va_list args;
     va_start(args, fmt);
-    compose(err, NULL, fmt, args);
+    compose(err, "", fmt, args);
     va_end(args);
     err->code = code;
     return -1;

@@ -1,0 +1,322 @@
+#include "fs/control.h"
+
+#include "base/buf.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/mem.h"
+#include "base/pool.h"
+#include "base/text.h"
+#include "fs/fs.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#define SOCKET_PREFIX "control-"
+
+enum { MAX_CALLS = 64, MAX_FRAME = 16 << 20 };
+
+/* The numbers are on the wire, between a daemon and a client that may be of different releases. */
+enum frame_type { FRAME_REQUEST = 1, FRAME_OUT, FRAME_MESSAGE, FRAME_TURN, FRAME_RESULT };
+
+struct frame_head {
+    uint32_t type, length;
+};
+
+struct connection {
+    struct control *control;
+    int socket;
+    LIST_ENTRY(connection) link;
+};
+
+struct control {
+    char *path;
+    int listener;
+    control_handler handler;
+    void *context;
+    pthread_t acceptor;
+    struct pool *callers; /* NULL unless it is serving */
+    pthread_mutex_t lock; /* guards `connections` */
+    LIST_HEAD(, connection) connections;
+};
+
+static bool send_all(int socket, const void *bytes, size_t length) {
+    for (size_t done = 0; done < length;) {
+        ssize_t sent = send(socket, (const char *)bytes + done, length - done, MSG_NOSIGNAL);
+        if (sent < 0 && errno != EINTR)
+            return false;
+        done += sent < 0 ? 0 : (size_t)sent;
+    }
+    return true;
+}
+
+static bool receive_all(int socket, void *bytes, size_t length) {
+    for (size_t done = 0; done < length;) {
+        ssize_t got = read(socket, (char *)bytes + done, length - done);
+        if (got == 0 || (got < 0 && errno != EINTR))
+            return false;
+        done += got < 0 ? 0 : (size_t)got;
+    }
+    return true;
+}
+
+static bool send_frame(int socket, enum frame_type type, const void *bytes, size_t length) {
+    struct frame_head head = {type, (uint32_t)length};
+    return send_all(socket, &head, sizeof head) && send_all(socket, bytes, length);
+}
+
+/* The frame's type, or 0 if the connection has ended. */
+static uint32_t receive_frame(int socket, struct buf *body) {
+    struct frame_head head;
+    buf_truncate(body, 0);
+    if (!receive_all(socket, &head, sizeof head) || head.length > MAX_FRAME)
+        return 0;
+    return receive_all(socket, buf_extend(body, head.length), head.length) ? head.type : 0;
+}
+
+static bool send_result(int socket, int result) {
+    unsigned char byte = (unsigned char)result;
+    return send_frame(socket, FRAME_RESULT, &byte, 1);
+}
+
+/* Binds or connects a new socket. An address holds about 100 bytes and a state folder's path can be
+ * longer, so the name is reached through a descriptor of its folder. */
+static int attach(const char *path, bool as_listener) {
+    char *folder = xstrndup(path, key_folder_length(path));
+    int folder_fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    free(folder);
+    if (folder_fd < 0)
+        return -1;
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%s", folder_fd,
+             key_name(path));
+    const struct sockaddr *name = (const struct sockaddr *)&address;
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    bool attached = fd >= 0 && (as_listener ? bind(fd, name, sizeof address) == 0 &&
+                                                  listen(fd, MAX_CALLS) == 0
+                                            : connect(fd, name, sizeof address) == 0);
+    int failure = errno;
+    close(folder_fd);
+    if (!attached && fd >= 0)
+        close(fd);
+    errno = failure;
+    return attached ? fd : -1;
+}
+
+static struct ucred peer_of(int socket) {
+    struct ucred peer = {.uid = (uid_t)-1};
+    socklen_t length = sizeof peer;
+    getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &length);
+    return peer;
+}
+
+struct stream {
+    int socket;
+    enum frame_type type;
+};
+
+static ssize_t stream_write(void *cookie, const char *bytes, size_t length) {
+    const struct stream *stream = cookie;
+    return send_frame(stream->socket, stream->type, bytes, length) ? (ssize_t)length : 0;
+}
+
+static void answer(const struct control *control, int socket, const char *request) {
+    const cookie_io_functions_t functions = {.write = stream_write};
+    struct stream out = {socket, FRAME_OUT}, messages = {socket, FRAME_MESSAGE};
+    struct control_call call = {
+        .request = request,
+        .out = fopencookie(&out, "w", functions),
+        .messages = fopencookie(&messages, "w", functions),
+        .client = peer_of(socket).pid,
+        .socket = socket,
+    };
+    if (!call.out || !call.messages)
+        abort(); /* out of memory */
+    int code = control->handler(control->context, &call);
+    fclose(call.out);
+    fclose(call.messages);
+    send_result(socket, code);
+}
+
+static void serve_connection(void *argument) {
+    struct connection *connection = argument;
+    struct control *control = connection->control;
+    uid_t user = peer_of(connection->socket).uid;
+    struct buf request = {0};
+    if (user != geteuid() && user != 0)
+        log_warn("refused a command from user %u", (unsigned)user);
+    else if (receive_frame(connection->socket, &request) == FRAME_REQUEST)
+        answer(control, connection->socket, request.data);
+    buf_free(&request);
+
+    pthread_mutex_lock(&control->lock);
+    LIST_REMOVE(connection, link);
+    pthread_mutex_unlock(&control->lock);
+    close(connection->socket);
+    free(connection);
+}
+
+static void *accept_connections(void *argument) {
+    struct control *control = argument;
+    for (;;) {
+        int socket = accept4(control->listener, NULL, NULL, SOCK_CLOEXEC);
+        if (socket < 0 && errno == EINVAL) /* control_stop() */
+            return NULL;
+        if (socket < 0) {
+            poll(NULL, 0, 100); /* out of descriptors: give others time to close some */
+            continue;
+        }
+        struct connection *connection = xcalloc(1, sizeof *connection);
+        *connection = (struct connection){.control = control, .socket = socket};
+        pthread_mutex_lock(&control->lock);
+        LIST_INSERT_HEAD(&control->connections, connection, link);
+        pthread_mutex_unlock(&control->lock);
+        pool_submit(control->callers, serve_connection, connection);
+    }
+}
+
+static void remove_dead_sockets(const char *state_dir) {
+    DIR *folder = opendir(state_dir);
+    if (!folder)
+        return;
+    for (struct dirent *entry; (entry = readdir(folder));) {
+        if (entry->d_type != DT_SOCK || !text_starts_with(entry->d_name, SOCKET_PREFIX))
+            continue;
+        char *path = xasprintf("%s/%s", state_dir, entry->d_name);
+        int socket = attach(path, false);
+        if (socket >= 0)
+            close(socket);
+        else if (errno == ECONNREFUSED)
+            unlink(path);
+        free(path);
+    }
+    closedir(folder);
+}
+
+int control_open(struct control **out, const char *state_dir, struct err *err) {
+    remove_dead_sockets(state_dir);
+    char id[17];
+    hex_random(id, sizeof id - 1);
+    /* It gets its name once it listens, or another daemon could take it for dead. */
+    char *draft = xasprintf("%s/new-%s", state_dir, id);
+    struct control *control = xcalloc(1, sizeof *control);
+    pthread_mutex_init(&control->lock, NULL);
+    control->path = xasprintf("%s/" SOCKET_PREFIX "%s", state_dir, id);
+    control->listener = attach(draft, true);
+    int rc = 0;
+    if (control->listener < 0 || chmod(draft, 0600) < 0 || rename(draft, control->path) < 0) {
+        rc = err_sys(err, errno, "cannot make the control socket in %s", state_dir);
+        unlink(draft);
+        control_close(control);
+    } else {
+        *out = control;
+    }
+    free(draft);
+    return rc;
+}
+
+const char *control_path(const struct control *control) {
+    return control->path;
+}
+
+void control_serve(struct control *control, control_handler handler, void *context) {
+    control->handler = handler;
+    control->context = context;
+    control->callers = pool_new("control", MAX_CALLS);
+    control->acceptor = thread_start("control", accept_connections, control);
+}
+
+void control_stop(struct control *control) {
+    if (!control->callers)
+        return;
+    shutdown(control->listener, SHUT_RDWR);
+    pthread_join(control->acceptor, NULL);
+    pthread_mutex_lock(&control->lock);
+    struct connection *connection;
+    LIST_FOREACH (connection, &control->connections, link)
+        shutdown(connection->socket, SHUT_RDWR);
+    pthread_mutex_unlock(&control->lock);
+    pool_free(control->callers);
+    control->callers = NULL;
+}
+
+void control_close(struct control *control) {
+    if (!control)
+        return;
+    control_stop(control);
+    unlink(control->path);
+    if (control->listener >= 0)
+        close(control->listener);
+    pthread_mutex_destroy(&control->lock);
+    free(control->path);
+    free(control);
+}
+
+bool control_call_abandoned(const struct control_call *call) {
+    struct pollfd watch = {.fd = call->socket, .events = POLLRDHUP};
+    return poll(&watch, 1, 0) > 0;
+}
+
+int control_call_yield(struct control_call *call) {
+    struct buf body = {0};
+    bool answered = send_frame(call->socket, FRAME_TURN, NULL, 0) &&
+                    receive_frame(call->socket, &body) == FRAME_RESULT;
+    int result = answered ? (unsigned char)body.data[0] : -1;
+    buf_free(&body);
+    return result;
+}
+
+int control_connect(const char *mountpoint, struct err *err) {
+    char path[PATH_MAX] = "";
+    int socket = getxattr(mountpoint, FS_CONTROL_XATTR, path, sizeof path - 1) < 0
+                     ? -1
+                     : attach(path, false);
+    if (socket >= 0)
+        return socket;
+    if (errno == EACCES || errno == EPERM)
+        return err_set(err, ERR_DENIED,
+                       "permission denied: %s belongs to another user; run the command as the user "
+                       "who mounted it",
+                       mountpoint);
+    if (errno == ENOTCONN || errno == ECONNABORTED)
+        return err_set(err, ERR_IO,
+                       "the daemon of %s has crashed; run 'tarn mount' on it again, or 'tarn unmount'",
+                       mountpoint);
+    return err_sys(err, errno, "cannot reach the daemon of %s", mountpoint);
+}
+
+pid_t control_peer(int socket) {
+    return peer_of(socket).pid;
+}
+
+int control_ask(int socket, const char *request, const struct control_turn *turn, struct err *err) {
+    struct buf body = {0};
+    int code = -1;
+    bool connected = send_frame(socket, FRAME_REQUEST, request, strlen(request));
+    while (connected && code < 0) {
+        uint32_t type = receive_frame(socket, &body);
+        if (type == FRAME_OUT || type == FRAME_MESSAGE) {
+            FILE *file = type == FRAME_OUT ? stdout : stderr;
+            fwrite(body.data, 1, body.length, file);
+            fflush(file);
+        } else if (type == FRAME_TURN) {
+            connected = turn && send_result(socket, turn->run(turn->context));
+        } else if (type == FRAME_RESULT) {
+            code = (unsigned char)body.data[0];
+        } else {
+            connected = false;
+        }
+    }
+    buf_free(&body);
+    return code >= 0 ? code : err_set(err, ERR_IO, "the daemon stopped before the command was done");
+}

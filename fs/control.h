@@ -1,0 +1,54 @@
+/* fs/control.h: the daemon's control channel, a Unix socket in its private state folder. A client
+ * sends one JSON request. The daemon answers with what the command prints, and its exit code.
+ * Only the daemon's own user and root are served. */
+#ifndef TARN_FS_CONTROL_H
+#define TARN_FS_CONTROL_H
+
+#include "base/err.h"
+
+#include <stdbool.h>
+#include <stdio.h>
+#include <sys/types.h>
+
+/* One request, on the daemon's side. */
+struct control_call {
+    const char *request;
+    FILE *out, *messages; /* the client's standard output and error */
+    pid_t client;
+    int socket;
+};
+
+/* Whether the client has gone, or the daemon is stopping. */
+bool control_call_abandoned(const struct control_call *call);
+/* Has the client run its turn() of control_ask(), and returns what that returned, or -1. */
+int control_call_yield(struct control_call *call);
+
+/* Returns the exit code. Each call has a thread of its own. */
+typedef int (*control_handler)(void *context, struct control_call *call);
+
+struct control;
+
+/* Makes the socket, and removes those of dead daemons. Calls wait until control_serve(). */
+int control_open(struct control **out, const char *state_dir, struct err *err);
+const char *control_path(const struct control *control);
+void control_serve(struct control *control, control_handler handler, void *context);
+/* Abandons the running calls, waits for them, and takes no more. */
+void control_stop(struct control *control);
+/* NULL is fine. */
+void control_close(struct control *control);
+
+/* The client's side. Returns a connection to the daemon of that mount, or -1. */
+int control_connect(const char *mountpoint, struct err *err);
+/* The process at the other end; 0 if it is in another pid namespace. */
+pid_t control_peer(int socket);
+
+struct control_turn {
+    int (*run)(void *context);
+    void *context;
+};
+
+/* Copies the answer to standard output and error, and returns the exit code, or -1. `turn` may be
+ * NULL. */
+int control_ask(int socket, const char *request, const struct control_turn *turn, struct err *err);
+
+#endif

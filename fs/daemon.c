@@ -1,0 +1,105 @@
+#include "fs/daemon.h"
+
+#include "base/log.h"
+#include "base/pool.h"
+#include "fs/meters.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+/* The last one only wakes the thread that waits for the others. */
+static sigset_t stop_signals(void) {
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGTERM);
+    sigaddset(&set, SIGINT);
+    sigaddset(&set, SIGHUP);
+    sigaddset(&set, SIGRTMAX - 1);
+    return set;
+}
+
+/* Each file being written and each connection takes a descriptor. */
+static void raise_descriptor_limit(void) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+int daemon_open(struct daemon *daemon, const struct daemon_options *options, struct clock *clock,
+                struct err *err) {
+    *daemon = (struct daemon){.options = *options, .clock = clock};
+    daemon->started_us = clock->steady_us(clock);
+    raise_descriptor_limit();
+    sigset_t signals = stop_signals();
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+
+    if (control_open(&daemon->control, options->state_dir, err) < 0)
+        return -1;
+    daemon->options.fs.control_path = control_path(daemon->control);
+    daemon->fs = fs_new(&daemon->options.fs, options->source, clock);
+    struct cache_guide guide = fs_cache_guide(daemon->fs);
+    struct gc_hooks hooks = fs_gc_hooks(daemon->fs);
+    struct fs_parts *parts = &daemon->parts;
+    parts->policy = options->policy;
+    parts->meters = meters_new();
+    if (cache_open(&parts->cache, &options->cache, options->source->store, &guide, clock, err) < 0 ||
+        gc_open(&parts->gc, options->state_dir, options->source, &hooks, clock, err) < 0)
+        return -1;
+    parts->reaper = reaper_start(parts->gc, &options->reaper, options->policy);
+    if (fs_mount(daemon->fs, parts, err) < 0)
+        return -1;
+    daemon->mounted = true;
+    return 0;
+}
+
+static void *await_signal(void *argument) {
+    struct daemon *daemon = argument;
+    sigset_t signals = stop_signals();
+    int number = 0;
+    while (sigwait(&signals, &number) == 0 && number != SIGRTMAX - 1) {
+        log_info("stopping on SIG%s", sigabbrev_np(number));
+        fs_stop(daemon->fs);
+    }
+    return NULL;
+}
+
+int daemon_run(struct daemon *daemon, control_handler handler, void *context, struct err *err) {
+    pthread_t waiter = thread_start("signals", await_signal, daemon);
+    control_serve(daemon->control, handler, context);
+    int rc = fs_run(daemon->fs, err);
+    pthread_kill(waiter, SIGRTMAX - 1);
+    pthread_join(waiter, NULL);
+    control_stop(daemon->control);
+    return rc;
+}
+
+void daemon_close(struct daemon *daemon) {
+    if (daemon->mounted)
+        fs_unmount(daemon->fs);
+    reaper_stop(daemon->parts.reaper);
+    if (daemon->parts.gc)
+        gc_close(daemon->parts.gc);
+    cache_close(daemon->parts.cache);
+    meters_free(daemon->parts.meters);
+    if (daemon->fs)
+        fs_free(daemon->fs);
+    control_close(daemon->control);
+    memset(daemon, 0, sizeof *daemon);
+}
+
+void daemon_stats(const struct daemon *daemon, struct daemon_stats *out) {
+    struct store *store = daemon->options.source->store;
+    *out = (struct daemon_stats){
+        .pid = (uint64_t)getpid(),
+        .uptime_seconds =
+            (uint64_t)(daemon->clock->steady_us(daemon->clock) - daemon->started_us) / 1000000,
+    };
+    cache_stats(daemon->parts.cache, &out->cache);
+    store->stats(store, &out->store);
+    reaper_stats(daemon->parts.reaper, &out->reaper);
+    fs_stats(daemon->fs, &out->fs);
+}

@@ -1,0 +1,47 @@
+/* fs/daemon.h: the parts of a running mount, put together and taken apart in the right order. */
+#ifndef TARN_FS_DAEMON_H
+#define TARN_FS_DAEMON_H
+
+#include "fs/control.h"
+#include "fs/fs.h"
+
+/* The daemon borrows all that these point to. */
+struct daemon_options {
+    const struct source *source;
+    const char *state_dir;
+    struct fs_options fs; /* but for `control_path`, which the daemon sets */
+    struct cache_options cache;
+    struct reaper_options reaper;
+    const struct gc_policy *policy;
+};
+
+/* Fixed from daemon_open() to daemon_close(), so any thread may read it. */
+struct daemon {
+    struct daemon_options options;
+    struct clock *clock;
+    struct control *control;
+    struct fs *fs;
+    struct fs_parts parts;
+    bool mounted;
+    int64_t started_us;
+};
+
+/* Mounts. Call it from the main thread: it blocks the signals that daemon_run() takes. Call
+ * daemon_close() even if it fails. */
+int daemon_open(struct daemon *daemon, const struct daemon_options *options, struct clock *clock,
+                struct err *err);
+/* Serves the kernel and the control channel until the unmount, SIGTERM, SIGINT or SIGHUP. */
+int daemon_run(struct daemon *daemon, control_handler handler, void *context, struct err *err);
+void daemon_close(struct daemon *daemon);
+
+struct daemon_stats {
+    uint64_t pid, uptime_seconds;
+    struct cache_stats cache;
+    struct store_stats store;
+    struct reaper_stats reaper;
+    struct fs_stats fs;
+};
+
+void daemon_stats(const struct daemon *daemon, struct daemon_stats *out);
+
+#endif
