@@ -102,9 +102,9 @@ static int attach(const char *path, bool as_listener) {
              key_name(path));
     const struct sockaddr *name = (const struct sockaddr *)&address;
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    bool attached = fd >= 0 && (as_listener ? bind(fd, name, sizeof address) == 0 &&
-                                                  listen(fd, MAX_CALLS) == 0
-                                            : connect(fd, name, sizeof address) == 0);
+    bool attached =
+        fd >= 0 && (as_listener ? bind(fd, name, sizeof address) == 0 && listen(fd, MAX_CALLS) == 0
+                                : connect(fd, name, sizeof address) == 0);
     int failure = errno;
     close(folder_fd);
     if (!attached && fd >= 0)
@@ -289,9 +289,10 @@ int control_connect(const char *mountpoint, struct err *err) {
                        "who mounted it",
                        mountpoint);
     if (errno == ENOTCONN || errno == ECONNABORTED)
-        return err_set(err, ERR_IO,
-                       "the daemon of %s has crashed; run 'tarn mount' on it again, or 'tarn unmount'",
-                       mountpoint);
+        return err_set(
+            err, ERR_IO,
+            "the daemon of %s has crashed; run 'tarn mount' on it again, or 'tarn unmount'",
+            mountpoint);
     return err_sys(err, errno, "cannot reach the daemon of %s", mountpoint);
 }
 
@@ -318,5 +319,6 @@ int control_ask(int socket, const char *request, const struct control_turn *turn
         }
     }
     buf_free(&body);
-    return code >= 0 ? code : err_set(err, ERR_IO, "the daemon stopped before the command was done");
+    return code >= 0 ? code
+                     : err_set(err, ERR_IO, "the daemon stopped before the command was done");
 }

@@ -46,7 +46,8 @@ int daemon_open(struct daemon *daemon, const struct daemon_options *options, str
     struct fs_parts *parts = &daemon->parts;
     parts->policy = options->policy;
     parts->meters = meters_new();
-    if (cache_open(&parts->cache, &options->cache, options->source->store, &guide, clock, err) < 0 ||
+    if (cache_open(&parts->cache, &options->cache, options->source->store, &guide, clock, err) <
+            0 ||
         gc_open(&parts->gc, options->state_dir, options->source, &hooks, clock, err) < 0)
         return -1;
     parts->reaper = reaper_start(parts->gc, &options->reaper, options->policy);

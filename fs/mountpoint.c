@@ -49,7 +49,8 @@ static char *unescape_field(const char *field) {
     struct buf out = {0};
     for (; *field && *field != ' '; field++) {
         if (*field == '\\' && strspn(field + 1, "01234567") >= 3) {
-            buf_add_char(&out, (char)((field[1] - '0') << 6 | (field[2] - '0') << 3 | (field[3] - '0')));
+            buf_add_char(&out,
+                         (char)((field[1] - '0') << 6 | (field[2] - '0') << 3 | (field[3] - '0')));
             field += 3;
         } else {
             buf_add_char(&out, *field);
@@ -194,7 +195,8 @@ static int check_fuse(bool allow_other, struct err *err) {
 static int check_empty_folder(const char *path, struct err *err) {
     DIR *folder = opendir(path);
     if (!folder && errno == ENOTDIR)
-        return err_set(err, ERR_INVALID, "the mount point %s is a file; name an empty folder", path);
+        return err_set(err, ERR_INVALID, "the mount point %s is a file; name an empty folder",
+                       path);
     if (!folder)
         return err_sys(err, errno, "cannot open the mount point %s", path);
     bool empty = true;
@@ -234,7 +236,8 @@ int mountpoint_prepare(const char *path, bool allow_other, char **resolved, stru
         log_warn("clearing the crashed mount on %s", place.path);
         char *cleared = xstrdup(place.path);
         place_free(&place);
-        bool failed = mountpoint_detach(cleared, true, err) < 0 || place_find(&place, cleared, err) < 0;
+        bool failed =
+            mountpoint_detach(cleared, true, err) < 0 || place_find(&place, cleared, err) < 0;
         free(cleared);
         if (failed)
             return -1;
