@@ -1,0 +1,57 @@
+/* gc/delete/batch.h: the files that go between two checks of the table, and what became of each.
+ * One thread uses a batch. */
+#ifndef TARN_GC_DELETE_BATCH_H
+#define TARN_GC_DELETE_BATCH_H
+
+#include "gc/delete/shared.h"
+
+enum fate {
+    FATE_PENDING,
+    FATE_DELETED,
+    FATE_VANISHED, /* someone else deleted it first */
+    FATE_KEPT,
+    FATE_FAILED,
+    FATE_RESTORED, /* deleted, named again, and brought back */
+};
+
+struct victim {
+    struct object object;
+    char *reason;
+    struct gc_span versions;
+    enum fate fate;
+    char *trouble; /* why it was kept, or its last failure */
+    char *copy;    /* its key in the trash, or NULL */
+    bool trashed;  /* a manifest lists it */
+    bool intended; /* the audit log says so */
+    bool sent;     /* a request named it, so it may be gone whatever the reply was */
+};
+
+struct batch {
+    struct victim *victims; /* in key order */
+    size_t count;
+};
+
+void batch_add(struct batch *batch, const struct doomed_file *file);
+void batch_free(struct batch *batch);
+size_t batch_count(const struct batch *batch, enum fate fate);
+/* Copies `trouble`, which may be NULL. */
+void victim_settle(struct victim *victim, enum fate fate, const char *trouble);
+/* Settles every file that is still pending. */
+void batch_settle(struct batch *batch, enum fate fate, const char *trouble);
+
+/* Lists the pending files again, and settles those that have gone or changed. It costs at most one
+ * request for each file, or for each page of the table if that is fewer. */
+int batch_look_again(struct batch *batch, const struct deleter *deleter, const char *table,
+                     struct err *err);
+
+struct batch_reply {
+    size_t deleted;
+    bool throttled;
+    struct err err; /* of a request that failed as a whole */
+};
+
+/* One attempt at the pending files, in parallel requests of `size` keys. A file that is worth
+ * another try stays pending. */
+struct batch_reply batch_send(struct batch *batch, struct deleter *deleter, size_t size);
+
+#endif

@@ -1,0 +1,68 @@
+#include "gc/delete/pace.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#define SECOND_US INT64_C(1000000)
+#define FIRST_GAP_US (SECOND_US / 10)
+#define MAX_GAP_US (5 * SECOND_US)
+
+void pace_init(struct pace *pace) {
+    *pace = (struct pace){0};
+    pthread_mutex_init(&pace->mutex, NULL);
+}
+
+void pace_destroy(struct pace *pace) {
+    pthread_mutex_destroy(&pace->mutex);
+}
+
+int64_t pace_book(struct pace *pace, int64_t now_us, size_t keys, unsigned rate) {
+    int64_t cost_us = rate ? (int64_t)keys * SECOND_US / rate : 0;
+    pthread_mutex_lock(&pace->mutex);
+    int64_t start_us = MAX(now_us, pace->free_us);
+    pace->free_us = start_us + MAX(cost_us, pace->gap_us);
+    pthread_mutex_unlock(&pace->mutex);
+    return start_us;
+}
+
+void pace_report(struct pace *pace, int64_t now_us, uint64_t deleted, bool throttled) {
+    int64_t second = now_us / SECOND_US;
+    size_t slot = (size_t)(second % PACE_HISTORY_SECONDS);
+    pthread_mutex_lock(&pace->mutex);
+    if (pace->history[slot].second != second) {
+        pace->history[slot].second = second;
+        pace->history[slot].files = 0;
+    }
+    pace->history[slot].files += deleted;
+    if (throttled) {
+        pace->gap_us = MIN(MAX(2 * pace->gap_us, FIRST_GAP_US), MAX_GAP_US);
+        pace->free_us = MAX(pace->free_us, now_us + pace->gap_us);
+    } else {
+        pace->gap_us = pace->gap_us > FIRST_GAP_US / 2 ? pace->gap_us * 2 / 3 : 0;
+    }
+    pthread_mutex_unlock(&pace->mutex);
+}
+
+bool pace_is_slowed(struct pace *pace) {
+    pthread_mutex_lock(&pace->mutex);
+    bool slowed = pace->gap_us > 0;
+    pthread_mutex_unlock(&pace->mutex);
+    return slowed;
+}
+
+double pace_measured(struct pace *pace, int64_t now_us) {
+    uint64_t files = 0;
+    pthread_mutex_lock(&pace->mutex);
+    for (size_t i = 0; i < PACE_HISTORY_SECONDS; i++)
+        if (pace->history[i].second > now_us / SECOND_US - PACE_HISTORY_SECONDS)
+            files += pace->history[i].files;
+    pthread_mutex_unlock(&pace->mutex);
+    return (double)files / PACE_HISTORY_SECONDS;
+}
+
+int64_t pace_backoff_us(unsigned failures) {
+    int64_t ceiling_us = FIRST_GAP_US;
+    for (unsigned i = 1; i < failures; i++)
+        ceiling_us = MIN(2 * ceiling_us, MAX_GAP_US);
+    return ceiling_us / 2 + arc4random_uniform((uint32_t)(ceiling_us / 2));
+}

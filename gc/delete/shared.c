@@ -1,0 +1,110 @@
+#include "gc/delete/shared.h"
+
+#include "backend/ops.h"
+#include "base/log.h"
+#include "base/mem.h"
+#include "base/pool.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+enum { MAX_THREADS = 16 };
+
+struct deleter *deleter_new(const char *state_dir, const struct source *source,
+                            const struct gc_hooks *hooks, struct clock *clock) {
+    struct deleter *deleter = xcalloc(1, sizeof *deleter);
+    deleter->source = source;
+    deleter->store = source->store;
+    deleter->clock = clock;
+    if (hooks)
+        deleter->hooks = *hooks;
+    deleter->state_dir = xstrdup(state_dir);
+    pace_init(&deleter->pace);
+    return deleter;
+}
+
+void deleter_free(struct deleter *deleter) {
+    if (!deleter)
+        return;
+    pace_destroy(&deleter->pace);
+    free(deleter->state_dir);
+    free(deleter);
+}
+
+void deleter_stats(struct deleter *deleter, struct deleter_stats *out) {
+    int64_t now_us = deleter->clock->steady_us(deleter->clock);
+    *out = (struct deleter_stats){
+        .deleted_files = deleter->deleted_files,
+        .deleted_bytes = deleter->deleted_bytes,
+        .failed_deletes = deleter->failed_deletes,
+        .queued = deleter->queued,
+        .deletes_per_second = pace_measured(&deleter->pace, now_us),
+        .delete_time = latency_summarise(&deleter->delete_time),
+    };
+}
+
+int64_t deleter_earlier_ms(const struct deleter *deleter) {
+    int64_t host = deleter->clock->now_ms(deleter->clock);
+    int64_t store = deleter->store->now_ms(deleter->store);
+    return store > 0 ? MIN(host, store) : host;
+}
+
+int64_t deleter_later_ms(const struct deleter *deleter) {
+    int64_t host = deleter->clock->now_ms(deleter->clock);
+    int64_t store = deleter->store->now_ms(deleter->store);
+    return MAX(host, store);
+}
+
+int64_t deleter_expiry_ms(const struct deleter *deleter, int64_t duration_ms) {
+    int64_t now = deleter_later_ms(deleter);
+    return duration_ms > INT64_MAX - now ? INT64_MAX : now + duration_ms;
+}
+
+void deleter_announce(const struct deleter *deleter, const char *key, bool exists) {
+    if (deleter->hooks.changed)
+        deleter->hooks.changed(deleter->hooks.context, key, exists);
+}
+
+void deleter_discard(const struct deleter *deleter, const struct strings *keys) {
+    for (size_t first = 0; first < keys->count; first += STORE_MAX_DELETIONS) {
+        size_t count = MIN(keys->count - first, (size_t)STORE_MAX_DELETIONS);
+        struct store_deletion *items = xcalloc(count, sizeof *items);
+        for (size_t i = 0; i < count; i++)
+            items[i].key = keys->items[first + i];
+        struct store_request request = {
+            .op = STORE_DELETE, .priority = STORE_BACKGROUND, .remove = {items, count}};
+        struct err err;
+        if (store_run(deleter->store, &request, &err) < 0)
+            log_warn("%s and others stay until they expire: %s", items[0].key, err.msg);
+        else
+            for (size_t i = 0; i < count; i++)
+                if (items[i].result == ERR_NONE)
+                    deleter_announce(deleter, items[i].key, false);
+        free(items);
+    }
+}
+
+struct crew {
+    _Atomic size_t next;
+    size_t count;
+    void (*run)(void *context, size_t index);
+    void *context;
+};
+
+static void *crew_work(void *argument) {
+    struct crew *crew = argument;
+    for (size_t index = crew->next++; index < crew->count; index = crew->next++)
+        crew->run(crew->context, index);
+    return NULL;
+}
+
+void run_each(size_t count, void (*run)(void *context, size_t index), void *context) {
+    struct crew crew = {.count = count, .run = run, .context = context};
+    pthread_t threads[MAX_THREADS];
+    size_t width = MIN(count, (size_t)MAX_THREADS);
+    for (size_t i = 1; i < width; i++)
+        threads[i] = thread_start("tarn-delete", crew_work, &crew);
+    crew_work(&crew);
+    for (size_t i = 1; i < width; i++)
+        pthread_join(threads[i], NULL);
+}
