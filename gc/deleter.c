@@ -82,7 +82,7 @@ static bool may_proceed(void *context) {
     if (progress && progress->step &&
         !progress->step(progress->context, "deleting", run->result->deleted.files, run->job->count))
         return fail(run, &(struct err){ERR_CANCELLED, "stopped before all files were deleted"});
-    if (terms && terms->proceed && !terms->proceed(terms->context))
+    if (terms && terms->proceed && !terms->proceed(terms->context, run->result->deleted.files))
         return stop(run, DELETE_PAUSED);
     return true;
 }

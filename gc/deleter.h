@@ -33,7 +33,7 @@ struct delete_terms {
     int64_t lease_ms; /* work under the table's lease, which lasts this long; 0: without */
     void *context;
     /* Optional; asked before each batch and while waiting. False leaves the rest for later. */
-    bool (*proceed)(void *context);
+    bool (*proceed)(void *context, uint64_t deleted_so_far);
 };
 
 struct delete_job {

@@ -1,0 +1,135 @@
+/* One visit to one table: a check of its tip, a pass if that is called for, and one log line. */
+#include "base/log.h"
+#include "base/units.h"
+#include "gc/schedule/state.h"
+
+#include <inttypes.h>
+
+struct turn {
+    struct reaper *reaper;
+    struct watched_table *table;
+    int64_t started_us;
+    int64_t deleting_us; /* when the deletes began, if `deleting` */
+    bool deleting;
+    bool passed; /* it was more than a check */
+    struct err err;
+};
+
+static bool may_go_on(void *context, uint64_t deleted) {
+    struct turn *turn = context;
+    struct reaper *reaper = turn->reaper;
+    int64_t now_us = reaper_now_us(reaper);
+    if (!turn->deleting) {
+        turn->deleting = true;
+        turn->deleting_us = now_us;
+    }
+    if (reaper->crowded &&
+        schedule_should_yield(&reaper->options, turn->deleting_us - turn->started_us,
+                              now_us - turn->deleting_us, deleted))
+        return false;
+    return reaper_may_delete(reaper);
+}
+
+static int check_and_pass(struct turn *turn, struct err *err) {
+    struct reaper *reaper = turn->reaper;
+    struct watched_table *table = turn->table;
+    bool moved = true;
+    if (table->kind == VISIT_CHECK && pass_tip_moved(reaper->gc, &table->last, &moved, err) < 0)
+        return -1;
+    if (!moved)
+        return 0;
+    turn->passed = true;
+    pass_result_free(&table->last);
+    table->last = (struct pass_result){0};
+    struct gc_request request = {table->root, reaper->policy, &reaper->progress};
+    struct delete_terms terms = {schedule_lease_ms(&reaper->options), turn, may_go_on};
+    return pass_run(reaper->gc, &request, reaper_may_delete(reaper) ? &terms : NULL, &table->last,
+                    err);
+}
+
+static const char *result_of(const struct turn *turn) {
+    static const char *const ends[] = {[DELETE_FINISHED] = "ok",
+                                       [DELETE_PAUSED] = "paused",
+                                       [DELETE_LEASED] = "leased",
+                                       [DELETE_HELD] = "held"};
+    const struct pass_result *last = &turn->table->last;
+    if (turn->err.code != ERR_NONE)
+        return turn->err.code == ERR_CANCELLED ? "stopped" : "error";
+    if (!turn->passed)
+        return "unchanged";
+    if (last->gone)
+        return "gone";
+    return last->table.refused ? "refused" : ends[last->end];
+}
+
+static void add_version(struct buf *line, const char *name, bool known, int64_t version) {
+    if (known && version != GC_UNSET)
+        buf_printf(line, " %s=%" PRId64, name, version);
+    else
+        buf_printf(line, " %s=-", name);
+}
+
+static void write_line(const struct turn *turn) {
+    const struct gc_table_report *report = &turn->table->last.table;
+    struct gc_tally deleted = turn->passed ? report->deleted : (struct gc_tally){0};
+    struct buf line = {0};
+    buf_printf(&line, "pass table=%s/%s result=%s files=%" PRIu64 " bytes=%" PRIu64,
+               gc_source(turn->reaper->gc)->store->url, turn->table->root, result_of(turn),
+               deleted.files, deleted.bytes);
+    add_version(&line, "version", report->format != NULL, report->version);
+    add_version(&line, "oldest_kept", report->format != NULL, report->oldest_kept_version);
+    buf_printf(&line, " ms=%" PRId64, (reaper_now_us(turn->reaper) - turn->started_us) / 1000);
+
+    const char *trouble = turn->passed ? report->refused : NULL;
+    if (turn->err.code != ERR_NONE && turn->err.code != ERR_CANCELLED)
+        trouble = turn->err.msg;
+    if (trouble)
+        buf_printf(&line, " error=\"%s\"", trouble);
+    for (size_t i = 0; turn->passed && i < report->notes.count; i++)
+        buf_printf(&line, " note=\"%s\"", report->notes.items[i]);
+    log_write(trouble ? LOG_LEVEL_WARN : LOG_LEVEL_INFO, "%s", line.data);
+    buf_free(&line);
+}
+
+/* Needs the mutex. */
+static void record_pass(const struct turn *turn) {
+    struct watched_table *table = turn->table;
+    struct table_record *record = &table->record;
+    const struct pass_result *last = &table->last;
+    bool failed = turn->err.code != ERR_NONE;
+    table->gone = !failed && last->gone;
+    table->refused = !failed && last->table.refused != NULL;
+    record->passed_us = record->visited_us;
+    record->has_tip = !failed && last->tip != NULL;
+    record->has_due = last->end != DELETE_FINISHED || last->table.next_due_ms != GC_UNSET;
+    record->due_ms = last->end != DELETE_FINISHED ? 0 : last->table.next_due_ms;
+    /* A pass that got some files deleted is worth repeating soon, whatever else went wrong. */
+    bool setback = (failed || table->refused) && last->table.deleted.files == 0;
+    record->setbacks = setback ? record->setbacks + 1 : 0;
+    for (size_t i = 0; i < last->nested.count; i++)
+        reaper_watch(turn->reaper, last->nested.items[i]);
+}
+
+void visit_run(void *table) {
+    struct turn turn = {.table = table};
+    struct reaper *reaper = turn.table->reaper;
+    turn.reaper = reaper;
+    turn.started_us = reaper_now_us(reaper);
+    struct err err;
+    if (check_and_pass(&turn, &err) < 0) {
+        turn.err = err;
+        reaper->failed_passes++;
+    }
+    write_line(&turn);
+
+    pthread_mutex_lock(&reaper->mutex);
+    turn.table->record.visited = true;
+    turn.table->record.visited_us = reaper_now_us(reaper);
+    if (turn.passed)
+        record_pass(&turn);
+    turn.table->running = false;
+    reaper->running--;
+    reaper->passes++;
+    pthread_cond_signal(&reaper->wake);
+    pthread_mutex_unlock(&reaper->mutex);
+}
