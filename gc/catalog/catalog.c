@@ -1,0 +1,269 @@
+#include "gc/catalog/catalog.h"
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/mem.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+enum { CATALOG_VERSION = 1, MAX_IDLE = 4 };
+
+/* `last` is the largest integer while the current version needs the file. The sums let a reader
+ * notice damage that leaves the file well-formed. */
+static const char schema[] =
+    "BEGIN IMMEDIATE;"
+    "CREATE TABLE tables (id INTEGER PRIMARY KEY AUTOINCREMENT, store TEXT, root TEXT, format TEXT,"
+    "  version INTEGER, first_version INTEGER, retention_ms INTEGER, ref_count INTEGER,"
+    "  ref_sum INTEGER, outside_count INTEGER, outside_sum INTEGER, open_data INTEGER,"
+    "  provisional INTEGER, lineage INTEGER, addresses INTEGER, story INTEGER, tip TEXT,"
+    "  state BLOB, checksum INTEGER, UNIQUE (store, root, format));"
+    "CREATE TABLE versions (table_id INTEGER, version INTEGER, time_ms INTEGER,"
+    "  replaced_ms INTEGER, operation TEXT, PRIMARY KEY (table_id, version)) WITHOUT ROWID;"
+    "CREATE TABLE refs (table_id INTEGER, name TEXT, identity TEXT, first INTEGER, last INTEGER,"
+    "  dropped_ms INTEGER, kind INTEGER, size INTEGER, tentative INTEGER, reason TEXT,"
+    "  PRIMARY KEY (table_id, name, identity, first)) WITHOUT ROWID;"
+    "CREATE TABLE memos (table_id INTEGER, key TEXT, checksum INTEGER, content BLOB,"
+    "  UNIQUE (table_id, key));"
+    "PRAGMA user_version = 1;"
+    "COMMIT";
+
+struct connection {
+    struct db *db;
+    ino_t inode; /* of the file that it opened */
+    bool busy;
+};
+
+struct catalog {
+    char *dir, *path, *lock_path;
+    pthread_mutex_t lock;
+    struct connection *connections; /* under `lock` */
+    size_t count;
+    _Atomic uint64_t damage_count;
+};
+
+static int open_lock_file(struct catalog *catalog, struct err *err) {
+    int fd = open(catalog->lock_path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0 && errno == ENOENT) {
+        if (make_private_folder(catalog->dir, err) < 0)
+            return -1;
+        fd = open(catalog->lock_path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    }
+    return fd < 0 ? err_sys(err, errno, "cannot open %s", catalog->lock_path) : fd;
+}
+
+/* Each name has one byte of the lock file. The kernel frees it if the holder dies. */
+int catalog_lock(struct catalog *catalog, const char *name, struct work *work, bool *waited,
+                 struct err *err) {
+    int fd = open_lock_file(catalog, err);
+    if (fd < 0)
+        return -1;
+    struct flock range = {
+        .l_type = F_WRLCK, .l_start = (off_t)(XXH3_64bits(name, strlen(name)) >> 2), .l_len = 1};
+    while (fcntl(fd, F_OFD_SETLK, &range) < 0) {
+        int rc = errno == EAGAIN || errno == EACCES || errno == EINTR
+                     ? work_wait(work, "waiting for another pass", err)
+                     : err_sys(err, errno, "cannot lock %s", catalog->lock_path);
+        if (rc < 0) {
+            close(fd);
+            return -1;
+        }
+        if (waited)
+            *waited = true;
+    }
+    return fd;
+}
+
+/* Held while the file is opened, made or set aside. */
+static int lock_files(struct catalog *catalog, struct err *err) {
+    struct work work;
+    work_init(&work, NULL, STORE_WAITED);
+    int fd = catalog_lock(catalog, "files", &work, NULL, err);
+    work_destroy(&work);
+    return fd;
+}
+
+/* 0 if there is no file. */
+static ino_t current_inode(const struct catalog *catalog) {
+    struct stat status;
+    return stat(catalog->path, &status) == 0 ? status.st_ino : 0;
+}
+
+/* A log left from another file must not be replayed into a new one. */
+static int make_empty_file(const struct catalog *catalog, struct err *err) {
+    static const char *const endings[] = {"-wal", "-shm", "-journal"};
+    for (size_t i = 0; i < COUNT_OF(endings); i++) {
+        char *path = xasprintf("%s%s", catalog->path, endings[i]);
+        unlink(path);
+        free(path);
+    }
+    if (mknod(catalog->path, S_IFREG | 0600, 0) < 0)
+        return err_sys(err, errno, "cannot create %s", catalog->path);
+    return 0;
+}
+
+static void set_aside(struct catalog *catalog, const struct connection *connection) {
+    catalog->damage_count++;
+    if (current_inode(catalog) != connection->inode)
+        return;
+    struct err cause;
+    db_check(connection->db, &cause);
+    char *aside = xasprintf("%s.damaged", catalog->path);
+    if (rename(catalog->path, aside) == 0)
+        log_warn("the catalog is damaged (%s); it is now %s, and a new one is being built",
+                 cause.msg, aside);
+    free(aside);
+}
+
+static int open_file(struct catalog *catalog, struct connection *out, struct err *err) {
+    if (current_inode(catalog) == 0 && make_empty_file(catalog, err) < 0)
+        return -1;
+    struct db *db = db_open(catalog->path);
+    *out = (struct connection){.db = db, .inode = current_inode(catalog), .busy = true};
+    int64_t version = db_number(db, "PRAGMA user_version", "");
+    if (version > CATALOG_VERSION)
+        return err_set(err, ERR_UNSUPPORTED,
+                       "%s was written by a newer release of Tarn (catalog version %" PRId64
+                       ", and this one reads %d); upgrade Tarn, or give another --state-dir",
+                       catalog->path, version, CATALOG_VERSION);
+    db_script(db, "PRAGMA synchronous = NORMAL; PRAGMA journal_mode = WAL;"
+                  "PRAGMA journal_size_limit = 16777216; PRAGMA secure_delete = OFF;"
+                  "PRAGMA cell_size_check = ON");
+    if (version != CATALOG_VERSION)
+        db_script(db, schema);
+    db_number(db, "SELECT 1 FROM tables, versions, refs, memos LIMIT 1", "");
+    return db_check(db, err);
+}
+
+static int open_connection(struct catalog *catalog, struct connection *out, struct err *err) {
+    int lock = lock_files(catalog, err);
+    if (lock < 0)
+        return -1;
+    int rc = -1;
+    for (int tries = 0; tries < 2; tries++) {
+        *out = (struct connection){0};
+        rc = open_file(catalog, out, err);
+        if (rc == 0)
+            break;
+        bool damaged = out->db && db_damaged(out->db);
+        if (damaged)
+            set_aside(catalog, out);
+        db_close(out->db, true);
+        if (!damaged)
+            break;
+    }
+    close(lock);
+    return rc;
+}
+
+/* Also closes idle connections to a file that has been replaced. */
+static struct db *take_idle(struct catalog *catalog) {
+    ino_t inode = current_inode(catalog);
+    struct db *found = NULL;
+    pthread_mutex_lock(&catalog->lock);
+    for (size_t i = catalog->count; i-- > 0;) {
+        struct connection *connection = &catalog->connections[i];
+        if (connection->busy)
+            continue;
+        if (connection->inode != inode) {
+            db_close(connection->db, true);
+            *connection = catalog->connections[--catalog->count];
+        } else if (!found) {
+            connection->busy = true;
+            found = connection->db;
+        }
+    }
+    pthread_mutex_unlock(&catalog->lock);
+    return found;
+}
+
+int catalog_connect(struct catalog *catalog, struct db **out, struct err *err) {
+    *out = take_idle(catalog);
+    if (*out)
+        return 0;
+    struct connection connection;
+    if (open_connection(catalog, &connection, err) < 0)
+        return -1;
+    pthread_mutex_lock(&catalog->lock);
+    catalog->connections =
+        xrealloc(catalog->connections, (catalog->count + 1) * sizeof *catalog->connections);
+    catalog->connections[catalog->count++] = connection;
+    pthread_mutex_unlock(&catalog->lock);
+    *out = connection.db;
+    return 0;
+}
+
+static void close_connection(struct catalog *catalog, const struct connection *connection) {
+    struct err ignored;
+    int lock = lock_files(catalog, &ignored);
+    if (lock >= 0 && db_damaged(connection->db))
+        set_aside(catalog, connection);
+    db_close(connection->db, lock < 0 || current_inode(catalog) != connection->inode);
+    if (lock >= 0)
+        close(lock);
+}
+
+void catalog_release(struct catalog *catalog, struct db *db) {
+    if (!db)
+        return;
+    pthread_mutex_lock(&catalog->lock);
+    size_t idle = 0;
+    size_t index = 0;
+    for (size_t i = 0; i < catalog->count; i++) {
+        idle += !catalog->connections[i].busy;
+        if (catalog->connections[i].db == db)
+            index = i;
+    }
+    struct connection connection = catalog->connections[index];
+    bool keep = idle < MAX_IDLE && !db_failed(db);
+    if (keep)
+        catalog->connections[index].busy = false;
+    else
+        catalog->connections[index] = catalog->connections[--catalog->count];
+    pthread_mutex_unlock(&catalog->lock);
+    if (!keep)
+        close_connection(catalog, &connection);
+}
+
+uint64_t catalog_damage_count(struct catalog *catalog) {
+    return catalog->damage_count;
+}
+
+int catalog_open(struct catalog **out, const char *state_dir, struct err *err) {
+    if (make_private_folder(state_dir, err) < 0)
+        return -1;
+    struct catalog *catalog = xcalloc(1, sizeof *catalog);
+    catalog->dir = xstrdup(state_dir);
+    catalog->path = xasprintf("%s/catalog.db", state_dir);
+    catalog->lock_path = xasprintf("%s/catalog.lock", state_dir);
+    pthread_mutex_init(&catalog->lock, NULL);
+    struct db *db;
+    if (catalog_connect(catalog, &db, err) < 0) {
+        catalog_close(catalog);
+        return -1;
+    }
+    catalog_release(catalog, db);
+    *out = catalog;
+    return 0;
+}
+
+void catalog_close(struct catalog *catalog) {
+    if (!catalog)
+        return;
+    for (size_t i = 0; i < catalog->count; i++)
+        close_connection(catalog, &catalog->connections[i]);
+    pthread_mutex_destroy(&catalog->lock);
+    free(catalog->connections);
+    free(catalog->dir);
+    free(catalog->path);
+    free(catalog->lock_path);
+    free(catalog);
+}

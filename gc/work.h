@@ -1,0 +1,30 @@
+/* gc/work.h: progress, cancellation and threads for one command or pass. */
+#ifndef TARN_GC_WORK_H
+#define TARN_GC_WORK_H
+
+#include "gc/gc.h"
+
+/* Any thread may use it. It must not move. */
+struct work {
+    enum store_priority priority;
+    struct gc_progress progress; /* the caller's, made safe for several threads */
+    const struct gc_progress *inner;
+    pthread_mutex_t lock;
+    bool cancelled; /* under `lock`; it stays set */
+};
+
+/* With no `progress` it cannot be cancelled. */
+void work_init(struct work *work, const struct gc_progress *progress, enum store_priority priority);
+void work_destroy(struct work *work);
+/* Fails with ERR_CANCELLED. */
+int work_step(struct work *work, const char *stage, uint64_t done, uint64_t total, struct err *err);
+/* Sleeps for a moment while something else holds what `stage` waits for. Fails likewise. */
+int work_wait(struct work *work, const char *stage, struct err *err);
+
+typedef int (*work_fn)(void *context, size_t index, struct err *err);
+
+/* Runs each index below `count`, several at a time. The first failure is the result, and no more
+ * are started after it. */
+int work_each(size_t count, work_fn run, void *context, struct err *err);
+
+#endif
