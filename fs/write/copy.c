@@ -66,10 +66,16 @@ static int copy_in_parts(struct writer *writer, const struct object *source,
     return rc;
 }
 
+/* A local file has permissions, which follow a copied part and not a PUT. */
+static uint64_t memory_limit(const struct writer *writer, const struct target *target) {
+    bool local = text_starts_with(writer->store->url, "file:");
+    return local && !key_is_commit(target->key) ? 0 : PART_SIZE;
+}
+
 int copy_version(struct writer *writer, const struct object *source, const struct target *target,
                  struct object *out, struct err *err) {
     bool conditional = target->mode != WRITE_REPLACE;
-    bool in_parts = source->size > (conditional ? PART_SIZE : ONE_COPY_LIMIT);
+    bool in_parts = source->size > (conditional ? memory_limit(writer, target) : ONE_COPY_LIMIT);
     if (writer_admit(writer, target, source->size, in_parts ? ROUTE_MULTIPART : ROUTE_PUT, err) < 0)
         return -1;
     char *etag = NULL;

@@ -98,10 +98,17 @@ static int copy_all(struct folder_move *folder, struct err *err) {
     }
 }
 
-static int delete_batch(struct writer *writer, struct store_deletion *items, size_t count,
-                        struct err *err) {
-    struct store_request request = {.op = STORE_DELETE, .key = "", .remove = {items, count}};
+static int delete_batch(const struct folder_move *folder, struct store_deletion *items,
+                        size_t count, struct err *err) {
+    struct writer *writer = folder->writer;
+    char *parent = xstrndup(folder->from, key_folder_length(folder->from));
+    struct store_request request = {
+        .op = STORE_DELETE,
+        .key = folder->from,
+        .remove = {.items = items, .count = count, .repeat = true, .prune_below = parent},
+    };
     int rc = store_run(writer->store, &request, err);
+    free(parent);
     for (size_t i = 0; i < count; i++) {
         writer_forget(writer, items[i].key);
         if (rc == 0 && items[i].result != ERR_NONE)
@@ -111,22 +118,16 @@ static int delete_batch(struct writer *writer, struct store_deletion *items, siz
     return rc;
 }
 
-static int inner_first(const void *a, const void *b) {
-    return strcmp(((const struct store_deletion *)b)->key, ((const struct store_deletion *)a)->key);
-}
-
 static int delete_phase(const struct folder_move *folder, enum phase phase, struct err *err) {
     struct store_deletion *items = NULL;
     size_t count = 0;
     for (const struct move *move = folder->moves; move; move = move->hh.next)
         if (move->copy.key && phase_of(move->source.key) == phase)
             ARRAY_ADD(items, count)->key = move->source.key;
-    if (phase == PHASE_MARKER && count > 0)
-        qsort(items, count, sizeof *items, inner_first);
     int rc = 0;
     for (size_t at = 0; rc == 0 && at < count; at += STORE_MAX_DELETIONS) {
         size_t batch = count - at < STORE_MAX_DELETIONS ? count - at : STORE_MAX_DELETIONS;
-        rc = delete_batch(folder->writer, items + at, batch, err);
+        rc = delete_batch(folder, items + at, batch, err);
     }
     free(items);
     return rc;

@@ -43,22 +43,31 @@ static struct journal_entry random_name(const char *prefix) {
     return entry;
 }
 
+static int delete_probe(struct store *store, const char *key, struct err *err) {
+    const char *name = strstr(key, PROBE_PREFIX);
+    if (!name)
+        return err_set(err, ERR_CORRUPT, "the staging journal is damaged: that is no probe");
+    char *table = xstrndup(key, (size_t)(name - key));
+    struct store_deletion probe = {.key = key};
+    struct store_request request = {
+        .op = STORE_DELETE,
+        .key = key,
+        .timeout_ms = UNDO_TIMEOUT_MS,
+        .remove = {.items = &probe, .count = 1, .repeat = true, .prune_below = table},
+    };
+    int rc = store_run(store, &request, err);
+    free(table);
+    return rc < 0 || probe.result == ERR_NONE ? rc : err_set(err, probe.result, "%s", probe.reason);
+}
+
 static int undo(struct store *store, const struct leftover *leftover, struct err *err) {
-    struct store_deletion probe = {.key = leftover->key};
-    struct store_request request = {.key = leftover->key, .timeout_ms = UNDO_TIMEOUT_MS};
-    if (leftover->upload_id) {
-        request.op = STORE_UPLOAD_ABORT;
-        request.write.upload_id = leftover->upload_id;
-    } else {
-        request.op = STORE_DELETE;
-        request.remove.items = &probe;
-        request.remove.count = 1;
-    }
-    if (store_run(store, &request, err) < 0)
-        return err->code == ERR_NOT_FOUND ? 0 : -1;
-    if (leftover->upload_id)
-        free(request.write.result);
-    return probe.result == ERR_NONE ? 0 : err_set(err, probe.result, "%s", probe.reason);
+    if (!leftover->upload_id)
+        return delete_probe(store, leftover->key, err);
+    struct store_request request = {.op = STORE_UPLOAD_ABORT,
+                                    .key = leftover->key,
+                                    .timeout_ms = UNDO_TIMEOUT_MS,
+                                    .write = {.upload_id = leftover->upload_id}};
+    return store_write(store, &request, NULL, err) < 0 && err->code != ERR_NOT_FOUND ? -1 : 0;
 }
 
 static void warn_of_leftover(const struct leftover *leftover, const struct err *err) {

@@ -7,6 +7,9 @@
 
 #include "backend/store.h"
 
+/* A probe's key is a table's root, this, and a token. */
+#define PROBE_PREFIX "_tarn/probe-"
+
 struct journal;
 
 /* An unfinished upload, or with no `upload_id`, a probe that is to be deleted. */

@@ -48,7 +48,7 @@ static enum proof run_probe(struct writer *writer, const char *near, enum write_
     size_t root = key_table_length(near);
     if (root < strlen(writer->prefix))
         root = strlen(writer->prefix);
-    char *key = xasprintf("%.*s_tarn/probe-%s", (int)root, near, token_new().text);
+    char *key = xasprintf("%.*s" PROBE_PREFIX "%s", (int)root, near, token_new().text);
     struct leftover leftover = {.key = key};
     struct journal_entry entry;
     enum proof proof = PROOF_PENDING;

@@ -35,10 +35,7 @@ int upload_send(const struct upload *upload, const struct upload_part *part, cha
                   .upload_id = upload->id,
                   .part_number = (unsigned)part->index + 1},
     };
-    if (store_run(upload->writer->store, &request, err) < 0)
-        return -1;
-    *receipt = request.write.result;
-    return 0;
+    return store_write(upload->writer->store, &request, receipt, err);
 }
 
 int upload_complete(struct upload *upload, const struct strings *receipts,
@@ -51,11 +48,8 @@ int upload_complete(struct upload *upload, const struct strings *receipts,
                   .upload_id = upload->id,
                   .parts = receipts},
     };
-    if (store_run(upload->writer->store, &request, err) < 0)
-        return -1;
-    upload->complete = true;
-    *etag = request.write.result;
-    return 0;
+    upload->complete = store_write(upload->writer->store, &request, etag, err) == 0;
+    return upload->complete ? 0 : -1;
 }
 
 void upload_end(struct upload *upload) {

@@ -75,10 +75,7 @@ int writer_put(struct writer *writer, const struct target *target, struct store_
         .key = target->key,
         .write = {.body = body, .condition = target->condition, .token = token->text},
     };
-    if (store_run(writer->store, &request, err) < 0)
-        return -1;
-    *etag = request.write.result;
-    return 0;
+    return store_write(writer->store, &request, etag, err);
 }
 
 void writer_forget(struct writer *writer, const char *key) {

@@ -1,0 +1,228 @@
+#include "tests/fs/write/write_rig.h"
+
+#include "base/mem.h"
+
+#include <signal.h>
+#include <sys/resource.h>
+
+#define PARTS FAULT_OP(STORE_UPLOAD_PART)
+#define LARGE (2 * PART_SIZE + 1000)
+
+static void a_small_file_is_one_request_and_invisible_before_it(void **state) {
+    struct write_rig *rig = *state;
+    struct staged *file = rig_stage(rig, "a", "hello", 5);
+    assert_ok(staged_write(file, 7, "!", 1, &rig->err), rig->err);
+    char bytes[16];
+    size_t got;
+    assert_ok(staged_read(file, 3, bytes, sizeof bytes, &got, &rig->err), rig->err);
+    assert_int_equal(got, 5);
+    assert_memory_equal(bytes, "lo\0\0!", 5);
+    rig_assert_keys(rig, "");
+
+    assert_ok(rig_publish(rig, file, "a", WRITE_REPLACE), rig->err);
+    assert_int_equal(fault_store_count(rig->store, 0), 1);
+    assert_false(staged_dirty(file));
+    rig_assert_bytes(rig, "a", "hello\0\0!", 8);
+    staged_close(file);
+}
+
+static void full_parts_go_in_parallel_while_the_file_is_written(void **state) {
+    struct write_rig *rig = *state;
+    char *bytes = random_bytes(1, LARGE);
+    fault_store_add(rig->store, (struct fault){.ops = PARTS, .hold = true});
+    /* As deltalake does: out of order, and under a name that is not the last. */
+    struct staged *file = rig_stage(rig, "a#1", "", 0);
+    assert_ok(staged_write(file, 5 * MIB, bytes + 5 * MIB, LARGE - 5 * MIB, &rig->err), rig->err);
+    assert_ok(staged_write(file, 0, bytes, 5 * MIB, &rig->err), rig->err);
+    assert_true(fault_store_wait_held(rig->store, 2));
+    assert_fails(staged_try_write(file, 9, "x", 1, &rig->err), rig->err, ERR_BUSY, "being sent");
+    assert_ok(staged_try_write(file, LARGE - 1, bytes + LARGE - 1, 1, &rig->err), rig->err);
+    fault_store_clear(rig->store);
+
+    assert_ok(rig_publish(rig, file, "a", WRITE_REPLACE), rig->err);
+    assert_int_equal(fault_store_count(rig->store, PARTS), 3);
+    rig_assert_bytes(rig, "a", bytes, LARGE);
+    staged_close(file);
+    free(bytes);
+}
+
+static void a_second_publish_sends_only_what_changed(void **state) {
+    struct write_rig *rig = *state;
+    char *bytes = random_bytes(2, LARGE);
+    struct staged *file = rig_stage(rig, "a", bytes, LARGE - 10);
+    assert_ok(rig_publish(rig, file, "a", WRITE_REPLACE), rig->err);
+    fault_store_reset_counts(rig->store);
+    assert_ok(staged_write(file, LARGE - 10, bytes + LARGE - 10, 10, &rig->err), rig->err);
+    assert_ok(rig_publish(rig, file, "a", WRITE_REPLACE), rig->err);
+    assert_int_equal(fault_store_count(rig->store, PARTS), 1);
+    rig_assert_bytes(rig, "a", bytes, LARGE);
+
+    rig_put(rig, "a", "another writer's", 16);
+    assert_ok(rig_publish(rig, file, "a", WRITE_REPLACE), rig->err);
+    rig_assert_bytes(rig, "a", bytes, LARGE);
+    staged_close(file);
+    free(bytes);
+}
+
+static void loading_takes_one_version_or_fails(void **state) {
+    struct write_rig *rig = *state;
+    rig_put(rig, "a", "0123456789", 10);
+    struct object object = rig_head(rig, "a");
+    struct staged *whole = NULL;
+    struct staged *start = NULL;
+    assert_ok(staged_load(rig->writer, &object, UINT64_MAX, &whole, &rig->err), rig->err);
+    assert_ok(staged_load(rig->writer, &object, 4, &start, &rig->err), rig->err);
+    assert_false(staged_dirty(whole));
+    assert_true(staged_dirty(start));
+    assert_ok(rig_publish(rig, start, "a", WRITE_REPLACE), rig->err);
+    rig_assert_text(rig, "a", "0123");
+    staged_close(start);
+
+    assert_int_equal(staged_load(rig->writer, &object, UINT64_MAX, &start, &rig->err), -1);
+    assert_int_equal(rig->err.code, ERR_STALE);
+    assert_ok(rig_publish(rig, whole, "b", WRITE_REPLACE), rig->err);
+    rig_assert_text(rig, "b", "0123456789");
+    staged_close(whole);
+    object_free(&object);
+}
+
+static void a_file_that_is_dropped_leaves_nothing(void **state) {
+    struct write_rig *rig = *state;
+    char *bytes = random_bytes(3, LARGE);
+    fault_store_add(rig->store, (struct fault){.ops = PARTS, .hold = true});
+    struct staged *file = rig_stage(rig, "a", bytes, LARGE);
+    assert_true(fault_store_wait_held(rig->store, 2));
+    staged_close(file);
+    fault_store_clear(rig->store);
+    pool_drain(rig->writer->senders);
+    rig_assert_keys(rig, "");
+    struct fs_stats stats = {0};
+    writer_stats(rig->writer, &stats);
+    assert_int_equal(stats.staged_bytes, 0);
+    free(bytes);
+}
+
+static void a_failed_publish_keeps_the_old_object_and_can_be_repeated(void **state) {
+    struct write_rig *rig = *state;
+    char *bytes = random_bytes(4, LARGE);
+    static const enum store_op steps[] = {STORE_UPLOAD_BEGIN, STORE_UPLOAD_PART,
+                                          STORE_UPLOAD_COMPLETE};
+    for (size_t i = 0; i < COUNT_OF(steps); i++) {
+        rig_put(rig, "a", "old", 3);
+        fault_store_add(rig->store, (struct fault){.ops = FAULT_OP(steps[i]), .error = ERR_DENIED});
+        struct staged *file = rig_stage(rig, "a", bytes, LARGE);
+        assert_int_equal(rig_publish(rig, file, "a", WRITE_REPLACE), -1);
+        assert_int_equal(rig->err.code, ERR_DENIED);
+        assert_true(staged_dirty(file));
+        assert_int_equal(rig_count_uploads(rig), 0);
+        rig_assert_text(rig, "a", "old");
+
+        fault_store_clear(rig->store);
+        assert_ok(rig_publish(rig, file, "a", WRITE_REPLACE), rig->err);
+        rig_assert_bytes(rig, "a", bytes, LARGE);
+        staged_close(file);
+    }
+    struct fs_stats stats = {0};
+    writer_stats(rig->writer, &stats);
+    assert_int_equal(stats.failed_uploads, COUNT_OF(steps));
+    assert_contains(stats.last_write_error, "a: ");
+    free(bytes);
+}
+
+static void an_upload_that_the_store_dropped_starts_over(void **state) {
+    struct write_rig *rig = *state;
+    char *bytes = random_bytes(5, LARGE);
+    fault_store_add(
+        rig->store,
+        (struct fault){.ops = FAULT_OP(STORE_UPLOAD_COMPLETE), .times = 1, .error = ERR_BUSY});
+    struct staged *file = rig_stage(rig, "a", bytes, LARGE);
+    assert_ok(rig_publish(rig, file, "a", WRITE_NEW), rig->err);
+    assert_int_equal(fault_store_count(rig->store, FAULT_OP(STORE_UPLOAD_BEGIN)), 2);
+    rig_assert_bytes(rig, "a", bytes, LARGE);
+    staged_close(file);
+    free(bytes);
+}
+
+static void a_write_that_the_disk_refuses_poisons_the_file(void **state) {
+    struct write_rig *rig = *state;
+    rig_put(rig, "a", "old", 3);
+    struct staged *file = rig_stage(rig, "a", "new", 3);
+    struct rlimit usual;
+    assert_int_equal(getrlimit(RLIMIT_FSIZE, &usual), 0);
+    assert_true(signal(SIGXFSZ, SIG_IGN) != SIG_ERR);
+    assert_int_equal(setrlimit(RLIMIT_FSIZE, &(struct rlimit){GIB, usual.rlim_max}), 0);
+    int rc = staged_write(file, GIB - 1, "xy", 2, &rig->err);
+    assert_int_equal(setrlimit(RLIMIT_FSIZE, &usual), 0);
+    assert_int_equal(rc, -1);
+
+    assert_int_equal(staged_write(file, 0, "x", 1, &rig->err), -1);
+    assert_int_equal(rig_publish(rig, file, "a", WRITE_REPLACE), -1);
+    assert_contains(rig->err.msg, "staging folder");
+    rig_assert_text(rig, "a", "old");
+
+    assert_ok(staged_truncate(file, 0, &rig->err), rig->err);
+    assert_ok(staged_write(file, 1, "z", 1, &rig->err), rig->err);
+    assert_ok(rig_publish(rig, file, "a", WRITE_REPLACE), rig->err);
+    rig_assert_bytes(rig, "a", "\0z", 2);
+    assert_fails(staged_truncate(file, STAGED_MAX_SIZE + 1, &rig->err), rig->err, ERR_UNSUPPORTED,
+                 "larger");
+    staged_close(file);
+}
+
+/* Offsets and sizes lie near the edges of parts, where the book-keeping can go wrong. */
+static uint64_t near_an_edge(struct rng *rng) {
+    uint64_t edge = rng_below(rng, 4) * PART_SIZE + rng_below(rng, 3);
+    return edge > 0 ? edge - 1 : 0;
+}
+
+static void random_changes_publish_what_a_model_holds(void **state) {
+    struct write_rig *rig = *state;
+    enum { STEPS = 150 };
+    const size_t capacity = 5 * PART_SIZE;
+    static const char *const keys[] = {"a", "a", "b"};
+    struct rng rng = {7};
+    char *noise = random_bytes(8, PART_SIZE + STEPS);
+    char *model = xcalloc(1, capacity);
+    uint64_t size = 0;
+    struct staged *file = rig_stage(rig, "a", "", 0);
+    for (unsigned step = 0; step < STEPS; step++) {
+        uint64_t at = near_an_edge(&rng);
+        const char *key = keys[rng_below(&rng, COUNT_OF(keys))];
+        uint64_t action = rng_below(&rng, 10);
+        if (action < 6) {
+            size_t length = action < 3 ? PART_SIZE : 2;
+            assert_ok(staged_write(file, at, noise + step, length, &rig->err), rig->err);
+            memcpy(model + at, noise + step, length);
+            size = at + length > size ? at + length : size;
+        } else if (action < 8) {
+            assert_ok(staged_truncate(file, at, &rig->err), rig->err);
+            if (at < size)
+                memset(model + at, 0, size - at);
+            size = at;
+        } else if (action == 8) {
+            staged_aim(file, key);
+        } else {
+            assert_ok(rig_publish(rig, file, key, WRITE_REPLACE), rig->err);
+            rig_assert_bytes(rig, key, model, size);
+        }
+        assert_int_equal(staged_size(file), size);
+    }
+    staged_close(file);
+    free(model);
+    free(noise);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        RIG_TEST(a_small_file_is_one_request_and_invisible_before_it),
+        RIG_TEST(full_parts_go_in_parallel_while_the_file_is_written),
+        RIG_TEST(a_second_publish_sends_only_what_changed),
+        RIG_TEST(loading_takes_one_version_or_fails),
+        RIG_TEST(a_file_that_is_dropped_leaves_nothing),
+        RIG_TEST(a_failed_publish_keeps_the_old_object_and_can_be_repeated),
+        RIG_TEST(an_upload_that_the_store_dropped_starts_over),
+        RIG_TEST(a_write_that_the_disk_refuses_poisons_the_file),
+        RIG_TEST(random_changes_publish_what_a_model_holds),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
