@@ -206,7 +206,7 @@ static bool attempt(struct run *run, struct batch_reply *reply) {
         return false;
     bool ready = any_pending(run) && write_intent(run) && table_allows(run) && any_pending(run);
     if (ready)
-        *reply = batch_send(&run->batch, run->deleter, run->request_size);
+        *reply = batch_send(&run->batch, run->deleter, run->job, run->request_size);
     release_commits(run);
     if (!ready)
         return false;

@@ -38,6 +38,8 @@ struct delete_terms {
 
 struct delete_job {
     const char *table; /* its root */
+    /* Optional. In a local directory, folders below this prefix go with their last file. */
+    const char *prune_below;
     const struct gc_policy *policy;
     const struct gc_progress *progress; /* may be NULL */
     const struct delete_terms *terms;   /* NULL for a command */

@@ -133,7 +133,7 @@ static size_t work_through(struct undelete *undelete, const struct trash_batch *
     struct err err;
     if (audit_flush(&audit, &err) < 0)
         log_warn("%s", err.msg);
-    deleter_discard(undelete->deleter, &spent);
+    deleter_discard(undelete->deleter, batch->table, &spent);
     strings_free(&spent);
     return finished;
 }
@@ -188,7 +188,7 @@ static void undo_pass(struct undelete *undelete, const struct trash_pass *pass) 
             strings_add(&spent, pass->manifests.items[i]);
     if (pass->end && spent.count == pass->manifests.count)
         strings_add(&spent, pass->end);
-    deleter_discard(undelete->deleter, &spent);
+    deleter_discard(undelete->deleter, pass->table, &spent);
     strings_free(&spent);
 }
 

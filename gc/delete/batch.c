@@ -3,6 +3,7 @@
 #include "backend/ops.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "gc/own.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -126,6 +127,7 @@ struct sending {
     struct deleter *deleter;
     struct store_deletion *items;
     size_t count, size;
+    const char *prune_below;
     struct err *errors; /* one for each request */
 };
 
@@ -133,10 +135,11 @@ static void send_request(void *context, size_t index) {
     struct sending *sending = context;
     struct deleter *deleter = sending->deleter;
     size_t first = index * sending->size;
-    struct store_request request = {
-        .op = STORE_DELETE,
-        .priority = STORE_BACKGROUND,
-        .remove = {sending->items + first, MIN(sending->size, sending->count - first)}};
+    struct store_request request = {.op = STORE_DELETE,
+                                    .priority = STORE_BACKGROUND,
+                                    .remove = {.items = sending->items + first,
+                                               .count = MIN(sending->size, sending->count - first),
+                                               .prune_below = sending->prune_below}};
     int64_t started_us = deleter->clock->steady_us(deleter->clock);
     struct err err;
     if (store_run(deleter->store, &request, &err) < 0)
@@ -150,8 +153,18 @@ static enum fate fate_of(enum err_code result) {
     return result == ERR_TRANSIENT || result == ERR_THROTTLED ? FATE_PENDING : FATE_FAILED;
 }
 
-struct batch_reply batch_send(struct batch *batch, struct deleter *deleter, size_t size) {
-    struct sending sending = {.deleter = deleter, .size = size};
+/* Tarn's own folders never outlive their files, whatever the table's format. */
+static const char *prune_below(const struct batch *batch, const struct delete_job *job) {
+    for (size_t i = 0; i < batch->count; i++)
+        if (!text_starts_with(batch->victims[i].object.key + strlen(job->table), OWN_FOLDER))
+            return job->prune_below;
+    return job->table;
+}
+
+struct batch_reply batch_send(struct batch *batch, struct deleter *deleter,
+                              const struct delete_job *job, size_t size) {
+    struct sending sending = {
+        .deleter = deleter, .size = size, .prune_below = prune_below(batch, job)};
     sending.items = xcalloc(batch->count, sizeof *sending.items);
     for (size_t i = 0; i < batch->count; i++)
         if (batch->victims[i].fate == FATE_PENDING)

@@ -52,6 +52,7 @@ struct batch_reply {
 
 /* One attempt at the pending files, in parallel requests of `size` keys. A file that is worth
  * another try stays pending. */
-struct batch_reply batch_send(struct batch *batch, struct deleter *deleter, size_t size);
+struct batch_reply batch_send(struct batch *batch, struct deleter *deleter,
+                              const struct delete_job *job, size_t size);
 
 #endif

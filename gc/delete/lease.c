@@ -20,6 +20,7 @@ enum { LEASE_VERSION = 1, MAX_LEASE_BYTES = 4096, HOLDER_DIGITS = 16, RENEWALS_P
 struct lease {
     struct store *store;
     struct clock *clock;
+    const char *table;
     char *key;
     char holder[HOLDER_DIGITS + 1];
     int64_t duration_ms;
@@ -134,6 +135,7 @@ struct lease *lease_take(struct store *store, struct clock *clock, const char *t
     struct lease *lease = xmalloc(sizeof *lease);
     *lease = (struct lease){.store = store,
                             .clock = clock,
+                            .table = table,
                             .key = xasprintf("%s" OWN_LEASE, table),
                             .duration_ms = duration_ms};
     hex_random(lease->holder, HOLDER_DIGITS);
@@ -187,9 +189,14 @@ void lease_release(struct lease *lease) {
     pthread_mutex_unlock(&lease->mutex);
     pthread_join(lease->renewer, NULL);
 
+    struct store_deletion item = {.key = lease->key};
+    /* Sent once: a repeat could remove the next holder's. */
+    struct store_request request = {
+        .op = STORE_DELETE,
+        .priority = STORE_AHEAD,
+        .remove = {.items = &item, .count = 1, .prune_below = lease->table}};
     struct err err;
-    if (lease->etag && lease_check(lease) &&
-        store_delete(lease->store, STORE_AHEAD, lease->key, &err) < 0)
+    if (lease->etag && lease_check(lease) && store_run(lease->store, &request, &err) < 0)
         log_debug("%s stays until it expires: %s", lease->key, err.msg);
     lease_free(lease);
 }

@@ -9,7 +9,7 @@
 struct lease;
 
 /* NULL if another holder's has not expired. A thread renews it until lease_release(). Borrows the
- * store and the clock. */
+ * store, the clock and `table`. */
 struct lease *lease_take(struct store *store, struct clock *clock, const char *table,
                          int64_t duration_ms);
 /* Asks the store. False once another holder has taken it over. */

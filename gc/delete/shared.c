@@ -65,14 +65,16 @@ void deleter_announce(const struct deleter *deleter, const char *key, bool exist
         deleter->hooks.changed(deleter->hooks.context, key, exists);
 }
 
-void deleter_discard(const struct deleter *deleter, const struct strings *keys) {
+void deleter_discard(const struct deleter *deleter, const char *table, const struct strings *keys) {
     for (size_t first = 0; first < keys->count; first += STORE_MAX_DELETIONS) {
         size_t count = MIN(keys->count - first, (size_t)STORE_MAX_DELETIONS);
         struct store_deletion *items = xcalloc(count, sizeof *items);
         for (size_t i = 0; i < count; i++)
             items[i].key = keys->items[first + i];
         struct store_request request = {
-            .op = STORE_DELETE, .priority = STORE_BACKGROUND, .remove = {items, count}};
+            .op = STORE_DELETE,
+            .priority = STORE_BACKGROUND,
+            .remove = {.items = items, .count = count, .prune_below = table, .repeat = true}};
         struct err err;
         if (store_run(deleter->store, &request, &err) < 0)
             log_warn("%s and others stay until they expire: %s", items[0].key, err.msg);

@@ -27,7 +27,7 @@ int64_t deleter_expiry_ms(const struct deleter *deleter, int64_t duration_ms);
 void deleter_announce(const struct deleter *deleter, const char *key, bool exists);
 
 /* Removes objects of Tarn's own that expire anyway, so a failure is only logged. */
-void deleter_discard(const struct deleter *deleter, const struct strings *keys);
+void deleter_discard(const struct deleter *deleter, const char *table, const struct strings *keys);
 
 /* Calls run(context, i) for each i below `count`, several at a time, and waits for all. */
 void run_each(size_t count, void (*run)(void *context, size_t index), void *context);

@@ -15,7 +15,7 @@
 #define LARGEST_PUT (4 * MIB)
 #define PART_SIZE (512 * MIB)
 
-enum { TOKEN_DIGITS = 32, MARKER_ATTEMPTS = 3 };
+enum { TOKEN_DIGITS = 32 };
 
 static int note_copies(void *context, struct listing *page, struct err *err) {
     (void)err;
@@ -98,20 +98,15 @@ static int find_markers(struct store *store, const char *key, const char *etag,
 }
 
 static int remove_marker(struct store *store, const char *key, const char *id, struct err *err) {
-    /* Removing one version twice does no harm, and no lower layer repeats a delete. */
-    for (unsigned attempt = 1;; attempt++) {
-        struct store_deletion item = {.key = key, .version_id = id};
-        struct store_request request = {
-            .op = STORE_DELETE, .priority = STORE_AHEAD, .remove = {&item, 1}};
-        if (store_run(store, &request, err) == 0) {
-            if (item.result == ERR_NONE)
-                return 0;
-            err_set(err, item.result, "cannot remove its delete marker: %s", item.reason);
-        }
-        if (attempt == MARKER_ATTEMPTS ||
-            (err->code != ERR_TRANSIENT && err->code != ERR_THROTTLED))
-            return -1;
-    }
+    struct store_deletion item = {.key = key, .version_id = id};
+    struct store_request request = {.op = STORE_DELETE,
+                                    .priority = STORE_AHEAD,
+                                    .remove = {.items = &item, .count = 1, .repeat = true}};
+    if (store_run(store, &request, err) < 0)
+        return -1;
+    if (item.result != ERR_NONE)
+        return err_set(err, item.result, "cannot remove its delete marker: %s", item.reason);
+    return 0;
 }
 
 int restore_version(struct store *store, const char *key, const char *etag, struct err *err) {

@@ -185,7 +185,7 @@ void trash_drop_unused(struct trash *trash, const struct batch *batch) {
     /* A manifest of nothing would pass for the table's last pass. */
     if (listed && !used)
         strings_adopt(&unused, trash->manifests.items[--trash->manifests.count]);
-    deleter_discard(trash->deleter, &unused);
+    deleter_discard(trash->deleter, trash->table, &unused);
     strings_free(&unused);
 }
 
