@@ -68,26 +68,43 @@ static void look_for(void *context, size_t index) {
         survey->objects[index] = object;
 }
 
+static struct object *survey_keys(struct store *store, const struct strings *keys) {
+    struct survey survey = {store, keys, xcalloc(keys->count, sizeof *survey.objects)};
+    run_each(keys->count, look_for, &survey);
+    return survey.objects;
+}
+
+/* A request that named a key may have failed, and a writer may have uploaded the file again. */
+static struct strings those_missing(struct store *store, const struct strings *keys) {
+    struct object *objects = survey_keys(store, keys);
+    struct strings missing = {0};
+    for (size_t i = 0; i < keys->count; i++) {
+        if (!objects[i].key)
+            strings_add(&missing, keys->items[i]);
+        object_free(&objects[i]);
+    }
+    free(objects);
+    return missing;
+}
+
 /* Brings back what it can, and gives the keys that are not in the store afterwards. */
 static struct strings rescue(struct guard *guard, struct batch *batch, const struct strings *keys,
                              const char *reason) {
     trash_bring_back(guard->trash, keys);
-    struct survey survey = {guard->deleter->store, keys,
-                            xcalloc(keys->count, sizeof(struct object))};
-    run_each(keys->count, look_for, &survey);
+    struct object *objects = survey_keys(guard->deleter->store, keys);
 
     struct audit_batch audit = audit_begin(guard->deleter, guard->job->table);
     struct key_set back = {0};
     struct strings lost = {0};
     for (size_t i = 0; i < keys->count; i++) {
-        if (!survey.objects[i].key) {
+        if (!objects[i].key) {
             strings_add(&lost, keys->items[i]);
             continue;
         }
         key_set_add(&back, keys->items[i]);
         deleter_announce(guard->deleter, keys->items[i], true);
-        audit_add(&audit, "restored", keys->items[i], survey.objects[i].size, reason);
-        object_free(&survey.objects[i]);
+        audit_add(&audit, "restored", keys->items[i], objects[i].size, reason);
+        object_free(&objects[i]);
     }
     for (size_t i = 0; i < batch->count; i++)
         if (key_set_has(&back, batch->victims[i].object.key))
@@ -99,7 +116,7 @@ static struct strings rescue(struct guard *guard, struct batch *batch, const str
     if (audit_flush(&audit, &err) < 0)
         log_warn("%s", err.msg);
     key_set_free(&back);
-    free(survey.objects);
+    free(objects);
     return lost;
 }
 
@@ -128,14 +145,16 @@ static int check(struct guard *guard, struct batch *batch, bool *unclear, struct
     *unclear = rc < 0;
     guard->moved |= moved;
     struct strings hit = learn(guard, &named);
+    struct strings missing = those_missing(guard->deleter->store, &hit);
+    strings_free(&hit);
     strings_free(&named);
-    if (hit.count > 0) {
-        struct strings lost = rescue(guard, batch, &hit, named_again);
+    if (missing.count > 0) {
+        struct strings lost = rescue(guard, batch, &missing, named_again);
         if (lost.count > 0)
             rc = report_lost(guard, &lost, err);
         strings_free(&lost);
     }
-    strings_free(&hit);
+    strings_free(&missing);
     for (size_t i = 0; i < batch->count; i++) {
         struct victim *victim = &batch->victims[i];
         if (victim->fate == FATE_PENDING && key_set_has(&guard->named, victim->object.key))
