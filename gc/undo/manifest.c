@@ -37,7 +37,7 @@ static json_t *encode_path(const char *path) {
     return json;
 }
 
-char *manifest_encode(const struct manifest *manifest, const char *table) {
+char *trash_manifest_encode(const struct manifest *manifest, const char *table) {
     json_t *files = json_array();
     for (size_t i = 0; i < manifest->count; i++) {
         const struct trashed_file *file = &manifest->files[i];
@@ -102,18 +102,18 @@ static int decode(struct manifest *out, const char *table, json_t *json, struct 
     return 0;
 }
 
-int manifest_decode(struct manifest *out, const char *table, const char *bytes, size_t length,
-                    struct err *err) {
+int trash_manifest_decode(struct manifest *out, const char *table, const char *bytes, size_t length,
+                          struct err *err) {
     *out = (struct manifest){0};
     json_t *json = json_loadb(bytes, length, JSON_REJECT_DUPLICATES, NULL);
     int rc = decode(out, table, json, err);
     json_decref(json);
     if (rc < 0)
-        manifest_free(out);
+        trash_manifest_free(out);
     return rc;
 }
 
-void manifest_free(struct manifest *manifest) {
+void trash_manifest_free(struct manifest *manifest) {
     for (size_t i = 0; i < manifest->count; i++)
         object_free(&manifest->files[i].object);
     free(manifest->files);

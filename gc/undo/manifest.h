@@ -23,11 +23,11 @@ struct manifest {
 bool manifest_may_name(const char *table, const char *key);
 
 /* Keys are stored relative to the table, so the trash moves with it. The caller frees the text. */
-char *manifest_encode(const struct manifest *manifest, const char *table);
+char *trash_manifest_encode(const struct manifest *manifest, const char *table);
 /* Refuses the whole manifest if any part is wrong. On success the caller frees *out. */
-int manifest_decode(struct manifest *out, const char *table, const char *bytes, size_t length,
-                    struct err *err);
-void manifest_free(struct manifest *manifest);
+int trash_manifest_decode(struct manifest *out, const char *table, const char *bytes, size_t length,
+                          struct err *err);
+void trash_manifest_free(struct manifest *manifest);
 
 /* The key of a copy comes from the manifest's own key and a number, never from its content. Every
  * copy's key starts with manifest_copies_prefix(). The caller frees each. */

@@ -29,7 +29,8 @@ int trash_batch_load(struct trash_batch *out, struct store *store, const char *t
     *out = (struct trash_batch){.table = table, .key = key};
     struct buf text = {0};
     int rc = store_read(store, STORE_AHEAD, key, NULL, MANIFEST_MAX_BYTES, &text, NULL, err);
-    if (rc == 0 && manifest_decode(&out->manifest, table, buf_text(&text), text.length, err) < 0)
+    if (rc == 0 &&
+        trash_manifest_decode(&out->manifest, table, buf_text(&text), text.length, err) < 0)
         rc = err_prefix(err, "%s", key);
     buf_free(&text);
     if (rc == 0 && !out->manifest.by_markers) {
@@ -43,7 +44,7 @@ int trash_batch_load(struct trash_batch *out, struct store *store, const char *t
 }
 
 void trash_batch_free(struct trash_batch *batch) {
-    manifest_free(&batch->manifest);
+    trash_manifest_free(&batch->manifest);
     key_set_free(&batch->copies);
 }
 

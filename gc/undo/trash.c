@@ -138,7 +138,7 @@ static int write_manifest(struct trash *trash, const char *key, struct batch *ba
     }
     int rc = 0;
     if (manifest.count > 0) {
-        char *text = manifest_encode(&manifest, trash->table);
+        char *text = trash_manifest_encode(&manifest, trash->table);
         rc = store_put(trash->deleter->store, STORE_BACKGROUND, key, text, strlen(text),
                        (struct store_condition){0}, NULL, err);
         free(text);
@@ -147,7 +147,7 @@ static int write_manifest(struct trash *trash, const char *key, struct batch *ba
             deleter_announce(trash->deleter, key, true);
         }
     }
-    manifest_free(&manifest);
+    trash_manifest_free(&manifest);
     return rc;
 }
 

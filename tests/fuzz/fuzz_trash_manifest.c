@@ -10,11 +10,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct manifest manifest;
     struct err err;
-    if (manifest_decode(&manifest, "t/", (const char *)data, size, &err) < 0)
+    if (trash_manifest_decode(&manifest, "t/", (const char *)data, size, &err) < 0)
         return 0;
-    char *text = manifest_encode(&manifest, "t/");
+    char *text = trash_manifest_encode(&manifest, "t/");
     struct manifest again;
-    if (manifest_decode(&again, "t/", text, strlen(text), &err) < 0 ||
+    if (trash_manifest_decode(&again, "t/", text, strlen(text), &err) < 0 ||
         again.count != manifest.count)
         abort();
     for (size_t i = 0; i < manifest.count; i++) {
@@ -23,8 +23,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
             !text_equal(key, again.files[i].object.key))
             abort();
     }
-    manifest_free(&again);
-    manifest_free(&manifest);
+    trash_manifest_free(&again);
+    trash_manifest_free(&manifest);
     free(text);
     return 0;
 }

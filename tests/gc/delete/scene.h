@@ -1,7 +1,7 @@
-/* tests/gc/delete/rig.h: a deleter on a local store with faults, and a table that the test plays.
+/* tests/gc/delete/scene.h: a deleter on a local store with faults, and a table that the test plays.
  * The table is "t/", and file N is "t/NNNN.parquet", whose content is its key. */
-#ifndef TARN_TESTS_GC_DELETE_RIG_H
-#define TARN_TESTS_GC_DELETE_RIG_H
+#ifndef TARN_TESTS_GC_DELETE_SCENE_H
+#define TARN_TESTS_GC_DELETE_SCENE_H
 
 #include "base/units.h"
 #include "gc/deleter.h"
@@ -9,7 +9,7 @@
 #include "tests/support/fault_store.h"
 #include "tests/support/unit.h"
 
-struct rig {
+struct scene {
     char *folder, *bucket, *state;
     struct fake_clock time;
     struct source source;
@@ -36,26 +36,26 @@ struct rig {
 };
 
 /* cmocka fixtures. */
-int rig_set_up(void **state);
-int rig_tear_down(void **state);
-#define RIG_TEST(test) cmocka_unit_test_setup_teardown(test, rig_set_up, rig_tear_down)
+int scene_set_up(void **state);
+int scene_tear_down(void **state);
+#define SCENE_TEST(test) cmocka_unit_test_setup_teardown(test, scene_set_up, scene_tear_down)
 
-struct short_text rig_key(size_t number);
+struct short_text scene_key(size_t number);
 /* Writes `count` more files, and dooms them. */
-void rig_doom(struct rig *rig, size_t count, unsigned stage);
+void scene_doom(struct scene *scene, size_t count, unsigned stage);
 /* Dooms an object that exists. */
-void rig_doom_key(struct rig *rig, const char *key, unsigned stage);
+void scene_doom_key(struct scene *scene, const char *key, unsigned stage);
 /* Runs the job. Afterwards the files are forgotten, and the next to be doomed is number 0 again. */
-int rig_run(struct rig *rig);
+int scene_run(struct scene *scene);
 
-void rig_put(struct rig *rig, const char *key, const char *text);
+void scene_put(struct scene *scene, const char *key, const char *text);
 /* Whether the object exists and holds `text`; with NULL, whatever it holds. */
-bool rig_holds(struct rig *rig, const char *key, const char *text);
+bool scene_holds(struct scene *scene, const char *key, const char *text);
 /* The keys under the prefix that end so. */
-struct strings rig_list(struct rig *rig, const char *prefix, const char *ending);
-size_t rig_count(struct rig *rig, const char *prefix, const char *ending);
+struct strings scene_list(struct scene *scene, const char *prefix, const char *ending);
+size_t scene_count(struct scene *scene, const char *prefix, const char *ending);
 /* How many entries of the audit log have this outcome. */
-size_t rig_audited(struct rig *rig, const char *outcome);
-uint64_t rig_delete_requests(struct rig *rig);
+size_t scene_audited(struct scene *scene, const char *outcome);
+uint64_t scene_delete_requests(struct scene *scene);
 
 #endif
