@@ -1,0 +1,132 @@
+"""A writer, a mount, a disk or a store that fails publishes nothing partial, and says so."""
+
+import errno
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.fs.write.helpers import LARGE, MIB, contents_of, fails_with, noise, unfinished_uploads
+from tests.support.waiting import wait_for
+
+WRITE_AND_WAIT = """
+import sys
+file = open(sys.argv[1], "wb", buffering=0)
+file.write(b"x" * int(sys.argv[2]))
+print(flush=True)
+sys.stdin.read()
+file.close()
+"""
+
+
+def start_writing(path, size):
+    """A process that has written to the file, and closes it when its input ends."""
+    writer = subprocess.Popen([sys.executable, "-c", WRITE_AND_WAIT, path, str(size)], stdin=subprocess.PIPE,
+                              stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    assert writer.stdout.readline()
+    return writer
+
+
+def staged_bytes(mount):
+    return mount.stats()["writes"]["staged_bytes"]
+
+
+def test_a_killed_writer_publishes_nothing(store, mount):
+    store.put("old", b"old")
+    for name, size, how in [("old", 10, signal.SIGKILL), ("new", LARGE, signal.SIGKILL), ("old", 0, signal.SIGKILL),
+                            ("new", 10, signal.SIGTERM), ("new", 10, signal.SIGABRT)]:
+        with start_writing(mount / name, size) as writer:
+            writer.send_signal(how)
+            writer.wait()
+        wait_for(lambda: os.listdir(mount) == ["old"] and (mount / "old").read_bytes() == b"old", f"{name} to revert")
+    wait_for(lambda: staged_bytes(mount) == 0, "the staged files to go")
+    mount.unmount()
+    assert contents_of(store) == {"old": b"old"}
+    if hasattr(store, "s3"):
+        assert unfinished_uploads(store, "new") == []
+
+
+def test_the_next_mount_aborts_the_uploads_of_a_crashed_one_and_no_others(bucket, tarn, tmp_path):
+    def uploads(key):
+        return unfinished_uploads(bucket, key)
+
+    staging = tmp_path / "staging"
+    crashing, living = (tarn.mount(bucket.url, "--staging-dir", staging) for _ in range(2))
+    with start_writing(crashing / "a", LARGE) as doomed, start_writing(living / "b", LARGE) as healthy:
+        wait_for(lambda: len(list(staging.glob("*/entry-*"))) == 2, "both uploads to begin")
+        foreign = bucket.s3.create_multipart_upload(Bucket=bucket.name, Key="a")["UploadId"]
+        crashing.kill()
+        doomed.communicate()
+        assert len(uploads("a")) == 2
+        again = tarn.mount(bucket.url, "--staging-dir", staging, at=crashing.path)
+        assert (len(uploads("a")), len(uploads("b"))) == (1, 1)
+        bucket.s3.list_parts(Bucket=bucket.name, Key="a", UploadId=foreign)
+        healthy.communicate()
+    assert (doomed.returncode, healthy.returncode) == (1, 0)
+    assert bucket.sizes() == {"b": LARGE}
+    again.unmount()
+    living.unmount()
+    assert os.listdir(staging) == []
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    folder = tmp_path / "small"
+    folder.mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", folder], capture_output=True).returncode:
+        pytest.skip("only root can mount a small tmpfs")
+    yield folder
+    subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+def test_a_full_staging_disk_gives_enospc_and_keeps_the_old_object(small_disk, store, mount_store):
+    objects = {"a": b"old", "large": noise(5 * MIB)}
+    for key, data in objects.items():
+        store.put(key, data)
+    mount = mount_store("--staging-dir", small_disk)
+    fd = os.open(mount / "a", os.O_WRONLY | os.O_TRUNC)
+    with fails_with(errno.ENOSPC):
+        for _ in range(5):
+            os.write(fd, bytes(MIB))
+    with fails_with(errno.ENOSPC):
+        os.close(fd)
+    with fails_with(errno.ENOSPC), open(mount / "large", "ab") as file:
+        file.write(b"more")
+    assert contents_of(store) == objects
+    wait_for(lambda: (mount / "a").read_bytes() == b"old", "the old content")
+    wait_for(lambda: staged_bytes(mount) == 0, "the space to come back")
+    (mount / "b").write_bytes(b"fits")
+    assert store.get("b") == b"fits"
+
+
+def test_a_failed_close_surfaces_at_rename_and_link_in_the_log_and_in_stats(bucket, proxy, tarn):
+    bucket.put("a", b"old")
+    mount = tarn.mount(bucket.url)
+    proxy.faults(error_rate=1, status=403, methods=["PUT"])
+    for name in ("a", "new"):
+        with fails_with(errno.EACCES, errno.EIO):
+            (mount / name).write_bytes(b"lost")
+        for call in (os.link, os.rename):
+            with fails_with(errno.EACCES, errno.EIO):
+                call(mount / name, mount / "b")
+    assert "new was not written" in mount.log()
+    writes = mount.stats()["writes"]
+    assert writes["failed_uploads"] >= 2 and "AccessDenied" in writes["last_error"]
+    assert contents_of(bucket) == {"a": b"old"}
+
+
+def test_a_rename_after_a_failed_close_never_moves_the_old_content(bucket, proxy, tarn):
+    bucket.put("a", b"old")
+    mount = tarn.mount(bucket.url)
+    proxy.faults(error_rate=1, status=403, methods=["PUT"])
+    with pytest.raises(OSError):
+        (mount / "a").write_bytes(b"new")
+    proxy.faults()
+    try:
+        os.rename(mount / "a", mount / "b")
+    except OSError:
+        assert contents_of(bucket) == {"a": b"old"}
+    else:
+        assert contents_of(bucket) == {"b": b"new"}
