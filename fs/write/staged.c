@@ -55,8 +55,10 @@ void staged_aim(struct staged *file, const char *key) {
 
 int staged_create(struct writer *writer, const char *key, struct staged **out, struct err *err) {
     int fd;
-    if (journal_make_file(writer->journal, &fd, err) < 0)
-        return writer_note_failure(writer, key, err);
+    if (journal_make_file(writer->journal, &fd, err) < 0) {
+        writer_note_failure(writer, key, err);
+        return -1;
+    }
     struct staged *file = xcalloc(1, sizeof *file);
     stream_init(&file->stream, writer, fd);
     file->dirty = true;

@@ -1,7 +1,9 @@
 """The .tarn views and the user.tarn attributes, as ls, du and getfattr see them."""
 
 import errno
+import json
 import os
+import shutil
 import subprocess
 import time
 
@@ -61,7 +63,7 @@ def test_a_file_is_found_by_name_only_in_its_own_view(mount, table):
     assert view.read_bytes() == b"l" * 4000
     assert view.stat().st_ino != plain.stat().st_ino
     assert view.stat().st_mode & 0o222 == 0 and view.stat().st_blocks == 8
-    for path in ("live/db/t/p=1/recent", "live/db/t/p=1/uncommitted", "live/notes", "live/none", "retained/db/t/x", "x"):
+    for path in ("live/db/t/p=1/recent", "live/db/t/p=1/uncommitted", "live/notes", "live/none", "retained/x", "x"):
         with fails_with(errno.ENOENT):
             (mount / ".tarn" / path).stat()
 
@@ -168,5 +170,12 @@ def test_a_walk_of_many_partitions_is_one_pass(tarn, lake):
     assert mount.stats()["store"]["requests"] < 100
 
 
-def test_an_iceberg_table_has_views_too(tarn, shared, tmp_path):
-    pass
+def test_an_iceberg_table_has_views_too(tarn, shared, lake):
+    sample = shared / "corpus/iceberg/hadoop_equality_deletes"
+    expected = json.loads((sample / "EXPECTED.json").read_text())
+    shutil.copytree(sample / "table", lake)
+    mount = tarn.mount(lake, "--location", expected["location"])
+    live = set(expected["live"])
+    assert files_under(mount / ".tarn/live") == files_under(mount / ".tarn/versions/@6") == live
+    assert du(mount / ".tarn/live") == int(attribute(mount, "logical_bytes")) == sum(
+        (lake / name).stat().st_size for name in live)
