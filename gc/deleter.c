@@ -231,7 +231,7 @@ static void delete_batch(struct run *run) {
             batch_settle(&run->batch, FATE_FAILED, NULL);
         if (!any_pending(run)) {
             /* What failed as a whole would fail for the next batch too. */
-            if (reply.err.code != ERR_NONE)
+            if (reply.err.code != ERR_NONE && batch_count(&run->batch, FATE_FAILED) > 0)
                 fail(run, &reply.err);
             return;
         }

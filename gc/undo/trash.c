@@ -130,9 +130,8 @@ static int write_manifest(struct trash *trash, const char *key, struct batch *ba
                                 .expires_ms = trash->expires_ms,
                                 .by_markers = trash->by_markers};
     for (size_t i = 0; i < batch->count; i++) {
-        struct victim *victim = &batch->victims[i];
-        victim->trashed = needs_trash(trash, victim);
-        if (victim->trashed)
+        const struct victim *victim = &batch->victims[i];
+        if (needs_trash(trash, victim))
             *ARRAY_ADD(manifest.files, manifest.count) =
                 (struct trashed_file){object_copy(&victim->object), victim->versions, (int64_t)i};
     }
@@ -143,6 +142,8 @@ static int write_manifest(struct trash *trash, const char *key, struct batch *ba
                        (struct store_condition){0}, NULL, err);
         free(text);
         if (rc == 0) {
+            for (size_t i = 0; i < manifest.count; i++)
+                batch->victims[manifest.files[i].number].trashed = true;
             strings_add(&trash->manifests, key);
             deleter_announce(trash->deleter, key, true);
         }
