@@ -1,0 +1,42 @@
+#include "cli/command.h"
+
+#include "base/mem.h"
+#include "base/text.h"
+#include "cli/output.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+const struct command *const commands[] = {
+    &mount_command,   &unmount_command,  &du_command,    &vacuum_command,
+    &history_command, &why_command,      &audit_command, &stats_command,
+    &warm_command,    &undelete_command, NULL,
+};
+
+const struct command *command_find(const char *name) {
+    for (size_t i = 0; commands[i]; i++)
+        if (strcmp(commands[i]->name, name) == 0)
+            return commands[i];
+    return NULL;
+}
+
+int command_finish(int result, const struct err *err, FILE *messages) {
+    if (result >= 0)
+        return result;
+    print_line(messages, "tarn: %s", err->msg);
+    return err->code == ERR_USAGE ? EXIT_USAGE : EXIT_FAILED;
+}
+
+const char *job_path(const struct job *job, const char *key) {
+    const char *path = text_after(key, job->request.prefix);
+    return path ? path : "";
+}
+
+char *job_table_path(const struct job *job, const char *root) {
+    const char *path = job_path(job, root);
+    return xstrndup(path, *path ? strlen(path) - 1 : 0);
+}
+
+char *job_table_label(const struct job *job, const char *root) {
+    return *job_path(job, root) ? job_table_path(job, root) : xstrdup(".");
+}

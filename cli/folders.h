@@ -1,0 +1,17 @@
+/* cli/folders.h: where state and cache go when no option says. The caller frees each result. */
+#ifndef TARN_CLI_FOLDERS_H
+#define TARN_CLI_FOLDERS_H
+
+#include "cli/options.h"
+
+/* Sets $HOME where it is unset, as it is for a mount from fstab. Call it before any thread starts.
+ */
+void ensure_home(void);
+
+/* One for each bucket or local directory. */
+char *state_folder(const struct settings *settings, const struct store *store);
+/* One for each mount point. */
+char *cache_folder(const struct settings *settings, const char *mountpoint);
+char *staging_folder(const struct settings *settings, const char *state_dir);
+
+#endif

@@ -1,0 +1,217 @@
+#include "base/file.h"
+#include "base/log.h"
+#include "base/mem.h"
+#include "base/text.h"
+#include "cli/folders.h"
+#include "cli/output.h"
+#include "cli/policy.h"
+#include "cli/prometheus.h"
+#include "cli/remote.h"
+#include "fs/mountpoint.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* All that the daemon's process holds. */
+struct mount {
+    const struct invocation *invocation;
+    const char *mountpoint;
+    struct settings settings;
+    struct source source;
+    char *source_name, *state_dir, *cache_dir, *staging_dir, *log_path;
+    struct prometheus *prometheus;
+    struct daemon daemon;
+};
+
+/* The daemon would wait for itself if anything that it uses lay under its own mount point. */
+static int check_outside(const char *what, const char *path, const char *mountpoint,
+                         struct err *err) {
+    struct place place;
+    if (place_find(&place, path, err) < 0)
+        return err_prefix(err, "%s", what);
+    bool inside = path_within(place.path, mountpoint);
+    place_free(&place);
+    if (inside)
+        return err_set(err, ERR_USAGE, "%s %s is inside the mount point; name another folder", what,
+                       path);
+    return 0;
+}
+
+static int prepare_folders(struct mount *mount, struct err *err) {
+    const char *directory = text_after(mount->source.store->url, "file://");
+    if (directory && path_within(mount->mountpoint, directory))
+        return err_set(err, ERR_USAGE,
+                       "the mount point %s is inside the source; name a folder outside it",
+                       mount->mountpoint);
+    mount->state_dir = state_folder(&mount->settings, mount->source.store);
+    mount->cache_dir = cache_folder(&mount->settings, mount->mountpoint);
+    mount->staging_dir = staging_folder(&mount->settings, mount->state_dir);
+    mount->log_path = xasprintf("%s/tarn.log", mount->state_dir);
+    if (check_outside("--state-dir", mount->state_dir, mount->mountpoint, err) < 0 ||
+        check_outside("--cache-dir", mount->cache_dir, mount->mountpoint, err) < 0 ||
+        check_outside("--staging-dir", mount->staging_dir, mount->mountpoint, err) < 0)
+        return -1;
+    if (make_private_folder(mount->state_dir, err) < 0)
+        return err_prefix(err, "--state-dir");
+    return log_to_file(mount->log_path, true, clock_system(), err);
+}
+
+static int open_mount(struct mount *mount, struct err *err) {
+    const struct invocation *invocation = mount->invocation;
+    struct settings *settings = &mount->settings;
+    struct source *source = &mount->source;
+    struct clock *clock = clock_system();
+    if (settings_build(settings, &invocation->assignments, err) < 0 ||
+        source_open(source, invocation->arguments.items[0], &settings->source, clock, err) < 0 ||
+        prepare_folders(mount, err) < 0 ||
+        policy_complete(settings, &invocation->assignments, source, source->prefix, clock, err) < 0)
+        return -1;
+    if (settings->metrics_listen &&
+        prometheus_open(&mount->prometheus, settings->metrics_listen, err) < 0)
+        return err_prefix(err, "--metrics-listen");
+
+    mount->source_name = xasprintf("%s/%s", source->store->url, source->prefix);
+    mount->source_name[strlen(mount->source_name) - 1] = '\0';
+    settings->policy.mountpoint = mount->mountpoint;
+    struct daemon_options options = {
+        .source = source,
+        .state_dir = mount->state_dir,
+        .fs = settings->fs,
+        .cache = settings->cache,
+        .reaper = settings->reaper,
+        .policy = &settings->policy,
+    };
+    options.fs.mountpoint = mount->mountpoint;
+    options.fs.source_name = mount->source_name;
+    options.fs.staging_dir = mount->staging_dir;
+    options.cache.dir = mount->cache_dir;
+    if (daemon_open(&mount->daemon, &options, clock, err) < 0)
+        return -1;
+    return mount->prometheus ? prometheus_serve(mount->prometheus, &mount->daemon, err) : 0;
+}
+
+static void close_mount(struct mount *mount) {
+    prometheus_close(mount->prometheus);
+    daemon_close(&mount->daemon);
+    policy_release(&mount->settings.policy);
+    source_close(&mount->source);
+    settings_free(&mount->settings);
+    free(mount->source_name);
+    free(mount->state_dir);
+    free(mount->cache_dir);
+    free(mount->staging_dir);
+    free(mount->log_path);
+}
+
+/* Lets go of the terminal and the working folder. What a library prints goes to the log. */
+static int detach(const struct mount *mount, struct err *err) {
+    int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    int log = open(mount->log_path, O_WRONLY | O_APPEND | O_CLOEXEC);
+    int rc = log_to_file(mount->log_path, false, clock_system(), err);
+    if (rc == 0 && (null < 0 || log < 0 || chdir("/") < 0 || dup2(null, STDIN_FILENO) < 0 ||
+                    dup2(null, STDOUT_FILENO) < 0 || dup2(log, STDERR_FILENO) < 0))
+        rc = err_sys(err, errno, "cannot go into the background");
+    close(null);
+    close(log);
+    return rc;
+}
+
+/* `ready` is the pipe to the waiting command, or -1 in the foreground. One byte on it means that
+ * the mount is up. A failure before that goes to the standard error that both still share. */
+static int run_daemon(const struct invocation *invocation, const char *mountpoint, int ready,
+                      struct err *err) {
+    struct mount mount = {.invocation = invocation, .mountpoint = mountpoint};
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    int rc = open_mount(&mount, err);
+    if (rc == 0 && ready >= 0 && (rc = detach(&mount, err)) == 0) {
+        write_fully(ready, "", 1);
+        close(ready);
+    }
+    if (rc == 0) {
+        log_set_level(mount.settings.verbose ? LOG_LEVEL_DEBUG : LOG_LEVEL_INFO);
+        log_info("tarn " TARN_VERSION " mounted %s on %s", mount.source_name, mountpoint);
+        struct remote_server server = {&mount.daemon, &invocation->assignments};
+        rc = daemon_run(&mount.daemon, remote_serve, &server, err);
+        log_info("unmounting %s", mountpoint);
+    }
+    close_mount(&mount);
+    return rc;
+}
+
+static int await_daemon(pid_t pid, int ready, const char *mountpoint, bool json, struct err *err) {
+    char byte;
+    struct stat st;
+    /* The stat() is answered once the daemon serves the kernel. */
+    if (read(ready, &byte, 1) == 1) {
+        if (stat(mountpoint, &st) < 0)
+            return err_sys(err, errno, "the mount on %s does not answer", mountpoint);
+        if (json)
+            json_print(stdout,
+                       json_pack("{s:o, s:i}", "mountpoint", json_text(mountpoint), "pid", pid));
+        return EXIT_DONE;
+    }
+    int status;
+    if (waitpid(pid, &status, 0) == pid && WIFEXITED(status) && WEXITSTATUS(status) != 0)
+        return WEXITSTATUS(status);
+    return err_set(err, ERR_IO, "the daemon died while it was starting");
+}
+
+static int run_in_background(const struct invocation *invocation, const char *mountpoint,
+                             struct err *err) {
+    /* A descriptor that the daemon kept could be a pipe that the caller waits on. */
+    closefrom(STDERR_FILENO + 1);
+    int ready[2];
+    pid_t pid = pipe2(ready, O_CLOEXEC) < 0 ? -1 : fork();
+    if (pid < 0)
+        return err_sys(err, errno, "cannot start the daemon");
+    if (pid == 0) {
+        close(ready[0]);
+        setsid();
+        return run_daemon(invocation, mountpoint, ready[1], err);
+    }
+    close(ready[1]);
+    int rc = await_daemon(pid, ready[0], mountpoint, invocation->settings.json, err);
+    close(ready[0]);
+    return rc;
+}
+
+static int start_mount(const struct invocation *invocation, struct err *err) {
+    const struct settings *settings = &invocation->settings;
+    if (settings->fs.read_only && settings->reaper.mode == REAP_ON)
+        return err_set(err, ERR_USAGE, "--read-only rules out --reap on; drop one of them");
+    if (settings->reaper.mode == REAP_ON && !settings->policy.force &&
+        settings->policy.orphan_age_ms != GC_UNSET && settings->policy.orphan_age_ms < DAY_MS)
+        return err_set(err, ERR_USAGE,
+                       "an --orphan-age below 1d can delete a write in progress; add --force to "
+                       "accept that");
+    char *mountpoint;
+    if (mountpoint_prepare(invocation->arguments.items[1], settings->fs.allow_other, &mountpoint,
+                           err) < 0)
+        return -1;
+    int rc = settings->foreground ? run_daemon(invocation, mountpoint, -1, err)
+                                  : run_in_background(invocation, mountpoint, err);
+    free(mountpoint);
+    return rc;
+}
+
+const struct command mount_command = {
+    .name = "mount",
+    .usage = "SOURCE MOUNTPOINT",
+    .summary = "show a bucket or directory as a cached local tree",
+    .description =
+        "Mounts SOURCE (s3://bucket[/prefix] or a local directory) on the empty folder "
+        "MOUNTPOINT, and returns once the mount works. A crashed mount there is cleared "
+        "first. Nothing is deleted in the background unless --reap is on. The daemon logs "
+        "to tarn.log in the state folder.",
+    .groups = GROUP_SETTINGS | GROUP_ANY_COMMAND | ONLY_MOUNT | GROUP_REPORT,
+    .least_arguments = 2,
+    .most_arguments = 2,
+    .start = start_mount,
+};

@@ -1,0 +1,20 @@
+/* cli/remote.h: both ends of a command that runs in a mount's daemon. */
+#ifndef TARN_CLI_REMOTE_H
+#define TARN_CLI_REMOTE_H
+
+#include "cli/command.h"
+
+/* Has the daemon run the command. Every argument must be a path in that one mount. With a `turn`,
+ * the work may call control_call_yield(). */
+int remote_run(const struct invocation *invocation, const struct control_turn *turn,
+               struct err *err);
+
+struct remote_server {
+    const struct daemon *daemon;
+    const struct assignments *assignments; /* the mount's */
+};
+
+/* A control_handler whose context is a remote_server. */
+int remote_serve(void *context, struct control_call *call);
+
+#endif

@@ -1,0 +1,27 @@
+/* cli/report.h: what `du` and `vacuum` both say about tables. */
+#ifndef TARN_CLI_REPORT_H
+#define TARN_CLI_REPORT_H
+
+#include "cli/command.h"
+#include "cli/output.h"
+
+/* The groups of options that a command on tables takes. */
+#define TABLE_COMMAND_GROUPS                                                                       \
+    (GROUP_ALL | GROUP_ANY_COMMAND | GROUP_REPORT | GROUP_STORE | GROUP_RETENTION)
+
+json_t *json_tally(struct gc_tally tally);
+/* The members that every command gives a table: path, format, version, refused and so on. */
+json_t *json_table(const struct job *job, const struct gc_table_report *table);
+
+/* "12 files, 1.5 MiB". */
+struct tally_text {
+    char text[96];
+};
+struct tally_text format_tally(struct gc_tally tally);
+/* The number, or "-" for GC_UNSET. */
+struct short_text format_version(int64_t version);
+
+/* Prints each table's refusal and notes, and what a versioned bucket means. */
+void print_remarks(const struct job *job, const struct gc_report *report, FILE *out);
+
+#endif

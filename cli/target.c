@@ -1,0 +1,148 @@
+#include "cli/target.h"
+
+#include "backend/ops.h"
+#include "base/file.h"
+#include "base/mem.h"
+#include "base/text.h"
+#include "cli/folders.h"
+#include "cli/policy.h"
+#include "cli/remote.h"
+#include "fs/mountpoint.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+int target_work(const struct command *command, struct job *job, struct settings *settings,
+                const struct assignments *list, struct err *err) {
+    const char *key = job->keys->items[0];
+    char *prefix = command->takes_file ? xstrdup(job->source->prefix)
+                                       : xasprintf("%s%s", key, *key ? "/" : "");
+    job->settings = settings;
+    job->request = (struct gc_request){prefix, &settings->policy, &job->progress.for_gc};
+    int rc = policy_complete(settings, list, job->source, prefix, job->clock, err);
+    if (rc == 0)
+        rc = command->work(job, err);
+    progress_clear(&job->progress);
+    policy_release(&settings->policy);
+    free(prefix);
+    return rc;
+}
+
+/* Enough to reach "_delta_log/" behind a table's own files, and not to list a whole bucket. */
+enum { MOST_NAMES = 20000 };
+
+struct names {
+    const char *prefix;
+    struct strings list;
+};
+
+static int collect_names(void *context, struct listing *page, struct err *err) {
+    struct names *names = context;
+    size_t skip = strlen(names->prefix);
+    for (size_t i = 0; i < page->count; i++)
+        strings_add(&names->list, page->objects[i].key + skip);
+    for (size_t i = 0; i < page->folders.count; i++)
+        strings_add(&names->list, page->folders.items[i] + skip);
+    return names->list.count < MOST_NAMES ? 0 : err_set(err, ERR_CANCELLED, "enough names");
+}
+
+static bool is_table(const struct source *source) {
+    struct names names = {.prefix = source->prefix};
+    struct err ignored;
+    store_list(source->store, STORE_WAITED, source->prefix, true, NULL, collect_names, &names,
+               &ignored);
+    bool found = gc_looks_like_table((const char *const *)names.list.items, names.list.count);
+    strings_free(&names.list);
+    return found;
+}
+
+/* A file names no SOURCE, so the innermost table above it serves as one, or else its own folder.
+ * *rest is the file's path below that. */
+static int open_source_above(struct source *out, const char *file, const char **rest,
+                             const struct source_options *options, struct err *err) {
+    const char *scheme_end = strstr(file, "://");
+    size_t top = scheme_end ? (size_t)(scheme_end - file) + 3 : 0;
+    size_t own = key_folder_length(file);
+    if (own <= top || text_ends_with(file, "/"))
+        return err_set(err, ERR_USAGE, "%s is not a file", file);
+    for (size_t length = own; length > top;) {
+        char *folder = xstrndup(file, length);
+        struct source source = {0};
+        int rc = source_open(&source, folder, options, clock_system(), err);
+        bool table = rc == 0 && is_table(&source);
+        if (rc == 0 && (table || length == own)) {
+            source_close(out);
+            *out = source;
+            *rest = file + length;
+        } else {
+            source_close(&source);
+        }
+        if (rc < 0 && length == own) {
+            free(folder);
+            return -1;
+        }
+        length = rc < 0 || table ? 0 : key_folder_length(folder);
+        free(folder);
+    }
+    return 0;
+}
+
+static int work_on_source(const struct invocation *invocation, const struct source *source,
+                          const char *rest, struct err *err) {
+    struct strings keys = {0};
+    char *key = xasprintf("%s%s", source->prefix, rest);
+    if (text_ends_with(key, "/"))
+        key[strlen(key) - 1] = '\0';
+    strings_adopt(&keys, key);
+    struct job job = {
+        .source = source,
+        .keys = &keys,
+        .target = invocation->arguments.items[0],
+        .clock = clock_system(),
+        .out = stdout,
+        .messages = stderr,
+    };
+    progress_start(&job.progress, isatty(STDERR_FILENO) ? stderr : NULL, NULL, job.clock);
+
+    struct settings settings;
+    char *state_dir = state_folder(&invocation->settings, source->store);
+    int rc = settings_build(&settings, &invocation->assignments, err);
+    if (rc == 0 && (rc = make_private_folder(state_dir, err)) < 0)
+        err_prefix(err, "--state-dir");
+    if (rc == 0 && (rc = gc_open(&job.gc, state_dir, source, NULL, job.clock, err)) == 0) {
+        rc = target_work(invocation->command, &job, &settings, &invocation->assignments, err);
+        gc_close(job.gc);
+    }
+    settings_free(&settings);
+    free(state_dir);
+    strings_free(&keys);
+    return rc;
+}
+
+static int run_here(const struct invocation *invocation, const char *target, struct err *err) {
+    const struct source_options *options = &invocation->settings.source;
+    struct source source = {0};
+    const char *rest = "";
+    int rc = invocation->command->takes_file
+                 ? open_source_above(&source, target, &rest, options, err)
+                 : source_open(&source, target, options, clock_system(), err);
+    if (rc == 0)
+        rc = work_on_source(invocation, &source, rest, err);
+    source_close(&source);
+    return rc;
+}
+
+int target_run(const struct invocation *invocation, struct err *err) {
+    const char *target = invocation->arguments.items[0];
+    const char *path = text_starts_with(target, "file:///") ? target + strlen("file://") : target;
+    if (strstr(path, "://"))
+        return run_here(invocation, target, err);
+    struct place place;
+    if (place_find(&place, path, err) < 0)
+        return -1;
+    int rc =
+        place.is_tarn ? remote_run(invocation, NULL, err) : run_here(invocation, place.path, err);
+    place_free(&place);
+    return rc;
+}

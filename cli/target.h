@@ -1,0 +1,14 @@
+/* cli/target.h: runs a command's work() where its target is. */
+#ifndef TARN_CLI_TARGET_H
+#define TARN_CLI_TARGET_H
+
+#include "cli/command.h"
+
+/* Here for a SOURCE, and in the daemon for a path in a mount. */
+int target_run(const struct invocation *invocation, struct err *err);
+
+/* Completes the job's request and policy from `settings`, which `list` built, and runs the work. */
+int target_work(const struct command *command, struct job *job, struct settings *settings,
+                const struct assignments *list, struct err *err);
+
+#endif

@@ -1,0 +1,189 @@
+#include "cli/report.h"
+#include "cli/spool.h"
+#include "cli/target.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+struct printer {
+    const struct job *job;
+    struct json_stream stream;
+};
+
+static void print_key(void *context, const struct object *object) {
+    struct printer *printer = context;
+    json_stream_add(&printer->stream, json_text(job_path(printer->job, object->key)));
+}
+
+static void print_file(void *context, const struct object *object) {
+    const struct job *job = context;
+    print_line(job->out, "%10s  %s", format_size(object->size).text, job_path(job, object->key));
+}
+
+static int print_json(const struct job *job, const struct gc_report *report, struct spool *files,
+                      struct err *err) {
+    json_t *tables = json_array(), *failed = json_array();
+    for (size_t i = 0; i < report->table_count; i++) {
+        const struct gc_table_report *table = &report->tables[i];
+        json_t *item = json_table(job, table);
+        json_object_update_new(item, json_tally(table->deleted));
+        json_object_set_new(item, "unreadable_versions",
+                            table->first_lost_version == GC_UNSET
+                                ? json_null()
+                                : json_pack("{s:I, s:I}", "first",
+                                            (json_int_t)table->first_lost_version, "last",
+                                            (json_int_t)table->last_lost_version));
+        json_array_append_new(tables, item);
+    }
+    for (size_t i = 0; i < report->failed.count; i++)
+        json_array_append_new(failed, json_text(job_path(job, report->failed.items[i])));
+    json_t *head =
+        json_pack("{s:b, s:o, s:o, s:o, s:o, s:b}", "dry_run", job->settings->dry_run, "files",
+                  json_count(report->deleted.files), "bytes", json_count(report->deleted.bytes),
+                  "failed", failed, "tables", tables, "versioned", report->versioned);
+    struct printer printer = {job, json_stream_open(job->out, head, "keys")};
+    if (spool_replay(files, print_key, &printer, err) < 0)
+        return -1;
+    json_stream_close(&printer.stream);
+    return 0;
+}
+
+static void print_tables(const struct job *job, const struct gc_report *report) {
+    struct table rows = {.alignment = "llrrrl"};
+    table_add(&rows, "TABLE", "FORMAT", "VERSION", "FILES", "SIZE", "");
+    for (size_t i = 0; i < report->table_count; i++) {
+        const struct gc_table_report *table = &report->tables[i];
+        char *label = job_table_label(job, table->root);
+        table_add(&rows, label, table->format, format_version(table->version).text,
+                  format_count(table->deleted.files).text, format_size(table->deleted.bytes).text,
+                  table->refused           ? "refused"
+                  : table->recognised_only ? "never reaped"
+                                           : "");
+        free(label);
+    }
+    table_print(&rows, job->out);
+    fputc('\n', job->out);
+}
+
+static void print_lost_versions(const struct job *job, const struct gc_report *report, FILE *out) {
+    for (size_t i = 0; i < report->table_count; i++) {
+        const struct gc_table_report *table = &report->tables[i];
+        int64_t first = table->first_lost_version, last = table->last_lost_version;
+        if (first == GC_UNSET)
+            continue;
+        char versions[64];
+        if (first == last)
+            snprintf(versions, sizeof versions, "version %" PRId64, first);
+        else
+            snprintf(versions, sizeof versions, "versions %" PRId64 " to %" PRId64, first, last);
+        char *label = job_table_label(job, table->root);
+        print_line(out, "The short --retain %s %s of %s unreadable.",
+                   job->settings->dry_run ? "would make" : "makes", versions,
+                   *job_path(job, table->root) ? label : job->target);
+        free(label);
+    }
+}
+
+static void print_waiting(const struct job *job, const struct gc_report *report) {
+    struct gc_tally waiting = {0};
+    int64_t first = INT64_MAX, last = GC_UNSET;
+    for (size_t i = 0; i < report->table_count; i++) {
+        const struct gc_table_report *table = &report->tables[i];
+        if (table->waiting.files == 0 || table->next_due_ms == GC_UNSET)
+            continue;
+        waiting.files += table->waiting.files;
+        waiting.bytes += table->waiting.bytes;
+        first = table->next_due_ms < first ? table->next_due_ms : first;
+        last = table->last_due_ms > last ? table->last_due_ms : last;
+    }
+    if (waiting.files > 0)
+        print_line(job->out,
+                   "Still within the grace period: %s. The first can go at %s, and the last at %s.",
+                   format_tally(waiting).text, format_time(first).text, format_time(last).text);
+}
+
+static int print_text(struct job *job, const struct gc_report *report, struct spool *files,
+                      struct err *err) {
+    const struct settings *settings = job->settings;
+    bool any = report->deleted.files > 0;
+    if (settings->dry_run && any) {
+        if (spool_replay(files, print_file, job, err) < 0)
+            return -1;
+        fputc('\n', job->out);
+    }
+    if (report->table_count > 1)
+        print_tables(job, report);
+    if (report->table_count == 0)
+        print_line(job->out, "No table under %s.", job->target);
+    if (!any)
+        print_line(job->out, "%s.", settings->dry_run ? "Nothing to delete" : "Deleted nothing");
+    else
+        print_line(job->out, "%s %s in total.", settings->dry_run ? "Would delete" : "Deleted",
+                   format_tally(report->deleted).text);
+    if (any && !settings->dry_run && settings->policy.trash_ms > 0)
+        print_line(job->out, "'tarn undelete' can bring this pass back for %s.",
+                   format_duration(settings->policy.trash_ms).text);
+    print_waiting(job, report);
+    print_lost_versions(job, report, job->out);
+    print_remarks(job, report, job->out);
+    return 0;
+}
+
+static int print_report(struct job *job, const struct gc_report *report, struct spool *files,
+                        struct err *err) {
+    int rc = job->settings->json ? print_json(job, report, files, err)
+                                 : print_text(job, report, files, err);
+    fflush(job->out);
+    if (job->settings->json) {
+        print_lost_versions(job, report, job->messages);
+        print_remarks(job, report, job->messages);
+    }
+    for (size_t i = 0; i < report->failed.count; i++)
+        print_line(job->messages, "Could not delete %s", job_path(job, report->failed.items[i]));
+    return rc;
+}
+
+static int vacuum(struct job *job, struct err *err) {
+    const struct settings *settings = job->settings;
+    if (settings->policy.as_of_ms != GC_UNSET && !settings->dry_run)
+        return err_set(err, ERR_USAGE, "--as-of only answers a question; add --dry-run");
+    if (job->daemon && job->daemon->options.fs.read_only && !settings->dry_run)
+        return err_set(err, ERR_USAGE,
+                       "the mount is read-only; add --dry-run, or vacuum its source");
+    struct spool *files;
+    if (spool_open(&files, err) < 0)
+        return -1;
+    struct gc_report report = {0};
+    int rc = gc_vacuum(job->gc, &job->request, settings->dry_run, spool_add, files, &report, err);
+    progress_clear(&job->progress);
+
+    /* What a failed pass did delete must still be told. */
+    struct err print_err;
+    bool ran = rc == 0 || (err->code != ERR_USAGE && report.table_count > 0);
+    if (ran && print_report(job, &report, files, &print_err) < 0 && rc == 0) {
+        *err = print_err;
+        rc = -1;
+    }
+    for (size_t i = 0; rc == 0 && i < report.table_count; i++)
+        if (report.tables[i].refused && !report.tables[i].recognised_only)
+            rc = EXIT_REFUSED;
+    gc_report_free(&report);
+    spool_close(files);
+    return rc;
+}
+
+const struct command vacuum_command = {
+    .name = "vacuum",
+    .usage = "TARGET",
+    .summary = "delete the files that no kept version needs",
+    .description =
+        "One pass of the reaper over every table under TARGET. It deletes the files whose "
+        "grace period has passed, and writes each to the audit log first. A table that is "
+        "not fully understood is refused and left as it is; the others go on, and the exit "
+        "code is 3.",
+    .groups = TABLE_COMMAND_GROUPS | GROUP_DELETING | ONLY_VACUUM,
+    .least_arguments = 1,
+    .most_arguments = 1,
+    .start = target_run,
+    .work = vacuum,
+};
