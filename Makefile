@@ -3,10 +3,15 @@
 # make tools            the programs that Python tests drive, one for each tests/**/*_tool.c
 # make VARIANT=asan     the same under ASan and UBSan, in build/asan; tsan likewise
 # make VARIANT=fuzz fuzzers
-# make install, make deb
+# make install          into $(DESTDIR)$(PREFIX)
+# make deb              build/tarn_VERSION_ARCH.deb
 VERSION := 0.1.0
 VARIANT ?=
 OUT := build$(if $(VARIANT),/$(VARIANT))
+
+PREFIX ?= /usr/local
+# mount(8) looks for its helpers in /sbin only, so a system-wide install puts the link there.
+HELPERDIR ?= $(if $(filter /usr /usr/local,$(PREFIX)),/sbin,$(PREFIX)/sbin)
 
 PACKAGES := fuse3 libcurl libcrypto sqlite3 jansson expat libxxhash inih libzstd zlib \
             libmicrohttpd libprotobuf-c
@@ -44,7 +49,7 @@ FUZZ_SOURCES := $(call find,tests,fuzz_*.c)
 SUPPORT_SOURCES := $(filter-out $(UNIT_SOURCES) $(TOOL_SOURCES) $(FUZZ_SOURCES),$(TEST_SOURCES))
 objects = $(patsubst %.c,$(OUT)/obj/%.o,$(1))
 
-.PHONY: all units tools fuzzers generated compile-flags clean
+.PHONY: all units tools fuzzers generated compile-flags install deb clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 all: $(OUT)/tarn
@@ -79,6 +84,26 @@ build/generated/%.pb-c.c: %.proto
 
 compile-flags:
 	@printf '%s\n' $(COMPILE_FLAGS)
+
+$(OUT)/tarn.1: $(OUT)/tarn packaging/tarn.1.in packaging/make-manual
+	packaging/make-manual $< >$@
+
+ROOT = $(DESTDIR)$(PREFIX)
+install: $(OUT)/tarn $(OUT)/tarn.1
+	install -D -m 755 $(OUT)/tarn "$(ROOT)/bin/tarn"
+	install -D -m 644 $(OUT)/tarn.1 "$(ROOT)/share/man/man1/tarn.1"
+	install -D -m 644 packaging/tarn.bash "$(ROOT)/share/bash-completion/completions/tarn"
+	install -D -m 644 -t "$(ROOT)/share/doc/tarn" README.md
+	install -D -m 644 -t "$(ROOT)/share/doc/tarn/docs" docs/*.*
+	sed 's|@BINDIR@|$(PREFIX)/bin|' packaging/tarn@.service.in | \
+	    install -D -m 644 /dev/stdin "$(ROOT)/lib/systemd/system/tarn@.service"
+	mkdir -p "$(DESTDIR)$(HELPERDIR)"
+	ln -sf "$(PREFIX)/bin/tarn" "$(DESTDIR)$(HELPERDIR)/mount.tarn"
+
+deb: $(OUT)/tarn $(OUT)/tarn.1
+	rm -rf build/deb
+	$(MAKE) install PREFIX=/usr DESTDIR=build/deb/debian/tarn
+	packaging/make-deb $(VERSION)
 
 clean:
 	rm -rf build

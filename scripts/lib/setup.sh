@@ -1,0 +1,69 @@
+# shellcheck shell=bash
+# Installs what the scripts need. Source it from the project's root; each function does nothing if
+# its work is already done.
+
+export TARN_TOOLS="${TARN_TOOLS:-$HOME/.cache/tarn-tools}"
+
+BUILD_PACKAGES=(
+    gcc libc6-dev make pkg-config fuse3 libfuse3-dev libcurl4-openssl-dev libssl-dev libsqlite3-dev
+    libjansson-dev libexpat1-dev uthash-dev libxxhash-dev libinih-dev libsnappy-dev libzstd-dev
+    zlib1g-dev libmicrohttpd-dev libprotobuf-c-dev protobuf-c-compiler ca-certificates
+)
+TEST_PACKAGES=(
+    libcmocka-dev clang libclang-rt-14-dev clang-format clang-tidy shellcheck flake8 mypy
+    python3-pytest python3-pytest-xdist python3-pytest-timeout attr rsync openssl dpkg-dev git man-db
+)
+
+as_root() {
+    if [ "$(id -u)" -eq 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+install_packages() {
+    local package missing=()
+    for package; do
+        [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] ||
+            missing+=("$package")
+    done
+    [ ${#missing[@]} -gt 0 ] || return 0
+    echo "Installing ${missing[*]}" >&2
+    as_root apt-get update -qq >&2 &&
+        as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
+            "${missing[@]}" >/dev/null
+}
+
+install_build_packages() {
+    install_packages "${BUILD_PACKAGES[@]}"
+}
+
+install_test_packages() {
+    install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
+}
+
+conda_program() {
+    command -v micromamba || command -v mamba || command -v conda
+}
+
+# install_environment NAME: makes $TARN_TOOLS/NAME from conda-forge. Returns 3 if there is no
+# program to make it with.
+install_environment() {
+    local folder="$TARN_TOOLS/$1" packages conda
+    case $1 in
+    engines)
+        packages="python=3.12 minio-server seaweedfs rclone deltalake=1.5 python-duckdb pyarrow polars"
+        packages+=" boto3 fastavro pytest pytest-xdist pytest-timeout"
+        ;;
+    iceberg) packages="pyiceberg=0.11 pyarrow sqlalchemy" ;;
+    spark) packages="python=3.12 pyspark openjdk=17" ;;
+    *) echo "there is no environment named $1" >&2 && return 1 ;;
+    esac
+    [ "$(cat "$folder/tarn-packages" 2>/dev/null)" != "$packages" ] || return 0
+    conda=$(conda_program) || {
+        echo "Neither micromamba nor conda is installed, so these are missing: $packages" >&2
+        return 3
+    }
+    echo "Installing $packages into $folder" >&2
+    rm -rf "$folder"
+    # shellcheck disable=SC2086 # one word for each package
+    "$conda" create --quiet --yes --prefix "$folder" --override-channels --channel conda-forge \
+        $packages >&2 && echo "$packages" >"$folder/tarn-packages"
+}
