@@ -54,6 +54,7 @@ install_environment() {
         ;;
     iceberg) packages="pyiceberg=0.11 pyarrow sqlalchemy" ;;
     spark) packages="python=3.12 pyspark openjdk=17" ;;
+    peers) packages="rclone s3fs-fuse" ;;
     *) echo "there is no environment named $1" >&2 && return 1 ;;
     esac
     [ "$(cat "$folder/tarn-packages" 2>/dev/null)" != "$packages" ] || return 0

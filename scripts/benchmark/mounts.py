@@ -1,0 +1,78 @@
+"""Tarn with its default options, and each peer with the settings that suit it best."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+from scripts.benchmark.lab import TARN, Lab
+from tests.support.servers import TOOLS
+from tests.support.tarn import drop_pages, is_mounted
+from tests.support.waiting import wait_for
+
+# No one rclone setting suits both scans and sparse reads, so it runs twice.
+RCLONE = """--vfs-cache-mode full --use-server-modtime --vfs-fast-fingerprint --dir-cache-time 1h --attr-timeout 1h
+    --vfs-write-back 0s --s3-upload-concurrency 16 --s3-chunk-size 16M --s3-disable-checksum --ignore-checksum
+    --s3-no-check-bucket --s3-provider Minio --s3-env-auth --config /dev/null"""
+RCLONE_VARIANTS = {
+    "rclone streams": "--vfs-read-chunk-streams 16 --vfs-read-chunk-size 8M --max-read-ahead 1M",
+    "rclone lean": "--buffer-size 0 --vfs-read-chunk-size 1M",
+}
+S3FS = ("use_path_request_style,kernel_cache,entry_timeout=3600,attr_timeout=3600,enable_unsigned_payload,"
+        "listobjectsv2,max_thread_count=32,multipart_size=8,streamupload,compat_dir")
+PEERS = [*RCLONE_VARIANTS, "s3fs"]
+
+
+def command(name: str, endpoint: str, bucket: str, path: Path, cache: Path) -> list[str]:
+    programs = TOOLS / "peers/bin"
+    if name == "tarn":
+        return [TARN, "mount", "-f", f"s3://{bucket}", str(path), "--cache-dir", str(cache)]
+    if name == "s3fs":
+        return [f"{programs}/s3fs", bucket, str(path), "-f", "-o", f"url={endpoint},use_cache={cache},{S3FS}"]
+    return [f"{programs}/rclone", "mount", f":s3:{bucket}", str(path), "--cache-dir", str(cache),
+            "--s3-endpoint", endpoint, *RCLONE.split(), *RCLONE_VARIANTS[name].split()]
+
+
+@dataclasses.dataclass(frozen=True)
+class Mount:
+    path: Path
+    cache: Path
+    pid: int
+
+    def peak_memory(self) -> int:
+        return int(Path(f"/proc/{self.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024
+
+
+def drop_tree(path: Path) -> None:
+    """Make the kernel forget the pages of a file, or of every file in a folder."""
+    for file in [path] if path.is_file() else [Path(top, name) for top, _, names in os.walk(path) for name in names]:
+        with contextlib.suppress(FileNotFoundError):
+            drop_pages(file)
+
+
+@contextlib.contextmanager
+def mounted(lab: Lab, name: str, bucket: str) -> Iterator[Mount]:
+    """A new mount with an empty cache."""
+    path, cache = lab.folder / "mnt", lab.fresh("cache")
+    path.mkdir(exist_ok=True)
+    os.sync()
+    with open(lab.folder / "mounts.log", "ab") as log:
+        process = subprocess.Popen(command(name, lab.link.endpoint, bucket, path, cache), env=lab.env,
+                                   stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+    try:
+        wait_for(lambda: is_mounted(path) or process.poll() is not None, f"{name} to mount")
+        if process.poll() is not None:
+            raise SystemExit(f"{name} did not mount; see {lab.folder}/mounts.log")
+        os.stat(path)
+        yield Mount(path, cache, process.pid)
+    finally:
+        process.kill()
+        process.wait()
+        if is_mounted(path):
+            subprocess.run(["fusermount3", "-uz", path], check=True)
+        shutil.rmtree(cache, ignore_errors=True)
