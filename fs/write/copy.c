@@ -91,29 +91,12 @@ int copy_version(struct writer *writer, const struct object *source, const struc
     return rc;
 }
 
-/* *copied gets the version that was taken. */
-static int copy_current(struct writer *writer, const struct object *source, const char *key,
-                        enum write_mode mode, struct object *copied, struct object *out,
-                        struct err *err) {
-    struct target target = target_of(key, mode);
-    *copied = object_copy(source);
-    int rc = copy_version(writer, copied, &target, out, err);
-    struct object current;
-    if (rc < 0 && err->code == ERR_STALE &&
-        store_head(writer->store, STORE_WAITED, source->key, &current, err) == 0) {
-        object_free(copied);
-        *copied = current;
-        rc = copy_version(writer, copied, &target, out, err);
-    }
-    return rc < 0 ? writer_note_failure(writer, key, err) : 0;
-}
-
 int writer_copy(struct writer *writer, const struct object *source, const char *key,
                 enum write_mode mode, struct object *out, struct err *err) {
-    struct object copied;
-    int rc = copy_current(writer, source, key, mode, &copied, out, err);
-    object_free(&copied);
-    return rc;
+    struct target target = target_of(key, mode);
+    if (copy_version(writer, source, &target, out, err) == 0)
+        return 0;
+    return version_is_gone(err) ? -1 : writer_note_failure(writer, key, err);
 }
 
 /* A delete cannot be made conditional on every store. After a copy that took a while, a look at
@@ -135,9 +118,8 @@ int writer_rename(struct writer *writer, const struct object *source, const char
                   enum write_mode mode, struct object *out, struct err *err) {
     if (text_equal(source->key, key))
         return err_set(err, ERR_INVALID, "%s cannot be renamed to itself", key);
-    struct object copied;
-    int rc = copy_current(writer, source, key, mode, &copied, out, err);
-    if (rc == 0 && delete_copied(writer, &copied, err) < 0) {
+    int rc = writer_copy(writer, source, key, mode, out, err);
+    if (rc == 0 && delete_copied(writer, source, err) < 0) {
         if (key_is_commit(key)) {
             /* The commit stands. An engine that was told otherwise would make it again. */
             log_warn("%s stays after it was committed as %s: %s", source->key, key, err->msg);
@@ -148,6 +130,5 @@ int writer_rename(struct writer *writer, const struct object *source, const char
         }
     }
     writer_forget(writer, source->key);
-    object_free(&copied);
     return rc;
 }

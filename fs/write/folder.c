@@ -77,7 +77,7 @@ static int copy_step(void *context, size_t index, struct err *err) {
     int rc = copy_version(folder->writer, &move->source, &target, &move->copy, err);
     free(key);
     /* The next listing shows what became of a source that has changed. */
-    return rc < 0 && err->code != ERR_STALE && err->code != ERR_NOT_FOUND ? -1 : 0;
+    return rc < 0 && !version_is_gone(err) ? -1 : 0;
 }
 
 static int copy_all(struct folder_move *folder, struct err *err) {
@@ -157,7 +157,7 @@ int writer_rename_folder(struct writer *writer, const char *from, const char *to
     } else {
         for (const struct move *move = folder.moves; moved && move; move = move->hh.next)
             if (move->copy.key)
-                moved(context, move->source.key, &move->copy);
+                moved(context, &move->source, &move->copy);
         if (delete_phase(&folder, PHASE_LOG, err) < 0 ||
             delete_phase(&folder, PHASE_DATA, err) < 0 ||
             delete_phase(&folder, PHASE_MARKER, err) < 0)

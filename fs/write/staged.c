@@ -112,8 +112,7 @@ int staged_load(struct writer *writer, const struct object *object, uint64_t len
     struct load load = {&file->stream, object, length < object->size ? length : object->size};
     if (fan_out((load.length + LOAD_STEP - 1) / LOAD_STEP, load_step, &load, err) < 0) {
         staged_close(file);
-        bool gone = err->code == ERR_STALE || err->code == ERR_NOT_FOUND;
-        return gone ? -1 : writer_note_failure(writer, object->key, err);
+        return version_is_gone(err) ? -1 : writer_note_failure(writer, object->key, err);
     }
     set_size(file, load.length);
     stream_settle(&file->stream, object);

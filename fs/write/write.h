@@ -73,16 +73,16 @@ void staged_aim(struct staged *file, const char *key);
 int staged_publish(struct staged *file, const char *key, enum write_mode mode, struct object *out,
                    struct err *err);
 
-/* Waits. Copies an object of any size, for link(). If `source` is no longer the current version,
- * the current one is taken. The caller frees *out. */
+/* Waits. Copies an object of any size, for link(). ERR_STALE or ERR_NOT_FOUND if that version is
+ * gone. The caller frees *out. */
 int writer_copy(struct writer *writer, const struct object *source, const char *key,
                 enum write_mode mode, struct object *out, struct err *err);
 /* Waits. writer_copy(), and then deletes the source. If only that fails, both keys exist. */
 int writer_rename(struct writer *writer, const struct object *source, const char *key,
                   enum write_mode mode, struct object *out, struct err *err);
 
-/* `copy` is what `old_key` became; for a folder marker both end in '/'. */
-typedef void (*moved_fn)(void *context, const char *old_key, const struct object *copy);
+/* `copy` is what `source` became; for a folder marker both keys end in '/'. */
+typedef void (*moved_fn)(void *context, const struct object *source, const struct object *copy);
 
 /* Waits. Moves every key under `from` to `to`; both end in '/'. The caller has checked that `to` is
  * empty. Nothing is deleted until all is copied, and a failure leaves the copies made so far.

@@ -51,18 +51,16 @@ static void a_private_local_file_stays_private(void **state) {
     free(to);
 }
 
-static void a_rename_takes_the_current_version_of_its_source(void **state) {
+static void a_source_that_was_replaced_is_not_renamed(void **state) {
     struct write_rig *rig = *state;
     rig_put(rig, "a", "old", 3);
     struct object old = rig_head(rig, "a");
     struct object copy;
     rig_put(rig, "a", "newer", 5);
-    assert_ok(writer_rename(rig->writer, &old, "b", WRITE_REPLACE, &copy, &rig->err), rig->err);
-    assert_int_equal(copy.size, 5);
-    rig_assert_text(rig, "b", "newer");
-    rig_assert_keys(rig, "b ");
+    assert_int_equal(writer_rename(rig->writer, &old, "b", WRITE_REPLACE, &copy, &rig->err), -1);
+    assert_int_equal(rig->err.code, ERR_STALE);
+    rig_assert_keys(rig, "a ");
     object_free(&old);
-    object_free(&copy);
 }
 
 static void a_source_that_stays_fails_a_rename_but_not_a_commit(void **state) {
@@ -84,8 +82,8 @@ static void put_table(struct write_rig *rig) {
     rig_put(rig, "t_old/c", "c", 1);
 }
 
-static void count_move(void *count, const char *old_key, const struct object *copy) {
-    assert_string_equal(old_key + 1, copy->key + 1);
+static void count_move(void *count, const struct object *source, const struct object *copy) {
+    assert_string_equal(source->key + 1, copy->key + 1);
     ++*(unsigned *)count;
 }
 
@@ -133,7 +131,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         RIG_TEST(an_exclusive_rename_is_never_a_copy_request),
         RIG_TEST(a_private_local_file_stays_private),
-        RIG_TEST(a_rename_takes_the_current_version_of_its_source),
+        RIG_TEST(a_source_that_was_replaced_is_not_renamed),
         RIG_TEST(a_source_that_stays_fails_a_rename_but_not_a_commit),
         RIG_TEST(a_folder_moves_whole_and_alone),
         RIG_TEST(a_failed_copy_deletes_nothing_and_publishes_no_log),
