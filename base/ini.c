@@ -1,0 +1,179 @@
+/* inih splits the settings. Lines are handed to it one by one, because it hides their indentation
+ * and cuts a section's name at 49 bytes, where ours hold whole prefixes. */
+#include "base/ini.h"
+
+#include "base/file.h"
+#include "base/mem.h"
+#include "base/text.h"
+
+#include <ctype.h>
+#include <iconv.h>
+#include <ini.h>
+#include <pthread.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define NO_BREAK_SPACE "\xc2\xa0"
+
+struct reading {
+    struct ini_entry entry;
+    char *section;
+    ini_entry_fn visit;
+    void *context;
+    struct err *err;
+    int rc;
+};
+
+static void configure_inih(void) {
+    ini_max_line = INI_LONGEST_LINE + 3;
+    ini_allow_multiline = false;
+    ini_allow_inline_comments = false; /* it would also cut inside quotes */
+}
+
+static size_t blanks_at(const char *text) {
+    size_t at = 0;
+    while (isspace((unsigned char)text[at]) || text_starts_with(text + at, NO_BREAK_SPACE))
+        at += isspace((unsigned char)text[at]) ? 1 : 2;
+    return at;
+}
+
+static char *trim(char *text) {
+    text += blanks_at(text);
+    size_t end = 0;
+    for (size_t at = 0; text[at]; at += blanks_at(text + at))
+        end = ++at;
+    text[end] = '\0';
+    return text;
+}
+
+static void cut_comment(char *text) {
+    for (char *at = text; *at; at++) {
+        char *closing = *at == '"' || *at == '\'' ? strchr(at + 1, *at) : NULL;
+        if (closing) {
+            at = closing;
+        } else if (isblank((unsigned char)at[0]) && (at[1] == ';' || at[1] == '#')) {
+            *at = '\0';
+            return;
+        }
+    }
+}
+
+/* Only one pair around the whole: `"a b" "c"` is a command line, and stays. */
+static char *unquote(char *text) {
+    text = trim(text);
+    char *closing = *text == '"' || *text == '\'' ? strchr(text + 1, *text) : NULL;
+    if (!closing || closing[1] != '\0')
+        return text;
+    *closing = '\0';
+    return text + 1;
+}
+
+static int on_setting(void *context, const char *section, const char *name, const char *value) {
+    (void)section;
+    struct reading *reading = context;
+    char *key = xstrdup(name), *text = xstrdup(value);
+    for (char *c = key; *c; c++)
+        *c = (char)tolower((unsigned char)*c);
+    reading->entry.key = unquote(key);
+    reading->entry.value = unquote(text);
+    reading->rc = reading->visit(reading->context, &reading->entry, reading->err);
+    free(key);
+    free(text);
+    return 1;
+}
+
+static int read_heading(struct reading *reading, char *line) {
+    char *end = strrchr(line, ']');
+    /* A prefix in a heading may hold anything, so a comment starts only after a bracket. */
+    for (char *bracket = strchr(line, ']'); bracket; bracket = strchr(bracket + 1, ']')) {
+        end = bracket;
+        if (strchr(";#", bracket[1 + blanks_at(bracket + 1)]))
+            break;
+    }
+    if (!end || !strchr(";#", end[1 + blanks_at(end + 1)]))
+        return err_set(reading->err, ERR_USAGE, "a heading must end with ']'");
+    *end = '\0';
+    free(reading->section);
+    reading->section = xstrdup(unquote(line + 1));
+    reading->entry.section = reading->section;
+    reading->entry.key = reading->entry.value = NULL;
+    return reading->visit(reading->context, &reading->entry, reading->err);
+}
+
+static int read_line(struct reading *reading, char *line) {
+    if (text_starts_with(line, BYTE_ORDER_MARK)) /* files that were joined have several */
+        line += strlen(BYTE_ORDER_MARK);
+    reading->entry.indent = (unsigned)blanks_at(line);
+    line = trim(line);
+    if (*line == '\0' || *line == ';' || *line == '#')
+        return 0;
+    if (*line == '[')
+        return read_heading(reading, line);
+    cut_comment(line);
+    reading->rc = 0;
+    if (*line == '=' || ini_parse_string(line, on_setting, reading) != 0)
+        return err_set(reading->err, ERR_USAGE, "expected 'key = value' or '[section]'");
+    return reading->rc;
+}
+
+static int read_lines(const char *name, const char *text, struct reading *reading) {
+    int rc = 0;
+    while (rc == 0 && *text) {
+        size_t length = strcspn(text, "\r\n");
+        reading->entry.line++;
+        if (length > INI_LONGEST_LINE) {
+            rc = err_set(reading->err, ERR_USAGE, "longer than %d bytes", INI_LONGEST_LINE);
+            break;
+        }
+        char *line = xstrndup(text, length);
+        rc = read_line(reading, line);
+        free(line);
+        text += length;
+        text += text_starts_with(text, "\r\n") ? 2 : *text != '\0';
+    }
+    return rc < 0 ? err_prefix(reading->err, "%s, line %u", name, reading->entry.line) : 0;
+}
+
+/* PowerShell and Notepad's "Unicode" write UTF-16, with a byte-order mark. */
+static bool to_utf8(const char *text, size_t length, struct buf *out) {
+    if (length < 2 || (memcmp(text, "\xff\xfe", 2) != 0 && memcmp(text, "\xfe\xff", 2) != 0)) {
+        buf_add(out, text, length);
+        return true;
+    }
+    iconv_t converter = iconv_open("UTF-8", "UTF-16");
+    if ((intptr_t)converter == -1)
+        return false;
+    size_t room = 2 * length;
+    char *from = (char *)text, *to = buf_extend(out, room);
+    bool converted = iconv(converter, &from, &length, &to, &room) != (size_t)-1;
+    buf_truncate(out, out->length - room);
+    iconv_close(converter);
+    return converted;
+}
+
+int ini_read_text(const char *name, const char *text, size_t length, ini_entry_fn visit,
+                  void *context, struct err *err) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, configure_inih);
+    struct reading reading = {.entry.section = "", .visit = visit, .context = context, .err = err};
+    struct buf utf8 = {0};
+    int rc;
+    if (to_utf8(text, length, &utf8) && strlen(buf_text(&utf8)) == utf8.length)
+        rc = read_lines(name, buf_text(&utf8), &reading);
+    else
+        rc = err_set(err, ERR_USAGE, "%s is not a text file; save it as UTF-8", name);
+    buf_free(&utf8);
+    free(reading.section);
+    return rc;
+}
+
+int ini_read(const char *path, ini_entry_fn visit, void *context, struct err *err) {
+    struct buf text = {0};
+    int rc = file_read(path, INI_LARGEST_FILE, &text, err);
+    if (rc == 0)
+        rc = ini_read_text(path, buf_text(&text), text.length, visit, context, err);
+    buf_free(&text);
+    return rc;
+}
