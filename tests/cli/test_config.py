@@ -1,0 +1,83 @@
+"""--config."""
+
+import pytest
+
+CONFIG = "# Shorter than the tables ask for.\nretain = 1d\nforce = true\n\n[db/small]\nretain = 60d\n"
+PLAN = ["events/old.parquet", "events/recent.parquet"]
+
+
+@pytest.fixture
+def config(tmp_path):
+    def write(text, encoding="utf-8"):
+        path = tmp_path / "tarn.conf"
+        path.write_bytes(text.encode(encoding))
+        return path
+
+    return write
+
+
+@pytest.mark.parametrize("text", [
+    CONFIG,
+    CONFIG.replace("\n", "\r\n"),
+    "\ufeff" + CONFIG,
+    CONFIG.replace("\n", " \t\n"),
+    CONFIG.rstrip(),
+    CONFIG.replace("retain", "RETAIN").replace("true", "True"),
+    CONFIG.replace("1d", '"1 day"').replace("60d", "'60d'"),
+    CONFIG.replace("\nforce", "\n    force").replace("\nretain", "\n\tretain"),
+    CONFIG.replace("1d", "1d  # a comment"),
+    "[tarn]\ncache_size = 1G\n" + CONFIG.replace("[db/small]", '[Table "db/small/"]'),
+    CONFIG.replace("[db/small]\nretain = 60d", "[prefix db]\nexclude = yes"),
+    CONFIG.replace("retain = 60d", "reap = off"),
+    CONFIG.replace("retain = 60d", "keep-versions = 5"),
+])
+def test_a_file_reads_the_same_however_it_was_saved(tarn, lake, config, text):
+    done = tarn.json("vacuum", lake, "-n", "--config", config(text))
+    assert done["keys"] == PLAN
+
+
+def test_the_command_line_overrides_the_file(tarn, lake, config):
+    plan = tarn.json("vacuum", lake, "-n", "--retain", "7d", "--config", config(CONFIG.replace("= 1d", "= delta=1d")))
+    assert plan["keys"] == ["events/old.parquet"]
+
+
+@pytest.mark.parametrize("section", ["db/small", "db", "LAKE/db/small", "file://LAKE/db", "LAKE"])
+def test_a_section_holds_whichever_folder_is_the_target(tarn, lake, config, section):
+    path = config(f"[{section.replace('LAKE', str(lake))}]\nexclude = true\n")
+    mount = tarn.mount(lake, "--config", path)
+    for target in (lake, lake / "db", lake / "db/small"):
+        tarn.run("vacuum", target, "--config", path)
+    tarn.run("vacuum", mount / "db/small")
+    assert (lake / "db/small/old.parquet").exists()
+    assert (lake / "events/old.parquet").exists() == (section == "LAKE")
+
+
+def test_a_section_that_matches_nothing_is_reported(tarn, lake, config):
+    done = tarn.run("vacuum", lake, "-n", "--config", config("[event]\nexclude = true\n"))
+    assert "[event] matches nothing" in done.stderr and "events/old.parquet" in done.stdout
+
+
+def test_a_mount_takes_its_options_and_paths_from_the_file(tarn, lake, config, tmp_path):
+    stats = tarn.mount(lake, "--config", config("cache-size = 1G\ncache-dir = here\n")).stats()
+    assert (stats["cache"]["disk"]["capacity"], stats["cache_dir"]) == (1 << 30, str(tmp_path / "here"))
+
+
+@pytest.mark.parametrize("text, message", [
+    ("force = true\n\nretian = 1d\n", "line 3: unknown key 'retian'; the nearest is 'retain'"),
+    ("[events]\nexclud = true\n", "line 2: unknown key 'exclud'; the nearest is 'exclude'"),
+    ("[events]\ncache-size = 1G\n", "line 2: 'cache-size' cannot be set for one table"),
+    ("[events]\nexclude = maybe\n", "line 2: exclude: 'maybe' is not one of"),
+    ("[../events]\nexclude = true\n", "line 2: the section [../events]"),
+    ("exclude = true\n", "line 1: 'exclude' belongs in a section"),
+    ("dry-run = true\n", "line 1: 'dry-run' belongs on the command line"),
+    ("retain = soon\n", "line 1: retain: 'soon' is not a duration"),
+    ("retain = 30d\nretain 1d\n", "line 2"),
+    ("[events\nexclude = true\n", "line 1"),
+])
+def test_a_fault_names_its_line_and_stops_the_vacuum(tarn, lake, config, text, message):
+    assert message in tarn.run("vacuum", lake, "--config", config(text), code=2).stderr
+    assert (lake / "events/old.parquet").exists()
+
+
+def test_a_missing_file_stops_the_vacuum(tarn, lake, tmp_path):
+    assert "none.conf" in tarn.run("vacuum", lake, "--config", tmp_path / "none.conf", code=2).stderr
