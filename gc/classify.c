@@ -133,9 +133,6 @@ static enum cause weigh_unreferenced(struct decision *decision, const struct tab
     if (file->name.kind == NAME_UNPROVEN)
         wait_until(decision, FORMAT_OPEN, CAUSE_UNPROVEN, file->name.reason);
     wait_until(decision, classify_after(file->mtime_ms, table->orphan_age_ms), CAUSE_YOUNG, NULL);
-    if (table->horizon_ms != GC_UNSET)
-        wait_until(decision, classify_after(table->horizon_ms, table->retain_ms), CAUSE_HORIZON,
-                   NULL);
     decision->verdict.orphan = decision->until_ms != FORMAT_OPEN;
     return CAUSE_ORPHAN;
 }
@@ -161,6 +158,11 @@ static enum cause weigh_table_file(struct decision *decision, const struct table
         }
         decision->until_ms = FORMAT_OPEN;
         return CAUSE_EXPIRED;
+    }
+    if (table->horizon_ms != GC_UNSET) {
+        int64_t since_ms = file->unreferenced_ms > 0 ? MIN(table->horizon_ms, file->unreferenced_ms)
+                                                     : table->horizon_ms;
+        wait_until(decision, classify_after(since_ms, table->retain_ms), CAUSE_HORIZON, NULL);
     }
     if (!committed)
         return weigh_unreferenced(decision, table, file);

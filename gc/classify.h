@@ -24,6 +24,7 @@ struct file_facts {
     /* Another table, or the file that this one belongs with, needs it until just before then: 0, a
      * time, or FORMAT_OPEN. */
     int64_t claimed_until_ms;
+    int64_t unreferenced_ms; /* when it was seen to be so for good, or 0 */
     bool unconfirmed; /* as an orphan it must be seen once more */
     bool excluded;
 };

@@ -54,10 +54,4 @@ void pass_result_free(struct pass_result *result);
  * recognised never has, at no cost. */
 int pass_tip_moved(struct gc *gc, const struct pass_result *last, bool *moved, struct err *err);
 
-/* The versions' files for `undelete`: gives each key that the version of the table at the request's
- * prefix references, whether it exists or not; only `key` and `size` are set. ERR_NOT_FOUND if
- * there is no such version. */
-int gc_version_files(struct gc *gc, const struct gc_request *request, int64_t version,
-                     gc_file_fn each, void *context, struct err *err);
-
 #endif

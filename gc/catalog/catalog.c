@@ -33,6 +33,7 @@ static const char schema[] =
     "  PRIMARY KEY (table_id, name, identity, first)) WITHOUT ROWID;"
     "CREATE TABLE memos (table_id INTEGER, key TEXT, checksum INTEGER, content BLOB,"
     "  UNIQUE (table_id, key));"
+    "CREATE TABLE sightings (table_id INTEGER PRIMARY KEY, checksum INTEGER, content BLOB);"
     "PRAGMA user_version = 1;"
     "COMMIT";
 
@@ -139,7 +140,7 @@ static int open_file(struct catalog *catalog, struct connection *out, struct err
                   "PRAGMA cell_size_check = ON");
     if (version != CATALOG_VERSION)
         db_script(db, schema);
-    db_number(db, "SELECT 1 FROM tables, versions, refs, memos LIMIT 1", "");
+    db_number(db, "SELECT 1 FROM tables, versions, refs, memos, sightings LIMIT 1", "");
     return db_check(db, err);
 }
 

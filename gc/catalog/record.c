@@ -35,10 +35,13 @@ static void load(struct record *record) {
     record->id = sqlite3_column_int64(row, 0);
     record->tip = xstrdup(db_text_or_null(row, 1));
     db_bytes(row, 2, &record->state);
-    int64_t numbers[NUMBER_COUNT];
+    union {
+        int64_t columns[NUMBER_COUNT];
+        struct record_numbers fields;
+    } numbers;
     for (int i = 0; i < NUMBER_COUNT; i++)
-        numbers[i] = sqlite3_column_int64(row, 4 + i);
-    memcpy(&record->numbers, numbers, sizeof numbers);
+        numbers.columns[i] = sqlite3_column_int64(row, 4 + i);
+    record->numbers = numbers.fields;
     if (sqlite3_column_int64(row, 3) != checksum(record))
         db_set_damaged(db, "a table's record fails its checksum");
     db_end(row);
@@ -89,6 +92,7 @@ void record_forget(struct record *record) {
         return;
     db_run(db, "DELETE FROM tables WHERE id = ?", "i", record->id);
     db_run(db, "DELETE FROM versions WHERE table_id = ?", "i", record->id);
+    db_run(db, "DELETE FROM sightings WHERE table_id = ?", "i", record->id);
     db_run(db, "DELETE FROM memos WHERE table_id = ?", "i", record->id);
     do {
         db_run(db,

@@ -63,6 +63,7 @@ struct format_scan {
         *source_prefix; /* the SOURCE's own; list and read nothing outside it without cause */
     /* For a table of --references-from, one without locations or a coordinator's facts. */
     const struct gc_policy *policy;
+    int64_t now_ms; /* only for the expirable figure */
     /* `state` of the last read that succeeded, whose reports are all still in the catalog; NULL if
      * the catalog holds nothing. */
     const void *state;
@@ -85,9 +86,9 @@ struct format_table {
     bool mirrored;
 
     int64_t retention_ms; /* the table's own */
-    /* A file that no reference names may have been needed until this time, by versions whose record
-     * is gone; it is kept for a grace period from then. Without this, losing the catalog would
-     * hasten a deletion. GC_UNSET if the whole history is known. */
+    /* Any file may have been needed until this time, by versions whose record is gone; so none goes
+     * until a grace period after it. Without this, losing the catalog would hasten a deletion.
+     * GC_UNSET if the whole history is known. */
     int64_t horizon_ms;
     /* The history starts here: the metadata of older versions is gone. */
     int64_t first_version;
@@ -160,6 +161,9 @@ struct format {
     bool strict_names;
     /* --visible-version and --min-active-txn speak of such a table. */
     bool has_coordinator;
+    /* A file that the metadata has let go does not come back. So `horizon_ms` ends, for each file,
+     * when it was first seen unreferenced. */
+    bool never_restores;
 };
 
 /* Reports. They take effect together, in the order given, once read() has succeeded. */

@@ -1,0 +1,55 @@
+/* gc/core.h: what the parts of gc share. Not for other layers. */
+#ifndef TARN_GC_CORE_H
+#define TARN_GC_CORE_H
+
+#include "gc/catalog/record.h"
+#include "gc/pass.h"
+
+struct gc {
+    const struct source *source;
+    struct clock *clock;
+    struct gc_hooks hooks;
+    char *state_dir;
+    struct catalog *catalog;
+    struct deleter *deleter;
+    struct finder *finder;
+    struct recent *recent;
+    struct latency walk_time;
+    _Atomic uint64_t sweeps; /* how many have ended, so that what was listed before is out of date */
+
+    pthread_mutex_t lock;
+    struct table_note *notes; /* under `lock` */
+};
+
+int64_t gc_steady_us(struct gc *gc);
+
+/* What this process remembers of a table. Each starts at GC_UNSET. */
+enum note_kind {
+    NOTE_CHECKED_US, /* when its record was last known to be current */
+    NOTE_SWEPT_US,   /* when a sweep of it last ended */
+    NOTE_ANNOUNCED,  /* the version that the liveness hook has been told about */
+    NOTE_KINDS,
+};
+
+/* One table, anywhere. All of it is borrowed. */
+struct table_place {
+    const struct source *source;
+    const char *root;
+    const struct format *format;
+};
+
+int64_t gc_note(struct gc *gc, const struct table_place *place, enum note_kind kind);
+void gc_set_note(struct gc *gc, const struct table_place *place, enum note_kind kind,
+                 int64_t value);
+
+int gc_open_record(struct gc *gc, const struct table_place *place, struct work *work,
+                   struct record *record, struct err *err);
+
+static inline void tally_add(struct gc_tally *sum, struct gc_tally more) {
+    sum->files += more.files;
+    sum->bytes += more.bytes;
+}
+
+void gc_table_report_free(struct gc_table_report *report);
+
+#endif

@@ -1,0 +1,35 @@
+/* gc/find/markers.h: tells the roots of tables from keys and listings. Any thread may call it. */
+#ifndef TARN_GC_FIND_MARKERS_H
+#define TARN_GC_FIND_MARKERS_H
+
+#include "gc/catalog/record.h"
+
+/* A set of formats, by their place in the registry. */
+typedef uint32_t format_set;
+
+void markers_add_tables(struct known_tables *tables, const char *root, format_set set);
+
+/* Where `_tarn/` starts a component of the key, or NULL. No table lies under it. */
+const char *markers_own_folder(const char *key);
+
+/* Adds the tables that the keys of a flat listing mark, if their roots are at or under `prefix`.
+ * Call known_tables_sort() after the last page. */
+void markers_scan_page(const struct listing *page, const char *prefix, struct known_tables *tables);
+/* Adds the tables at or under the prefix, by one flat listing. */
+int markers_walk(struct store *store, const char *prefix, struct work *work,
+                 struct known_tables *tables, struct err *err);
+
+/* Whether a link of this name stands where a table keeps its metadata; if so, which table's. */
+const struct format *markers_hidden_by(const char *link, size_t *root_length);
+
+struct folder_probe {
+    format_set formats;     /* of which it is a root */
+    struct strings folders; /* inside it, if all of it was listed and it is no root */
+    unsigned requests;
+};
+
+/* Looks at one folder. Without `whole` it lists no more of it than it needs to. */
+int markers_probe(struct store *store, const char *folder, bool whole, struct work *work,
+                  struct folder_probe *out, struct err *err);
+
+#endif

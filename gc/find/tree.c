@@ -1,0 +1,230 @@
+#include "gc/find/tree.h"
+
+#include "base/mem.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+enum {
+    NEW_PER_SEARCH = 512, /* folders that a cheap search lists for the first time ... */
+    OLD_PER_SEARCH = 16,  /* ... and again */
+    MAX_REST = 256,       /* cheap searches that a quiet folder may sit out */
+    /* A complete search of more requests than this serves for this many times as long as it took.
+     */
+    COSTLY_REQUESTS = 100,
+    COSTLY_REUSE = 20,
+};
+
+#define MAX_REUSE_US (HOUR_MS * 1000)
+
+struct folder {
+    char *prefix;
+    format_set formats;
+    struct folder **children; /* in the order of their prefixes */
+    size_t child_count;
+    bool listed;
+    bool leads_to_table;
+    uint64_t due;  /* the number of the search that should list it again */
+    unsigned rest; /* how many it sat out last */
+};
+
+struct tree {
+    struct folder *top;
+    uint64_t searches;
+    int64_t reuse_until_us;
+};
+
+struct folders {
+    struct folder **items;
+    size_t count;
+};
+
+static void folders_add(struct folders *list, struct folder *folder) {
+    *ARRAY_ADD(list->items, list->count) = folder;
+}
+
+/* The folder and all below it, each before its children. */
+static struct folders flatten(struct folder *top) {
+    struct folders all = {0};
+    folders_add(&all, top);
+    for (size_t i = 0; i < all.count; i++)
+        for (size_t c = 0; c < all.items[i]->child_count; c++)
+            folders_add(&all, all.items[i]->children[c]);
+    return all;
+}
+
+static struct folder *folder_new(const char *prefix) {
+    struct folder *folder = xcalloc(1, sizeof *folder);
+    folder->prefix = xstrdup(prefix);
+    return folder;
+}
+
+static void folder_free(struct folder *top) {
+    struct folders all = flatten(top);
+    for (size_t i = 0; i < all.count; i++) {
+        free(all.items[i]->prefix);
+        free((void *)all.items[i]->children);
+        free(all.items[i]);
+    }
+    free((void *)all.items);
+}
+
+struct tree *tree_new(const char *prefix) {
+    struct tree *tree = xcalloc(1, sizeof *tree);
+    tree->top = folder_new(prefix);
+    return tree;
+}
+
+void tree_free(struct tree *tree) {
+    folder_free(tree->top);
+    free(tree);
+}
+
+/* Keeps what is known of the children that are still there. Returns whether any came or went. */
+static bool set_children(struct folder *folder, struct strings *prefixes) {
+    struct folders now = {0};
+    size_t old = 0;
+    size_t kept = 0;
+    strings_sort(prefixes);
+    for (size_t i = 0; i < prefixes->count; i++) {
+        const char *prefix = prefixes->items[i];
+        if (markers_own_folder(prefix) || (i > 0 && text_equal(prefix, prefixes->items[i - 1])))
+            continue;
+        while (old < folder->child_count && strcmp(folder->children[old]->prefix, prefix) < 0)
+            folder_free(folder->children[old++]);
+        bool known = old < folder->child_count && text_equal(folder->children[old]->prefix, prefix);
+        folders_add(&now, known ? folder->children[old++] : folder_new(prefix));
+        kept += known;
+    }
+    while (old < folder->child_count)
+        folder_free(folder->children[old++]);
+    bool changed = kept != folder->child_count || kept != now.count;
+    free((void *)folder->children);
+    folder->children = now.items;
+    folder->child_count = now.count;
+    return changed;
+}
+
+/* One level's worth of listing. */
+struct wave {
+    struct tree *tree;
+    struct store *store;
+    struct work *work;
+    struct folders folders;
+    _Atomic uint64_t requests;
+};
+
+/* A folder on the way to a table is where the next is likely to appear, so it rests only as long as
+ * its size demands. Any other rests twice as long each time that nothing has changed. */
+static int list_folder(void *context, size_t index, struct err *err) {
+    struct wave *wave = context;
+    struct folder *folder = wave->folders.items[index];
+    struct folder_probe probe;
+    int rc = markers_probe(wave->store, folder->prefix, true, wave->work, &probe, err);
+    wave->requests += probe.requests;
+    /* Tables that may not be listed cannot be seen, which must not hide those that can. */
+    if (rc < 0 && (err->code != ERR_DENIED || folder == wave->tree->top))
+        return -1;
+    bool changed = set_children(folder, &probe.folders) || !folder->listed;
+    bool likely = changed || folder->leads_to_table || folder == wave->tree->top;
+    folder->rest = MIN(MAX(likely ? 1 : 2 * folder->rest, probe.requests), MAX_REST);
+    folder->due = wave->tree->searches + folder->rest;
+    folder->formats = probe.formats;
+    folder->listed = true;
+    strings_free(&probe.folders);
+    return 0;
+}
+
+static int compare_urgency(const void *left, const void *right) {
+    const struct folder *a = *(struct folder *const *)left;
+    const struct folder *b = *(struct folder *const *)right;
+    return (a->due > b->due) - (a->due < b->due);
+}
+
+struct allowance {
+    size_t new_folders, old_folders;
+};
+
+static bool take_turn(const struct tree *tree, const struct folder *folder, enum search_depth depth,
+                      struct allowance *left) {
+    if (folder->formats)
+        return false;
+    if (depth == SEARCH_COMPLETE)
+        return true;
+    if (folder->listed && folder->due > tree->searches)
+        return false;
+    if (folder == tree->top || folder->leads_to_table)
+        return true;
+    size_t *allowed = folder->listed ? &left->old_folders : &left->new_folders;
+    if (*allowed == 0)
+        return false;
+    --*allowed;
+    return true;
+}
+
+static int list_levels(struct wave *wave, enum search_depth depth, struct err *err) {
+    struct allowance left = {NEW_PER_SEARCH, OLD_PER_SEARCH};
+    struct folders level = {0};
+    folders_add(&level, wave->tree->top);
+    int rc = 0;
+    while (rc == 0 && level.count > 0) {
+        qsort((void *)level.items, level.count, sizeof(struct folder *), compare_urgency);
+        wave->folders = (struct folders){0};
+        for (size_t i = 0; i < level.count; i++)
+            if (take_turn(wave->tree, level.items[i], depth, &left))
+                folders_add(&wave->folders, level.items[i]);
+        rc = work_each(wave->folders.count, list_folder, wave, err);
+        free((void *)wave->folders.items);
+
+        struct folders below = {0};
+        for (size_t i = 0; i < level.count; i++)
+            for (size_t c = 0; c < level.items[i]->child_count; c++)
+                folders_add(&below, level.items[i]->children[c]);
+        free((void *)level.items);
+        level = below;
+    }
+    free((void *)level.items);
+    return rc;
+}
+
+static void collect(struct tree *tree, struct known_tables *out) {
+    struct folders all = flatten(tree->top);
+    for (size_t i = all.count; i-- > 0;) {
+        struct folder *folder = all.items[i];
+        markers_add_tables(out, folder->prefix, folder->formats);
+        folder->leads_to_table = folder->formats != 0;
+        for (size_t c = 0; c < folder->child_count; c++)
+            folder->leads_to_table |= folder->children[c]->leads_to_table;
+    }
+    free((void *)all.items);
+    known_tables_sort(out);
+}
+
+int tree_search(struct tree *tree, struct store *store, struct clock *clock,
+                enum search_depth depth, struct work *work, struct known_tables *out,
+                struct err *err) {
+    int64_t start_us = clock->steady_us(clock);
+    if (start_us < tree->reuse_until_us)
+        depth = SEARCH_CHEAP;
+    tree->searches++;
+    struct wave wave = {.tree = tree, .store = store, .work = work};
+    int rc = list_levels(&wave, depth, err);
+    if (rc == 0 && depth == SEARCH_COMPLETE && wave.requests > COSTLY_REQUESTS) {
+        int64_t end_us = clock->steady_us(clock);
+        tree->reuse_until_us = end_us + MIN(COSTLY_REUSE * (end_us - start_us), MAX_REUSE_US);
+    }
+    collect(tree, out);
+    return rc;
+}
+
+void tree_doubt(struct tree *tree, const char *root) {
+    struct folders all = flatten(tree->top);
+    for (size_t i = 0; i < all.count; i++)
+        if (text_equal(all.items[i]->prefix, root)) {
+            all.items[i]->formats = 0;
+            all.items[i]->listed = false;
+        }
+    free((void *)all.items);
+}

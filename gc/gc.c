@@ -1,0 +1,156 @@
+/* gc/gc.c: the life of a `struct gc`, and of its results. */
+#include "base/mem.h"
+#include "gc/core.h"
+#include "gc/find/finder.h"
+#include "gc/survey/recent.h"
+
+#include <stdlib.h>
+#include <uthash.h>
+
+struct table_note {
+    char *name;
+    int64_t values[NOTE_KINDS];
+    UT_hash_handle hh;
+};
+
+int gc_open(struct gc **out, const char *state_dir, const struct source *source,
+            const struct gc_hooks *hooks, struct clock *clock, struct err *err) {
+    struct catalog *catalog;
+    if (catalog_open(&catalog, state_dir, err) < 0)
+        return -1;
+    struct gc *gc = xcalloc(1, sizeof *gc);
+    gc->source = source;
+    gc->clock = clock;
+    if (hooks)
+        gc->hooks = *hooks;
+    gc->state_dir = xstrdup(state_dir);
+    gc->catalog = catalog;
+    gc->deleter = deleter_new(state_dir, source, hooks, clock);
+    gc->finder = finder_new(clock);
+    gc->recent = recent_new();
+    pthread_mutex_init(&gc->lock, NULL);
+    *out = gc;
+    return 0;
+}
+
+void gc_close(struct gc *gc) {
+    if (!gc)
+        return;
+    struct table_note *note = gc->notes;
+    HASH_CLEAR(hh, gc->notes);
+    while (note) {
+        struct table_note *next = note->hh.next;
+        free(note->name);
+        free(note);
+        note = next;
+    }
+    pthread_mutex_destroy(&gc->lock);
+    recent_free(gc->recent);
+    finder_free(gc->finder);
+    deleter_free(gc->deleter);
+    catalog_close(gc->catalog);
+    free(gc->state_dir);
+    free(gc);
+}
+
+const struct source *gc_source(const struct gc *gc) {
+    return gc->source;
+}
+
+struct clock *gc_clock(const struct gc *gc) {
+    return gc->clock;
+}
+
+const struct gc_hooks *gc_hooks(const struct gc *gc) {
+    return &gc->hooks;
+}
+
+const char *gc_state_dir(const struct gc *gc) {
+    return gc->state_dir;
+}
+
+struct deleter *gc_deleter(struct gc *gc) {
+    return gc->deleter;
+}
+
+int64_t gc_now_ms(struct gc *gc) {
+    int64_t host_ms = gc->clock->now_ms(gc->clock);
+    int64_t store_ms = gc->source->store->now_ms(gc->source->store);
+    return store_ms > 0 && store_ms < host_ms ? store_ms : host_ms;
+}
+
+int64_t gc_steady_us(struct gc *gc) {
+    return gc->clock->steady_us(gc->clock);
+}
+
+struct latency_summary gc_walk_time(struct gc *gc) {
+    return latency_summarise(&gc->walk_time);
+}
+
+/* Takes the lock. */
+static struct table_note *lock_note(struct gc *gc, const struct table_place *place) {
+    char *name =
+        xasprintf("%s %s %s", place->format->name, place->source->store->identity, place->root);
+    struct table_note *note;
+    pthread_mutex_lock(&gc->lock);
+    HASH_FIND_STR(gc->notes, name, note);
+    if (note) {
+        free(name);
+        return note;
+    }
+    note = xcalloc(1, sizeof *note);
+    note->name = name;
+    for (int i = 0; i < NOTE_KINDS; i++)
+        note->values[i] = GC_UNSET;
+    HASH_ADD_STR(gc->notes, name, note);
+    return note;
+}
+
+int64_t gc_note(struct gc *gc, const struct table_place *place, enum note_kind kind) {
+    int64_t value = lock_note(gc, place)->values[kind];
+    pthread_mutex_unlock(&gc->lock);
+    return value;
+}
+
+void gc_set_note(struct gc *gc, const struct table_place *place, enum note_kind kind,
+                 int64_t value) {
+    lock_note(gc, place)->values[kind] = value;
+    pthread_mutex_unlock(&gc->lock);
+}
+
+int gc_open_record(struct gc *gc, const struct table_place *place, struct work *work,
+                   struct record *record, struct err *err) {
+    return record_open(record, gc->catalog, place->source->store->identity, place->root,
+                       place->format->name, work, err);
+}
+
+void gc_table_report_free(struct gc_table_report *report) {
+    free(report->root);
+    free(report->format);
+    free(report->refused);
+    strings_free(&report->notes);
+    *report = (struct gc_table_report){0};
+}
+
+void gc_report_free(struct gc_report *report) {
+    for (size_t i = 0; i < report->table_count; i++)
+        gc_table_report_free(&report->tables[i]);
+    free(report->tables);
+    strings_free(&report->failed);
+    *report = (struct gc_report){0};
+}
+
+void gc_history_free(struct gc_history *history) {
+    for (size_t i = 0; i < history->count; i++)
+        free(history->versions[i].operation);
+    free(history->versions);
+    *history = (struct gc_history){0};
+}
+
+void gc_explanation_free(struct gc_explanation *explanation) {
+    object_free(&explanation->object);
+    free(explanation->table);
+    free(explanation->reason);
+    free(explanation->spans);
+    *explanation = (struct gc_explanation){0};
+}

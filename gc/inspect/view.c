@@ -1,0 +1,145 @@
+/* gc/inspect/view.c: the files of one class, or of one version. */
+#include "base/mem.h"
+#include "base/text.h"
+#include "gc/inspect/inspect.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct lister {
+    const char *prefix;
+    const struct gc_view *view;
+    bool by_folder;
+    gc_file_fn each;
+    void *context;
+    char *last_folder; /* that was given */
+};
+
+/* Returns the folder that stands for the file, if one does. */
+static const char *give(struct lister *lister, const struct object *object) {
+    const char *slash = strchr(object->key + strlen(lister->prefix), '/');
+    if (!lister->by_folder || !slash) {
+        lister->each(lister->context, object);
+        return NULL;
+    }
+    if (!lister->last_folder || !text_starts_with(object->key, lister->last_folder)) {
+        free(lister->last_folder);
+        lister->last_folder = xstrndup(object->key, (size_t)(slash + 1 - object->key));
+        char no_etag[] = "";
+        lister->each(lister->context, &(struct object){.key = lister->last_folder,
+                                                       .etag = no_etag,
+                                                       .mtime_ms = object->mtime_ms});
+    }
+    return lister->last_folder;
+}
+
+static bool is_refused(const struct survey_table *table) {
+    return table && table->role == ROLE_OWNER && survey_refusal(table);
+}
+
+/* A refused table's folder shows, and fails when it is entered. */
+static int list_class(struct lister *lister, struct survey *survey, struct err *err) {
+    bool any_refused = false;
+    for (size_t i = 0; i < survey->table_count; i++)
+        any_refused |= is_refused(&survey->tables[i]);
+    const struct survey_table *above = survey_table_of(survey, lister->prefix);
+    if (is_refused(above))
+        return inspect_check_understood(above, err);
+
+    struct shelf_cursor cursor;
+    shelf_open(&cursor, survey->inventory, SHELF_CLASS, 0, lister->prefix);
+    for (const struct shelf_item *item; (item = shelf_next(&cursor));) {
+        bool shown = item->rank == lister->view->class ||
+                     (lister->by_folder && any_refused && item->rank == CLASS_UNMANAGED &&
+                      is_refused(survey_table_of(survey, item->object.key)));
+        const char *folder = shown ? give(lister, &item->object) : NULL;
+        if (folder)
+            shelf_skip(&cursor, folder);
+    }
+    shelf_close(&cursor);
+    return inventory_check(survey->inventory, err);
+}
+
+static bool version_reads(const struct ref_group *refs, int64_t version) {
+    for (size_t i = 0; i < refs->count; i++) {
+        const struct format_ref *ref = &refs->refs[i];
+        if (!ref->tentative && ref->kind == REF_DATA && ref->first >= 0 && ref->first <= version &&
+            version <= ref->last)
+            return true;
+    }
+    return false;
+}
+
+static int check_version(const struct survey_table *table, struct record *record, int64_t version,
+                         struct err *err) {
+    const struct format_table *read = &table->reading.table;
+    struct record_versions versions;
+    record_versions(record, version, version, &versions);
+    bool known = versions.count == 1 && version >= read->first_version &&
+                 version <= read->version && !inspect_in_gap(read, version);
+    record_versions_free(&versions);
+    return known ? 0
+                 : err_set(err, ERR_NOT_FOUND, "the table %s has no version %" PRId64 " on record",
+                           rules_table_name(table->place.root), version);
+}
+
+/* Without `giving` it only checks that every file is there. */
+static int walk_version(struct lister *lister, struct survey *survey, struct record *record,
+                        bool giving, struct err *err) {
+    int64_t version = lister->view->version;
+    int rc = 0;
+    struct ref_cursor cursor;
+    ref_cursor_open(&cursor, record, REFS_UNDER, lister->prefix);
+    while (rc == 0 && ref_cursor_next(&cursor)) {
+        const char *key = buf_text(&cursor.group.name);
+        struct object object;
+        if (!version_reads(&cursor.group, version))
+            continue;
+        if (!inventory_find(survey->inventory, key, giving ? &object : NULL)) {
+            rc = err_set(err, ERR_NOT_FOUND,
+                         "version %" PRId64 " can no longer be read: its file %s has gone", version,
+                         key);
+        } else if (giving) {
+            give(lister, &object);
+            object_free(&object);
+        }
+    }
+    ref_cursor_close(&cursor);
+    return rc < 0 ? -1 : record_check(record, err);
+}
+
+static int list_version(void *context, struct survey *survey, const struct survey_table *table,
+                        struct record *record, struct err *err) {
+    struct lister *lister = context;
+    if (check_version(table, record, lister->view->version, err) < 0 ||
+        walk_version(lister, survey, record, false, err) < 0)
+        return -1;
+    return walk_version(lister, survey, record, true, err);
+}
+
+static int list_view(void *context, struct survey *survey, struct err *err) {
+    struct lister *lister = context;
+    if (lister->view->version == GC_UNSET)
+        return list_class(lister, survey, err);
+    return inspect_record(survey, lister->view->table, list_version, lister, err);
+}
+
+int gc_view_list(struct gc *gc, const struct gc_request *request, const struct gc_view *view,
+                 bool by_folder, gc_file_fn each, void *context, struct err *err) {
+    bool of_class = view->version == GC_UNSET;
+    struct lister lister = {request->prefix, view, by_folder, each, context, NULL};
+    struct work work;
+    work_init(&work, request->progress, STORE_WAITED);
+    struct recent_question question = {
+        .prefix = of_class ? request->prefix : view->table,
+        .policy = request->policy,
+        .work = &work,
+        .consult = of_class && view->class != CLASS_LIVE ? CONSULT_FOLDERS : CONSULT_CATALOG,
+        .max_age_ms = SECOND_MS,
+    };
+    int rc = recent_use(gc, &question, list_view, &lister, err);
+    work_destroy(&work);
+    free(lister.last_folder);
+    return rc;
+}

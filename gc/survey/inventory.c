@@ -1,0 +1,239 @@
+#include "gc/survey/inventory.h"
+
+#include "base/mem.h"
+#include "base/text.h"
+#include "gc/catalog/db.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define PAGE_ITEMS 256
+#define TEXT_OF(number) #number
+#define LIMIT(number) " LIMIT " TEXT_OF(number)
+
+struct inventory {
+    pthread_mutex_t lock; /* guards the rest */
+    struct db *db;
+    const char **reasons; /* a row holds the place of its reason */
+    size_t reason_count;
+    bool has_claims;
+};
+
+struct inventory *inventory_new(void) {
+    struct inventory *inventory = xcalloc(1, sizeof *inventory);
+    pthread_mutex_init(&inventory->lock, NULL);
+    inventory->db = db_open_scratch(
+        "CREATE TABLE listed (key PRIMARY KEY, etag, size, mtime_ms) WITHOUT ROWID;"
+        "CREATE TABLE classes (key PRIMARY KEY, etag, size, mtime_ms, rank) WITHOUT ROWID;"
+        "CREATE TABLE shelved (shelf, owner, rank, key, etag, size, mtime_ms, reason, first, last,"
+        "  PRIMARY KEY (shelf, owner, rank, key)) WITHOUT ROWID;"
+        "CREATE TABLE claims (base, holder, name, address, loose, until_ms,"
+        "  PRIMARY KEY (base, holder, name)) WITHOUT ROWID");
+    return inventory;
+}
+
+void inventory_free(struct inventory *inventory) {
+    if (!inventory)
+        return;
+    db_close(inventory->db, false);
+    pthread_mutex_destroy(&inventory->lock);
+    free((void *)inventory->reasons);
+    free(inventory);
+}
+
+static struct db *enter(struct inventory *inventory) {
+    pthread_mutex_lock(&inventory->lock);
+    return inventory->db;
+}
+
+static void leave(struct inventory *inventory) {
+    pthread_mutex_unlock(&inventory->lock);
+}
+
+int inventory_check(struct inventory *inventory, struct err *err) {
+    int rc = db_check(enter(inventory), err);
+    leave(inventory);
+    return rc;
+}
+
+void inventory_add(struct inventory *inventory, const struct object *objects, size_t count) {
+    struct db *db = enter(inventory);
+    for (const struct object *object = objects; count-- > 0; object++)
+        if (object->size > 0 || !text_ends_with(object->key, "/"))
+            db_run(db, "INSERT OR REPLACE INTO listed VALUES (?, ?, ?, ?)", "ttii", object->key,
+                   object->etag, (int64_t)object->size, object->mtime_ms);
+    leave(inventory);
+}
+
+static struct object object_from_row(sqlite3_stmt *row) {
+    return (struct object){
+        .key = xstrdup(db_text(row, 0)),
+        .etag = xstrdup(db_text(row, 1)),
+        .size = (uint64_t)sqlite3_column_int64(row, 2),
+        .mtime_ms = sqlite3_column_int64(row, 3),
+    };
+}
+
+bool inventory_find(struct inventory *inventory, const char *key, struct object *out) {
+    struct db *db = enter(inventory);
+    sqlite3_stmt *row = db_query(db, "SELECT * FROM listed WHERE key = ?", "t", key);
+    bool found = db_next(db, row);
+    if (found && out)
+        *out = object_from_row(row);
+    db_end(row);
+    leave(inventory);
+    return found;
+}
+
+static int64_t reason_number(struct inventory *inventory, const char *reason) {
+    size_t i = 0;
+    while (i < inventory->reason_count && inventory->reasons[i] != reason)
+        i++;
+    if (i == inventory->reason_count)
+        *ARRAY_ADD(inventory->reasons, inventory->reason_count) = reason;
+    return (int64_t)i;
+}
+
+void inventory_shelve(struct inventory *inventory, enum shelf shelf, size_t table,
+                      const struct shelf_item *item) {
+    const struct object *object = &item->object;
+    struct db *db = enter(inventory);
+    if (shelf == SHELF_CLASS)
+        db_run(db, "INSERT OR REPLACE INTO classes VALUES (?, ?, ?, ?, ?)", "ttiii", object->key,
+               object->etag, (int64_t)object->size, object->mtime_ms, item->rank);
+    else
+        db_run(db, "INSERT INTO shelved VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", "iiittiiiii",
+               (int64_t)shelf, (int64_t)table, item->rank, object->key, object->etag,
+               (int64_t)object->size, object->mtime_ms, reason_number(inventory, item->reason),
+               item->versions.first, item->versions.last);
+    leave(inventory);
+}
+
+void inventory_unshelve(struct inventory *inventory, size_t table) {
+    db_run(enter(inventory), "DELETE FROM shelved WHERE shelf IN (?, ?) AND owner = ?", "iii",
+           (int64_t)SHELF_DOOMED, (int64_t)SHELF_FLIPS, (int64_t)table);
+    leave(inventory);
+}
+
+void shelf_open(struct shelf_cursor *cursor, struct inventory *inventory, enum shelf shelf,
+                size_t table, const char *prefix) {
+    *cursor = (struct shelf_cursor){
+        .inventory = inventory,
+        .shelf = shelf,
+        .table = table,
+        /* A local file's name may be any bytes, even those that mark an address. */
+        .end = *prefix ? db_prefix_end(prefix) : xstrdup("\xff\xff\xff\xff"),
+        .page = xcalloc(PAGE_ITEMS, sizeof *cursor->page),
+        .more = true,
+    };
+    buf_add_text(&cursor->from, prefix);
+}
+
+static void drop_page(struct shelf_cursor *cursor) {
+    for (size_t i = 0; i < cursor->count; i++)
+        object_free(&cursor->page[i].object);
+    cursor->count = cursor->next = 0;
+}
+
+static sqlite3_stmt *query_page(struct db *db, const struct shelf_cursor *cursor) {
+    const char *from = buf_text(&cursor->from);
+    if (cursor->shelf == SHELF_LISTED)
+        return db_query(db,
+                        "SELECT * FROM listed WHERE key >= ? AND key < ?"
+                        " ORDER BY key" LIMIT(PAGE_ITEMS),
+                        "tt", from, cursor->end);
+    if (cursor->shelf == SHELF_CLASS)
+        return db_query(db,
+                        "SELECT * FROM classes WHERE key >= ? AND key < ?"
+                        " ORDER BY key" LIMIT(PAGE_ITEMS),
+                        "tt", from, cursor->end);
+    return db_query(db,
+                    "SELECT key, etag, size, mtime_ms, rank, reason, first, last FROM shelved"
+                    " WHERE shelf = ? AND owner = ? AND (rank, key) >= (?, ?)"
+                    " ORDER BY rank, key" LIMIT(PAGE_ITEMS),
+                    "iiit", (int64_t)cursor->shelf, (int64_t)cursor->table, cursor->rank, from);
+}
+
+static void fetch_page(struct shelf_cursor *cursor) {
+    drop_page(cursor);
+    struct db *db = enter(cursor->inventory);
+    sqlite3_stmt *row = query_page(db, cursor);
+    while (db_next(db, row)) {
+        struct shelf_item *item = &cursor->page[cursor->count++];
+        *item = (struct shelf_item){.object = object_from_row(row)};
+        if (cursor->shelf != SHELF_LISTED)
+            item->rank = sqlite3_column_int64(row, 4);
+        if (cursor->shelf != SHELF_LISTED && cursor->shelf != SHELF_CLASS) {
+            item->reason = cursor->inventory->reasons[sqlite3_column_int(row, 5)];
+            item->versions.first = sqlite3_column_int64(row, 6);
+            item->versions.last = sqlite3_column_int64(row, 7);
+        }
+    }
+    leave(cursor->inventory);
+    cursor->more = cursor->count == PAGE_ITEMS;
+    if (cursor->more) {
+        const struct shelf_item *last = &cursor->page[cursor->count - 1];
+        cursor->rank = last->rank;
+        buf_truncate(&cursor->from, 0);
+        buf_printf(&cursor->from, "%s\x01", last->object.key);
+    }
+}
+
+const struct shelf_item *shelf_next(struct shelf_cursor *cursor) {
+    if (cursor->next == cursor->count && cursor->more)
+        fetch_page(cursor);
+    return cursor->next < cursor->count ? &cursor->page[cursor->next++] : NULL;
+}
+
+void shelf_skip(struct shelf_cursor *cursor, const char *prefix) {
+    while (cursor->next < cursor->count &&
+           text_starts_with(cursor->page[cursor->next].object.key, prefix))
+        cursor->next++;
+    if (cursor->next < cursor->count)
+        return;
+    char *end = db_prefix_end(prefix);
+    cursor->more &= *prefix != '\0';
+    buf_truncate(&cursor->from, 0);
+    buf_add_text(&cursor->from, end);
+    free(end);
+}
+
+void shelf_close(struct shelf_cursor *cursor) {
+    drop_page(cursor);
+    free(cursor->page);
+    free(cursor->end);
+    buf_free(&cursor->from);
+}
+
+void inventory_add_claim(struct inventory *inventory, const struct claim *claim) {
+    db_run(enter(inventory),
+           "INSERT INTO claims VALUES (?, ?, ?, ?, ?, ?6)"
+           " ON CONFLICT DO UPDATE SET until_ms = max(until_ms, ?6)",
+           "tittii", key_name(claim->name), (int64_t)claim->holder, claim->name, claim->address,
+           (int64_t)claim->loose, claim->until_ms);
+    inventory->has_claims = true;
+    leave(inventory);
+}
+
+void inventory_drop_claims(struct inventory *inventory) {
+    db_script(enter(inventory), "DELETE FROM claims");
+    inventory->has_claims = false;
+    leave(inventory);
+}
+
+void inventory_claims(struct inventory *inventory, const char *base,
+                      void (*each)(void *context, const struct claim *claim), void *context) {
+    struct db *db = enter(inventory);
+    if (inventory->has_claims) {
+        sqlite3_stmt *row = db_query(
+            db, "SELECT holder, name, address, loose, until_ms FROM claims WHERE base = ?", "t",
+            base);
+        while (db_next(db, row))
+            each(context, &(struct claim){.holder = (size_t)sqlite3_column_int64(row, 0),
+                                          .name = db_text(row, 1),
+                                          .address = db_text_or_null(row, 2),
+                                          .loose = sqlite3_column_int(row, 3) != 0,
+                                          .until_ms = sqlite3_column_int64(row, 4)});
+    }
+    leave(inventory);
+}

@@ -1,0 +1,77 @@
+/* gc/survey/inventory.h: one listing and what was decided about it, in a scratch database, so that
+ * memory does not grow with the bucket. Any thread may use it. Failures stick, and make a cursor
+ * end early: call inventory_check() before acting on what was read. */
+#ifndef TARN_GC_SURVEY_INVENTORY_H
+#define TARN_GC_SURVEY_INVENTORY_H
+
+#include "gc/deleter.h"
+
+struct inventory;
+
+struct inventory *inventory_new(void);
+void inventory_free(struct inventory *inventory);
+int inventory_check(struct inventory *inventory, struct err *err);
+
+/* Leaves out folder markers. */
+void inventory_add(struct inventory *inventory, const struct object *objects, size_t count);
+/* `out`, which may be NULL, is the caller's to free if the key was listed. */
+bool inventory_find(struct inventory *inventory, const char *key, struct object *out);
+
+/* The sets that files are sorted into. Each belongs to one table, by its number in the survey. */
+enum shelf {
+    SHELF_LISTED, /* every file, whatever the number */
+    SHELF_DOOMED, /* `rank` is the stage */
+    SHELF_CLASS,  /* `rank` is the class; it is one set for all tables, in the order of keys */
+    SHELF_FLIPS,  /* `rank` is 1 if it is live again, and 0 if it no longer is */
+};
+
+struct shelf_item {
+    struct object object;
+    int64_t rank;
+    const char *reason; /* static */
+    struct gc_span versions;
+};
+
+void inventory_shelve(struct inventory *inventory, enum shelf shelf, size_t table,
+                      const struct shelf_item *item);
+/* Takes the table's files off the doomed and the flips. */
+void inventory_unshelve(struct inventory *inventory, size_t table);
+
+/* Gives items by key, and doomed files and flips by rank first. It holds no lock between calls. */
+struct shelf_cursor {
+    struct inventory *inventory;
+    enum shelf shelf;
+    size_t table;
+    int64_t rank;
+    struct buf from;
+    char *end;
+    struct shelf_item *page;
+    size_t count, next;
+    bool more;
+};
+
+/* Only the listing and the classes can be narrowed by `prefix`. */
+void shelf_open(struct shelf_cursor *cursor, struct inventory *inventory, enum shelf shelf,
+                size_t table, const char *prefix);
+/* NULL at the end. The item lives until the next call. */
+const struct shelf_item *shelf_next(struct shelf_cursor *cursor);
+/* Goes on after the last key that starts with `prefix`, which the item just given does. */
+void shelf_skip(struct shelf_cursor *cursor, const char *prefix);
+void shelf_close(struct shelf_cursor *cursor);
+
+/* A reference from one table that may keep a file of another. */
+struct claim {
+    size_t holder;
+    const char *name;    /* the key that it surely means, or a name that is no key */
+    const char *address; /* for matching by its end, or NULL */
+    bool loose;          /* nothing says where in this store it might be */
+    int64_t until_ms;
+};
+
+void inventory_add_claim(struct inventory *inventory, const struct claim *claim);
+void inventory_drop_claims(struct inventory *inventory);
+/* Gives each claim whose name has that base name. It must not call the inventory. */
+void inventory_claims(struct inventory *inventory, const char *base,
+                      void (*each)(void *context, const struct claim *claim), void *context);
+
+#endif

@@ -1,0 +1,365 @@
+#include "gc/survey/judge.h"
+
+#include "base/mem.h"
+#include "base/text.h"
+#include "gc/survey/vet.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+enum { STEP_FILES = 4096, MAX_MISSING = 1000, MAX_PRUNED = 20000 };
+
+/* The listed files that belong to one table, or to none, in the order of their keys. */
+struct area {
+    struct survey *survey;
+    const struct survey_table *owner; /* or NULL */
+    struct shelf_cursor cursor;
+    size_t next_table; /* the first whose root is above every key so far */
+    uint64_t files;
+};
+
+static void area_open(struct area *area, struct survey *survey, const char *prefix,
+                      const struct survey_table *owner) {
+    *area = (struct area){.survey = survey, .owner = owner};
+    if (owner)
+        area->next_table = (size_t)(owner - survey->tables) + 1;
+    shelf_open(&area->cursor, survey->inventory, SHELF_LISTED, 0, prefix);
+}
+
+/* The outermost table of the area that holds the key. Those inside it are skipped along with it. */
+static const struct survey_table *area_inner_table(struct area *area, const char *key) {
+    const struct survey *survey = area->survey;
+    while (area->next_table < survey->table_count) {
+        const struct survey_table *table = &survey->tables[area->next_table];
+        if (strcmp(table->place.root, key) > 0)
+            break;
+        area->next_table++;
+        if (table->role != ROLE_SHADOW && text_starts_with(key, table->place.root))
+            return table;
+    }
+    return NULL;
+}
+
+/* Sets *out to NULL at the end. */
+static int area_next(struct area *area, const struct object **out, struct err *err) {
+    if (++area->files % STEP_FILES == 0 &&
+        work_step(area->survey->terms.work, "classifying", area->files, 0, err) < 0)
+        return -1;
+    for (const struct shelf_item *item; (item = shelf_next(&area->cursor));) {
+        const struct survey_table *inner = area_inner_table(area, item->object.key);
+        if (!inner) {
+            *out = &item->object;
+            return 0;
+        }
+        shelf_skip(&area->cursor, inner->place.root);
+    }
+    *out = NULL;
+    return inventory_check(area->survey->inventory, err);
+}
+
+static bool in_scope(const struct survey *survey, const char *key) {
+    return !survey->terms.scope || text_starts_with(key, survey->terms.scope);
+}
+
+static void count_file(struct survey *survey, struct gc_tally *classes, const struct object *object,
+                       enum file_class class) {
+    if (in_scope(survey, object->key))
+        tally_add(&classes[class], (struct gc_tally){1, object->size});
+    if (survey->terms.keep_classes)
+        inventory_shelve(survey->inventory, SHELF_CLASS, 0,
+                         &(struct shelf_item){.object = *object, .rank = class});
+}
+
+static int count_off_limits(struct survey *survey, const char *prefix,
+                            const struct survey_table *owner, struct gc_tally *classes,
+                            struct err *err) {
+    struct area area;
+    area_open(&area, survey, prefix, owner);
+    const struct object *object;
+    int rc;
+    while ((rc = area_next(&area, &object, err)) == 0 && object)
+        count_file(survey, classes, object, judge_off_limits(object).class);
+    shelf_close(&area.cursor);
+    return rc;
+}
+
+int judge_unowned(struct survey *survey, struct err *err) {
+    for (size_t i = 0; i < survey->table_count; i++) {
+        const struct survey_table *table = &survey->tables[i];
+        if (table->role == ROLE_BOUNDARY &&
+            count_off_limits(survey, table->place.root, table, survey->unowned, err) < 0)
+            return -1;
+    }
+    return count_off_limits(survey, survey->prefix, NULL, survey->unowned, err);
+}
+
+/* One merge of a table's listed files with its references. */
+struct hearing {
+    struct survey *survey;
+    struct survey_table *table;
+    size_t index;
+    struct bench bench;
+    struct sightings sighted;
+    struct strings pruned;
+    int64_t announced;    /* as NOTE_ANNOUNCED */
+    int64_t recent_from;  /* the first version that may be newer than the listing */
+};
+
+static void note_due(struct hearing *hearing, const struct object *object,
+                     const struct verdict *verdict) {
+    struct survey_table *table = hearing->table;
+    struct gc_table_report *report = &table->report;
+    int64_t due_ms = verdict->due_ms;
+    if (due_ms == GC_UNSET || !in_scope(hearing->survey, object->key))
+        return;
+    if (verdict->class == CLASS_RECLAIMABLE)
+        return;
+    table->wake_ms = table->wake_ms == GC_UNSET ? due_ms : MIN(table->wake_ms, due_ms);
+    if (markers_own_folder(object->key))
+        return;
+    tally_add(&report->waiting, (struct gc_tally){1, object->size});
+    report->next_due_ms = report->next_due_ms == GC_UNSET ? due_ms : MIN(report->next_due_ms, due_ms);
+    report->last_due_ms = MAX(report->last_due_ms, due_ms);
+}
+
+/* A tombstone does not say since when the file was needed, so that may be the first version. */
+static struct gc_span hull_of(const struct ref_group *refs) {
+    struct gc_span hull = {INT64_MAX, GC_UNSET};
+    for (size_t i = 0; i < refs->count; i++)
+        if (refs->refs[i].last >= 0) {
+            hull.first = MIN(hull.first, MAX(refs->refs[i].first, 0));
+            hull.last = MAX(hull.last, refs->refs[i].last);
+        }
+    hull.first = MIN(hull.first, hull.last);
+    return hull;
+}
+
+static void note_flip(struct hearing *hearing, const struct object *object,
+                      const struct ref_group *refs) {
+    int64_t live_since = FORMAT_OPEN;
+    int64_t dropped_after = INT64_MIN;
+    for (size_t i = 0; i < refs->count; i++) {
+        const struct format_ref *ref = &refs->refs[i];
+        if (ref->tentative || ref->kind > REF_DELETES)
+            continue;
+        if (ref->last == FORMAT_OPEN)
+            live_since = MIN(live_since, ref->first);
+        else
+            dropped_after = MAX(dropped_after, ref->last);
+    }
+    bool live = live_since != FORMAT_OPEN;
+    int64_t announced = hearing->announced;
+    if (live ? announced != GC_UNSET && live_since > announced && dropped_after != INT64_MIN
+             : dropped_after >= announced)
+        inventory_shelve(hearing->survey->inventory, SHELF_FLIPS, hearing->index,
+                         &(struct shelf_item){.object = *object, .rank = live});
+}
+
+static void hear_file(struct hearing *hearing, const struct object *object,
+                      const struct ref_group *refs) {
+    struct survey *survey = hearing->survey;
+    struct survey_table *table = hearing->table;
+    struct ruling ruling = judge_file(&hearing->bench, object, refs);
+    const struct verdict *verdict = &ruling.verdict;
+    count_file(survey, table->report.classes, object, verdict->class);
+    note_due(hearing, object, verdict);
+    table->spared |= ruling.spared;
+    if (ruling.sighting.file)
+        *ARRAY_ADD(hearing->sighted.items, hearing->sighted.count) = ruling.sighting;
+    if (survey->gc->hooks.liveness)
+        note_flip(hearing, object, refs);
+    if (ruling.namesake && table->place.format->strict_names && !table->refused)
+        table->refused = xasprintf("%s looks unreferenced, but the metadata names a file of that "
+                                   "name elsewhere; if the table was moved, give --location",
+                                   object->key);
+    if (verdict->class != CLASS_RECLAIMABLE)
+        return;
+    table->doomed++;
+    if (survey->terms.to_delete)
+        inventory_shelve(survey->inventory, SHELF_DOOMED, hearing->index,
+                         &(struct shelf_item){.object = *object,
+                                              .rank = verdict->stage,
+                                              .reason = verdict->reason,
+                                              .versions = hull_of(refs)});
+}
+
+/* For a name that is referenced and not listed. */
+static void hear_absent(struct hearing *hearing, const struct ref_group *refs) {
+    struct survey_table *table = hearing->table;
+    const struct format_table *read = &table->reading.table;
+    const char *name = buf_text(&refs->name);
+    if (format_address(name) || !text_starts_with(name, table->place.root))
+        return;
+    struct gc_span hull = hull_of(refs);
+    bool just_added = hull.last == FORMAT_OPEN && hull.first >= hearing->recent_from;
+    bool forgettable =
+        read->state.length > 0 && hull.last < read->first_version &&
+        classify_needed_until(&table->facts, refs->refs, refs->count) <= hearing->survey->seen_ms;
+    if ((!just_added && !forgettable) || survey_table_of(hearing->survey, name) != table)
+        return;
+    if (just_added && table->missing.count < MAX_MISSING)
+        strings_add(&table->missing, name);
+    if (forgettable && hearing->pruned.count < MAX_PRUNED)
+        strings_add(&hearing->pruned, name);
+}
+
+static int merge_listing(struct hearing *hearing, struct err *err) {
+    static const struct ref_group no_refs;
+    struct area area;
+    area_open(&area, hearing->survey, hearing->table->place.root, hearing->table);
+    struct ref_cursor refs;
+    ref_cursor_open(&refs, hearing->bench.record, REFS_ALL, NULL);
+    bool has_refs = ref_cursor_next(&refs);
+    const struct object *object;
+    int rc = area_next(&area, &object, err);
+    while (rc == 0 && (object || has_refs)) {
+        int order = !has_refs ? -1 : 1;
+        if (object && has_refs)
+            order = strcmp(object->key, buf_text(&refs.group.name));
+        if (order > 0) {
+            hear_absent(hearing, &refs.group);
+        } else {
+            hear_file(hearing, object, order == 0 ? &refs.group : &no_refs);
+            rc = area_next(&area, &object, err);
+        }
+        if (order >= 0)
+            has_refs = ref_cursor_next(&refs);
+    }
+    ref_cursor_close(&refs);
+    shelf_close(&area.cursor);
+    return rc;
+}
+
+static int64_t oldest_kept(const struct record_versions *versions, const struct table_facts *facts,
+                           int64_t retain_ms) {
+    for (size_t i = 0; i < versions->count; i++) {
+        const struct format_version *version = &versions->items[i];
+        if (i + 1 == versions->count ||
+            classify_after(version->replaced_ms, retain_ms) > facts->now_ms ||
+            (facts->keep_from != GC_UNSET && version->version >= facts->keep_from))
+            return version->version;
+    }
+    return GC_UNSET;
+}
+
+static void report_versions(struct survey_table *table, const struct record_versions *versions) {
+    struct gc_table_report *report = &table->report;
+    report->oldest_kept_version = oldest_kept(versions, &table->facts, table->rules.retain_ms);
+    int64_t by_own = oldest_kept(versions, &table->facts, table->rules.own_retention_ms);
+    if (table->doomed == 0 || by_own >= report->oldest_kept_version)
+        return;
+    report->first_lost_version = by_own;
+    for (size_t i = 0; versions->items[i].version < report->oldest_kept_version; i++)
+        report->last_lost_version = versions->items[i].version;
+}
+
+static int64_t first_recent_version(const struct survey *survey,
+                                    const struct record_versions *versions) {
+    int64_t listing_ms = (survey->read_us - survey->listed_us) / 1000;
+    for (size_t i = 0; survey->terms.keep_classes && i < versions->count; i++)
+        if (versions->items[i].time_ms >= survey->seen_ms - listing_ms - MINUTE_MS)
+            return versions->items[i].version;
+    return FORMAT_OPEN;
+}
+
+static int hear_table(struct survey *survey, struct survey_table *table, struct record *record,
+                      const struct record_versions *versions, struct err *err) {
+    struct hearing hearing = {
+        .survey = survey,
+        .table = table,
+        .index = (size_t)(table - survey->tables),
+        .bench = {survey, table, &table->reading.table, &table->facts, record},
+        .announced = gc_note(survey->gc, &table->place, NOTE_ANNOUNCED),
+        .recent_from = first_recent_version(survey, versions),
+    };
+    /* A second hearing in one survey must not count the first as an earlier pass. */
+    if (!table->heard)
+        sightings_load(record, &table->sightings);
+    table->heard = true;
+    int rc = merge_listing(&hearing, err);
+    if (rc == 0) {
+        report_versions(table, versions);
+        sightings_save(record, &hearing.sighted);
+        record_prune(record, &hearing.pruned);
+        table->reading.numbers = record->numbers;
+    }
+    free(hearing.sighted.items);
+    strings_free(&hearing.pruned);
+    return rc;
+}
+
+static void start_report(struct survey *survey, struct survey_table *table) {
+    const struct format_table *read = &table->reading.table;
+    struct gc_table_report *report = &table->report;
+    gc_table_report_free(report);
+    *report = (struct gc_table_report){
+        .root = xstrdup(table->place.root),
+        .format = xstrdup(table->place.format->name),
+        .version = table->reading.format ? read->version : GC_UNSET,
+        .oldest_kept_version = GC_UNSET,
+        .refused = xstrdup(survey_refusal(table)),
+        .recognised_only = !table->place.format->read,
+        .next_due_ms = GC_UNSET,
+        .last_due_ms = GC_UNSET,
+        .expirable = {read->expirable_files, read->expirable_bytes},
+        .first_lost_version = GC_UNSET,
+        .last_lost_version = GC_UNSET,
+    };
+    for (size_t i = 0; i < read->notes.count; i++)
+        strings_add(&report->notes, read->notes.items[i]);
+    table->wake_ms = GC_UNSET;
+    table->doomed = 0;
+    table->spared = false;
+    strings_free(&table->missing);
+    inventory_unshelve(survey->inventory, (size_t)(table - survey->tables));
+}
+
+static int judge_by_record(struct survey *survey, struct survey_table *table, struct record *record,
+                           struct err *err) {
+    const struct format_table *read = &table->reading.table;
+    start_report(survey, table);
+    table->rules = rules_for(survey->terms.policy, table->place.root, table->place.format->name,
+                             read->retention_ms);
+    struct record_versions versions;
+    record_versions(record, read->first_version, read->version, &versions);
+    table->facts = reading_facts(&table->rules, &versions, survey->now_ms);
+    table->facts.horizon_ms = read->horizon_ms;
+    table->facts.held_until_ms = vet_holds(survey, table, &table->report.notes);
+    vet_links(survey, table, record);
+    if (survey->terms.to_delete && !table->refused)
+        table->refused = xstrdup(read->refused_to_delete);
+    int rc = table->refused ? 0 : hear_table(survey, table, record, &versions, err);
+    record_versions_free(&versions);
+    return rc < 0 ? -1 : record_check(record, err);
+}
+
+int judge_table(struct survey *survey, struct survey_table *table, struct err *err) {
+    if (survey_understands(table)) {
+        struct record record;
+        int rc =
+            survey_open_record(survey, table, survey->terms.work, &table->reading, &record, err);
+        if (rc == 0 && survey_understands(table))
+            rc = judge_by_record(survey, table, &record, err);
+        record_close(&record);
+        if (rc < 0 || survey_understands(table))
+            return rc;
+    }
+    start_report(survey, table);
+    return count_off_limits(survey, table->place.root, table, table->report.classes, err);
+}
+
+void judge_announce(struct survey *survey) {
+    const struct gc_hooks *hooks = &survey->gc->hooks;
+    for (size_t i = 0; hooks->liveness && i < survey->table_count; i++) {
+        const struct survey_table *table = &survey->tables[i];
+        if (!survey_understands(table))
+            continue;
+        struct shelf_cursor cursor;
+        shelf_open(&cursor, survey->inventory, SHELF_FLIPS, i, "");
+        for (const struct shelf_item *item; (item = shelf_next(&cursor));)
+            hooks->liveness(hooks->context, item->object.key, item->rank);
+        shelf_close(&cursor);
+        gc_set_note(survey->gc, &table->place, NOTE_ANNOUNCED, table->reading.table.version);
+    }
+}

@@ -1,0 +1,37 @@
+/* gc/survey/judge.h: gathers the facts about a survey's files, and puts them to the classifier. */
+#ifndef TARN_GC_SURVEY_JUDGE_H
+#define TARN_GC_SURVEY_JUDGE_H
+
+#include "gc/survey/claims.h"
+
+/* Fills the table's report and its shelves, in place of what an earlier call put there. */
+int judge_table(struct survey *survey, struct survey_table *table, struct err *err);
+/* Counts the files that belong to no table. */
+int judge_unowned(struct survey *survey, struct err *err);
+/* Tells the liveness hook what has changed since it was last told. */
+void judge_announce(struct survey *survey);
+
+/* What it takes to judge single files of one table. All of it is borrowed. */
+struct bench {
+    const struct survey *survey;
+    const struct survey_table *table;
+    const struct format_table *read;
+    const struct table_facts *facts;
+    struct record *record;
+};
+
+struct ruling {
+    struct verdict verdict;
+    const char *holder; /* the root of the table whose claim was the longest, or NULL */
+    bool spared;        /* a claim keeps it longer than its own table would */
+    bool namesake;      /* it would go, but has the name of a reference that points elsewhere */
+    struct sighting sighting; /* `file` is 0 unless it is worth remembering */
+};
+
+/* `refs` are the table's references to it. */
+struct ruling judge_file(const struct bench *bench, const struct object *object,
+                         const struct ref_group *refs);
+/* For a file in a table that is not understood, or in none. */
+struct verdict judge_off_limits(const struct object *object);
+
+#endif

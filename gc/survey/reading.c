@@ -1,0 +1,249 @@
+#include "gc/survey/reading.h"
+
+#include "base/mem.h"
+#include "base/text.h"
+#include "gc/address.h"
+#include "gc/catalog/journal.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* A writer's own cleanup can take a file away between the reader's listing and its fetch. */
+enum { READ_TRIES = 3 };
+
+struct scan {
+    struct format_scan public;
+    const struct reading_terms *terms;
+    struct record *record;
+    struct journal *journal;
+    struct address_book book;
+    bool absolute; /* a name in the record depends on the book */
+};
+
+static struct scan *scan_of(struct format_scan *scan) {
+    return CONTAINER_OF(scan, struct scan, public);
+}
+
+void format_restart(struct format_scan *scan) {
+    journal_restart(scan_of(scan)->journal);
+}
+
+void format_version(struct format_scan *scan, const struct format_version *version) {
+    journal_version(scan_of(scan)->journal, version);
+}
+
+void format_reference(struct format_scan *scan, const struct format_ref *ref) {
+    journal_ref(scan_of(scan)->journal, JOURNAL_REFERENCE, ref);
+}
+
+static void replay(struct format_scan *scan, enum journal_op op, const struct format_ref *ref,
+                   struct gc_span versions, int64_t dropped_ms) {
+    journal_ref(scan_of(scan)->journal, op,
+                &(struct format_ref){.name = ref->name,
+                                     .identity = ref->identity,
+                                     .kind = ref->kind,
+                                     .size = ref->size,
+                                     .first = versions.first,
+                                     .last = versions.last,
+                                     .dropped_ms = dropped_ms});
+}
+
+void format_add(struct format_scan *scan, const struct format_ref *ref, int64_t version) {
+    replay(scan, JOURNAL_ADD, ref, (struct gc_span){version, FORMAT_OPEN}, FORMAT_OPEN);
+}
+
+void format_drop(struct format_scan *scan, const struct format_ref *ref, int64_t version,
+                 int64_t time_ms) {
+    replay(scan, JOURNAL_DROP, ref, (struct gc_span){GC_UNSET, version - 1}, time_ms);
+}
+
+void format_drop_all(struct format_scan *scan, int64_t version, int64_t time_ms) {
+    journal_drop_all(scan_of(scan)->journal, version, time_ms);
+}
+
+bool format_memo_get(struct format_scan *scan, const struct object *object, struct buf *out) {
+    journal_keep_memo(scan_of(scan)->journal, object->key);
+    return record_memo_get(scan_of(scan)->record, object, out);
+}
+
+void format_memo_put(struct format_scan *scan, const struct object *object, const void *bytes,
+                     size_t length) {
+    journal_keep_memo(scan_of(scan)->journal, object->key);
+    record_memo_put(scan_of(scan)->record, object, bytes, length);
+}
+
+enum listed format_listed(struct format_scan *scan, const char *key, uint64_t *size) {
+    struct inventory *listing = scan_of(scan)->terms->listing;
+    if (!listing || format_address(key) || !text_starts_with(key, scan->root))
+        return LISTED_UNKNOWN;
+    struct object object;
+    if (!inventory_find(listing, key, &object))
+        return LISTED_NO;
+    if (size)
+        *size = object.size;
+    object_free(&object);
+    return LISTED_YES;
+}
+
+static int check_own_side(struct scan *scan, struct err *err) {
+    if (scan->terms->listing && inventory_check(scan->terms->listing, err) < 0)
+        return -1;
+    return journal_check(scan->journal, err) < 0 ? -1 : record_check(scan->record, err);
+}
+
+int format_step(struct format_scan *scan, uint64_t done, uint64_t total, struct err *err) {
+    if (check_own_side(scan_of(scan), err) < 0)
+        return -1;
+    return work_step(scan_of(scan)->terms->work, "reading metadata", done, total, err);
+}
+
+int format_resolve(struct format_scan *scan, const char *uri, unsigned flags, struct buf *out,
+                   struct err *err) {
+    return address_resolve(&scan_of(scan)->book, uri, flags, out, &scan_of(scan)->absolute, err);
+}
+
+void reading_free(struct reading *reading) {
+    struct format_table *table = &reading->table;
+    if (table->detail && reading->format->free_detail)
+        reading->format->free_detail(table->detail);
+    free(table->refused);
+    free(table->refused_to_delete);
+    free(table->held);
+    strings_free(&table->notes);
+    free(table->gaps);
+    buf_free(&table->state);
+    free(table->tip);
+    *reading = (struct reading){0};
+}
+
+static void open_book(struct address_book *book, const struct table_place *place,
+                      const struct gc_policy *policy) {
+    address_book_init(book, place->source->store->url, place->source->prefix, place->root, policy);
+}
+
+static bool fits_book(const struct record *record, const struct address_book *book) {
+    return record->numbers.addresses == 0 ||
+           record->numbers.addresses == (int64_t)book->fingerprint;
+}
+
+bool reading_fits_policy(const struct record *record, const struct table_place *place,
+                         const struct gc_policy *policy) {
+    struct address_book book;
+    open_book(&book, place, policy);
+    bool fits = fits_book(record, &book);
+    address_book_free(&book);
+    return fits;
+}
+
+static int call_reader(struct scan *scan, const struct format *format, struct reading *out,
+                       struct err *err) {
+    reading_free(out);
+    out->format = format;
+    out->table.version = out->table.first_version = out->table.horizon_ms = GC_UNSET;
+    if (scan->journal)
+        journal_free(scan->journal);
+    scan->journal = journal_new();
+    const struct record *record = scan->record;
+    if (record->state.length > 0 && fits_book(record, &scan->book)) {
+        scan->public.state = record->state.data;
+        scan->public.state_length = record->state.length;
+        scan->absolute = record->numbers.addresses != 0;
+    } else {
+        journal_restart(scan->journal);
+    }
+    return format->read(&scan->public, &out->table, err);
+}
+
+/* Turns the reader's failure into a refusal. */
+static int run_reader(struct scan *scan, const struct format *format, struct reading *out,
+                      struct err *err) {
+    struct err cause = {0};
+    int rc;
+    int tries = 0;
+    do {
+        rc = call_reader(scan, format, out, &cause);
+    } while (rc < 0 && (cause.code == ERR_NOT_FOUND || cause.code == ERR_STALE) &&
+             ++tries < READ_TRIES);
+    if (check_own_side(scan, err) < 0)
+        return -1;
+    if (rc == 0)
+        return 0;
+    if (cause.code == ERR_CANCELLED) {
+        *err = cause;
+        return -1;
+    }
+    free(out->table.refused);
+    out->table.refused = xstrdup(cause.msg);
+    out->table.not_a_table = false;
+    if (cause.code != ERR_CORRUPT && cause.code != ERR_UNSUPPORTED) {
+        out->failure = cause;
+        free(out->table.tip);
+        out->table.tip = NULL;
+    }
+    return 0;
+}
+
+static int store_reports(struct scan *scan, struct format_table *table, struct err *err) {
+    struct record *record = scan->record;
+    struct work *work = scan->terms->work;
+    int64_t addresses = scan->absolute ? (int64_t)scan->book.fingerprint : 0;
+    if (table->not_a_table) {
+        record_forget(record);
+        return record_check(record, err);
+    }
+    if (table->refused)
+        return journal_apply_refused(scan->journal, record, table->tip, work, err);
+    if (journal_apply(scan->journal, record, table, addresses, work, err) < 0)
+        return -1;
+    if (table->has_file_count && table->file_count != (uint64_t)record->numbers.open_data) {
+        table->refused = xasprintf("its checksum file counts %" PRIu64
+                                   " data files, but its log names %" PRId64,
+                                   table->file_count, record->numbers.open_data);
+        buf_truncate(&record->state, 0);
+        record_save(record);
+    }
+    return record_check(record, err);
+}
+
+int reading_run(struct gc *gc, const struct table_place *place, struct record *record,
+                const struct reading_terms *terms, struct reading *out, struct err *err) {
+    struct scan scan = {
+        .public = {.store = place->source->store,
+                   .priority = terms->work->priority,
+                   .root = place->root,
+                   .source_prefix = place->source->prefix,
+                   .policy = terms->policy,
+                   .now_ms = terms->now_ms},
+        .terms = terms,
+        .record = record,
+    };
+    open_book(&scan.book, place, terms->policy);
+    int64_t start_us = gc_steady_us(gc);
+    int rc = run_reader(&scan, place->format, out, err);
+    if (rc == 0)
+        rc = store_reports(&scan, &out->table, err);
+    if (rc == 0 && out->failure.code == ERR_NONE)
+        gc_set_note(gc, place, NOTE_CHECKED_US, start_us);
+    latency_record(&gc->walk_time, gc_steady_us(gc) - start_us);
+    out->numbers = record->numbers;
+    journal_free(scan.journal);
+    address_book_free(&scan.book);
+    return rc;
+}
+
+struct table_facts reading_facts(const struct rules *rules, const struct record_versions *versions,
+                                 int64_t now_ms) {
+    struct table_facts facts = {.now_ms = now_ms,
+                                .retain_ms = rules->retain_ms,
+                                .orphan_age_ms = rules->orphan_age_ms,
+                                .keep_from = GC_UNSET,
+                                .horizon_ms = GC_UNSET};
+    if (rules->keep_versions > 0 && versions->count == 0) {
+        facts.keep_from = 0;
+    } else if (rules->keep_versions > 0) {
+        size_t older = versions->count - 1;
+        size_t kept = (uint64_t)rules->keep_versions < older ? (size_t)rules->keep_versions : older;
+        facts.keep_from = versions->items[older - kept].version;
+    }
+    return facts;
+}

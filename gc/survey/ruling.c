@@ -1,0 +1,106 @@
+/* gc/survey/ruling.c: the facts about one file. */
+#include "base/mem.h"
+#include "gc/address.h"
+#include "gc/survey/judge.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+/* What is left of a dropped table's trash has no reaper, so it does not expire. */
+static struct own_object own_object_of(const char *path) {
+    const char *folder = markers_own_folder(path);
+    struct own_object own = {OWN_NONE, 0};
+    if (folder)
+        own = own_parse(folder);
+    if (folder != path)
+        own.expires_ms = FORMAT_OPEN;
+    return own;
+}
+
+struct verdict judge_off_limits(const struct object *object) {
+    return classify(&(struct table_facts){.off_limits = true},
+                    &(struct file_facts){.own = own_object_of(object->key)});
+}
+
+static struct name_verdict judge_name(const struct bench *bench, const char *path) {
+    if (address_is_ambiguous(path))
+        return (struct name_verdict){
+            .kind = NAME_HIDDEN,
+            .reason = "its path has an empty or dot component, which readers take differently"};
+    return bench->table->place.format->judge_name(bench->read, path,
+                                                  bench->table->rules.orphans_asked);
+}
+
+static int64_t companion_until(const struct bench *bench, const char *path) {
+    char *key = xasprintf("%s%s", bench->table->place.root, path);
+    struct ref_group group = {0};
+    record_refs_of(bench->record, key, &group);
+    int64_t until_ms = classify_needed_until(bench->facts, group.refs, group.count);
+    ref_group_free(&group);
+    free(key);
+    return until_ms;
+}
+
+static bool can_go(const struct verdict *verdict) {
+    return verdict->due_ms != GC_UNSET || verdict->class == CLASS_PENDING ||
+           verdict->cause == CAUSE_HELD;
+}
+
+static void weigh_claims(const struct bench *bench, const char *key, struct file_facts *file,
+                         struct ruling *ruling) {
+    const struct survey *survey = bench->survey;
+    struct claim_match match = claims_match(survey, (size_t)(bench->table - survey->tables), key);
+    ruling->namesake = match.namesake && ruling->verdict.class == CLASS_RECLAIMABLE &&
+                       match.by_others_ms <= bench->facts->now_ms;
+    if (match.until_ms > file->claimed_until_ms) {
+        file->claimed_until_ms = match.until_ms;
+        ruling->holder = match.holder;
+        ruling->spared = true;
+        ruling->verdict = classify(bench->facts, file);
+    }
+}
+
+static void weigh_sighting(const struct bench *bench, const struct object *object,
+                           struct file_facts *file, struct ruling *ruling) {
+    const struct survey *survey = bench->survey;
+    bool ends_horizon =
+        bench->table->place.format->never_restores && bench->facts->horizon_ms != GC_UNSET;
+    if (ruling->verdict.needed || (!ruling->verdict.orphan && !ends_horizon))
+        return;
+    struct sighting sighting = sightings_find(&bench->table->sightings, object);
+    file->unconfirmed = survey->terms.background && !sighting.by_reaper;
+    file->unreferenced_ms = ends_horizon ? sighting.first_ms : 0;
+    ruling->verdict = classify(bench->facts, file);
+    if (sighting.first_ms == 0)
+        sighting.first_ms = gc_now_ms(survey->gc);
+    sighting.by_reaper |= survey->terms.background && ruling->verdict.orphan;
+    ruling->sighting = sighting;
+}
+
+struct ruling judge_file(const struct bench *bench, const struct object *object,
+                         const struct ref_group *refs) {
+    const char *path = object->key + strlen(bench->table->place.root);
+    struct file_facts file = {
+        .mtime_ms = object->mtime_ms,
+        .refs = refs->refs,
+        .ref_count = refs->count,
+        .own = own_object_of(path),
+        .excluded = rules_exclude(bench->survey->terms.policy, object->key),
+    };
+    if (file.own.kind == OWN_NONE)
+        file.name = judge_name(bench, path);
+    if (file.name.kept_with) {
+        file.claimed_until_ms = companion_until(bench, file.name.kept_with);
+        free(file.name.kept_with);
+        file.name.kept_with = NULL;
+    }
+    struct ruling ruling = {.verdict = classify(bench->facts, &file)};
+    if (file.own.kind == OWN_NONE && can_go(&ruling.verdict)) {
+        weigh_claims(bench, object->key, &file, &ruling);
+        weigh_sighting(bench, object, &file, &ruling);
+    }
+    if (ruling.verdict.cause == CAUSE_CLAIMED && !ruling.holder)
+        ruling.verdict.reason = "it belongs with a file that is kept";
+    return ruling;
+}

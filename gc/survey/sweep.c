@@ -1,0 +1,194 @@
+#include "gc/survey/sweep.h"
+
+#include "base/mem.h"
+#include "gc/survey/judge.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+struct sweep {
+    struct survey *survey;
+    const struct survey_table *table;
+    size_t index;
+    struct work checks; /* which cannot be cancelled */
+    struct shelf_cursor plan;
+    struct reading latest; /* zeroed until the table has been read again */
+    uint64_t claims_serial;
+    gc_file_fn gone;
+    void *context;
+};
+
+static int next_file(void *context, struct doomed_file *out, struct err *err) {
+    struct sweep *sweep = context;
+    const struct shelf_item *item = shelf_next(&sweep->plan);
+    if (!item)
+        return inventory_check(sweep->survey->inventory, err);
+    *out = (struct doomed_file){.object = item->object,
+                                .reason = item->reason,
+                                .stage = (unsigned)item->rank,
+                                .versions = item->versions};
+    return 1;
+}
+
+static void file_gone(void *context, const struct object *object) {
+    struct sweep *sweep = context;
+    if (sweep->gone)
+        sweep->gone(sweep->context, object);
+}
+
+static int own_tip_moved(struct sweep *sweep, bool *moved, struct err *err) {
+    const struct table_place *place = &sweep->table->place;
+    const char *tip = (sweep->latest.format ? &sweep->latest : &sweep->table->reading)->table.tip;
+    *moved = true;
+    return tip ? place->format->tip_moved(place->source->store, sweep->checks.priority, place->root,
+                                          tip, moved, err)
+               : 0;
+}
+
+static int read_again(struct sweep *sweep, struct err *err) {
+    struct record record;
+    reading_free(&sweep->latest);
+    int rc = survey_open_record(sweep->survey, sweep->table, &sweep->checks, &sweep->latest,
+                                &record, err);
+    record_close(&record);
+    return rc;
+}
+
+static void name_needed_files(struct sweep *sweep, struct record *record, struct strings *named) {
+    const struct survey_table *table = sweep->table;
+    /* Versions that have been added since can only let more go, so the plan's facts still do. */
+    struct bench bench = {sweep->survey, table, &table->reading.table, &table->facts, record};
+    struct ref_group refs = {0};
+    struct shelf_cursor plan;
+    shelf_open(&plan, sweep->survey->inventory, SHELF_DOOMED, sweep->index, "");
+    for (const struct shelf_item *item; (item = shelf_next(&plan));) {
+        record_refs_of(record, item->object.key, &refs);
+        if (judge_file(&bench, &item->object, &refs).verdict.needed)
+            strings_add(named, item->object.key);
+    }
+    shelf_close(&plan);
+    ref_group_free(&refs);
+}
+
+static int check_plan_holds(const struct sweep *sweep, struct err *err) {
+    const struct reading *was = &sweep->table->reading;
+    const struct format_table *now = &sweep->latest.table;
+    const char *why = NULL;
+    if (now->not_a_table)
+        why = "it has been dropped";
+    else if (now->refused || now->held)
+        why = now->refused ? now->refused : now->held;
+    else if (now->refused_to_delete)
+        why = now->refused_to_delete;
+    else if (now->version < was->table.version ||
+             sweep->latest.numbers.lineage != was->numbers.lineage)
+        why = "its history was rewritten, or had to be read afresh";
+    else if (now->retention_ms > was->table.retention_ms)
+        why = "its retention has grown";
+    else if (!was->format->never_restores && now->horizon_ms > was->table.horizon_ms &&
+             classify_after(now->horizon_ms, sweep->table->facts.retain_ms) > sweep->survey->now_ms)
+        why = "versions came and went unseen";
+    if (!why)
+        return 0;
+    enum err_code code = sweep->latest.failure.code;
+    return err_set(err, code == ERR_NONE ? ERR_STALE : code,
+                   "the table %s changed while it was being vacuumed: %s",
+                   rules_table_name(sweep->table->place.root), why);
+}
+
+static int judge_again(struct sweep *sweep, struct strings *named, struct err *err) {
+    struct record record;
+    int rc = survey_open_record(sweep->survey, sweep->table, &sweep->checks, &sweep->latest,
+                                &record, err);
+    if (rc == 0) {
+        name_needed_files(sweep, &record, named);
+        rc = record_check(&record, err);
+    }
+    record_close(&record);
+    if (rc < 0 || inventory_check(sweep->survey->inventory, err) < 0)
+        return -1;
+    return check_plan_holds(sweep, err);
+}
+
+static int recheck_once(struct sweep *sweep, bool *moved, struct strings *named, struct err *err) {
+    uint64_t serial;
+    if (own_tip_moved(sweep, moved, err) < 0 || (*moved && read_again(sweep, err) < 0) ||
+        claims_refresh(sweep->survey, sweep->index, *moved, &sweep->checks, &serial, err) < 0)
+        return -1;
+    *moved |= serial != sweep->claims_serial;
+    sweep->claims_serial = serial;
+    return *moved ? judge_again(sweep, named, err) : 0;
+}
+
+/* Even with a damaged catalog it must say whether a file that has gone is needed again. */
+static int recheck(void *context, bool *moved, struct strings *named, struct err *err) {
+    struct sweep *sweep = context;
+    struct catalog *catalog = sweep->survey->gc->catalog;
+    uint64_t damage = catalog_damage_count(catalog);
+    if (recheck_once(sweep, moved, named, err) == 0)
+        return 0;
+    if (catalog_damage_count(catalog) != damage) {
+        struct err ignored;
+        *moved = true;
+        judge_again(sweep, named, &ignored);
+    }
+    return -1;
+}
+
+static int run_job(struct sweep *sweep, const struct delete_terms *terms, bool waited,
+                   struct delete_result *out, struct err *err) {
+    struct survey *survey = sweep->survey;
+    const struct survey_table *table = sweep->table;
+    /* What another sweep has deleted since the listing must not be counted again. */
+    bool stale = waited || gc_note(survey->gc, &table->place, NOTE_SWEPT_US) > survey->listed_us;
+    struct delete_job job = {
+        .table = table->place.root,
+        .format = table->place.format->name,
+        .policy = survey->terms.policy,
+        .progress = &survey->terms.work->progress,
+        .terms = terms,
+        .count = table->doomed,
+        .listed_us = stale ? survey->listed_us - DAY_MS * 1000 : survey->listed_us,
+        .context = sweep,
+        .next = next_file,
+        .recheck = recheck,
+        .gone = file_gone,
+    };
+    return deleter_run(survey->gc->deleter, &job, out, err);
+}
+
+int sweep_table(struct survey *survey, struct survey_table *table, const struct delete_terms *terms,
+                gc_file_fn gone, void *context, struct delete_result *out, struct err *err) {
+    struct gc *gc = survey->gc;
+    *out = (struct delete_result){0};
+    if (table->doomed == 0)
+        return 0;
+    bool waited = false;
+    char *name = xasprintf("sweep %s %s", gc->source->store->identity, table->place.root);
+    int lock = catalog_lock(gc->catalog, name, survey->terms.work, &waited, err);
+    free(name);
+    if (lock < 0)
+        return -1;
+
+    struct sweep sweep = {.survey = survey,
+                          .table = table,
+                          .index = (size_t)(table - survey->tables),
+                          .gone = gone,
+                          .context = context};
+    work_init(&sweep.checks, NULL, survey->terms.work->priority);
+    shelf_open(&sweep.plan, survey->inventory, SHELF_DOOMED, sweep.index, "");
+    int rc = run_job(&sweep, terms, waited, out, err);
+    shelf_close(&sweep.plan);
+    work_destroy(&sweep.checks);
+    reading_free(&sweep.latest);
+    if (out->deleted.files > 0) {
+        gc_set_note(gc, &table->place, NOTE_SWEPT_US, gc_steady_us(gc));
+        gc->sweeps++;
+    }
+    close(lock);
+
+    table->report.deleted = out->deleted;
+    for (size_t i = 0; i < out->notes.count; i++)
+        strings_add(&table->report.notes, out->notes.items[i]);
+    return rc;
+}

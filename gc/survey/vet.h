@@ -1,0 +1,22 @@
+/* gc/survey/vet.h: reasons to leave a table alone that its own reader cannot see. */
+#ifndef TARN_GC_SURVEY_VET_H
+#define TARN_GC_SURVEY_VET_H
+
+#include "gc/survey/survey.h"
+
+/* Refuses the tables that do not tolerate the others around them. */
+void vet_neighbourhood(struct survey *survey);
+
+/* Checks the policy against the tables, if the terms ask for that. Sets *changed, which may be
+ * NULL, if it refused one. */
+int vet_policy(struct survey *survey, bool *changed, struct err *err);
+
+/* Refuses the table if a local link stands for its metadata, or for a file that it needs. */
+void vet_links(const struct survey *survey, struct survey_table *table, struct record *record);
+
+/* Until when nothing may go from the table, as in struct table_facts. Adds the reasons to `notes`.
+ */
+int64_t vet_holds(const struct survey *survey, const struct survey_table *table,
+                  struct strings *notes);
+
+#endif
