@@ -12,9 +12,9 @@
 struct address_book {
     char *root;
     struct address_entry {
-        char *address;      /* canonical, and ends in '/' */
-        char *prefix;       /* the keys that it stands for */
-    } *entries;             /* the store's own comes first */
+        char *address; /* canonical, and ends in '/' */
+        char *prefix;  /* the keys that it stands for */
+    } * entries;       /* the store's own comes first */
     size_t count;
     uint64_t fingerprint; /* of the entries */
 };

@@ -25,7 +25,7 @@ struct file_facts {
      * time, or FORMAT_OPEN. */
     int64_t claimed_until_ms;
     int64_t unreferenced_ms; /* when it was seen to be so for good, or 0 */
-    bool unconfirmed; /* as an orphan it must be seen once more */
+    bool unconfirmed;        /* as an orphan it must be seen once more */
     bool excluded;
 };
 

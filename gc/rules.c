@@ -17,7 +17,7 @@ static int64_t overridden(const struct gc_policy *policy, const char *root, size
     for (size_t i = 0; i < policy->override_count; i++) {
         const struct gc_override *override = &policy->overrides[i];
         int64_t value;
-        memcpy(&value, (const char *)override + field, sizeof value);
+        memcpy(&value, (const char *) override + field, sizeof value);
         size_t length = strlen(override->prefix);
         if (value != GC_UNSET && length >= longest && text_starts_with(root, override->prefix)) {
             longest = length;

@@ -19,14 +19,14 @@ static bool keeps_old_versions(const struct survey *survey) {
 /* Takes the reports from the tables that have files under the prefix. */
 static void make_report(struct survey *survey, const char *prefix, struct gc_report *out) {
     const struct survey_table *above = survey_table_of(survey, prefix);
-    for (int class = 0; class < CLASS_COUNT; class++)
+    for (int class = 0; class < CLASS_COUNT; class ++)
         tally_add(&out->classes[class], survey->unowned[class]);
     for (size_t i = 0; i < survey->table_count; i++) {
         struct survey_table *table = &survey->tables[i];
         if (table->role != ROLE_OWNER ||
             (table != above && !text_starts_with(table->place.root, prefix)))
             continue;
-        for (int class = 0; class < CLASS_COUNT; class++)
+        for (int class = 0; class < CLASS_COUNT; class ++)
             tally_add(&out->classes[class], table->report.classes[class]);
         tally_add(&out->deleted, table->report.deleted);
         *ARRAY_ADD(out->tables, out->table_count) = table->report;

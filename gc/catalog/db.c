@@ -16,7 +16,7 @@ struct db {
     struct prepared {
         const char *sql;
         sqlite3_stmt *statement;
-    } *prepared;
+    } * prepared;
     size_t prepared_count;
     struct err err;
 };
@@ -61,9 +61,9 @@ struct db *db_open(const char *path) {
     pthread_once(&once, configure);
     struct db *db = xcalloc(1, sizeof *db);
     db->name = xstrdup(*path ? path : "a temporary file (set TMPDIR to move it)");
-    note(db, sqlite3_open_v2(path, &db->handle,
-                             SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
-                             NULL));
+    note(db,
+         sqlite3_open_v2(path, &db->handle,
+                         SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, NULL));
     if (!db_failed(db))
         sqlite3_busy_handler(db->handle, on_busy, NULL);
     return db;

@@ -19,7 +19,7 @@ struct journal {
     uint64_t digest; /* of the reports since the restart */
     struct drop_all {
         int64_t sequence, last, time_ms;
-    } *drops;
+    } * drops;
     size_t drop_count;
 };
 
@@ -135,10 +135,10 @@ static void load_group(struct writer *writer, const struct format_ref *report) {
     writer->next_drop = 0;
     if (writer->was_empty)
         return;
-    sqlite3_stmt *row = db_query(
-        record->db,
-        "SELECT " REF_COLUMNS " FROM refs WHERE table_id = ? AND name = ? AND identity = ?", "itt",
-        record->id, report->name, report->identity);
+    sqlite3_stmt *row = db_query(record->db,
+                                 "SELECT " REF_COLUMNS
+                                 " FROM refs WHERE table_id = ? AND name = ? AND identity = ?",
+                                 "itt", record->id, report->name, report->identity);
     while (db_next(record->db, row)) {
         struct format_ref ref = ref_from_row(row, 0);
         ref_group_add(&writer->old, &ref);

@@ -75,8 +75,9 @@ int record_check(const struct record *record, struct err *err) {
 void record_save(struct record *record) {
     const struct record_numbers *n = &record->numbers;
     db_run(record->db,
-           "INSERT OR REPLACE INTO tables (id, store, root, format, tip, state, checksum, "
-           NUMBER_COLUMNS ") VALUES (nullif(?, 0), ?,?,?,?,?,?, ?,?,?,?,?,?,?,?,?,?,?,?)",
+           "INSERT OR REPLACE INTO tables (id, store, root, format, tip, state, "
+           "checksum, " NUMBER_COLUMNS
+           ") VALUES (nullif(?, 0), ?,?,?,?,?,?, ?,?,?,?,?,?,?,?,?,?,?,?)",
            "ittttbiiiiiiiiiiiii", record->id, record->store, record->root, record->format,
            record->tip, record->state.data, record->state.length, checksum(record), n->version,
            n->first_version, n->retention_ms, n->ref_count, n->ref_sum, n->outside_count,

@@ -82,7 +82,7 @@ struct ascent {
     struct finder *finder;
     struct store *store;
     size_t source_length; /* a shorter folder is beyond the source */
-    size_t shortest; /* of the folders to look at */
+    size_t shortest;      /* of the folders to look at */
     int64_t max_age_ms;
     struct work *work;
     struct strings folders;
@@ -138,7 +138,8 @@ static int ascend_local(struct finder *finder, const char *path, struct work *wo
 }
 
 int finder_above(struct finder *finder, const struct source *source, const char *key,
-                 int64_t max_age_ms, bool beyond, struct work *work, struct tables_above *out, struct err *err) {
+                 int64_t max_age_ms, bool beyond, struct work *work, struct tables_above *out,
+                 struct err *err) {
     *out = (struct tables_above){0};
     const char *path = text_after(source->store->url, "file:///");
     if (beyond && path && *path && ascend_local(finder, path, work, out, err) < 0)

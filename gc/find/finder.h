@@ -17,9 +17,11 @@ struct tables_above {
 };
 
 /* The tables whose roots are the folders that hold `key`, which may be a prefix and then does not
- * count itself. An answer for a folder in the source is at most `max_age_ms` old. Only with `beyond` does it look above the source. */
+ * count itself. An answer for a folder in the source is at most `max_age_ms` old. Only with
+ * `beyond` does it look above the source. */
 int finder_above(struct finder *finder, const struct source *source, const char *key,
-                 int64_t max_age_ms, bool beyond, struct work *work, struct tables_above *out, struct err *err);
+                 int64_t max_age_ms, bool beyond, struct work *work, struct tables_above *out,
+                 struct err *err);
 void tables_above_free(struct tables_above *above);
 
 enum search_depth {

@@ -164,6 +164,9 @@ struct format {
     /* A file that the metadata has let go does not come back. So `horizon_ms` ends, for each file,
      * when it was first seen unreferenced. */
     bool never_restores;
+    /* In a local directory, folders below this path ("" or "data/") go with their last file. NULL:
+     * none does, since the format's writers expect them. */
+    const char *prune_below;
 };
 
 /* Reports. They take effect together, in the order given, once read() has succeeded. */

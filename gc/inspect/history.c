@@ -112,8 +112,8 @@ int gc_history(struct gc *gc, const struct gc_request *request, struct gc_histor
     work_init(&work, request->progress, STORE_AHEAD);
     struct recent_question question = {
         .prefix = request->prefix, .policy = request->policy, .work = &work};
-    int rc =
-        recent_use(gc, &question, use_survey, &(struct history_question){request->prefix, out}, err);
+    int rc = recent_use(gc, &question, use_survey, &(struct history_question){request->prefix, out},
+                        err);
     work_destroy(&work);
     return rc;
 }

@@ -154,8 +154,9 @@ static void add_claim(struct survey *survey, struct holder *holder, struct claim
 /* Leaves out what can match no file of the survey. */
 static void claim_outside(struct survey *survey, struct holder *holder, const char *name,
                           int64_t until_ms) {
-    char *address = format_address(name) ? xstrdup(format_address(name))
-                                         : xasprintf("%s/%s", holder->place.source->store->url, name);
+    char *address = format_address(name)
+                        ? xstrdup(format_address(name))
+                        : xasprintf("%s/%s", holder->place.source->store->url, name);
     struct buf placed = {0};
     address_place(&survey->claims->book, address, &placed);
     struct claim claim = {.name = buf_text(&placed), .address = address, .until_ms = until_ms};
@@ -224,7 +225,7 @@ struct round {
         struct holder *holder;
         int64_t since_us; /* its record must have been current since then; INT64_MIN: any will do */
         bool must_answer; /* a failure of the store is not just its refusal */
-    } *visits;
+    } * visits;
     size_t count;
 };
 

@@ -225,9 +225,9 @@ void inventory_claims(struct inventory *inventory, const char *base,
                       void (*each)(void *context, const struct claim *claim), void *context) {
     struct db *db = enter(inventory);
     if (inventory->has_claims) {
-        sqlite3_stmt *row = db_query(
-            db, "SELECT holder, name, address, loose, until_ms FROM claims WHERE base = ?", "t",
-            base);
+        sqlite3_stmt *row =
+            db_query(db, "SELECT holder, name, address, loose, until_ms FROM claims WHERE base = ?",
+                     "t", base);
         while (db_next(db, row))
             each(context, &(struct claim){.holder = (size_t)sqlite3_column_int64(row, 0),
                                           .name = db_text(row, 1),

@@ -102,8 +102,8 @@ struct hearing {
     struct bench bench;
     struct sightings sighted;
     struct strings pruned;
-    int64_t announced;    /* as NOTE_ANNOUNCED */
-    int64_t recent_from;  /* the first version that may be newer than the listing */
+    int64_t announced;   /* as NOTE_ANNOUNCED */
+    int64_t recent_from; /* the first version that may be newer than the listing */
 };
 
 static void note_due(struct hearing *hearing, const struct object *object,
@@ -119,7 +119,8 @@ static void note_due(struct hearing *hearing, const struct object *object,
     if (markers_own_folder(object->key))
         return;
     tally_add(&report->waiting, (struct gc_tally){1, object->size});
-    report->next_due_ms = report->next_due_ms == GC_UNSET ? due_ms : MIN(report->next_due_ms, due_ms);
+    report->next_due_ms =
+        report->next_due_ms == GC_UNSET ? due_ms : MIN(report->next_due_ms, due_ms);
     report->last_due_ms = MAX(report->last_due_ms, due_ms);
 }
 

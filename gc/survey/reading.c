@@ -196,9 +196,9 @@ static int store_reports(struct scan *scan, struct format_table *table, struct e
     if (journal_apply(scan->journal, record, table, addresses, work, err) < 0)
         return -1;
     if (table->has_file_count && table->file_count != (uint64_t)record->numbers.open_data) {
-        table->refused = xasprintf("its checksum file counts %" PRIu64
-                                   " data files, but its log names %" PRId64,
-                                   table->file_count, record->numbers.open_data);
+        table->refused =
+            xasprintf("its checksum file counts %" PRIu64 " data files, but its log names %" PRId64,
+                      table->file_count, record->numbers.open_data);
         buf_truncate(&record->state, 0);
         record_save(record);
     }

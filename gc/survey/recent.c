@@ -206,8 +206,7 @@ static int use_once(struct gc *gc, const char *prefix, const struct recent_quest
 int recent_use(struct gc *gc, const struct recent_question *question, survey_fn use, void *context,
                struct err *err) {
     char *root;
-    if (survey_root_above(gc, question->prefix, SECOND_MS, question->work,
-                          &root, err) < 0)
+    if (survey_root_above(gc, question->prefix, SECOND_MS, question->work, &root, err) < 0)
         return -1;
     int rc = use_once(gc, root ? root : question->prefix, question, use, context, err);
     free(root);

@@ -22,9 +22,10 @@ struct survey_terms {
     struct work *work;
     const char *scope; /* count only the files under this prefix; NULL: all */
     enum consult consult;
-    bool background;   /* only the table at the prefix itself; an orphan needs two sightings */
-    bool to_delete;    /* the plan of a vacuum, dry or not */
-    bool check_policy; /* a policy that needs --force is a failure, or in the background a refusal */
+    bool background; /* only the table at the prefix itself; an orphan needs two sightings */
+    bool to_delete;  /* the plan of a vacuum, dry or not */
+    bool
+        check_policy; /* a policy that needs --force is a failure, or in the background a refusal */
     bool keep_classes; /* fill SHELF_CLASS */
 };
 

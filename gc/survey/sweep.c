@@ -141,9 +141,11 @@ static int run_job(struct sweep *sweep, const struct delete_terms *terms, bool w
     const struct survey_table *table = sweep->table;
     /* What another sweep has deleted since the listing must not be counted again. */
     bool stale = waited || gc_note(survey->gc, &table->place, NOTE_SWEPT_US) > survey->listed_us;
+    const char *prunable = table->place.format->prune_below;
+    char *prune_below = prunable ? xasprintf("%s%s", table->place.root, prunable) : NULL;
     struct delete_job job = {
         .table = table->place.root,
-        .format = table->place.format->name,
+        .prune_below = prune_below,
         .policy = survey->terms.policy,
         .progress = &survey->terms.work->progress,
         .terms = terms,
@@ -154,7 +156,9 @@ static int run_job(struct sweep *sweep, const struct delete_terms *terms, bool w
         .recheck = recheck,
         .gone = file_gone,
     };
-    return deleter_run(survey->gc->deleter, &job, out, err);
+    int rc = deleter_run(survey->gc->deleter, &job, out, err);
+    free(prune_below);
+    return rc;
 }
 
 int sweep_table(struct survey *survey, struct survey_table *table, const struct delete_terms *terms,

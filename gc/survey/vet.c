@@ -135,9 +135,9 @@ static bool is_needed_through(const struct survey_table *table, struct record *r
     while (!needed && ref_cursor_next(&cursor)) {
         const struct ref_group *group = &cursor.group;
         const char *name = buf_text(&group->name);
-        needed = (text_equal(name, link) || text_starts_with(name, folder)) &&
-                 classify_needed_until(&table->facts, group->refs, group->count) >
-                     table->facts.now_ms;
+        needed =
+            (text_equal(name, link) || text_starts_with(name, folder)) &&
+            classify_needed_until(&table->facts, group->refs, group->count) > table->facts.now_ms;
     }
     ref_cursor_close(&cursor);
     return needed;
@@ -194,6 +194,7 @@ int64_t vet_holds(const struct survey *survey, const struct survey_table *table,
     if (until_ms == FORMAT_OPEN)
         strings_add(notes, "it has a hold under " OWN_HOLDS " that this release cannot read");
     else if (until_ms > 0)
-        strings_adopt(notes, xasprintf("an undelete holds it until %s", format_time(until_ms).text));
+        strings_adopt(notes,
+                      xasprintf("an undelete holds it until %s", format_time(until_ms).text));
     return until_ms;
 }
