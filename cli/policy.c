@@ -71,17 +71,6 @@ static struct gc_override *override_at(struct gc_policy *policy, const char *pre
     return override;
 }
 
-static int set_override(struct gc_override *override, const struct assignment *item,
-                        struct err *err) {
-    if (strcmp(item->name, "retain") == 0)
-        return set_duration(&override->retain_ms, item->value, err);
-    if (strcmp(item->name, "orphan-age") == 0)
-        return set_duration(&override->orphan_age_ms, item->value, err);
-    if (strcmp(item->name, "keep-versions") == 0)
-        return set_number(&override->keep_versions, item->value, err);
-    return set_switch(&override->exclude, item->value, err);
-}
-
 /* The key prefix that a section covers, or NULL if it lies in another store. `base` is the URL of
  * what a relative name starts from.
  *
@@ -118,12 +107,12 @@ static int apply_section(struct gc_policy *policy, const struct assignment *item
     char *base = xasprintf("%s%s", root, prefix);
     char *name = section_prefix(item->section);
     char *covered = covered_prefix(name, root, base);
-    int rc = covered ? set_override(override_at(policy, covered), item, err) : 0;
+    int rc = covered ? override_set(override_at(policy, covered), item->name, item->value, err) : 0;
     if (rc == 0 && !is_address(name)) {
         char *below = xasprintf("%s%s", prefix, name);
         if (check && !covered)
             warn_if_empty(source, below, item->section);
-        rc = set_override(override_at(policy, below), item, err);
+        rc = override_set(override_at(policy, below), item->name, item->value, err);
         free(below);
     }
     free(covered);

@@ -199,6 +199,19 @@ int add_retain(void *policy, const char *value, struct err *err) {
     return parse_duration(equals ? equals + 1 : value, &retain->ms, err);
 }
 
+int override_set(struct gc_override *override, const char *name, const char *value,
+                 struct err *err) {
+    if (strcmp(name, "retain") == 0)
+        return set_duration(&override->retain_ms, value, err);
+    if (strcmp(name, "orphan-age") == 0)
+        return set_duration(&override->orphan_age_ms, value, err);
+    if (strcmp(name, "keep-versions") == 0)
+        return set_number(&override->keep_versions, value, err);
+    if (strcmp(name, "exclude") == 0)
+        return set_switch(&override->exclude, value, err);
+    return err_set(err, ERR_USAGE, "'%s' cannot be set for one table", name);
+}
+
 size_t edit_distance(const char *a, const char *b) {
     size_t length = strlen(b);
     size_t *row = xcalloc(length + 1, sizeof *row);

@@ -2,9 +2,7 @@
 #ifndef TARN_CLI_VALUES_H
 #define TARN_CLI_VALUES_H
 
-#include "base/err.h"
-
-#include <stddef.h>
+#include "gc/policy.h"
 
 int set_switch(void *boolean, const char *value, struct err *err);
 int set_text(void *pointer, const char *value, struct err *err); /* borrows `value` */
@@ -26,6 +24,10 @@ int set_window(void *window, const char *value, struct err *err);
 int add_text(void *strings, const char *value, struct err *err);
 int add_list(void *strings, const char *value, struct err *err); /* split at commas */
 int add_retain(void *policy, const char *value, struct err *err);
+
+/* Sets one key of a config file's section. */
+int override_set(struct gc_override *override, const char *name, const char *value,
+                 struct err *err);
 
 /* The least number of letters to add, drop or change to turn one into the other. */
 size_t edit_distance(const char *a, const char *b);

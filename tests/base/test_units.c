@@ -9,8 +9,14 @@ static void sizes_are_powers_of_1024(void **state) {
         const char *text;
         uint64_t bytes;
     } cases[] = {
-        {"0", 0},           {"4096", 4096},      {"12b", 12},           {"1k", KIB},
-        {"512M", 512 * MIB}, {"10GiB", 10 * GIB}, {" 10 gb ", 10 * GIB}, {"1.5t", 1536 * GIB},
+        {"0", 0},
+        {"4096", 4096},
+        {"12b", 12},
+        {"1k", KIB},
+        {"512M", 512 * MIB},
+        {"10GiB", 10 * GIB},
+        {" 10 gb ", 10 * GIB},
+        {"1.5t", 1536 * GIB},
         {".5Ki", 512},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -38,11 +44,16 @@ static void durations_add_up_their_units(void **state) {
         const char *text;
         int64_t ms;
     } cases[] = {
-        {"0", 0},           {"0s", 0},
-        {"250ms", 250},     {"90s", 90 * SECOND_MS},
-        {"0.1s", 100},      {"30m", 30 * MINUTE_MS},
-        {"7d", 7 * DAY_MS}, {"7 Days", 7 * DAY_MS},
-        {"7D", 7 * DAY_MS}, {"1h30m", 90 * MINUTE_MS},
+        {"0", 0},
+        {"0s", 0},
+        {"250ms", 250},
+        {"90s", 90 * SECOND_MS},
+        {"0.1s", 100},
+        {"30m", 30 * MINUTE_MS},
+        {"7d", 7 * DAY_MS},
+        {"7 Days", 7 * DAY_MS},
+        {"7D", 7 * DAY_MS},
+        {"1h30m", 90 * MINUTE_MS},
         {"interval 1 week 2 hours", 7 * DAY_MS + 2 * HOUR_MS},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -75,9 +86,14 @@ static void times_follow_rfc_3339(void **state) {
         {"2030-01-01 02:30:00.5+02:30", new_year + 500},
         {"2029-12-31t19:00:00.123456789-05:00", new_year + 123},
     };
-    static const char *const bad[] = {"", "2030-01-01", "2030-01-01T00:00:00", "2030-02-29T00:00:00Z",
-                                      "2030-13-01T00:00:00Z", "2030-01-01T24:00:00Z",
-                                      "2030-01-01T00:00:00Zx", "2030-01-01T00:00:00+2"};
+    static const char *const bad[] = {"",
+                                      "2030-01-01",
+                                      "2030-01-01T00:00:00",
+                                      "2030-02-29T00:00:00Z",
+                                      "2030-13-01T00:00:00Z",
+                                      "2030-01-01T24:00:00Z",
+                                      "2030-01-01T00:00:00Zx",
+                                      "2030-01-01T00:00:00+2"};
     int64_t ms = 0;
     struct err err;
     for (size_t i = 0; i < COUNT_OF(good); i++) {
