@@ -1,0 +1,34 @@
+/* cache/admission.h: whether data may evict other data to be cached. Pure. */
+#ifndef TARN_CACHE_ADMISSION_H
+#define TARN_CACHE_ADMISSION_H
+
+#include "cache/cache.h"
+
+enum admission_right {
+    ADMIT_NOWHERE,
+    ADMIT_FREE_SPACE,
+    ADMIT_UNDECIDED, /* free space for now: the query may still turn out to be a sweep */
+    ADMIT_EVICTING,
+};
+
+struct admission_facts {
+    enum cache_populate populate;
+    bool warmed, written, asked_again, in_table;
+    bool unread; /* fetched ahead, and not asked for yet */
+    bool final;  /* the query is over, or the answer cannot wait */
+    bool columns_unknown;
+    unsigned columns, columns_read;       /* of a Parquet file; else 0 */
+    unsigned partitions, partitions_read; /* of the table, by the present query */
+};
+
+struct admission {
+    enum admission_right right;
+    const char *reason;
+};
+
+/* The result is static. */
+const struct admission *admission_judge(const struct admission_facts *facts);
+/* The right in words. */
+const char *admission_decision(const struct admission *admission);
+
+#endif

@@ -1,0 +1,182 @@
+#include "cache/ahead.h"
+
+#include "cache/disk/tier.h"
+#include "cache/fetch.h"
+#include "cache/footers.h"
+#include "cache/index.h"
+#include "cache/scan.h"
+#include "cache/trails.h"
+#include "cache/usage.h"
+
+#define WIDEST_WINDOW (64 * MIB)
+#define SMALLEST_REQUEST (512 * KIB)
+#define BULK_INCOMING (56 * MIB)
+/* A file this small costs hardly more than its first piece. */
+#define TINY_FILE (256 * KIB)
+enum { REQUESTS_PER_WINDOW = 8, PRELOADED_BLOCKS = 4 };
+
+static bool is_parquet(const struct usage *usage) {
+    return usage->entry->footer || usage->footer_state == FOOTER_LOADING;
+}
+
+static bool reads_the_end(const struct read *read) {
+    return read->span.end == read->usage->object.size;
+}
+
+struct stream *ahead_observe(struct cache *cache, struct read *read) {
+    struct usage *usage = read->usage;
+    struct stream *stream = streams_observe(&usage->streams, read->span);
+    if (reads_the_end(read) && stream->span.start > 0)
+        usage->knows_footer = true;
+    usage->copied = !usage->knows_footer && stream->span.start == 0 &&
+                    stream->bytes >= least(usage->object.size, MIB);
+    footer_expect(cache, read);
+    read->news.chunk = NO_CHUNK;
+    if (is_parquet(usage))
+        read->news = scan_observe(usage, read->span);
+    else
+        usage_note_data(usage);
+    return stream;
+}
+
+/* An engine's run through neighbouring columns ends where those do, so it is left to the scan. */
+static bool may_stream(const struct usage *usage, const struct stream *stream) {
+    if (!is_parquet(usage) || (stream->span.start == 0 && !usage->knows_footer))
+        return true;
+    const struct footer *footer = usage->entry->footer;
+    return footer && stream->bytes > usage->object.size / most(1, footer->layout->groups) + MIB;
+}
+
+/* The object's share of the buffer. */
+static uint64_t fair_window(struct cache *cache, struct usage *usage) {
+    struct stream_census *census = &cache->census;
+    uint64_t second = (uint64_t)(usage->last_read_us / QUIET_US) + 1;
+    if (census->second != second)
+        *census = (struct stream_census){second, 0, census->second + 1 == second ? census->now : 0};
+    if (usage->streaming_second != second)
+        census->now++;
+    usage->streaming_second = second;
+    /* Files that were read one after another are counted too, so only a full buffer is shared. */
+    if (cache->buffer.used + cache->incoming_bytes < WIDEST_WINDOW)
+        return WIDEST_WINDOW;
+    return most(WIDEST_WINDOW / most(census->now, census->before), 2 * SMALLEST_REQUEST);
+}
+
+static void fetch_stream(struct cache *cache, const struct read *read, struct stream *stream,
+                         uint64_t window) {
+    struct usage *usage = read->usage;
+    window = least(window, fair_window(cache, usage));
+    struct fetch_order order = {FETCH_AHEAD, SMALLEST_REQUEST, NULL};
+    while (order.request_bytes < LARGEST_REQUEST &&
+           2 * order.request_bytes * REQUESTS_PER_WINDOW <= window)
+        order.request_bytes *= 2;
+    /* A miss shows that what was fetched ahead is gone. */
+    uint64_t start = read->missed ? stream->span.end : most(stream->span.end, stream->fetched);
+    /* Whole requests only, or the window would creep forward in tiny ones. */
+    uint64_t end = (stream->span.end + window) / order.request_bytes * order.request_bytes;
+    if (stream->span.end + window >= usage->object.size)
+        end = usage->object.size;
+    if (start < end)
+        stream->fetched = fetch_span(cache, usage, (struct span){start, end}, &order);
+}
+
+static void preload_from_disk(struct cache *cache, const struct read *read) {
+    uint64_t current = read->span.end / BLOCK_BYTES;
+    for (uint64_t number = current + 1; number <= current + PRELOADED_BLOCKS; number++) {
+        struct block *block = block_find(cache, read->usage->entry, number);
+        if (block)
+            disk_preload(cache, block);
+    }
+}
+
+/* What could be cached without pushing out protected blocks, or any at all. */
+static uint64_t bulk_room(const struct cache *cache, bool evicts) {
+    const struct policy *tier =
+        cache->disk.policy.capacity > cache->memory.capacity ? &cache->disk.policy : &cache->memory;
+    if (!evicts)
+        return policy_room(tier);
+    return excess(tier->capacity, tier->overhead + tier->segment_used[SEGMENT_PROTECTED]);
+}
+
+static void start_bulk(struct cache *cache, struct usage *usage) {
+    const struct admission *admission = usage->entry->admission;
+    if (cache->bulk.usage || !admission || admission->right == ADMIT_NOWHERE)
+        return;
+    struct span span = usage->scatter.span;
+    /* The reads that were seen lie one gap inside the range that is being read. */
+    uint64_t gap = (span.end - span.start) / usage->scatter.misses;
+    span.start = excess(span.start, 4 * gap) / BLOCK_BYTES * BLOCK_BYTES;
+    span.end = least(units_in(span.end + 4 * gap, BLOCK_BYTES) * BLOCK_BYTES, usage->object.size);
+    bool evicts = admission->right == ADMIT_EVICTING;
+    if (span.end - span.start > bulk_room(cache, evicts))
+        return;
+    usage->scatter = (struct scatter){0};
+    cache->bulk = (struct bulk){usage, span, evicts};
+    ahead_resume(cache);
+}
+
+static bool bulk_is_wanted(const struct cache *cache) {
+    const struct bulk *bulk = &cache->bulk;
+    int64_t idle_us = cache_now_us(cache) - bulk->usage->last_read_us;
+    return bulk->rest.start < bulk->rest.end && !bulk->usage->entry->forgotten &&
+           idle_us < (bulk->usage->opens > 0 ? 2 * QUIET_US : QUIET_US / 10) &&
+           bulk_room(cache, bulk->evicts) > 0;
+}
+
+void ahead_resume(struct cache *cache) {
+    static const struct fetch_order order = {FETCH_BULK, LARGEST_REQUEST, NULL};
+    struct bulk *bulk = &cache->bulk;
+    while (bulk->usage && cache->incoming_bytes < BULK_INCOMING) {
+        if (!bulk_is_wanted(cache)) {
+            bulk->usage = NULL;
+            return;
+        }
+        struct span step = {bulk->rest.start,
+                            least(bulk->rest.start + LARGEST_REQUEST, bulk->rest.end)};
+        struct usage *usage = usage_hold(cache, bulk->usage);
+        bulk->rest.start = fetch_span(cache, usage, step, &order);
+        usage_release(cache, usage);
+        if (bulk->rest.start < step.end)
+            return;
+    }
+}
+
+/* Requests that take the read's own pieces along, which saves it a request of its own. */
+static void fetch_around(struct cache *cache, struct read *read) {
+    struct usage *usage = read->usage;
+    uint64_t size = usage->object.size;
+    bool eager = read->span.end >= PIECE_BYTES && size <= MIB && !is_parquet(usage);
+    if (read->news.chunk != NO_CHUNK)
+        scan_fetch_chunk(cache, usage, read->span, &read->news);
+    else if (read->missed && read->span.start == 0 && (size <= TINY_FILE || eager))
+        fetch_span(cache, usage, (struct span){0, size},
+                   &(struct fetch_order){FETCH_AHEAD, MIB, NULL});
+}
+
+void ahead_fetch(struct cache *cache, struct read *read, struct stream *stream) {
+    struct usage *usage = read->usage;
+    if (read->cold)
+        fetch_around(cache, read);
+    read_request(read);
+
+    uint64_t window = may_stream(usage, stream) ? stream_window(&usage->streams, stream) : 0;
+    if (window > 0 && read->on_disk)
+        preload_from_disk(cache, read);
+    if (!read->cold)
+        return;
+    if (window > 0)
+        fetch_stream(cache, read, stream, window);
+    if (read->news.progress)
+        scan_fetch_ahead(cache, usage, read->news.group);
+    bool stray = stream->bytes == read->span.end - read->span.start;
+    if (read->missed && stray && !is_parquet(usage) && cache->bulk.usage != usage &&
+        scatter_observe(&usage->scatter, read->span))
+        start_bulk(cache, usage);
+    if (reads_the_end(read))
+        trails_note_end(cache, usage, stream->span.start == 0);
+}
+
+void ahead_note_close(struct usage *usage) {
+    if (!is_parquet(usage))
+        usage->area->usual_run = streams_stopped_short(&usage->streams);
+}

@@ -1,0 +1,17 @@
+/* cache/ahead.h: what to fetch besides the range that was asked for. Only a read of data that came
+ * from the store starts a download, so work that is all cached downloads nothing. */
+#ifndef TARN_CACHE_AHEAD_H
+#define TARN_CACHE_AHEAD_H
+
+#include "cache/read.h"
+
+/* Learns from a reader's gathered read, and returns the stream that it is part of. */
+struct stream *ahead_observe(struct cache *cache, struct read *read);
+/* Requests what the read lacks, along with what is likely to be read next. */
+void ahead_fetch(struct cache *cache, struct read *read, struct stream *stream);
+/* The object's last open was closed. */
+void ahead_note_close(struct usage *usage);
+/* The buffer may have room again. */
+void ahead_resume(struct cache *cache);
+
+#endif

@@ -1,0 +1,222 @@
+#include "cache/disk/block_file.h"
+
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <unistd.h>
+#include <xxhash.h>
+#if defined(__x86_64__) && __has_include(<xxh_x86dispatch.h>)
+#include <xxh_x86dispatch.h> /* picks AVX2 or AVX-512 at run time: three times as fast */
+#endif
+
+/* In the host's byte order: a file from a host with the other one fails its checksum. */
+struct header {
+    char magic[8];
+    uint64_t order;
+    uint32_t length, count;
+    uint64_t checksum;
+};
+
+_Static_assert(sizeof(struct header) == BLOCK_HEADER_BYTES, "the header has no padding");
+
+static const char MAGIC[8] = "tarnblk1";
+enum { HEADER_PLACE = BLOCK_PIECES, CHECKSUM_BYTES = sizeof(uint64_t) };
+
+/* Pieces that follow each other in the file, with their checksums. */
+struct transfer {
+    struct iovec parts[2 * BLOCK_PIECES + 1];
+    int count;
+    uint64_t offset, length;
+};
+
+static uint64_t checksum(const struct block_id *id, unsigned place, const void *bytes,
+                         size_t length) {
+    uint64_t facts[] = {id->name, id->version, id->number, place, XXH3_64bits(bytes, length)};
+    return XXH3_64bits(facts, sizeof facts);
+}
+
+uint64_t block_id_hash(const struct block_id *id) {
+    return XXH3_64bits(id, sizeof *id);
+}
+
+struct block_name block_file_name(const struct block_id *id) {
+    struct block_name name;
+    snprintf(name.text, sizeof name.text, "%016" PRIx64 "-%016" PRIx64 "-%" PRIx64, id->name,
+             id->version, id->number);
+    return name;
+}
+
+bool block_file_parse_name(const char *name, struct block_id *out) {
+    if (strlen(name) < 35)
+        return false;
+    *out = (struct block_id){strtoull(name, NULL, 16), strtoull(name + 17, NULL, 16),
+                             strtoull(name + 34, NULL, 16)};
+    return strcmp(block_file_name(out).text, name) == 0;
+}
+
+static unsigned piece_count(const struct block_map *map) {
+    return (unsigned)__builtin_popcount(map->pieces);
+}
+
+static unsigned piece_in_slot(uint64_t order, unsigned slot) {
+    return (order >> (4 * slot)) & 0xf;
+}
+
+static struct header make_header(const struct block_id *id, const struct block_map *map) {
+    struct header header = {.order = map->order, .length = map->length, .count = piece_count(map)};
+    memcpy(header.magic, MAGIC, sizeof MAGIC);
+    header.checksum = checksum(id, HEADER_PLACE, &header, offsetof(struct header, checksum));
+    return header;
+}
+
+bool block_file_parse_header(const unsigned char bytes[BLOCK_HEADER_BYTES],
+                             const struct block_id *id, struct block_map *out) {
+    struct header header;
+    memcpy(&header, bytes, sizeof header);
+    if (header.length > BLOCK_BYTES || header.count == 0 || header.count > BLOCK_PIECES)
+        return false;
+    *out = (struct block_map){.length = header.length};
+    for (unsigned slot = 0; slot < header.count; slot++) {
+        unsigned piece = piece_in_slot(header.order, slot);
+        if (piece_length(header.length, piece) == 0)
+            return false;
+        out->order |= (uint64_t)piece << (4 * slot);
+        out->pieces |= piece_bit(piece);
+    }
+    /* A piece that is listed twice shows as another count. */
+    struct header expected = make_header(id, out);
+    return memcmp(&header, &expected, sizeof header) == 0;
+}
+
+uint64_t block_file_size(uint32_t length, unsigned pieces) {
+    return BLOCK_HEADER_BYTES + pieces_bytes(length, pieces) +
+           (uint64_t)__builtin_popcount(pieces) * CHECKSUM_BYTES;
+}
+
+static int open_file(int folder, const struct block_id *id, int flags) {
+    return openat(folder, block_file_name(id).text, flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK,
+                  0600);
+}
+
+int block_file_inspect(int folder, const struct block_id *id, struct block_map *out) {
+    int fd = open_file(folder, id, O_RDONLY);
+    if (fd < 0)
+        return errno;
+    unsigned char bytes[BLOCK_HEADER_BYTES];
+    struct stat status;
+    bool sound = pread_fully(fd, bytes, sizeof bytes, 0) == sizeof bytes &&
+                 block_file_parse_header(bytes, id, out) && fstat(fd, &status) == 0 &&
+                 (uint64_t)status.st_size == block_file_size(out->length, out->pieces);
+    close(fd);
+    return sound ? 0 : EBADMSG;
+}
+
+static void transfer_add(struct transfer *transfer, void *bytes, size_t length) {
+    transfer->parts[transfer->count++] = (struct iovec){bytes, length};
+    transfer->length += length;
+}
+
+/* Reads what the transfer has gathered, and empties it. */
+static int transfer_read(int fd, struct transfer *transfer) {
+    if (transfer->count == 0)
+        return 0;
+    ssize_t got = preadv(fd, transfer->parts, transfer->count, (off_t)transfer->offset);
+    if (got < 0)
+        return errno;
+    bool whole = (uint64_t)got == transfer->length;
+    transfer->count = 0;
+    transfer->length = 0;
+    return whole ? 0 : EBADMSG;
+}
+
+static int read_pieces(int fd, const struct block_map *map,
+                       struct piece *const pieces[BLOCK_PIECES], uint64_t sums[BLOCK_PIECES]) {
+    struct transfer transfer = {0};
+    uint64_t offset = BLOCK_HEADER_BYTES;
+    for (unsigned slot = 0; slot < piece_count(map); slot++) {
+        unsigned piece = piece_in_slot(map->order, slot);
+        if (pieces[piece]) {
+            if (transfer.count == 0)
+                transfer.offset = offset;
+            transfer_add(&transfer, &sums[piece], CHECKSUM_BYTES);
+            transfer_add(&transfer, pieces[piece]->bytes, pieces[piece]->length);
+        } else {
+            int error = transfer_read(fd, &transfer);
+            if (error)
+                return error;
+        }
+        offset += CHECKSUM_BYTES + piece_length(map->length, piece);
+    }
+    return transfer_read(fd, &transfer);
+}
+
+int block_file_read(int folder, const struct block_id *id, const struct block_map *map,
+                    struct piece *const pieces[BLOCK_PIECES]) {
+    int fd = open_file(folder, id, O_RDONLY);
+    if (fd < 0)
+        return errno;
+    uint64_t sums[BLOCK_PIECES] = {0};
+    int error = read_pieces(fd, map, pieces, sums);
+    close(fd);
+    for (unsigned i = 0; i < BLOCK_PIECES && !error; i++)
+        if (pieces[i] && (!(map->pieces & piece_bit(i)) ||
+                          sums[i] != checksum(id, i, pieces[i]->bytes, pieces[i]->length)))
+            error = EBADMSG;
+    return error;
+}
+
+static int transfer_write(int fd, const struct transfer *transfer) {
+    ssize_t written = pwritev(fd, transfer->parts, transfer->count, (off_t)transfer->offset);
+    if (written < 0)
+        return errno;
+    return (uint64_t)written == transfer->length ? 0 : ENOSPC;
+}
+
+int block_file_append(int folder, const struct block_id *id, struct block_map *map,
+                      struct piece *const pieces[BLOCK_PIECES]) {
+    bool is_new = map->pieces == 0;
+    struct header header;
+    uint64_t sums[BLOCK_PIECES];
+    struct transfer transfer = {.offset = is_new ? 0 : block_file_size(map->length, map->pieces)};
+    if (is_new)
+        transfer_add(&transfer, &header, sizeof header);
+    for (unsigned i = 0; i < BLOCK_PIECES; i++) {
+        if (!pieces[i])
+            continue;
+        sums[i] = checksum(id, i, pieces[i]->bytes, pieces[i]->length);
+        transfer_add(&transfer, &sums[i], CHECKSUM_BYTES);
+        transfer_add(&transfer, pieces[i]->bytes, pieces[i]->length);
+        map->order |= (uint64_t)i << (4 * piece_count(map));
+        map->pieces |= piece_bit(i);
+    }
+    header = make_header(id, map);
+
+    int fd = open_file(folder, id, is_new ? O_WRONLY | O_CREAT | O_TRUNC : O_WRONLY);
+    if (fd < 0)
+        return errno;
+    int error = transfer_write(fd, &transfer);
+    if (!error && !is_new && pwrite_fully(fd, &header, sizeof header, 0) < 0)
+        error = errno;
+    if (close(fd) < 0 && !error)
+        error = errno;
+    return error;
+}
+
+void block_file_preload(int folder, const struct block_id *id) {
+    int fd = open_file(folder, id, O_RDONLY);
+    if (fd < 0)
+        return;
+    (void)posix_fadvise(fd, 0, 0, POSIX_FADV_WILLNEED);
+    close(fd);
+}
+
+void block_file_remove(int folder, const struct block_id *id) {
+    (void)unlinkat(folder, block_file_name(id).text, 0);
+}

@@ -1,0 +1,35 @@
+/* cache/disk/folder.h: the cache's folder. All that Tarn keeps there is in one sub-folder, whose
+ * name carries the version of the format. That holds the blocks' files and, after a clean close,
+ * their order of eviction. Nothing else is ever touched. */
+#ifndef TARN_CACHE_DISK_FOLDER_H
+#define TARN_CACHE_DISK_FOLDER_H
+
+#include "base/buf.h"
+#include "base/clock.h"
+#include "base/err.h"
+#include "cache/disk/block_file.h"
+
+/* Makes and locks the sub-folder. Closing *fd unlocks it. ERR_BUSY if another mount has it,
+ * ERR_UNSUPPORTED if a newer release made it, and ERR_IO if the disk is full or failing. */
+int cache_folder_open(const char *path, struct clock *clock, int *fd, struct err *err);
+/* The unit in which files take space there. */
+uint32_t cache_folder_unit(int folder);
+/* The space that the folders themselves take. */
+uint64_t cache_folder_overhead(int folder);
+/* The blocks that have a file. The caller frees the array. */
+struct block_id *cache_folder_list(int folder, size_t *count);
+
+/* A block's place in the order of eviction. */
+struct block_rank {
+    struct block_id id;
+    uint64_t segment;
+};
+
+/* The order is only advice: a failure to save it, or a damaged one, is no error. */
+void cache_order_save(int folder, const struct block_rank *ranks, size_t count);
+/* Reads at most `max` ranks. The caller frees the array. */
+struct block_rank *cache_order_load(int folder, size_t max, size_t *count);
+/* The number of ranks in a file with these bytes; 0 if it is damaged. */
+size_t cache_order_check(const void *bytes, size_t length);
+
+#endif

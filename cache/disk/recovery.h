@@ -1,0 +1,15 @@
+/* cache/disk/recovery.h: finds the blocks that an earlier mount left. The files are the only index,
+ * so a crash loses nothing that was written. They are read in the background, and an object that is
+ * opened meanwhile has its own looked for at once. All three are called unlocked. */
+#ifndef TARN_CACHE_DISK_RECOVERY_H
+#define TARN_CACHE_DISK_RECOVERY_H
+
+#include "cache/state.h"
+
+/* Waits a moment, which is enough for all but a very large cache. */
+void recovery_start(struct cache *cache);
+void recovery_probe(struct cache *cache, struct usage *usage);
+/* Once the writer has stopped: ends the search, and saves the order for the next one. */
+void recovery_finish(struct cache *cache);
+
+#endif

@@ -1,0 +1,336 @@
+#include "cache/disk/tier.h"
+
+#include "base/log.h"
+#include "base/mem.h"
+#include "cache/ahead.h"
+#include "cache/disk/folder.h"
+#include "cache/disk/recovery.h"
+#include "cache/index.h"
+#include "cache/tiers.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define PAUSE_AFTER_ERROR_US QUIET_US
+#define SHORTFALL_US (10 * QUIET_US)
+#define WARNING_INTERVAL_US (600 * QUIET_US)
+enum { SLOW_BYTES_PER_US = 100 };
+
+/* What the file takes on disk, and its line in the saved order. */
+static uint32_t file_weight(const struct disk *disk, uint32_t length, unsigned pieces) {
+    return (uint32_t)(units_in(block_file_size(length, pieces), disk->unit) * disk->unit +
+                      sizeof(struct block_rank));
+}
+
+static uint32_t weight_once_written(const struct disk *disk, const struct block *block) {
+    return file_weight(disk, block->map.length, block->map.pieces | block_held(block));
+}
+
+void disk_recount(struct cache *cache) {
+    struct disk *disk = &cache->disk;
+    if (disk->shortfall && cache_now_us(cache) > disk->shortfall_until_us)
+        disk->shortfall = 0;
+    disk->policy.overhead = disk->folder_bytes + disk->shortfall + disk->unrecovered_bytes;
+    if (!disk->recovering && policy_overfull(&disk->policy))
+        pthread_cond_signal(&disk->work);
+}
+
+static void note_error(struct cache *cache, const char *action, int error) {
+    int64_t now_us = cache_now_us(cache);
+    if (error == EBADMSG)
+        cache->stats.corrupt_blocks++;
+    else
+        cache->stats.disk_errors++;
+    if (cache->disk.warned_us && now_us - cache->disk.warned_us < WARNING_INTERVAL_US)
+        return;
+    cache->disk.warned_us = now_us;
+    log_warn("cannot %s a block in the cache folder %s: %s; reads go to the store instead", action,
+             cache->options.dir, error == EBADMSG ? "it is corrupt" : strerror(error));
+}
+
+void disk_discard(struct cache *cache, const struct block_id *id) {
+    *ARRAY_ADD(cache->disk.removals, cache->disk.removal_count) = *id;
+    pthread_cond_signal(&cache->disk.work);
+}
+
+void disk_drop(struct cache *cache, struct block *block) {
+    if (block->disk_node.segment == SEGMENT_NONE)
+        return;
+    struct block_id id = block_identity(block);
+    disk_discard(cache, &id);
+    policy_remove(&cache->disk.policy, &block->disk_node);
+    block->map = (struct block_map){.length = block->map.length};
+    block->generation++;
+    block_check(cache, block);
+}
+
+static void weigh(struct cache *cache, struct block *block, uint32_t weight) {
+    policy_put(&cache->disk.policy, &block->disk_node, weight);
+    policy_set_doomed(&cache->disk.policy, &block->disk_node, block->entry->dead);
+    if (block->protect)
+        policy_promote(&cache->disk.policy, &block->disk_node);
+    block->protect = false;
+}
+
+void disk_adopt(struct cache *cache, struct block *block, const struct block_map *map) {
+    block->map = *map;
+    /* It was read before, so its next read is its second. */
+    pass_fill(&block->pass, map->pieces);
+    weigh(cache, block, file_weight(&cache->disk, map->length, map->pieces));
+}
+
+/* While files are still being found, the tier's use is overstated: no ground for evicting. */
+static bool can_take(struct cache *cache, const struct block *block, bool evicts) {
+    struct disk *disk = &cache->disk;
+    if (disk->paused_until_us && cache_now_us(cache) < disk->paused_until_us)
+        return false;
+    disk_recount(cache);
+    uint32_t weight = weight_once_written(disk, block);
+    if (evicts && !disk->recovering)
+        return weight + disk->policy.overhead <= disk->policy.capacity;
+    return policy_fits(&disk->policy, &block->disk_node, weight);
+}
+
+void disk_offer(struct cache *cache, struct frame *frame, enum admission_right right) {
+    struct disk *disk = &cache->disk;
+    const struct block *block = frame->block;
+    if (!disk_enabled(cache) || right == ADMIT_NOWHERE || !(frame->held & ~block->map.pieces))
+        return;
+    frame->disk_evicts = right == ADMIT_EVICTING;
+    if (frame->queued)
+        return;
+    frame->dirty = can_take(cache, block, frame->disk_evicts);
+    if (!frame->dirty || block->loading)
+        return;
+    frame->queued = true;
+    TAILQ_INSERT_TAIL(&disk->queue, frame, write_link);
+    if (!disk->backlog_since_us) {
+        disk->backlog_since_us = cache_now_us(cache) | 1;
+        disk->backlog_written = 0;
+        pthread_cond_signal(&disk->work);
+    }
+}
+
+void disk_withdraw(struct cache *cache, struct frame *frame) {
+    if (frame->queued)
+        TAILQ_REMOVE(&cache->disk.queue, frame, write_link);
+    frame->queued = frame->dirty = false;
+}
+
+/* A healthy disk falls behind for moments, and read-ahead had better wait for it than leave holes
+ * in the cache. */
+bool disk_is_behind(const struct cache *cache) {
+    const struct disk *disk = &cache->disk;
+    if (!disk->backlog_since_us)
+        return false;
+    int64_t age_us = cache_now_us(cache) - disk->backlog_since_us;
+    return age_us > 3 * QUIET_US ||
+           (age_us > QUIET_US / 2 && disk->backlog_written < (uint64_t)age_us * SLOW_BYTES_PER_US);
+}
+
+static void evict_overflow(struct cache *cache, const struct block *spared) {
+    struct policy *policy = &cache->disk.policy;
+    for (struct policy_node *node;
+         !cache->disk.recovering && policy_overfull(policy) &&
+         (node = policy_victim(policy, spared ? &spared->disk_node : NULL));) {
+        struct block *block = CONTAINER_OF(node, struct block, disk_node);
+        cache->stats.disk.evicted_bytes += node->weight;
+        block->spilled = block->frame != NULL;
+        disk_drop(cache, block);
+    }
+}
+
+/* Lets go of the lock meanwhile. */
+static void remove_files(struct cache *cache) {
+    struct disk *disk = &cache->disk;
+    struct block_id *ids = disk->removals;
+    size_t count = disk->removal_count;
+    if (count == 0)
+        return;
+    disk->removals = NULL;
+    disk->removal_count = 0;
+    cache_unlock(cache);
+    for (size_t i = 0; i < count; i++)
+        block_file_remove(disk->folder, &ids[i]);
+    free(ids);
+    cache_lock(cache);
+}
+
+static int injected_fault(const struct cache *cache, bool writing) {
+    const struct cache_options *options = &cache->options;
+    return options->before_disk_io ? options->before_disk_io(options->disk_io_context, writing) : 0;
+}
+
+/* On a full disk the tier goes on within the space that it has, and tries for more later. */
+static void write_failed(struct cache *cache, struct block *block, int error) {
+    struct disk *disk = &cache->disk;
+    int64_t now_us = cache_now_us(cache);
+    disk_drop(cache, block);
+    note_error(cache, "write", error);
+    disk->paused_until_us = now_us + PAUSE_AFTER_ERROR_US;
+    if (error == ENOSPC || error == EDQUOT) {
+        disk->shortfall += policy_room(&disk->policy);
+        disk->shortfall_until_us = now_us + SHORTFALL_US;
+    }
+}
+
+/* Lets go of the lock meanwhile. The block is kept alive by `writing`, but its frame may go. */
+static void write_block(struct cache *cache, struct block *block) {
+    struct disk *disk = &cache->disk;
+    struct piece *pieces[BLOCK_PIECES] = {0};
+    unsigned added = block->frame->held & ~block->map.pieces;
+    for (unsigned i = 0; i < BLOCK_PIECES; i++)
+        if (added & piece_bit(i))
+            pieces[i] = piece_share(block->frame->pieces[i]);
+    struct block_id id = block_identity(block);
+    struct block_map map = block->map;
+    uint32_t generation = block->generation;
+    block->writing = true;
+    weigh(cache, block, weight_once_written(disk, block));
+    evict_overflow(cache, block);
+    remove_files(cache);
+    cache_unlock(cache);
+
+    int error = injected_fault(cache, true);
+    if (!error)
+        error = block_file_append(disk->folder, &id, &map, pieces);
+    uint64_t folder_bytes = cache_folder_overhead(disk->folder);
+    for (unsigned i = 0; i < BLOCK_PIECES; i++)
+        piece_release(pieces[i]);
+
+    cache_lock(cache);
+    block->writing = false;
+    disk->folder_bytes = folder_bytes;
+    disk->backlog_written += most(pieces_bytes(map.length, added), PIECE_BYTES);
+    if (block->generation != generation)
+        disk_discard(cache, &id);
+    else if (error)
+        write_failed(cache, block, error);
+    else
+        block->map = map;
+    disk_recount(cache);
+    block_check(cache, block);
+}
+
+static void write_next(struct cache *cache) {
+    struct frame *frame = TAILQ_FIRST(&cache->disk.queue);
+    struct block *block = frame->block;
+    disk_withdraw(cache, frame);
+    if ((frame->held & ~block->map.pieces) && can_take(cache, block, frame->disk_evicts))
+        write_block(cache, block);
+    tiers_tidy(cache, block);
+    ahead_resume(cache);
+    pthread_cond_broadcast(&cache->changed);
+}
+
+static void *run_writer(void *argument) {
+    struct cache *cache = argument;
+    struct disk *disk = &cache->disk;
+    cache_lock(cache);
+    for (;;) {
+        evict_overflow(cache, NULL);
+        if (disk->removal_count > 0) {
+            remove_files(cache);
+        } else if (!TAILQ_EMPTY(&disk->queue)) {
+            write_next(cache);
+        } else if (disk->stopping) {
+            break;
+        } else {
+            disk->backlog_since_us = 0;
+            pthread_cond_wait(&disk->work, &cache->lock);
+        }
+    }
+    cache_unlock(cache);
+    return NULL;
+}
+
+bool disk_read(struct cache *cache, struct entry *entry, uint64_t number,
+               struct piece *const pieces[BLOCK_PIECES]) {
+    struct block_id id = {entry->name, entry->version, number};
+    cache_lock(cache);
+    struct block *block = block_find(cache, entry, number);
+    struct block_map map = block ? block->map : (struct block_map){0};
+    uint32_t generation = block ? block->generation : 0;
+    cache_unlock(cache);
+    for (unsigned i = 0; i < BLOCK_PIECES; i++)
+        if (pieces[i] && !(map.pieces & piece_bit(i)))
+            return false;
+
+    int error = injected_fault(cache, false);
+    if (!error)
+        error = block_file_read(cache->disk.folder, &id, &map, pieces);
+    if (!error)
+        return true;
+
+    cache_lock(cache);
+    block = block_find(cache, entry, number);
+    /* If the file was evicted meanwhile, nothing is wrong. */
+    if (block && block->generation == generation && block->map.pieces) {
+        note_error(cache, "read", error);
+        disk_drop(cache, block);
+    }
+    cache_unlock(cache);
+    return false;
+}
+
+struct preload {
+    int folder;
+    struct block_id id;
+};
+
+static void run_preload(void *argument) {
+    struct preload *preload = argument;
+    block_file_preload(preload->folder, &preload->id);
+    free(preload);
+}
+
+void disk_preload(struct cache *cache, struct block *block) {
+    if (block->preloaded || !(block->map.pieces & ~block_held(block)))
+        return;
+    block->preloaded = true;
+    struct preload *preload = xmalloc(sizeof *preload);
+    *preload = (struct preload){cache->disk.folder, block_identity(block)};
+    pool_submit(cache->io, run_preload, preload);
+}
+
+int disk_open(struct cache *cache, size_t max_blocks, struct err *err) {
+    struct disk *disk = &cache->disk;
+    const struct cache_options *options = &cache->options;
+    disk->folder = -1;
+    policy_init(&disk->policy, options->policy, 0, 0);
+    if (options->disk_size == 0)
+        return 0;
+    if (!options->dir)
+        return err_set(err, ERR_USAGE, "the disk cache needs a folder: give --cache-dir");
+    if (cache_folder_open(options->dir, cache->clock, &disk->folder, err) < 0) {
+        if (err->code != ERR_BUSY && err->code != ERR_IO)
+            return -1;
+        log_warn("%s; going on without the disk cache", err->msg);
+        return 0;
+    }
+    policy_init(&disk->policy, options->policy, options->disk_size, max_blocks);
+    disk->unit = cache_folder_unit(disk->folder);
+    disk->folder_bytes = cache_folder_overhead(disk->folder);
+    TAILQ_INIT(&disk->queue);
+    pthread_cond_init(&disk->work, NULL);
+    recovery_start(cache);
+    disk->writer = thread_start("cache-writer", run_writer, cache);
+    return 0;
+}
+
+void disk_close(struct cache *cache) {
+    struct disk *disk = &cache->disk;
+    if (!disk_enabled(cache))
+        return;
+    cache_lock(cache);
+    disk->stopping = true;
+    pthread_cond_signal(&disk->work);
+    cache_unlock(cache);
+    pthread_join(disk->writer, NULL);
+    recovery_finish(cache);
+    free(disk->removals);
+    pthread_cond_destroy(&disk->work);
+    close(disk->folder);
+}

@@ -1,0 +1,37 @@
+/* cache/disk/tier.h: the disk tier. One thread does all its writing and removing, and removes
+ * before it writes, so the folder never outgrows its limit however fast data arrives. */
+#ifndef TARN_CACHE_DISK_TIER_H
+#define TARN_CACHE_DISK_TIER_H
+
+#include "cache/state.h"
+
+/* Unlocked. Leaves the tier off, with a warning, if the disk is full or failing, or if another
+ * mount has the folder. */
+int disk_open(struct cache *cache, size_t max_blocks, struct err *err);
+/* Unlocked. Finishes the writes that are queued, and saves the order of eviction. */
+void disk_close(struct cache *cache);
+
+/* Queues the frame's pieces that the disk lacks, if the right and the room allow. */
+void disk_offer(struct cache *cache, struct frame *frame, enum admission_right right);
+/* Takes the frame out of the queue. */
+void disk_withdraw(struct cache *cache, struct frame *frame);
+/* Whether the disk has shown that it cannot keep up with the store. */
+bool disk_is_behind(const struct cache *cache);
+
+/* Indexes a file that was found in the folder. */
+void disk_adopt(struct cache *cache, struct block *block, const struct block_map *map);
+/* Removes the block's file, if it has one. */
+void disk_drop(struct cache *cache, struct block *block);
+/* Removes a file that is not indexed. */
+void disk_discard(struct cache *cache, const struct block_id *id);
+/* To be called when `unrecovered_bytes` changed. */
+void disk_recount(struct cache *cache);
+
+/* Unlocked. Reads and checks each of `pieces` that is not NULL, or returns false. A file that
+ * fails is dropped. */
+bool disk_read(struct cache *cache, struct entry *entry, uint64_t number,
+               struct piece *const pieces[BLOCK_PIECES]);
+/* Has the kernel read the block's file in the background. */
+void disk_preload(struct cache *cache, struct block *block);
+
+#endif

@@ -1,0 +1,234 @@
+#include "cache/fetch.h"
+
+#include "base/mem.h"
+#include "cache/ahead.h"
+#include "cache/footers.h"
+#include "cache/index.h"
+#include "cache/read.h"
+#include "cache/tiers.h"
+#include "cache/usage.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { DIVERTED_TIMEOUT_MS = 1000, TIMED_PIECES = 4 };
+
+struct fetch {
+    struct store_request request;
+    struct cache *cache;
+    struct usage *usage;
+    LIST_ENTRY(fetch) link;
+    enum fetch_kind kind;
+    struct fetch_tally *tally;
+    uint64_t first, next, end; /* pieces; `next` is the one that is arriving */
+    int64_t started_us;
+    bool needed; /* a reader waited for it from the start, so its failure is the reader's */
+    bool hurried, ended;
+
+    /* The store's thread has these to itself. */
+    struct piece *arriving;
+    uint32_t filled;
+    bool other_size;
+};
+
+static uint32_t length_of(const struct fetch *fetch, uint64_t piece) {
+    return piece_length(fetch->usage->object.size, piece);
+}
+
+/* The piece is no longer on its way. */
+static struct block *end_loading(struct fetch *fetch, uint64_t piece) {
+    struct block *block = usage_block(fetch->cache, fetch->usage, piece / BLOCK_PIECES);
+    block->loading &= (uint16_t)~piece_bit(piece);
+    fetch->cache->incoming_bytes -= piece_footprint(length_of(fetch, piece));
+    return block;
+}
+
+static void deliver(struct fetch *fetch, struct piece *piece) {
+    struct cache *cache = fetch->cache;
+    struct read_list ready = {0};
+    cache_lock(cache);
+    uint64_t number = fetch->next++;
+    struct block *block = end_loading(fetch, number);
+    tiers_add(cache, block, number % BLOCK_PIECES, piece);
+    reads_deliver(fetch->usage, number, piece, &ready);
+    tiers_admit(cache, block);
+    buffer_trim(cache);
+    if (fetch->tally)
+        fetch->tally->bytes += piece->length;
+    bool comparable = fetch->needed || fetch->kind == FETCH_DIVERTED;
+    if (comparable && fetch->next == least(fetch->end, fetch->first + TIMED_PIECES))
+        adaptor_store_took(&cache->adaptor, cache_now_us(cache) - fetch->started_us);
+    cache_unlock(cache);
+    reads_finish(&ready);
+}
+
+static void take_bytes(struct store_request *request, const void *bytes, size_t length) {
+    struct fetch *fetch = request->context;
+    const unsigned char *rest = bytes;
+    fetch->other_size |= request->get.object.size != fetch->usage->object.size;
+    while (length > 0 && fetch->next < fetch->end && !fetch->other_size) {
+        if (!fetch->arriving)
+            fetch->arriving = piece_new(fetch->cache->pieces, length_of(fetch, fetch->next));
+        struct piece *piece = fetch->arriving;
+        uint32_t taken = (uint32_t)least(length, piece->length - fetch->filled);
+        memcpy(piece->bytes + fetch->filled, rest, taken);
+        fetch->filled += taken;
+        rest += taken;
+        length -= taken;
+        if (fetch->filled < piece->length)
+            break;
+        deliver(fetch, piece);
+        piece_release(piece);
+        fetch->arriving = NULL;
+        fetch->filled = 0;
+    }
+}
+
+/* Gives up the pieces that did not come. */
+static void fail(struct fetch *fetch, struct read_list *ready) {
+    struct cache *cache = fetch->cache;
+    struct err err = fetch->request.err;
+    if (err.code == ERR_NONE || err.code == ERR_NOT_FOUND || fetch->other_size)
+        err_set(&err, ERR_STALE, "%s was deleted or replaced while it was being read",
+                fetch->usage->object.key);
+    for (uint64_t piece = fetch->next; piece < fetch->end; piece++) {
+        struct block *block = end_loading(fetch, piece);
+        block_check(cache, block);
+        tiers_admit(cache, block);
+    }
+    buffer_trim(cache);
+    reads_fail(fetch->usage, (struct span){fetch->next, fetch->end}, &err, !fetch->needed, ready);
+    if (fetch->tally && fetch->tally->err.code == ERR_NONE)
+        fetch->tally->err = err;
+    if (fetch->kind == FETCH_DIVERTED)
+        adaptor_store_failed(&cache->adaptor, cache_now_us(cache));
+    if (cache->bulk.usage == fetch->usage)
+        cache->bulk.usage = NULL;
+}
+
+static void finish(struct store_request *request) {
+    struct fetch *fetch = request->context;
+    struct cache *cache = fetch->cache;
+    piece_release(fetch->arriving);
+    if (request->err.code == ERR_NONE)
+        object_free(&request->get.object);
+
+    cache_lock(cache);
+    fetch->ended = true;
+    if (fetch->next < fetch->end) {
+        struct read_list ready = {0};
+        fail(fetch, &ready);
+        cache_unlock(cache);
+        reads_finish(&ready);
+        cache_lock(cache);
+    }
+    LIST_REMOVE(fetch, link);
+    if (fetch->tally)
+        fetch->tally->running--;
+    ahead_resume(cache);
+    usage_release(cache, fetch->usage);
+    pthread_cond_broadcast(&cache->changed);
+    cache_unlock(cache);
+    free(fetch);
+}
+
+/* Returns whether a reader waits for the piece. */
+static bool begin_loading(struct fetch *fetch, uint64_t piece) {
+    struct cache *cache = fetch->cache;
+    struct block *block = usage_block(cache, fetch->usage, piece / BLOCK_PIECES);
+    unsigned bit = piece_bit(piece);
+    bool awaited = reads_await(fetch->usage, piece);
+    block->loading |= bit;
+    cache->incoming_bytes += piece_footprint(length_of(fetch, piece));
+    if (fetch->kind != FETCH_DIVERTED && fetch->kind != FETCH_WARM)
+        block->downloaded |= bit;
+    if (!awaited && (fetch->kind == FETCH_AHEAD || fetch->kind == FETCH_BULK)) {
+        block->fresh |= bit;
+        cache->stats.prefetch_bytes += length_of(fetch, piece);
+    }
+    if (fetch->kind == FETCH_WARM || (fetch->kind == FETCH_BULK && cache->bulk.evicts))
+        block->admitted = true;
+    return awaited;
+}
+
+void fetch_pieces(struct cache *cache, struct usage *usage, uint64_t first, uint64_t count,
+                  const struct fetch_order *order) {
+    struct fetch *fetch = xcalloc(1, sizeof *fetch);
+    fetch->cache = cache;
+    fetch->usage = usage_hold(cache, usage);
+    fetch->kind = order->kind;
+    fetch->tally = order->tally;
+    fetch->first = fetch->next = first;
+    fetch->end = first + count;
+    fetch->started_us = cache_now_us(cache);
+    for (uint64_t piece = first; piece < fetch->end; piece++)
+        fetch->hurried |= begin_loading(fetch, piece);
+    fetch->needed = fetch->hurried && order->kind != FETCH_DIVERTED;
+    LIST_INSERT_HEAD(&usage->fetches, fetch, link);
+    if (fetch->tally)
+        fetch->tally->running++;
+
+    const struct object *object = &usage->object;
+    struct store_request *request = &fetch->request;
+    request->op = STORE_GET;
+    request->priority = fetch->hurried ? STORE_WAITED : STORE_AHEAD;
+    request->key = object->key;
+    request->timeout_ms = order->kind == FETCH_DIVERTED ? DIVERTED_TIMEOUT_MS : 0;
+    request->get.etag = object->etag && *object->etag ? object->etag : NULL;
+    request->get.offset = first * PIECE_BYTES;
+    request->get.length = least(fetch->end * PIECE_BYTES, object->size) - request->get.offset;
+    request->get.sink = take_bytes;
+    request->done = finish;
+    request->context = fetch;
+    cache->store->submit(cache->store, request);
+}
+
+bool piece_is_at_hand(struct cache *cache, const struct usage *usage, uint64_t piece) {
+    const struct block *block = block_find(cache, usage->entry, piece / BLOCK_PIECES);
+    if (block && ((block_held(block) | block->map.pieces | block->loading) & piece_bit(piece)))
+        return true;
+    return footer_piece(usage->entry, piece) != NULL;
+}
+
+uint64_t fetch_span(struct cache *cache, struct usage *usage, struct span span,
+                    const struct fetch_order *order) {
+    uint64_t end = units_in(least(span.end, usage->object.size), PIECE_BYTES);
+    uint64_t limit = most(1, order->request_bytes / PIECE_BYTES);
+    if (span.start >= least(span.end, usage->object.size))
+        return span.end;
+    for (uint64_t piece = span.start / PIECE_BYTES; piece < end;) {
+        uint64_t count = 0;
+        /* A remainder would cost a whole request for a few bytes. */
+        uint64_t wanted = end - piece <= limit + limit / 4 ? end - piece : limit;
+        while (count < wanted && !piece_is_at_hand(cache, usage, piece + count))
+            count++;
+        if (count == 0) {
+            piece++;
+            continue;
+        }
+        uint64_t bytes = least(count * PIECE_BYTES, usage->object.size - piece * PIECE_BYTES);
+        if (cache->closing || !buffer_make_room(cache, bytes, order->kind != FETCH_AHEAD))
+            return most(span.start, piece * PIECE_BYTES);
+        fetch_pieces(cache, usage, piece, count, order);
+        piece += count;
+    }
+    return span.end;
+}
+
+void fetch_hurry(struct cache *cache, struct usage *usage, uint64_t piece) {
+    struct fetch *fetch;
+    LIST_FOREACH(fetch, &usage->fetches, link) {
+        if (!fetch->hurried && !fetch->ended && fetch->next <= piece && piece < fetch->end) {
+            fetch->hurried = true;
+            cache->store->hurry(cache->store, &fetch->request);
+        }
+    }
+}
+
+void fetch_cancel_all(struct cache *cache, struct usage *usage) {
+    struct fetch *fetch;
+    LIST_FOREACH(fetch, &usage->fetches, link) {
+        if (!fetch->ended)
+            cache->store->cancel(cache->store, &fetch->request);
+    }
+}

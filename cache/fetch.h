@@ -1,0 +1,46 @@
+/* cache/fetch.h: range requests to the store. Each piece is handed on the moment that it is whole,
+ * and none is ever asked for twice at once. */
+#ifndef TARN_CACHE_FETCH_H
+#define TARN_CACHE_FETCH_H
+
+#include "cache/state.h"
+
+/* Large enough to reach the store's full speed, and small enough to have many under way. */
+#define LARGEST_REQUEST (4 * MIB)
+
+enum fetch_kind {
+    FETCH_WAITED,   /* a reader missed it */
+    FETCH_DIVERTED, /* a reader waits, and can fall back on the disk */
+    FETCH_AHEAD,
+    FETCH_BULK, /* ahead, in no hurry: it waits for the disk to take what came before */
+    FETCH_WARM, /* the same, but asked for, so it is no prefetch */
+};
+
+/* What several requests came to. */
+struct fetch_tally {
+    uint64_t bytes;
+    unsigned running;
+    struct err err; /* the first */
+};
+
+struct fetch_order {
+    enum fetch_kind kind;
+    uint64_t request_bytes;    /* the most for one request */
+    struct fetch_tally *tally; /* optional */
+};
+
+/* One request for `count` pieces, none of which is on its way. */
+void fetch_pieces(struct cache *cache, struct usage *usage, uint64_t first, uint64_t count,
+                  const struct fetch_order *order);
+/* Fetches what is neither cached nor on its way, as far as the buffer has room, and returns the
+ * offset that it reached. `span` may pass the object's end. */
+uint64_t fetch_span(struct cache *cache, struct usage *usage, struct span span,
+                    const struct fetch_order *order);
+/* A reader now waits for this piece, which is on its way. */
+void fetch_hurry(struct cache *cache, struct usage *usage, uint64_t piece);
+void fetch_cancel_all(struct cache *cache, struct usage *usage);
+
+/* Whether the piece is cached, or on its way. */
+bool piece_is_at_hand(struct cache *cache, const struct usage *usage, uint64_t piece);
+
+#endif

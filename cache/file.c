@@ -1,0 +1,146 @@
+/* Opens and reads, as the mount sees them, and what each says about how hot a block is. */
+#include "base/mem.h"
+#include "cache/ahead.h"
+#include "cache/footers.h"
+#include "cache/index.h"
+#include "cache/read.h"
+#include "cache/tiers.h"
+#include "cache/usage.h"
+
+#include <stdlib.h>
+
+/* One silent open may be a look at the attributes, or an engine's next range that the kernel has
+ * read ahead. Two in a row are a file that is being read from the page cache. */
+enum { SILENT_OPENS_PER_ACCESS = 2, INLINE_PARTS = 18 };
+
+struct cache_file {
+    struct cache *cache;
+    struct usage *usage;
+    uint64_t reads_at_open;
+};
+
+/* Blocks of the versions that this one replaced can still be read by whoever has them open. */
+static void doom_other_versions(struct cache *cache, struct entry *current) {
+    for (struct entry *entry = NULL; (entry = entry_next_version(cache, current->name, entry));)
+        tiers_set_dead(cache, entry, entry != current || index_is_dead(cache, entry->name));
+}
+
+struct cache_file *cache_file_open(struct cache *cache, const struct object *object) {
+    struct cache_file *file = xmalloc(sizeof *file);
+    struct usage *usage = usage_acquire(cache, object);
+    cache_lock(cache);
+    *file = (struct cache_file){cache, usage, usage->reads};
+    usage->opens++;
+    usage->entry->forgotten = false;
+    doom_other_versions(cache, usage->entry);
+    cache_unlock(cache);
+    return file;
+}
+
+/* The kernel has what was read before, so the open's reads were probably of that. */
+static void note_silent_open(struct cache *cache, struct entry *entry) {
+    footer_touch(cache, entry);
+    if (++entry->silent_opens < SILENT_OPENS_PER_ACCESS)
+        return;
+    entry->silent_opens = 0;
+    struct block *block;
+    LIST_FOREACH(block, &entry->blocks, entry_link) {
+        if (pass_started(&block->pass)) {
+            tiers_access(cache, block);
+            tiers_admit(cache, block);
+        }
+    }
+    buffer_trim(cache);
+}
+
+void cache_file_close(struct cache_file *file) {
+    struct cache *cache = file->cache;
+    struct usage *usage = file->usage;
+    cache_lock(cache);
+    usage->opens--;
+    if (usage->reads == file->reads_at_open)
+        note_silent_open(cache, usage->entry);
+    else if (usage->opens == 0)
+        ahead_note_close(usage);
+    usage_release(cache, usage);
+    cache_unlock(cache);
+    free(file);
+}
+
+static void record_pass(struct cache *cache, struct block *block, struct span read) {
+    block->written = block->preloaded = false;
+    if (pass_record(&block->pass, span_in_block(read, block->number))) {
+        block->downloaded &= block->fresh | block->loading;
+        tiers_access(cache, block);
+    } else {
+        tiers_touch(cache, block);
+    }
+    unsigned used = block->fresh & pieces_touched(read, block->number);
+    cache->stats.prefetch_used_bytes += pieces_bytes(block->map.length, used);
+    block->fresh &= (uint16_t)~used;
+}
+
+/* Fills `parts`, and returns where they came from. */
+static struct cache_origin lay_out(const struct read *read, struct iovec *parts) {
+    uint64_t bytes[FROM_STORE + 1] = {0};
+    for (uint64_t i = 0; i < read->count; i++) {
+        const struct slot *slot = &read->slots[i];
+        uint64_t base = (read->first + i) * PIECE_BYTES;
+        parts[i].iov_base = slot->piece->bytes + excess(read->span.start, base);
+        parts[i].iov_len = span_overlap(read->span, (struct span){base, base + PIECE_BYTES});
+        bytes[slot->source] += parts[i].iov_len;
+    }
+    return (struct cache_origin){bytes[FROM_MEMORY], bytes[FROM_DISK], bytes[FROM_STORE]};
+}
+
+static void answer(struct read *read) {
+    struct cache *cache = read->cache;
+    struct cache_origin origin = {0};
+    struct iovec inline_parts[INLINE_PARTS];
+    struct iovec *parts =
+        read->count <= INLINE_PARTS ? inline_parts : xcalloc(read->count, sizeof *parts);
+    if (!read->err) {
+        origin = lay_out(read, parts);
+        /* Before the reply, so that whoever gets it finds it counted. */
+        cache->memory_hit_bytes += origin.memory;
+        cache->disk_hit_bytes += origin.disk;
+        cache->miss_bytes += origin.store;
+    }
+    read->reply(read->context, parts, read->err ? 0 : (int)read->count, &origin, read->err);
+    if (parts != inline_parts)
+        free(parts);
+
+    cache_lock(cache);
+    if (!read->err)
+        footer_recognise(cache, read);
+    read_free(read);
+    cache_unlock(cache);
+}
+
+void cache_read(struct cache_file *file, uint64_t offset, size_t length, cache_read_fn done,
+                void *context) {
+    struct cache *cache = file->cache;
+    struct usage *usage = file->usage;
+    struct span span = {offset, offset + least(length, excess(usage->object.size, offset))};
+    if (span.start == span.end) {
+        done(context, &(struct iovec){0}, 0, &(struct cache_origin){0}, NULL);
+        return;
+    }
+    uint64_t end_block = units_in(span.end, BLOCK_BYTES);
+
+    cache_lock(cache);
+    struct read *read = read_new(cache, usage, span, answer);
+    read->reply = done;
+    read->context = context;
+    usage_note_read(cache, usage);
+    for (uint64_t number = offset / BLOCK_BYTES; number < end_block; number++)
+        record_pass(cache, usage_block(cache, usage, number), span);
+    read_gather(read);
+    struct stream *stream = ahead_observe(cache, read);
+    for (uint64_t number = offset / BLOCK_BYTES; number < end_block; number++)
+        tiers_admit(cache, usage_block(cache, usage, number));
+    buffer_trim(cache);
+    ahead_fetch(cache, read, stream);
+    cache_unlock(cache);
+    read_run(read);
+}

@@ -1,0 +1,216 @@
+#include "cache/footers.h"
+
+#include "base/mem.h"
+#include "base/text.h"
+#include "cache/fetch.h"
+#include "cache/index.h"
+#include "cache/scan.h"
+#include "cache/usage.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+/* A file with a longer footer is read as bytes. */
+#define LONGEST_FOOTER (8 * MIB)
+#define FOOTER_STORE_BYTES (12 * MIB) /* and an eighth of the memory tier */
+enum { MAX_FOOTERS = 1 << 16 };
+
+void footers_init(struct cache *cache) {
+    policy_init(&cache->footers, CACHE_LRU, FOOTER_STORE_BYTES + cache->options.memory_size / 8,
+                MAX_FOOTERS);
+}
+
+static void drop_oldest(struct cache *cache, const struct footer *spared) {
+    struct policy_node *node = policy_victim(&cache->footers, spared ? &spared->node : NULL);
+    footer_drop(cache, CONTAINER_OF(node, struct footer, node)->entry);
+}
+
+void footers_free(struct cache *cache) {
+    while (cache->footers.count > 0)
+        drop_oldest(cache, NULL);
+}
+
+bool key_is_parquet(const char *key) {
+    const char *extension = strrchr(key_name(key), '.');
+    return extension && (strcasecmp(extension, ".parquet") == 0 ||
+                         strcasecmp(extension, ".parq") == 0 || strcasecmp(extension, ".pq") == 0);
+}
+
+struct piece *footer_piece(const struct entry *entry, uint64_t piece) {
+    const struct footer *footer = entry->footer;
+    if (!footer || piece - footer->first_piece >= footer->piece_count)
+        return NULL;
+    return footer->pieces[piece - footer->first_piece];
+}
+
+void footer_touch(struct cache *cache, struct entry *entry) {
+    if (entry->footer)
+        policy_touch(&cache->footers, &entry->footer->node);
+}
+
+void footer_drop(struct cache *cache, struct entry *entry) {
+    struct footer *footer = entry->footer;
+    if (!footer)
+        return;
+    policy_remove(&cache->footers, &footer->node);
+    for (size_t i = 0; i < footer->piece_count; i++)
+        piece_release(footer->pieces[i]);
+    file_marks_free(&footer->marks);
+    layout_free(footer->layout);
+    free(footer);
+    entry->footer = NULL;
+    entry_check(cache, entry);
+}
+
+/* With no caching at all, only the layout is kept, which is needed to fetch by column. */
+static bool keeps_bytes(const struct cache *cache) {
+    return cache->options.populate != POPULATE_NEVER &&
+           (cache->options.memory_size > 0 || cache->options.disk_size > 0);
+}
+
+/* Takes the layout. Some engines read the last 64 KiB, whatever the footer's length. */
+static void keep(struct cache *cache, const struct read *read, struct layout *layout,
+                 uint64_t start) {
+    struct entry *entry = read->usage->entry;
+    uint64_t first =
+        most(read->first, least(start, excess(read->span.end, PIECE_BYTES)) / PIECE_BYTES);
+    size_t count = keeps_bytes(cache) ? read->first + read->count - first : 0;
+    struct footer *footer = xcalloc(1, sizeof *footer + count * sizeof(struct piece *));
+    footer->entry = entry;
+    footer->layout = layout;
+    footer->start = start;
+    footer->first_piece = first;
+    footer->piece_count = count;
+    file_marks_init(&footer->marks, layout);
+    uint64_t weight = sizeof *footer + layout->footprint + layout->in_order_count;
+    for (size_t i = 0; i < count; i++) {
+        footer->pieces[i] = piece_share(read->slots[first - read->first + i].piece);
+        weight += piece_footprint(footer->pieces[i]->length);
+    }
+    entry->footer = footer;
+    policy_put(&cache->footers, &footer->node, (uint32_t)weight);
+    while (cache->footers.count > 1 && policy_overfull(&cache->footers))
+        drop_oldest(cache, footer);
+}
+
+static struct layout *parse(const struct read *read, struct span span) {
+    void *bytes = xmalloc(span.end - span.start + 1);
+    read_copy(read, span, bytes);
+    struct parquet_footer parsed;
+    struct err err;
+    int rc = parquet_footer_parse(&parsed, bytes, span.end - span.start, read->span.end, &err);
+    free(bytes);
+    if (rc < 0)
+        return NULL;
+    struct layout *layout = layout_new(&parsed);
+    parquet_footer_free(&parsed);
+    return layout;
+}
+
+/* Where the footer lies, by the last bytes of the read; empty if this is no Parquet file. */
+static struct span locate(const struct read *read) {
+    uint64_t size = read->span.end;
+    unsigned char tail[PARQUET_TAIL_SIZE];
+    size_t length;
+    struct err err;
+    if (size - read->first * PIECE_BYTES < sizeof tail)
+        return (struct span){0};
+    read_copy(read, (struct span){size - sizeof tail, size}, tail);
+    if (parquet_footer_length(tail, size, &length, &err) < 0 || length > LONGEST_FOOTER)
+        return (struct span){0};
+    return (struct span){size - sizeof tail - length, size - sizeof tail};
+}
+
+static void read_tail(struct cache *cache, struct usage *usage, uint64_t start);
+
+static void examine_tail(void *argument) {
+    struct read *read = argument;
+    struct cache *cache = read->cache;
+    struct usage *usage = read->usage;
+    struct span span = read->err ? (struct span){0} : locate(read);
+    bool found = span.start < span.end;
+    bool whole = span.start >= read->first * PIECE_BYTES;
+    struct layout *layout = found && whole ? parse(read, span) : NULL;
+
+    cache_lock(cache);
+    if (found)
+        usage->area->footer_length = span.end - span.start;
+    if (found && !whole) {
+        read_tail(cache, usage, span.start);
+    } else {
+        usage->footer_state = layout ? FOOTER_SEEN : read->err ? FOOTER_UNTRIED : FOOTER_INVALID;
+        if (layout && !usage->entry->forgotten)
+            keep(cache, read, layout, span.start);
+        else
+            layout_free(layout);
+        scan_note_footer(cache, usage);
+        pthread_cond_broadcast(&cache->changed);
+    }
+    read_free(read);
+    cache_unlock(cache);
+}
+
+static void tail_arrived(struct read *read) {
+    pool_submit(read->cache->io, examine_tail, read);
+}
+
+static void read_tail(struct cache *cache, struct usage *usage, uint64_t start) {
+    struct read *read = read_new(cache, usage, (struct span){start, usage->object.size}, tail_arrived);
+    read_gather(read);
+    read_request(read);
+    pool_submit(cache->io, read_run, read);
+}
+
+/* The files of a table have footers of much the same length. For the first, a larger file is likely
+ * to have a longer one. */
+static uint64_t guess_start(const struct usage *usage) {
+    uint64_t size = usage->object.size;
+    uint64_t seen = usage->area->footer_length;
+    uint64_t length = seen ? most(seen + seen / 4, PIECE_BYTES)
+                           : least(most(size / 64, 2 * PIECE_BYTES), MIB);
+    return size <= length + 2 * PIECE_BYTES ? 0 : size - length;
+}
+
+/* Where the run of pieces starts that is at hand at the file's end; its size if there is none. */
+static uint64_t cached_start(struct cache *cache, const struct usage *usage, uint64_t limit) {
+    uint64_t piece = units_in(usage->object.size, PIECE_BYTES);
+    while (piece > limit / PIECE_BYTES && piece_is_at_hand(cache, usage, piece - 1))
+        piece--;
+    return least(piece * PIECE_BYTES, usage->object.size);
+}
+
+static bool can_load(const struct cache *cache, const struct usage *usage) {
+    return !usage->entry->footer && !usage->entry->forgotten && !cache->closing &&
+           usage->object.size > PARQUET_TAIL_SIZE && usage->footer_state != FOOTER_LOADING &&
+           usage->footer_state != FOOTER_INVALID;
+}
+
+void footer_load(struct cache *cache, struct usage *usage) {
+    if (!can_load(cache, usage))
+        return;
+    usage->footer_state = FOOTER_LOADING;
+    uint64_t guess = guess_start(usage);
+    uint64_t cached = cached_start(cache, usage, guess);
+    /* A tail that is cached tells the length, so nothing is downloaded on a guess. */
+    read_tail(cache, usage, cached + PARQUET_TAIL_SIZE <= usage->object.size ? cached : guess);
+}
+
+void footer_expect(struct cache *cache, const struct read *read) {
+    struct usage *usage = read->usage;
+    footer_touch(cache, usage->entry);
+    if (!can_load(cache, usage) ||
+        !(usage->footer_state == FOOTER_SEEN || key_is_parquet(usage->object.key)))
+        return;
+    if (read->missed || piece_is_at_hand(cache, usage, (usage->object.size - 1) / PIECE_BYTES))
+        footer_load(cache, usage);
+}
+
+void footer_recognise(struct cache *cache, const struct read *read) {
+    struct usage *usage = read->usage;
+    if (read->span.end < usage->object.size || usage->footer_state != FOOTER_UNTRIED ||
+        key_is_parquet(usage->object.key))
+        return;
+    if (locate(read).end > 0)
+        footer_load(cache, usage);
+}

@@ -1,0 +1,27 @@
+/* cache/footers.h: the footers of Parquet files. Each is fetched in one request where its length
+ * can be guessed, parsed once, and kept apart from the tiers, so that no scan evicts it. */
+#ifndef TARN_CACHE_FOOTERS_H
+#define TARN_CACHE_FOOTERS_H
+
+#include "cache/read.h"
+
+void footers_init(struct cache *cache);
+void footers_free(struct cache *cache);
+
+bool key_is_parquet(const char *key);
+
+/* Starts to load the footer, unless it is there, on its way, or known to be invalid. When that
+ * ends, `footer_state` changes and `changed` is signalled. */
+void footer_load(struct cache *cache, struct usage *usage);
+/* For a gathered read: loads the footer of a file that is named or known as Parquet. */
+void footer_expect(struct cache *cache, const struct read *read);
+/* For a completed read: loads the footer of any other file that turns out to end like one. */
+void footer_recognise(struct cache *cache, const struct read *read);
+
+/* The piece, if it is kept with the entry's footer; else NULL. */
+struct piece *footer_piece(const struct entry *entry, uint64_t piece);
+/* These leave alone an entry that has no footer. */
+void footer_touch(struct cache *cache, struct entry *entry);
+void footer_drop(struct cache *cache, struct entry *entry);
+
+#endif

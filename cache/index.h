@@ -1,0 +1,37 @@
+/* cache/index.h: finds entries and blocks, and frees those that have become empty. They are freed
+ * only as the lock is released, so a pointer to one stays good while it is held. */
+#ifndef TARN_CACHE_INDEX_H
+#define TARN_CACHE_INDEX_H
+
+#include "cache/state.h"
+
+void index_init(struct index *index, size_t expected_blocks);
+/* No block may have a frame, and no entry a usage or a footer. */
+void index_free(struct index *index);
+uint64_t index_footprint(const struct index *index);
+
+void cache_lock(struct cache *cache);
+void cache_unlock(struct cache *cache);
+
+/* Unlocked. */
+uint64_t index_name(const struct cache *cache, const char *key);
+/* Unlocked. The identity of the object's block 0. */
+struct block_id index_identify(const struct cache *cache, const struct object *object);
+
+struct entry *entry_find(struct cache *cache, const struct block_id *id);
+struct entry *entry_get(struct cache *cache, const struct block_id *id);
+/* The version of that name after `entry`, or the first if that is NULL. */
+struct entry *entry_next_version(struct cache *cache, uint64_t name, struct entry *entry);
+/* To be called when it lost its usage or its footer. */
+void entry_check(struct cache *cache, struct entry *entry);
+
+struct block *block_find(struct cache *cache, const struct entry *entry, uint64_t number);
+struct block *block_get(struct cache *cache, struct entry *entry, uint64_t number);
+/* To be called when it lost pieces, wherever they were. */
+void block_check(struct cache *cache, struct block *block);
+
+/* Names that their table no longer references. Of very many, some are not remembered. */
+void index_set_dead(struct cache *cache, uint64_t name, bool dead);
+bool index_is_dead(const struct cache *cache, uint64_t name);
+
+#endif

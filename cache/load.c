@@ -1,0 +1,260 @@
+/* Filling the cache without a reader: with what was just written, and on request. */
+#include "base/file.h"
+#include "base/mem.h"
+#include "cache/fetch.h"
+#include "cache/footers.h"
+#include "cache/index.h"
+#include "cache/tiers.h"
+#include "cache/usage.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+/* Warming leaves the rest of the buffer to readers. */
+#define WARM_INCOMING (56 * MIB)
+enum { RECHECK_US = 50000, MAX_QUEUED_OFFERS = 256 };
+
+struct offer {
+    struct cache *cache;
+    struct object object;
+    int fd;
+};
+
+static bool has_tier(const struct cache *cache) {
+    return disk_enabled(cache) || cache->memory.capacity > 0;
+}
+
+static void wait_for_change(struct cache *cache) {
+    cond_wait_us(&cache->changed, &cache->lock, RECHECK_US);
+}
+
+static bool offer_fits(const struct cache *cache, uint64_t bytes) {
+    return cache->options.populate == POPULATE_ALWAYS || policy_room(&cache->memory) >= bytes ||
+           policy_room(&cache->disk.policy) >= bytes;
+}
+
+/* Unlocked. Fills `pieces` with one block of the file, or leaves it empty. */
+static bool read_block(const struct offer *offer, uint64_t number,
+                       struct piece *pieces[BLOCK_PIECES]) {
+    for (unsigned i = 0; i < BLOCK_PIECES; i++) {
+        uint64_t piece = number * BLOCK_PIECES + i;
+        uint32_t length = piece_length(offer->object.size, piece);
+        if (length == 0)
+            break;
+        pieces[i] = piece_new(offer->cache->pieces, length);
+        if (pread_fully(offer->fd, pieces[i]->bytes, length, piece * PIECE_BYTES) != length)
+            return false;
+    }
+    return true;
+}
+
+/* Lets go of the lock meanwhile. False if the rest is not worth offering. */
+static bool offer_block(const struct offer *offer, struct usage *usage, uint64_t number) {
+    struct cache *cache = offer->cache;
+    uint64_t bytes = least(BLOCK_BYTES, offer->object.size - number * BLOCK_BYTES);
+    /* A written block is only worth the disk's time while that is not needed for reads. */
+    while (cache->disk.backlog_since_us && cache->buffer.used > BUFFER_BYTES / 2)
+        wait_for_change(cache);
+    if (usage->entry->forgotten || !offer_fits(cache, bytes))
+        return false;
+    struct piece *pieces[BLOCK_PIECES] = {0};
+    cache_unlock(cache);
+    bool whole = read_block(offer, number, pieces);
+    cache_lock(cache);
+    struct block *block = usage_block(cache, usage, number);
+    block->written = !pass_started(&block->pass);
+    for (unsigned i = 0; i < BLOCK_PIECES && pieces[i]; i++) {
+        if (whole)
+            tiers_add(cache, block, i, pieces[i]);
+        piece_release(pieces[i]);
+    }
+    tiers_admit(cache, block);
+    buffer_trim(cache);
+    return whole;
+}
+
+static void run_offer(void *argument) {
+    struct offer *offer = argument;
+    struct cache *cache = offer->cache;
+    struct usage *usage = usage_acquire(cache, &offer->object);
+    cache_lock(cache);
+    usage->entry->forgotten = false;
+    usage->entry->admission = admission_judge(
+        &(struct admission_facts){.populate = cache->options.populate, .written = true});
+    uint64_t blocks = units_in(offer->object.size, BLOCK_BYTES);
+    for (uint64_t number = 0; number < blocks && offer_block(offer, usage, number);)
+        number++;
+    cache->queued_offers--;
+    usage_release(cache, usage);
+    cache_unlock(cache);
+    close(offer->fd);
+    object_free(&offer->object);
+    free(offer);
+}
+
+void cache_offer(struct cache *cache, const struct object *object, int fd) {
+    cache_lock(cache);
+    /* Each one in the queue holds a descriptor, and a staged file's space. */
+    bool taken = has_tier(cache) && cache->options.populate != POPULATE_NEVER &&
+                 object->size > 0 && cache->queued_offers < MAX_QUEUED_OFFERS;
+    cache->queued_offers += taken;
+    cache_unlock(cache);
+    if (!taken) {
+        close(fd);
+        return;
+    }
+    struct offer *offer = xmalloc(sizeof *offer);
+    *offer = (struct offer){cache, object_copy(object), fd};
+    pool_submit(cache->offers, run_offer, offer);
+}
+
+/* The ranges to warm, in order, apart from each other and in whole pieces. */
+struct ranges {
+    struct span *items;
+    size_t count;
+};
+
+static void ranges_add(struct ranges *ranges, struct span span, uint64_t size) {
+    span.start = span.start / PIECE_BYTES * PIECE_BYTES;
+    span.end = least(units_in(span.end, PIECE_BYTES) * PIECE_BYTES, size);
+    struct span *last = ranges->count > 0 ? &ranges->items[ranges->count - 1] : NULL;
+    if (last && span.start <= last->end)
+        *last = (struct span){least(last->start, span.start), most(last->end, span.end)};
+    else
+        *ARRAY_ADD(ranges->items, ranges->count) = span;
+}
+
+/* Returns how many of the names the file has. */
+static size_t choose_columns(const struct layout *layout, const struct strings *names,
+                             bool *chosen) {
+    size_t found = 0;
+    for (size_t i = 0; i < names->count; i++) {
+        bool any = false;
+        for (uint32_t column = 0; column < layout->columns; column++)
+            if (layout_column_is(layout, column, names->items[i]))
+                any = chosen[column] = true;
+        found += any;
+    }
+    return found;
+}
+
+static size_t add_columns(struct ranges *ranges, const struct footer *footer,
+                          const struct strings *names, uint64_t size) {
+    const struct layout *layout = footer->layout;
+    bool *chosen = xcalloc(layout->columns + 1, sizeof *chosen);
+    size_t found = choose_columns(layout, names, chosen);
+    for (uint32_t place = 0; place < layout->in_order_count; place++)
+        if (chosen[layout->in_order[place] % layout->columns])
+            ranges_add(ranges, layout->chunks[layout->in_order[place]], size);
+    ranges_add(ranges, (struct span){least(footer->start, excess(size, PIECE_BYTES)), size}, size);
+    free(chosen);
+    return found;
+}
+
+/* Admits what is at hand in the ranges already, and returns its bytes. */
+static uint64_t admit_present(struct cache *cache, struct usage *usage,
+                              const struct ranges *ranges) {
+    uint64_t bytes = 0;
+    for (const struct span *span = ranges->items; span < ranges->items + ranges->count; span++) {
+        for (uint64_t piece = span->start / PIECE_BYTES; piece * PIECE_BYTES < span->end; piece++) {
+            if (!piece_is_at_hand(cache, usage, piece))
+                continue;
+            bytes += piece_length(usage->object.size, piece);
+            struct block *block = usage_block(cache, usage, piece / BLOCK_PIECES);
+            struct piece *kept = footer_piece(usage->entry, piece);
+            if (kept && !(block->map.pieces & piece_bit(piece)))
+                tiers_add(cache, block, piece % BLOCK_PIECES, kept);
+            block->admitted = true;
+            block->downloaded &= (uint16_t)~piece_bit(piece);
+            tiers_touch(cache, block);
+            tiers_admit(cache, block);
+        }
+    }
+    buffer_trim(cache);
+    return bytes;
+}
+
+static void fetch_ranges(struct cache *cache, struct usage *usage, const struct ranges *ranges,
+                         struct fetch_tally *tally) {
+    struct fetch_order order = {FETCH_WARM, LARGEST_REQUEST, tally};
+    for (size_t i = 0; i < ranges->count; i++) {
+        struct span rest = ranges->items[i];
+        while (rest.start < rest.end && tally->err.code == ERR_NONE) {
+            struct span step = {rest.start, least(rest.start + LARGEST_REQUEST, rest.end)};
+            if (cache->incoming_bytes < WARM_INCOMING)
+                rest.start = fetch_span(cache, usage, step, &order);
+            if (rest.start < step.end)
+                wait_for_change(cache);
+        }
+    }
+    while (tally->running > 0)
+        wait_for_change(cache);
+}
+
+/* Warm data is on disk when the call returns, so that it outlives a crash. */
+static void wait_until_stored(struct cache *cache, const struct entry *entry) {
+    for (const struct block *block = LIST_FIRST(&entry->blocks); block;) {
+        if (block->admitted && (block->writing || (block->frame && block->frame->queued))) {
+            wait_for_change(cache);
+            block = LIST_FIRST(&entry->blocks);
+        } else {
+            block = LIST_NEXT(block, entry_link);
+        }
+    }
+}
+
+static void await_footer(struct cache *cache, struct usage *usage) {
+    footer_load(cache, usage);
+    while (usage->footer_state == FOOTER_LOADING)
+        wait_for_change(cache);
+}
+
+/* The length of the run of pieces that is at hand at the file's end. */
+static uint64_t cached_tail(struct cache *cache, const struct usage *usage) {
+    uint64_t size = usage->object.size;
+    uint64_t piece = units_in(size, PIECE_BYTES);
+    while (piece > 0 && piece_is_at_hand(cache, usage, piece - 1))
+        piece--;
+    return excess(size, piece * PIECE_BYTES);
+}
+
+int cache_warm(struct cache *cache, const struct object *object, const struct strings *columns,
+               struct cache_warmth *out, struct err *err) {
+    *out = (struct cache_warmth){0};
+    if (!has_tier(cache))
+        return err_set(err, ERR_UNSUPPORTED, "this mount has no cache to warm");
+    if (object->size == 0)
+        return 0;
+    struct usage *usage = usage_acquire(cache, object);
+    struct ranges ranges = {0};
+    struct fetch_tally tally = {0};
+    cache_lock(cache);
+    usage->entry->forgotten = false;
+
+    uint64_t footer_bytes = 0;
+    if (columns && columns->count > 0) {
+        uint64_t before = cached_tail(cache, usage);
+        await_footer(cache, usage);
+        footer_bytes = excess(cached_tail(cache, usage), before);
+    }
+    if (columns && columns->count > 0 && usage->entry->footer)
+        out->columns_found = add_columns(&ranges, usage->entry->footer, columns, object->size);
+    else
+        ranges_add(&ranges, (struct span){0, object->size}, object->size);
+    ranges_add(&ranges, (struct span){object->size - footer_bytes, object->size}, object->size);
+
+    out->cached_bytes = excess(admit_present(cache, usage, &ranges), footer_bytes);
+    fetch_ranges(cache, usage, &ranges, &tally);
+    out->fetched_bytes = tally.bytes + footer_bytes;
+    if (tally.err.code == ERR_NONE && key_is_parquet(object->key))
+        await_footer(cache, usage);
+    wait_until_stored(cache, usage->entry);
+    usage->entry->admission = admission_judge(&(struct admission_facts){.warmed = true});
+    usage_release(cache, usage);
+    cache_unlock(cache);
+    free(ranges.items);
+    if (tally.err.code == ERR_NONE)
+        return 0;
+    *err = tally.err;
+    return -1;
+}

@@ -1,0 +1,142 @@
+#include "cache/piece.h"
+
+#include "base/mem.h"
+#include "cache/geometry.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/queue.h>
+
+/* A slab is one whole piece, or several short ones of one size: 4, 8, 16 or 32 KiB. */
+enum { SIZE_CLASSES = 5, SLAB_SLOTS = 16, ARENA_SLABS = 32 };
+#define ARENA_BYTES (ARENA_SLABS * PIECE_BYTES) /* one huge page */
+
+struct slab {
+    struct piece_pool *pool;
+    LIST_ENTRY(slab) link;
+    unsigned char *bytes;
+    unsigned free_slots;
+    struct piece pieces[SLAB_SLOTS];
+};
+
+struct arena {
+    struct arena *next;
+    void *allocation;
+    struct slab slabs[ARENA_SLABS];
+};
+
+struct piece_pool {
+    pthread_mutex_t lock;
+    struct arena *arenas;
+    LIST_HEAD(slab_list, slab) empty, partial[SIZE_CLASSES];
+    _Atomic uint64_t slack;
+};
+
+static unsigned size_class(uint32_t length) {
+    unsigned size = 0;
+    while ((PAGE_BYTES << size) < length)
+        size++;
+    return size;
+}
+
+static unsigned all_slots(unsigned size) {
+    return (1U << (SLAB_SLOTS >> size)) - 1;
+}
+
+uint32_t piece_footprint(uint32_t length) {
+    return (uint32_t)(PAGE_BYTES << size_class(length));
+}
+
+struct piece_pool *piece_pool_new(void) {
+    struct piece_pool *pool = xcalloc(1, sizeof *pool);
+    pthread_mutex_init(&pool->lock, NULL);
+    return pool;
+}
+
+void piece_pool_free(struct piece_pool *pool) {
+    while (pool->arenas) {
+        struct arena *arena = pool->arenas;
+        pool->arenas = arena->next;
+        free(arena->allocation);
+        free(arena);
+    }
+    pthread_mutex_destroy(&pool->lock);
+    free(pool);
+}
+
+uint64_t piece_pool_slack(struct piece_pool *pool) {
+    return pool->slack;
+}
+
+static void add_arena(struct piece_pool *pool) {
+    struct arena *arena = xcalloc(1, sizeof *arena);
+    /* The half that aligning leaves over is never touched, and so costs no memory. */
+    arena->allocation = xmalloc(2 * ARENA_BYTES);
+    unsigned char *bytes = arena->allocation;
+    bytes += ARENA_BYTES - (uintptr_t)bytes % ARENA_BYTES;
+    (void)madvise(bytes, ARENA_BYTES, MADV_HUGEPAGE);
+    for (unsigned i = ARENA_SLABS; i-- > 0;) {
+        struct slab *slab = &arena->slabs[i];
+        slab->pool = pool;
+        slab->bytes = bytes + i * PIECE_BYTES;
+        LIST_INSERT_HEAD(&pool->empty, slab, link);
+    }
+    arena->next = pool->arenas;
+    pool->arenas = arena;
+}
+
+static struct slab *slab_with_room(struct piece_pool *pool, unsigned size) {
+    if (!LIST_EMPTY(&pool->partial[size]))
+        return LIST_FIRST(&pool->partial[size]);
+    if (LIST_EMPTY(&pool->empty))
+        add_arena(pool);
+    struct slab *slab = LIST_FIRST(&pool->empty);
+    LIST_REMOVE(slab, link);
+    LIST_INSERT_HEAD(&pool->partial[size], slab, link);
+    slab->free_slots = all_slots(size);
+    pool->slack += PIECE_BYTES;
+    return slab;
+}
+
+struct piece *piece_new(struct piece_pool *pool, uint32_t length) {
+    pthread_mutex_lock(&pool->lock);
+    struct slab *slab = slab_with_room(pool, size_class(length));
+    unsigned slot = (unsigned)__builtin_ctz(slab->free_slots);
+    slab->free_slots &= ~(1U << slot);
+    if (!slab->free_slots)
+        LIST_REMOVE(slab, link);
+    pool->slack -= piece_footprint(length);
+    pthread_mutex_unlock(&pool->lock);
+
+    struct piece *piece = &slab->pieces[slot];
+    piece->bytes = slab->bytes + (size_t)slot * piece_footprint(length);
+    piece->slab = slab;
+    piece->length = length;
+    piece->references = 1;
+    return piece;
+}
+
+struct piece *piece_share(struct piece *piece) {
+    piece->references++;
+    return piece;
+}
+
+void piece_release(struct piece *piece) {
+    if (!piece || --piece->references > 0)
+        return;
+    struct slab *slab = piece->slab;
+    struct piece_pool *pool = slab->pool;
+    unsigned size = size_class(piece->length);
+    pthread_mutex_lock(&pool->lock);
+    if (!slab->free_slots)
+        LIST_INSERT_HEAD(&pool->partial[size], slab, link);
+    slab->free_slots |= 1U << (piece - slab->pieces);
+    pool->slack += PAGE_BYTES << size;
+    if (slab->free_slots == all_slots(size)) {
+        LIST_REMOVE(slab, link);
+        LIST_INSERT_HEAD(&pool->empty, slab, link);
+        pool->slack -= PIECE_BYTES;
+    }
+    pthread_mutex_unlock(&pool->lock);
+}

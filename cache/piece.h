@@ -1,0 +1,31 @@
+/* cache/piece.h: buffers for pieces. They come from slabs that are reused and never mixed with
+ * other allocations, so the process's memory follows what the cache counts. Threads: any call may
+ * overlap any other. A piece's bytes do not change once it is shared. */
+#ifndef TARN_CACHE_PIECE_H
+#define TARN_CACHE_PIECE_H
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+struct piece {
+    unsigned char *bytes;
+    struct slab *slab;
+    uint32_t length;
+    atomic_uint references;
+};
+
+struct piece_pool *piece_pool_new(void);
+/* Every piece must have been released. */
+void piece_pool_free(struct piece_pool *pool);
+/* The bytes that lie idle in partly used slabs. */
+uint64_t piece_pool_slack(struct piece_pool *pool);
+
+/* The memory that a piece of this length takes. */
+uint32_t piece_footprint(uint32_t length);
+/* With one reference and unset bytes. `length` is at most PIECE_BYTES. */
+struct piece *piece_new(struct piece_pool *pool, uint32_t length);
+struct piece *piece_share(struct piece *piece);
+/* NULL is fine. */
+void piece_release(struct piece *piece);
+
+#endif

@@ -1,0 +1,212 @@
+#include "cache/plan/columns.h"
+
+#include "base/mem.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define KERNEL_WINDOW (128 * KIB)
+#define SPILL_BYTES (2 * KERNEL_WINDOW)
+enum { ENTERED = 1, HALF_READ = 2 };
+enum { FIRST_DEPTH = 2, MAX_DEPTH = 256, HALVE_AT = 8, FEWEST_LEADING = 4 };
+
+void file_marks_init(struct file_marks *marks, const struct layout *layout) {
+    *marks = (struct file_marks){
+        .chunks = xcalloc((size_t)layout->groups * layout->columns + 1, 1),
+        .groups = xcalloc(layout->groups + 1, sizeof(bool)),
+        .columns = xcalloc(layout->columns + 1, sizeof(bool)),
+    };
+}
+
+void file_marks_free(struct file_marks *marks) {
+    free(marks->chunks);
+    free(marks->groups);
+    free(marks->columns);
+    *marks = (struct file_marks){0};
+}
+
+void column_scan_free(struct column_scan *scan) {
+    free(scan->columns);
+    *scan = (struct column_scan){0};
+}
+
+static bool scan_matches(const struct column_scan *scan, const struct layout *layout) {
+    return scan->columns && scan->schema == layout->schema && scan->count == layout->columns;
+}
+
+static void scan_restart(struct column_scan *scan, const struct layout *layout) {
+    column_scan_free(scan);
+    scan->schema = layout->schema;
+    scan->count = layout->columns;
+    scan->columns = xcalloc(layout->columns + 1, sizeof *scan->columns);
+    scan->depth = FIRST_DEPTH;
+}
+
+/* A query that takes row groups in turn earns depth, and one that skips them loses it. Threads take
+ * them a little out of order, so either neighbour will do. */
+static void visit_group(struct column_scan *scan, struct file_marks *marks, uint32_t group) {
+    if (marks->groups[group])
+        return;
+    marks->groups[group] = true;
+    if (group == 0 || marks->groups[group - 1] || marks->groups[group + 1])
+        scan->depth = (unsigned)least(MAX_DEPTH, scan->depth + scan->depth / 2 + 1);
+    else
+        scan->depth = scan->depth * 3 / 4;
+}
+
+/* Halving lets the columns of a new query overtake those of the last. */
+static void count_chunk(struct column_scan *scan, struct column_use *use) {
+    if (++use->chunks > scan->most_chunks)
+        scan->most_chunks = use->chunks;
+    if (scan->most_chunks < HALVE_AT)
+        return;
+    scan->most_chunks /= 2;
+    for (uint32_t column = 0; column < scan->count; column++)
+        scan->columns[column].chunks /= 2;
+}
+
+static void mark_chunk(struct column_scan *scan, struct file_marks *marks, uint32_t chunk,
+                       uint8_t mark, struct column_news *news) {
+    if (marks->chunks[chunk] & mark)
+        return;
+    uint32_t column = chunk % scan->count;
+    if (!marks->chunks[chunk])
+        count_chunk(scan, &scan->columns[column]);
+    marks->chunks[chunk] |= mark;
+    if (marks->chunks[chunk] == (ENTERED | HALF_READ))
+        scan->columns[column].certain = true;
+    marks->columns_read += !marks->columns[column];
+    marks->columns[column] = true;
+    news->group = chunk / scan->count;
+    news->progress = true;
+    visit_group(scan, marks, news->group);
+}
+
+/* How far the read starts after the end of a recent one. */
+static uint64_t gap_before(const struct file_marks *marks, struct span read) {
+    uint64_t gap = UINT64_MAX;
+    for (unsigned i = 0; i < least(marks->reads, RECENT_READS); i++)
+        if (marks->read_ends[i] <= read.start)
+            gap = least(gap, read.start - marks->read_ends[i]);
+    return gap;
+}
+
+/* `place` is that of the first chunk that the read touches. */
+static uint32_t wanted_chunk(const struct file_marks *marks, const struct layout *layout,
+                             uint32_t place, struct span read, uint64_t gap) {
+    uint32_t first = layout->in_order[place];
+    uint32_t starting = first;
+    if (layout->chunks[first].start < read.start)
+        starting = place + 1 < layout->in_order_count ? layout->in_order[place + 1] : NO_CHUNK;
+    uint64_t lead = UINT64_MAX;
+    if (starting != NO_CHUNK && span_holds(read, layout->chunks[starting].start))
+        lead = layout->chunks[starting].start - read.start;
+
+    if (gap > 0 && lead < PAGE_BYTES)
+        return starting;
+    if (marks->chunks[first] & ENTERED)
+        return first;
+    bool jumped = gap >= SPILL_BYTES;
+    bool mapped = read.end - read.start > PIECE_BYTES && lead < KERNEL_WINDOW / 2 + PAGE_BYTES;
+    if (jumped && mapped)
+        return starting;
+    if (layout->chunks[first].start > read.start)
+        return NO_CHUNK;
+    return jumped || read.start - layout->chunks[first].start >= SPILL_BYTES ? first : NO_CHUNK;
+}
+
+static uint64_t middle(struct span chunk) {
+    return chunk.start + (chunk.end - chunk.start) / 2;
+}
+
+/* A query reads a chunk once, so this is the next query. */
+static bool reads_again(const struct file_marks *marks, const struct layout *layout, uint32_t place,
+                        struct span read) {
+    for (; place < layout->in_order_count; place++) {
+        uint32_t chunk = layout->in_order[place];
+        if (layout->chunks[chunk].start >= read.end)
+            break;
+        if (span_holds(read, middle(layout->chunks[chunk])) && (marks->chunks[chunk] & HALF_READ))
+            return true;
+    }
+    return false;
+}
+
+static void learn_margin(uint32_t *margin, uint64_t seen) {
+    *margin = (uint32_t)most(least(seen, KERNEL_WINDOW), *margin - *margin / 8);
+}
+
+struct column_news columns_observe(struct column_scan *scan, struct file_marks *marks,
+                                   const struct layout *layout, struct span read,
+                                   bool knows_footer) {
+    struct column_news news = {.chunk = NO_CHUNK};
+    uint32_t place = layout_seek(layout, read.start);
+    if (place == layout->in_order_count)
+        return news;
+    if (!scan_matches(scan, layout))
+        scan_restart(scan, layout);
+    if (reads_again(marks, layout, place, read)) {
+        file_marks_free(marks);
+        file_marks_init(marks, layout);
+    }
+    uint64_t gap = read.start == 0 && !knows_footer ? 0 : gap_before(marks, read);
+    marks->read_ends[marks->reads++ % RECENT_READS] = read.end;
+
+    news.chunk = wanted_chunk(marks, layout, place, read, gap);
+    if (news.chunk != NO_CHUNK) {
+        if (span_holds(read, layout->chunks[news.chunk].start))
+            learn_margin(&scan->columns[news.chunk % scan->count].before,
+                         layout->chunks[news.chunk].start - read.start);
+        news.jumped = gap > 0 && !(marks->chunks[news.chunk] & ENTERED);
+        mark_chunk(scan, marks, news.chunk, ENTERED, &news);
+    }
+    for (; place < layout->in_order_count; place++) {
+        uint32_t chunk = layout->in_order[place];
+        struct span span = layout->chunks[chunk];
+        if (span.start >= read.end)
+            break;
+        if (span_holds(read, middle(span)))
+            mark_chunk(scan, marks, chunk, HALF_READ, &news);
+        if (span_holds(read, span.end - 1) && (marks->chunks[chunk] & ENTERED))
+            learn_margin(&scan->columns[chunk % scan->count].after, read.end - span.end);
+    }
+    return news;
+}
+
+/* A small neighbour that the kernel nearly always reads along counts too: the engine may be using
+ * it unseen, and it would be downloaded either way. */
+static bool column_in_use(const struct column_scan *scan, uint32_t column) {
+    const struct column_use *use = &scan->columns[column];
+    return use->chunks >= (use->certain ? 1 : 2) && 2 * use->chunks >= scan->most_chunks;
+}
+
+bool columns_any_in_use(const struct column_scan *scan) {
+    for (uint32_t column = 0; column < scan->count; column++)
+        if (column_in_use(scan, column))
+            return true;
+    return false;
+}
+
+bool columns_expect(const struct column_scan *scan, const struct file_marks *marks,
+                    const struct layout *layout, uint32_t chunk) {
+    return scan_matches(scan, layout) && !marks->chunks[chunk] &&
+           layout->chunks[chunk].end > 0 && column_in_use(scan, chunk % scan->count);
+}
+
+struct span columns_extent(const struct column_scan *scan, const struct layout *layout,
+                           uint32_t chunk) {
+    const struct column_use *use = &scan->columns[chunk % scan->count];
+    struct span span = layout->chunks[chunk];
+    return (struct span){excess(span.start, use->before), span.end + use->after};
+}
+
+uint32_t columns_leading(const struct column_scan *scan) {
+    uint32_t leading = 0;
+    uint32_t certain = 0;
+    while (leading < scan->count && scan->columns[leading].chunks > 0)
+        certain += scan->columns[leading++].certain;
+    for (uint32_t column = leading; column < scan->count; column++)
+        if (scan->columns[column].chunks > 0)
+            return 0;
+    return certain >= FEWEST_LEADING ? (uint32_t)least(2 * (uint64_t)leading, scan->count) : 0;
+}

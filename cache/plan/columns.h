@@ -1,0 +1,68 @@
+/* cache/plan/columns.h: works out from reads which columns a query uses, and how many row groups to
+ * fetch ahead of it. No I/O and no lock.
+ *
+ * The reads are the kernel's, and not the engine's: they start on a page boundary (under mmap, up
+ * to 64 KiB early), and run on by up to 256 KiB into chunks that nobody wants. So a chunk counts as
+ * entered only when a read jumps into it, or gets deeper into it than the kernel would alone. */
+#ifndef TARN_CACHE_PLAN_COLUMNS_H
+#define TARN_CACHE_PLAN_COLUMNS_H
+
+#include "cache/plan/layout.h"
+
+enum { RECENT_READS = 32 };
+#define NO_CHUNK UINT32_MAX
+
+/* What the present query has read of one file. */
+struct file_marks {
+    uint8_t *chunks;
+    bool *groups, *columns;
+    uint32_t columns_read;
+    uint64_t read_ends[RECENT_READS];
+    unsigned reads;
+};
+
+void file_marks_init(struct file_marks *marks, const struct layout *layout);
+void file_marks_free(struct file_marks *marks);
+
+struct column_use {
+    uint8_t chunks; /* read lately; halved from time to time */
+    bool certain;   /* one of them was entered, and read past its middle */
+    /* How far the reads that take a chunk's first and last byte reach outside it. */
+    uint32_t before, after;
+};
+
+/* What queries have lately read of the files of one table or folder. `{0}` is a new one. */
+struct column_scan {
+    uint64_t schema;
+    struct column_use *columns;
+    uint32_t count;
+    uint8_t most_chunks;
+    unsigned depth; /* row groups to fetch ahead */
+};
+
+void column_scan_free(struct column_scan *scan);
+
+struct column_news {
+    uint32_t chunk; /* the one that the read is for, or NO_CHUNK */
+    uint32_t group; /* where `progress` was made */
+    bool jumped;    /* into the chunk, from elsewhere */
+    bool progress;  /* a chunk was entered or got through: time to look ahead */
+};
+
+/* `knows_footer`: the reader has read the footer, so a read at offset 0 is for the first column. */
+struct column_news columns_observe(struct column_scan *scan, struct file_marks *marks,
+                                   const struct layout *layout, struct span read,
+                                   bool knows_footer);
+
+bool columns_any_in_use(const struct column_scan *scan);
+/* Whether the query is expected to read this chunk, and has not begun to. */
+bool columns_expect(const struct column_scan *scan, const struct file_marks *marks,
+                    const struct layout *layout, uint32_t chunk);
+/* What the kernel will ask for when the engine reads the chunk. It may pass the file's end. */
+struct span columns_extent(const struct column_scan *scan, const struct layout *layout,
+                           uint32_t chunk);
+/* For a query that has read the first few columns, and no other: how many it should be assumed to
+ * read. Else 0. */
+uint32_t columns_leading(const struct column_scan *scan);
+
+#endif

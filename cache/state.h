@@ -1,0 +1,247 @@
+/* cache/state.h: what the parts of the cache share.
+ *
+ *   entry   one version of one object; it lives while any of the rest does
+ *   block   what is known of 1 MiB of it: its file on disk, its last pass, what is on its way
+ *   frame   a block's pieces in memory: in the memory tier, or else in the buffer
+ *   usage   how the object is being read, over all its opens; kept for a while after the last
+ *   area    the same for a table, or a folder outside tables
+ *
+ * The buffer holds whatever the memory tier does not: read-ahead, data that waits for the disk or
+ * for its admission, and the unread rest of a piece. One budget bounds it and the requests under
+ * way.
+ *
+ * One lock guards all of this, and a function of the cache's private headers needs it held unless
+ * it says "Unlocked". It is never held during I/O, a checksum, a copy or a call to the guide. */
+#ifndef TARN_CACHE_STATE_H
+#define TARN_CACHE_STATE_H
+
+#include "base/pool.h"
+#include "cache/adaptor.h"
+#include "cache/admission.h"
+#include "cache/disk/block_file.h"
+#include "cache/pass.h"
+#include "cache/plan/columns.h"
+#include "cache/plan/streams.h"
+#include "cache/policy.h"
+
+#define BUFFER_BYTES (80 * MIB)
+/* Reads that stop for this long are taken for the end of a query. */
+#define QUIET_US INT64_C(1000000)
+
+struct frame {
+    struct block *block;
+    struct policy_node node;
+    TAILQ_ENTRY(frame) write_link;
+    struct piece *pieces[BLOCK_PIECES];
+    int64_t filled_us;
+    uint16_t held;
+    bool in_memory_tier;
+    bool dirty;       /* it is to be written to disk, once no more pieces are on their way */
+    bool queued;      /* for the writer */
+    bool disk_evicts; /* the write may evict */
+};
+
+struct block {
+    struct entry *entry;
+    uint64_t number;
+    LIST_ENTRY(block) bucket_link, entry_link;
+    struct block *next_suspect;
+    struct frame *frame;
+    struct policy_node disk_node;
+    struct block_map map;
+    struct pass pass;
+    uint32_t generation; /* of its file */
+    uint16_t loading;    /* on their way from the store */
+    uint16_t fresh;      /* fetched ahead, and not asked for yet */
+    uint16_t downloaded; /* since the last pass, so this one's reads count as the store's */
+    bool admitted;       /* it has won the right to evict */
+    bool asked_again, written;
+    bool protect;   /* it earned the protected segment before it reached the disk */
+    bool spilled;   /* the disk evicted it; it goes back only when memory does too */
+    bool writing, preloaded, suspect;
+};
+
+struct entry {
+    uint64_t name, version;
+    LIST_ENTRY(entry) bucket_link;
+    struct entry *next_suspect;
+    LIST_HEAD(block_list, block) blocks;
+    struct usage *usage;
+    struct footer *footer;
+    const struct admission *admission; /* the last */
+    uint8_t silent_opens;              /* closed without a read, since the last read */
+    bool dead;                         /* its table no longer references it */
+    bool forgotten;                    /* deleted or replaced: nothing more of it is kept */
+    bool probed, suspect;
+};
+
+/* A Parquet file's footer, in a store of its own. */
+struct footer {
+    struct entry *entry;
+    struct policy_node node;
+    struct layout *layout;
+    struct file_marks marks;
+    uint64_t start; /* in the file */
+    uint64_t first_piece;
+    size_t piece_count;
+    struct piece *pieces[];
+};
+
+enum footer_state { FOOTER_UNTRIED, FOOTER_LOADING, FOOTER_SEEN, FOOTER_INVALID };
+enum { EARLY_READS = 8, PARTITION_BITS = 8192 };
+
+/* How many row groups, and how many bytes of them, may still be fetched ahead. */
+struct reach {
+    uint32_t groups;
+    uint64_t bytes;
+};
+
+struct usage {
+    struct entry *entry;
+    struct object object; /* does not change */
+    struct area *area;
+    bool in_table;
+    uint64_t partition; /* a hash of its folder; 0 for a table's metadata */
+    unsigned holds, opens;
+    TAILQ_ENTRY(usage) link; /* among the idle, or the held */
+    LIST_ENTRY(usage) undecided_link;
+    bool undecided, decided;
+
+    LIST_HEAD(read_list, read) waiting;
+    LIST_HEAD(fetch_list, fetch) fetches;
+    uint64_t reads;
+    int64_t last_read_us;
+
+    struct streams streams;
+    struct scatter scatter;
+    uint64_t streaming_second; /* the last in which it was counted among the streams */
+    uint64_t trail;            /* the one that fetched it ahead; 0: none */
+
+    enum footer_state footer_state;
+    struct span early_reads[EARLY_READS]; /* those that came while the footer was loading */
+    unsigned early_read_count;
+    bool knows_footer; /* its reader looked at the footer first, as engines do */
+    bool copied;       /* its reader is going through it from the start, as cp does */
+    bool foreseen, scanned;
+    struct reach first_groups; /* to fetch once its footer is loaded */
+    struct reach next_files;   /* what a queued job is to fetch of the files after it */
+    bool next_files_queued;
+};
+
+struct area {
+    LIST_ENTRY(area) bucket_link;
+    uint64_t hash;
+    size_t prefix_length;
+    unsigned usages;
+    int64_t last_read_us;
+    uint64_t usual_run;     /* see streams.usual_length */
+    uint64_t footer_length; /* the last that was seen */
+
+    unsigned partitions, partitions_read;
+    uint8_t *partition_bits;
+
+    struct column_scan columns;
+    uint32_t guessed_columns;
+    unsigned files_scanned, files_foreseen, foreseen_scanned;
+    uint64_t first_partition;
+    bool crossed_partitions;
+};
+
+struct index {
+    size_t bucket_count;
+    LIST_HEAD(entry_bucket, entry) *entries;
+    struct block_list *blocks;
+    size_t entry_count, block_count;
+    struct block *suspect_blocks; /* those that may have become empty */
+    struct entry *suspect_entries;
+    struct pass_history *history;
+    uint64_t *dead_names;
+};
+
+enum { AREA_BUCKETS = 512 };
+
+struct usages {
+    TAILQ_HEAD(usage_queue, usage) idle, held;
+    size_t idle_count;
+    LIST_HEAD(usage_list, usage) undecided;
+    LIST_HEAD(area_bucket, area) areas[AREA_BUCKETS];
+};
+
+struct disk {
+    int folder; /* -1: the tier is off */
+    uint32_t unit;
+    struct policy policy;
+    pthread_t writer, recoverer;
+    pthread_cond_t work;
+    TAILQ_HEAD(frame_queue, frame) queue;
+    struct block_id *removals;
+    size_t removal_count;
+    uint64_t folder_bytes;
+    int64_t backlog_since_us; /* 0: the writer is idle */
+    uint64_t backlog_written;
+    int64_t paused_until_us;
+    uint64_t shortfall; /* of the capacity, on a disk that turned out full */
+    int64_t shortfall_until_us, warned_us;
+    uint64_t unrecovered_bytes; /* at most this much lies in files that are not indexed yet */
+    bool recovering, stopping;
+};
+
+/* Fetching all of a range in which random reads turned dense. */
+struct bulk {
+    struct usage *usage; /* NULL: none is running */
+    struct span rest;
+    bool evicts;
+};
+
+/* The number of objects that are being streamed, which share the buffer. */
+struct stream_census {
+    uint64_t second;
+    unsigned now, before;
+};
+
+struct cache {
+    struct cache_options options;
+    char *dir;
+    struct cache_guide guide;
+    struct store *store;
+    struct clock *clock;
+    uint64_t store_hash;
+    struct piece_pool *pieces;
+    struct pool *io, *planner, *offers;
+    struct trails *trails; /* the planner's own, without the lock */
+    pthread_t decider;
+    _Atomic uint64_t memory_hit_bytes, disk_hit_bytes, miss_bytes;
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed; /* a request or a write ended, or a usage was let go */
+    pthread_cond_t undecided;
+    struct index index;
+    struct usages usages;
+    struct policy memory, buffer, footers;
+    uint64_t incoming_bytes;
+    struct disk disk;
+    struct adaptor adaptor;
+    struct bulk bulk;
+    struct stream_census census;
+    struct cache_stats stats; /* the counters only */
+    unsigned queued_offers;
+    bool closing;
+};
+
+static inline int64_t cache_now_us(const struct cache *cache) {
+    return cache->clock->steady_us(cache->clock);
+}
+
+static inline bool disk_enabled(const struct cache *cache) {
+    return cache->disk.folder >= 0;
+}
+
+static inline unsigned block_held(const struct block *block) {
+    return block->frame ? block->frame->held : 0;
+}
+
+static inline struct block_id block_identity(const struct block *block) {
+    return (struct block_id){block->entry->name, block->entry->version, block->number};
+}
+
+#endif

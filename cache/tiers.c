@@ -1,0 +1,315 @@
+#include "cache/tiers.h"
+
+#include "base/mem.h"
+#include "cache/disk/tier.h"
+#include "cache/index.h"
+#include "cache/usage.h"
+
+#include <stdlib.h>
+
+/* What the index, the footers and half-used slabs take beyond this comes out of the memory tier. */
+#define BOOKKEEPING_BYTES (16 * MIB)
+/* Reads that someone waits for may take the buffer this far past its budget. */
+#define BUFFER_MARGIN (8 * MIB)
+/* Of the buffer, for the unread rest of pieces, and for blocks whose admission is open. */
+#define LEFTOVER_BYTES (8 * MIB)
+#define UNDECIDED_BYTES (32 * MIB)
+
+static struct frame *frame_of(struct policy_node *node) {
+    return CONTAINER_OF(node, struct frame, node);
+}
+
+static struct policy *home_of(struct cache *cache, const struct frame *frame) {
+    return frame->in_memory_tier ? &cache->memory : &cache->buffer;
+}
+
+static uint32_t frame_weight(const struct frame *frame) {
+    uint32_t weight = 0;
+    for (unsigned i = 0; i < BLOCK_PIECES; i++)
+        if (frame->pieces[i])
+            weight += piece_footprint(frame->pieces[i]->length);
+    return weight;
+}
+
+static void release_pieces(struct frame *frame, unsigned pieces) {
+    for (unsigned i = 0; i < BLOCK_PIECES; i++) {
+        if (pieces & piece_bit(i)) {
+            piece_release(frame->pieces[i]);
+            frame->pieces[i] = NULL;
+        }
+    }
+    frame->held &= (uint16_t)~pieces;
+}
+
+static void frame_drop(struct cache *cache, struct frame *frame) {
+    struct block *block = frame->block;
+    disk_withdraw(cache, frame);
+    policy_remove(home_of(cache, frame), &frame->node);
+    release_pieces(frame, frame->held);
+    free(frame);
+    block->frame = NULL;
+    block->spilled = false;
+    block->protect = false;
+    block_check(cache, block);
+}
+
+static void frame_move(struct cache *cache, struct frame *frame, bool to_memory_tier) {
+    if (frame->in_memory_tier != to_memory_tier)
+        policy_remove(home_of(cache, frame), &frame->node);
+    frame->in_memory_tier = to_memory_tier;
+    policy_put(home_of(cache, frame), &frame->node, frame_weight(frame));
+    if (to_memory_tier)
+        policy_set_doomed(&cache->memory, &frame->node, frame->block->entry->dead);
+}
+
+static bool is_unread(const struct block *block) {
+    return !block->written && (!pass_started(&block->pass) || !(block_held(block) & ~block->fresh));
+}
+
+static const struct admission *judge(const struct cache *cache, const struct block *block,
+                                     bool final) {
+    struct admission_facts facts = {
+        .populate = cache->options.populate,
+        .written = block->written,
+        .asked_again = block->asked_again,
+        .unread = is_unread(block),
+        .final = final,
+    };
+    usage_add_facts(block->entry->usage, &facts);
+    return admission_judge(&facts);
+}
+
+/* Judges the block, and records the result. */
+static enum admission_right earn_right(struct cache *cache, struct block *block, bool final) {
+    struct entry *entry = block->entry;
+    if (entry->forgotten)
+        return ADMIT_NOWHERE;
+    if (block->admitted)
+        return ADMIT_EVICTING;
+    const struct admission *admission = judge(cache, block, final);
+    if (!entry->admission || !is_unread(block))
+        entry->admission = admission;
+    block->admitted = admission->right == ADMIT_EVICTING;
+    if (admission->right == ADMIT_UNDECIDED)
+        usage_defer_admission(cache, entry->usage);
+    return admission->right;
+}
+
+static bool awaits_decision(const struct cache *cache, const struct block *block) {
+    const struct usage *usage = block->entry->usage;
+    if (!usage || !usage->undecided || block->admitted || block->entry->forgotten)
+        return false;
+    bool could_gain = cache->memory.capacity > 0 ||
+                      (disk_enabled(cache) && (block_held(block) & ~block->map.pieces));
+    return could_gain && judge(cache, block, false)->right == ADMIT_UNDECIDED;
+}
+
+static bool awaits_disk(const struct block *block) {
+    return block->frame->dirty || block->writing;
+}
+
+void tiers_tidy(struct cache *cache, struct block *block) {
+    struct frame *frame = block->frame;
+    if (!frame || frame->in_memory_tier)
+        return;
+    unsigned needed = frame->held & block->fresh;
+    if (awaits_decision(cache, block))
+        needed = frame->held;
+    else if (awaits_disk(block))
+        needed |= frame->held & ~block->map.pieces;
+    release_pieces(frame, pass_finished_pieces(&block->pass, block->map.length) & ~needed);
+    if (!frame->held) {
+        frame_drop(cache, frame);
+        return;
+    }
+    policy_put(&cache->buffer, &frame->node, frame_weight(frame));
+    policy_set_doomed(&cache->buffer, &frame->node, !needed);
+}
+
+static void offer_to_disk_again(struct cache *cache, struct block *block) {
+    block->spilled = false;
+    disk_offer(cache, block->frame, earn_right(cache, block, true));
+}
+
+static void evict_from_memory(struct cache *cache, struct frame *frame) {
+    struct block *block = frame->block;
+    cache->stats.memory.evicted_bytes += frame->node.weight;
+    if (!block->entry->dead)
+        offer_to_disk_again(cache, block);
+    if (awaits_disk(block) || (frame->held & block->fresh & ~block->map.pieces)) {
+        frame_move(cache, frame, false);
+        tiers_tidy(cache, block);
+    } else {
+        frame_drop(cache, frame);
+    }
+}
+
+static void place(struct cache *cache, struct frame *frame, enum admission_right right) {
+    struct policy *memory = &cache->memory;
+    memory->overhead = excess(index_footprint(&cache->index) + cache->footers.used +
+                                  piece_pool_slack(cache->pieces),
+                              BOOKKEEPING_BYTES);
+    static const struct policy_node newcomer;
+    uint32_t weight = frame_weight(frame);
+    bool fits = policy_fits(memory, frame->in_memory_tier ? &frame->node : &newcomer, weight);
+    bool may_evict = right == ADMIT_EVICTING && weight + memory->overhead <= memory->capacity;
+    bool stays = frame->in_memory_tier && weight == frame->node.weight;
+    frame_move(cache, frame, right != ADMIT_NOWHERE && (fits || may_evict || stays));
+    for (struct policy_node *victim;
+         policy_overfull(memory) && (victim = policy_victim(memory, &frame->node));)
+        evict_from_memory(cache, frame_of(victim));
+}
+
+void tiers_add(struct cache *cache, struct block *block, unsigned number, struct piece *piece) {
+    if (!block->frame) {
+        block->frame = xcalloc(1, sizeof *block->frame);
+        block->frame->block = block;
+    }
+    struct frame *frame = block->frame;
+    if (!frame->pieces[number])
+        frame->pieces[number] = piece_share(piece);
+    frame->held |= piece_bit(number);
+    frame->filled_us = cache_now_us(cache);
+}
+
+static void admit(struct cache *cache, struct block *block, bool final) {
+    if (!block->frame)
+        return;
+    enum admission_right right = earn_right(cache, block, final);
+    if (!block->spilled)
+        disk_offer(cache, block->frame, right);
+    place(cache, block->frame, right);
+    tiers_tidy(cache, block);
+}
+
+void tiers_admit(struct cache *cache, struct block *block) {
+    admit(cache, block, false);
+}
+
+void tiers_touch(struct cache *cache, struct block *block) {
+    policy_touch(&cache->disk.policy, &block->disk_node);
+    if (block->frame)
+        policy_touch(home_of(cache, block->frame), &block->frame->node);
+}
+
+void tiers_access(struct cache *cache, struct block *block) {
+    struct frame *frame = block->frame;
+    block->asked_again = true;
+    /* A block that had to be fetched again was not there to be hit. */
+    if (!((block_held(block) | block->map.pieces) & ~block->fresh))
+        return;
+    policy_promote(&cache->disk.policy, &block->disk_node);
+    if (frame) {
+        block->protect = block->disk_node.segment == SEGMENT_NONE;
+        policy_promote(home_of(cache, frame), &frame->node);
+    }
+}
+
+void tiers_set_dead(struct cache *cache, struct entry *entry, bool dead) {
+    if (entry->dead == dead)
+        return;
+    entry->dead = dead;
+    struct block *block;
+    LIST_FOREACH(block, &entry->blocks, entry_link) {
+        policy_set_doomed(&cache->disk.policy, &block->disk_node, dead);
+        if (block->frame && block->frame->in_memory_tier)
+            policy_set_doomed(&cache->memory, &block->frame->node, dead);
+    }
+    if (entry->footer)
+        policy_set_doomed(&cache->footers, &entry->footer->node, dead);
+}
+
+void tiers_drop(struct cache *cache, struct entry *entry) {
+    struct block *block;
+    LIST_FOREACH(block, &entry->blocks, entry_link) {
+        if (block->frame)
+            frame_drop(cache, block->frame);
+        disk_drop(cache, block);
+        block->pass = (struct pass){0};
+    }
+}
+
+void tiers_flush(struct cache *cache) {
+    struct policy *homes[] = {&cache->buffer, &cache->memory};
+    for (size_t i = 0; i < COUNT_OF(homes); i++) {
+        for (struct policy_node *node = NULL; (node = policy_next(homes[i], node));) {
+            struct block *block = frame_of(node)->block;
+            block->protect |= node->segment == SEGMENT_PROTECTED;
+            if (homes[i] == &cache->memory)
+                policy_touch(&cache->disk.policy, &block->disk_node);
+            offer_to_disk_again(cache, block);
+        }
+    }
+}
+
+void tiers_free(struct cache *cache) {
+    for (struct policy_node *node; (node = policy_next(&cache->memory, NULL));)
+        frame_drop(cache, frame_of(node));
+    for (struct policy_node *node; (node = policy_next(&cache->buffer, NULL));)
+        frame_drop(cache, frame_of(node));
+}
+
+/* Read-ahead that only the buffer has, and that its reader may still come for. */
+static bool awaits_reader(const struct block *block, int64_t now_us) {
+    if (!(block->frame->held & block->fresh & ~block->map.pieces))
+        return false;
+    const struct usage *usage = block->entry->usage;
+    bool reading = usage && now_us - usage->area->last_read_us < QUIET_US;
+    return now_us - block->frame->filled_us < (reading ? 8 : 1) * QUIET_US;
+}
+
+static bool buffer_has_room(const struct cache *cache, uint64_t bytes) {
+    return cache->buffer.used + cache->incoming_bytes + bytes <= BUFFER_BYTES &&
+           cache->buffer.count < cache->buffer.max_count;
+}
+
+/* Drops what it can, oldest first, and returns the bytes that wait for a decision. */
+static uint64_t drop_unneeded(struct cache *cache, uint64_t bytes, bool drop_dirty) {
+    int64_t now_us = cache_now_us(cache);
+    uint64_t undecided = 0;
+    for (struct policy_node *node = policy_next(&cache->buffer, NULL), *next;
+         node && !buffer_has_room(cache, bytes); node = next) {
+        next = policy_next(&cache->buffer, node);
+        struct block *block = frame_of(node)->block;
+        if (awaits_decision(cache, block))
+            undecided += node->weight;
+        else if ((drop_dirty || !awaits_disk(block)) && !awaits_reader(block, now_us))
+            frame_drop(cache, block->frame);
+    }
+    return undecided;
+}
+
+static void decide_oldest(struct cache *cache, uint64_t bytes) {
+    for (struct policy_node *node = policy_next(&cache->buffer, NULL), *next; node && bytes > 0;
+         node = next) {
+        next = policy_next(&cache->buffer, node);
+        struct block *block = frame_of(node)->block;
+        if (awaits_decision(cache, block)) {
+            bytes = excess(bytes, node->weight);
+            admit(cache, block, true);
+        }
+    }
+}
+
+bool buffer_make_room(struct cache *cache, uint64_t bytes, bool patient) {
+    uint64_t undecided = drop_unneeded(cache, bytes, false);
+    if (buffer_has_room(cache, bytes))
+        return true;
+    if (undecided > UNDECIDED_BYTES)
+        decide_oldest(cache, undecided - UNDECIDED_BYTES + bytes);
+    if (!patient && disk_is_behind(cache))
+        drop_unneeded(cache, bytes, true);
+    return buffer_has_room(cache, bytes);
+}
+
+void buffer_trim(struct cache *cache) {
+    struct policy *buffer = &cache->buffer;
+    while (buffer->segment_used[SEGMENT_DOOMED] > LEFTOVER_BYTES)
+        frame_drop(cache, frame_of(policy_next(buffer, NULL)));
+    if (!buffer_has_room(cache, 0))
+        buffer_make_room(cache, 0, false);
+    while (buffer->count > 0 && (buffer->count > 2 * buffer->max_count ||
+                                 buffer->used + least(cache->incoming_bytes, BUFFER_BYTES) >
+                                     BUFFER_BYTES + BUFFER_MARGIN))
+        frame_drop(cache, frame_of(policy_next(buffer, NULL)));
+}
