@@ -8,8 +8,8 @@
 #include <stdint.h>
 
 struct adaptor {
-    int64_t store_us;  /* what a small read takes from the store; 0 before the first */
-    uint16_t slow;     /* a bit for each of the last 16 disk reads: it took longer than that */
+    int64_t store_us; /* what a small read takes from the store; 0 before the first */
+    uint16_t slow;    /* a bit for each of the last 16 disk reads: it took longer than that */
     unsigned turn;
     int64_t resume_us; /* nothing is diverted before this time */
 };

@@ -1,17 +1,19 @@
 #include "cache/admission.h"
 
-static const struct admission
-    WARMED = {ADMIT_EVICTING, "loaded by tarn warm"},
-    NEVER = {ADMIT_NOWHERE, "--populate never"},
-    ALWAYS = {ADMIT_EVICTING, "--populate always"},
-    AGAIN = {ADMIT_EVICTING, "the same data was asked for again"},
-    WRITTEN = {ADMIT_FREE_SPACE, "written through the mount"},
-    UNREAD = {ADMIT_FREE_SPACE, "fetched ahead, and not read yet"},
-    OUTSIDE = {ADMIT_FREE_SPACE, "the file is outside any table"},
-    ALL_COLUMNS = {ADMIT_FREE_SPACE, "a sweep over all columns of the file"},
-    ALL_PARTITIONS = {ADMIT_FREE_SPACE, "a sweep over all partitions of the table"},
-    RUNNING = {ADMIT_UNDECIDED, "the query that reads it is still running"},
-    SELECTIVE = {ADMIT_EVICTING, "a selective read of a table"};
+static const struct admission WARMED = {ADMIT_EVICTING, "loaded by tarn warm"},
+                              NEVER = {ADMIT_NOWHERE, "--populate never"},
+                              ALWAYS = {ADMIT_EVICTING, "--populate always"},
+                              AGAIN = {ADMIT_EVICTING, "the same data was asked for again"},
+                              WRITTEN = {ADMIT_FREE_SPACE, "written through the mount"},
+                              UNREAD = {ADMIT_FREE_SPACE, "fetched ahead, and not read yet"},
+                              OUTSIDE = {ADMIT_FREE_SPACE, "the file is outside any table"},
+                              ALL_COLUMNS = {ADMIT_FREE_SPACE,
+                                             "a sweep over all columns of the file"},
+                              ALL_PARTITIONS = {ADMIT_FREE_SPACE,
+                                                "a sweep over all partitions of the table"},
+                              RUNNING = {ADMIT_UNDECIDED,
+                                         "the query that reads it is still running"},
+                              SELECTIVE = {ADMIT_EVICTING, "a selective read of a table"};
 
 /* A sweep is certain only at its end, when the harm is done. So a query that is still running
  * counts as one once it has been through most of the partitions. */

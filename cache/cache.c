@@ -72,7 +72,7 @@ static void end_requests(struct cache *cache) {
     cache->bulk.usage = NULL;
     pthread_cond_signal(&cache->undecided);
     struct usage *usage;
-    TAILQ_FOREACH(usage, &cache->usages.held, link)
+    TAILQ_FOREACH (usage, &cache->usages.held, link)
         fetch_cancel_all(cache, usage);
     cache_unlock(cache);
     pool_drain(cache->planner);
@@ -141,7 +141,7 @@ void cache_explain(struct cache *cache, const struct object *object,
     usage_decide(cache, usage);
     const struct entry *entry = usage->entry;
     const struct block *block;
-    LIST_FOREACH(block, &entry->blocks, entry_link)
+    LIST_FOREACH (block, &entry->blocks, entry_link)
         explain_block(block, out);
     if (entry->admission) {
         out->decision = admission_decision(entry->admission);

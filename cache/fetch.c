@@ -217,7 +217,7 @@ uint64_t fetch_span(struct cache *cache, struct usage *usage, struct span span,
 
 void fetch_hurry(struct cache *cache, struct usage *usage, uint64_t piece) {
     struct fetch *fetch;
-    LIST_FOREACH(fetch, &usage->fetches, link) {
+    LIST_FOREACH (fetch, &usage->fetches, link) {
         if (!fetch->hurried && !fetch->ended && fetch->next <= piece && piece < fetch->end) {
             fetch->hurried = true;
             cache->store->hurry(cache->store, &fetch->request);
@@ -227,7 +227,7 @@ void fetch_hurry(struct cache *cache, struct usage *usage, uint64_t piece) {
 
 void fetch_cancel_all(struct cache *cache, struct usage *usage) {
     struct fetch *fetch;
-    LIST_FOREACH(fetch, &usage->fetches, link) {
+    LIST_FOREACH (fetch, &usage->fetches, link) {
         if (!fetch->ended)
             cache->store->cancel(cache->store, &fetch->request);
     }

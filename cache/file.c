@@ -44,7 +44,7 @@ static void note_silent_open(struct cache *cache, struct entry *entry) {
         return;
     entry->silent_opens = 0;
     struct block *block;
-    LIST_FOREACH(block, &entry->blocks, entry_link) {
+    LIST_FOREACH (block, &entry->blocks, entry_link) {
         if (pass_started(&block->pass)) {
             tiers_access(cache, block);
             tiers_admit(cache, block);

@@ -156,7 +156,8 @@ static void tail_arrived(struct read *read) {
 }
 
 static void read_tail(struct cache *cache, struct usage *usage, uint64_t start) {
-    struct read *read = read_new(cache, usage, (struct span){start, usage->object.size}, tail_arrived);
+    struct read *read =
+        read_new(cache, usage, (struct span){start, usage->object.size}, tail_arrived);
     read_gather(read);
     read_request(read);
     pool_submit(cache->io, read_run, read);
@@ -167,8 +168,8 @@ static void read_tail(struct cache *cache, struct usage *usage, uint64_t start) 
 static uint64_t guess_start(const struct usage *usage) {
     uint64_t size = usage->object.size;
     uint64_t seen = usage->area->footer_length;
-    uint64_t length = seen ? most(seen + seen / 4, PIECE_BYTES)
-                           : least(most(size / 64, 2 * PIECE_BYTES), MIB);
+    uint64_t length =
+        seen ? most(seen + seen / 4, PIECE_BYTES) : least(most(size / 64, 2 * PIECE_BYTES), MIB);
     return size <= length + 2 * PIECE_BYTES ? 0 : size - length;
 }
 

@@ -95,8 +95,8 @@ static void run_offer(void *argument) {
 void cache_offer(struct cache *cache, const struct object *object, int fd) {
     cache_lock(cache);
     /* Each one in the queue holds a descriptor, and a staged file's space. */
-    bool taken = has_tier(cache) && cache->options.populate != POPULATE_NEVER &&
-                 object->size > 0 && cache->queued_offers < MAX_QUEUED_OFFERS;
+    bool taken = has_tier(cache) && cache->options.populate != POPULATE_NEVER && object->size > 0 &&
+                 cache->queued_offers < MAX_QUEUED_OFFERS;
     cache->queued_offers += taken;
     cache_unlock(cache);
     if (!taken) {

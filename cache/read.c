@@ -86,7 +86,8 @@ static void divert(struct read *read) {
         if (read->slots[i].state != SLOT_ON_DISK)
             continue;
         await_slot(read, &read->slots[i]);
-        read->cache->stats.diverted_bytes += piece_length(read->usage->object.size, read->first + i);
+        read->cache->stats.diverted_bytes +=
+            piece_length(read->usage->object.size, read->first + i);
     }
 }
 
@@ -120,7 +121,8 @@ static void fail_read(struct read *read, const struct err *err) {
 }
 
 static bool lacks(struct read *read, uint64_t piece) {
-    if (piece >= read->first + read->count || read->slots[piece - read->first].state != SLOT_AWAITED)
+    if (piece >= read->first + read->count ||
+        read->slots[piece - read->first].state != SLOT_AWAITED)
         return false;
     const struct block *block = block_find(read->cache, read->usage->entry, piece / BLOCK_PIECES);
     return !block || !(block->loading & piece_bit(piece));

@@ -115,7 +115,8 @@ static void guess_columns(struct cache *cache, struct usage *usage, uint32_t gro
     const struct layout *layout = usage->entry->footer->layout;
     struct area *area = usage->area;
     uint32_t guess = columns_leading(&area->columns);
-    if (guess <= area->guessed_columns || guess < least(2 * (uint64_t)area->guessed_columns, layout->columns))
+    if (guess <= area->guessed_columns ||
+        guess < least(2 * (uint64_t)area->guessed_columns, layout->columns))
         return;
     area->guessed_columns = guess;
     struct batch batch = {.cache = cache, .usage = usage};
@@ -158,8 +159,9 @@ static void fetch_file(struct cache *cache, const struct usage *current, struct 
         footer_load(cache, usage);
         reach->groups = (uint32_t)excess(reach->groups, model ? model->layout->groups : UINT32_MAX);
         if (model)
-            reach->bytes = excess(reach->bytes, usage->object.size / most(1, model->layout->columns) *
-                                                    model->marks.columns_read);
+            reach->bytes =
+                excess(reach->bytes, usage->object.size / most(1, model->layout->columns) *
+                                         model->marks.columns_read);
     }
 }
 
@@ -184,7 +186,8 @@ static void fetch_next_files(void *argument) {
     cache_unlock(cache);
 
     struct object files[MAX_NEXT_FILES];
-    size_t count = cache->guide.following(cache->guide.context, prefix, key, files, COUNT_OF(files));
+    size_t count =
+        cache->guide.following(cache->guide.context, prefix, key, files, COUNT_OF(files));
     for (size_t i = 0; i < count; i++) {
         if (reach.groups > 0 && reach.bytes > 0 &&
             (key_is_parquet(files[i].key) || !key_is_parquet(key))) {

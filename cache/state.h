@@ -56,8 +56,8 @@ struct block {
     uint16_t downloaded; /* since the last pass, so this one's reads count as the store's */
     bool admitted;       /* it has won the right to evict */
     bool asked_again, written;
-    bool protect;   /* it earned the protected segment before it reached the disk */
-    bool spilled;   /* the disk evicted it; it goes back only when memory does too */
+    bool protect; /* it earned the protected segment before it reached the disk */
+    bool spilled; /* the disk evicted it; it goes back only when memory does too */
     bool writing, preloaded, suspect;
 };
 
@@ -149,7 +149,7 @@ struct area {
 
 struct index {
     size_t bucket_count;
-    LIST_HEAD(entry_bucket, entry) *entries;
+    LIST_HEAD(entry_bucket, entry) * entries;
     struct block_list *blocks;
     size_t entry_count, block_count;
     struct block *suspect_blocks; /* those that may have become empty */

@@ -210,7 +210,7 @@ void tiers_set_dead(struct cache *cache, struct entry *entry, bool dead) {
         return;
     entry->dead = dead;
     struct block *block;
-    LIST_FOREACH(block, &entry->blocks, entry_link) {
+    LIST_FOREACH (block, &entry->blocks, entry_link) {
         policy_set_doomed(&cache->disk.policy, &block->disk_node, dead);
         if (block->frame && block->frame->in_memory_tier)
             policy_set_doomed(&cache->memory, &block->frame->node, dead);
@@ -221,7 +221,7 @@ void tiers_set_dead(struct cache *cache, struct entry *entry, bool dead) {
 
 void tiers_drop(struct cache *cache, struct entry *entry) {
     struct block *block;
-    LIST_FOREACH(block, &entry->blocks, entry_link) {
+    LIST_FOREACH (block, &entry->blocks, entry_link) {
         if (block->frame)
             frame_drop(cache, block->frame);
         disk_drop(cache, block);

@@ -14,7 +14,7 @@
 #define TRAIL_BYTES (32 * MIB)
 enum {
     TRAIL_COUNT = 16,
-    NEARBY = 6,       /* files; threads that take turns are this far apart */
+    NEARBY = 6, /* files; threads that take turns are this far apart */
     STEPS_TO_START = 2,
     FIRST_CREDIT = 4,
     MAX_AHEAD = 64,

@@ -237,7 +237,7 @@ void usage_decide(struct cache *cache, struct usage *usage) {
     usage->decided = true;
     LIST_REMOVE(usage, undecided_link);
     struct block *block;
-    LIST_FOREACH(block, &usage->entry->blocks, entry_link)
+    LIST_FOREACH (block, &usage->entry->blocks, entry_link)
         tiers_admit(cache, block);
     buffer_trim(cache);
 }

@@ -57,16 +57,9 @@ static bool lock_folder(int fd, struct clock *clock) {
     return true;
 }
 
-static bool is_disk_fault(int error) {
-    return error == ENOSPC || error == EDQUOT || error == EIO || error == EROFS;
-}
-
 static int open_blocks(const char *blocks, struct err *err) {
-    errno = 0;
-    if (make_private_folder(blocks, err) < 0) {
-        err->code = is_disk_fault(errno) ? ERR_IO : ERR_INVALID;
+    if (make_private_folder(blocks, err) < 0)
         return err_prefix(err, "the cache folder cannot be used (choose another --cache-dir)");
-    }
     int fd = open(blocks, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     return fd < 0 ? err_sys(err, errno, "cannot open the cache folder %s", blocks) : fd;
 }

@@ -10,7 +10,7 @@
 #include "cache/disk/block_file.h"
 
 /* Makes and locks the sub-folder. Closing *fd unlocks it. ERR_BUSY if another mount has it,
- * ERR_UNSUPPORTED if a newer release made it, and ERR_IO if the disk is full or failing. */
+ * ERR_UNSUPPORTED if a newer release made it, and ERR_NO_SPACE if the disk is full. */
 int cache_folder_open(const char *path, struct clock *clock, int *fd, struct err *err);
 /* The unit in which files take space there. */
 uint32_t cache_folder_unit(int folder);

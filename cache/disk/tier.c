@@ -305,7 +305,7 @@ int disk_open(struct cache *cache, size_t max_blocks, struct err *err) {
     if (!options->dir)
         return err_set(err, ERR_USAGE, "the disk cache needs a folder: give --cache-dir");
     if (cache_folder_open(options->dir, cache->clock, &disk->folder, err) < 0) {
-        if (err->code != ERR_BUSY && err->code != ERR_IO)
+        if (err->code != ERR_BUSY && err->code != ERR_NO_SPACE)
             return -1;
         log_warn("%s; going on without the disk cache", err->msg);
         return 0;

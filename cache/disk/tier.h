@@ -5,8 +5,8 @@
 
 #include "cache/state.h"
 
-/* Unlocked. Leaves the tier off, with a warning, if the disk is full or failing, or if another
- * mount has the folder. */
+/* Unlocked. Leaves the tier off, with a warning, if the disk is full, or if another mount has
+ * the folder. */
 int disk_open(struct cache *cache, size_t max_blocks, struct err *err);
 /* Unlocked. Finishes the writes that are queued, and saves the order of eviction. */
 void disk_close(struct cache *cache);

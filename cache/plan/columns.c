@@ -189,8 +189,8 @@ bool columns_any_in_use(const struct column_scan *scan) {
 
 bool columns_expect(const struct column_scan *scan, const struct file_marks *marks,
                     const struct layout *layout, uint32_t chunk) {
-    return scan_matches(scan, layout) && !marks->chunks[chunk] &&
-           layout->chunks[chunk].end > 0 && column_in_use(scan, chunk % scan->count);
+    return scan_matches(scan, layout) && !marks->chunks[chunk] && layout->chunks[chunk].end > 0 &&
+           column_in_use(scan, chunk % scan->count);
 }
 
 struct span columns_extent(const struct column_scan *scan, const struct layout *layout,

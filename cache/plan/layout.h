@@ -10,7 +10,7 @@
 /* A chunk's number is group * columns + column. */
 struct layout {
     uint32_t groups, columns;
-    uint64_t schema;     /* a hash of the columns' paths */
+    uint64_t schema; /* a hash of the columns' paths */
     struct strings paths;
     struct span *chunks; /* by number; empty where the chunk is not in the file */
     uint32_t *in_order;  /* the numbers of the chunks that are, by offset */
