@@ -54,8 +54,7 @@ struct watched_table *reaper_find(struct reaper *reaper, const char *key) {
     }
 }
 
-static void forget(struct reaper *reaper, struct watched_table *table) {
-    HASH_DEL(reaper->tables, table);
+static void table_free(struct watched_table *table) {
     pass_result_free(&table->last);
     free(table->root);
     free(table);
@@ -74,19 +73,28 @@ static bool goes_first(struct choice a, struct choice b) {
 
 static struct choice choose(struct reaper *reaper, struct moment now) {
     struct choice best = {0};
-    struct watched_table *table = NULL;
-    struct watched_table *next = NULL;
-    HASH_ITER (hh, reaper->tables, table, next) {
+    for (struct watched_table *table = reaper->tables; table; table = table->hh.next) {
         if (table->running)
             continue;
         struct choice choice = {table, schedule_visit(&table->record, &reaper->options, now)};
-        /* One that is gone stays until its turn, in case a search still gives it. */
-        if (table->gone && choice.visit.at_us <= now.steady_us)
-            forget(reaper, table);
-        else if (choice.visit.kind != VISIT_NEVER && (!best.table || goes_first(choice, best)))
+        if (choice.visit.kind != VISIT_NEVER && (!best.table || goes_first(choice, best)))
             best = choice;
     }
     return best;
+}
+
+static void start_visit(struct reaper *reaper, struct choice choice) {
+    /* One that is gone has stayed until its turn, in case a search still gave it. */
+    if (choice.table->gone) {
+        HASH_DEL(reaper->tables, choice.table);
+        table_free(choice.table);
+        return;
+    }
+    choice.table->running = true;
+    choice.table->kind = choice.visit.kind;
+    choice.table->record.committed = false;
+    reaper->running++;
+    pool_submit(reaper->visitors, visit_run, choice.table);
 }
 
 static void *dispatch(void *argument) {
@@ -103,11 +111,7 @@ static void *dispatch(void *argument) {
                          wait_us > 0 ? MIN(wait_us, LONGEST_WAIT_US) : LONGEST_WAIT_US);
             continue;
         }
-        choice.table->running = true;
-        choice.table->kind = choice.visit.kind;
-        choice.table->record.committed = false;
-        reaper->running++;
-        pool_submit(reaper->visitors, visit_run, choice.table);
+        start_visit(reaper, choice);
     }
     pthread_mutex_unlock(&reaper->mutex);
     return NULL;
@@ -156,10 +160,12 @@ void reaper_stop(struct reaper *reaper) {
         pthread_join(reaper->scout.thread, NULL);
         pool_free(reaper->visitors);
     }
-    struct watched_table *table = NULL;
-    struct watched_table *next = NULL;
-    HASH_ITER (hh, reaper->tables, table, next) {
-        forget(reaper, table);
+    struct watched_table *table = reaper->tables;
+    HASH_CLEAR(hh, reaper->tables);
+    while (table) {
+        struct watched_table *next = table->hh.next;
+        table_free(table);
+        table = next;
     }
     strings_free(&reaper->scout.keys);
     key_set_free(&reaper->scout.probed);

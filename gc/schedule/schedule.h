@@ -14,7 +14,7 @@ struct table_record {
     bool has_tip;                  /* a check can tell whether it has changed */
     bool has_due;
     int64_t due_ms;    /* when something can be deleted with no new write */
-    unsigned setbacks; /* passes in a row that failed or refused it */
+    unsigned setbacks; /* passes in a row that failed, refused it or found no table */
 };
 
 struct moment {

@@ -104,7 +104,7 @@ static void record_pass(const struct turn *turn) {
     record->has_due = last->end != DELETE_FINISHED || last->table.next_due_ms != GC_UNSET;
     record->due_ms = last->end != DELETE_FINISHED ? 0 : last->table.next_due_ms;
     /* A pass that got some files deleted is worth repeating soon, whatever else went wrong. */
-    bool setback = (failed || table->refused) && last->table.deleted.files == 0;
+    bool setback = (failed || table->refused || table->gone) && last->table.deleted.files == 0;
     record->setbacks = setback ? record->setbacks + 1 : 0;
     for (size_t i = 0; i < last->nested.count; i++)
         reaper_watch(turn->reaper, last->nested.items[i]);

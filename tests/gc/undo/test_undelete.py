@@ -43,7 +43,7 @@ def test_a_far_too_short_vacuum_is_undone_from_another_host(need, make_tarn, buc
     in_trash = first.json("du", url)["classes"]["trash"]
     assert in_trash == ({"files": 0, "bytes": 0} if versioned else {"files": 4, "bytes": deleted["bytes"]})
 
-    assert paths(second.json("undelete", url, "--list"), "listed") == set(deleted["keys"])
+    assert paths(second.json("undelete", url, "--list"), "in trash") == set(deleted["keys"])
     assert len(paths(second.json("undelete", url, "--for-version", 1), "restored")) == 2
     assert deltalake.DeltaTable(url, version=1, storage_options=options).to_pyarrow_table()["id"].to_pylist() == [1, 1]
     assert len(paths(second.json("undelete", bucket.url), "restored")) == 2
@@ -139,7 +139,7 @@ def test_du_accounts_for_every_byte_that_is_billed(tarn, bucket, tmp_path):
     bucket.delete("t/deleted")
 
     usage = tarn.json("du", f"{bucket.url}/t", "--hidden")
-    assert usage["hidden"] == {"old_versions": {"files": 2, "bytes": 1100}, "uploads": {"files": 1, "bytes": 3000},
-                               "delete_markers": 1}
+    assert usage["hidden"] == {"old_versions": {"files": 2, "bytes": 1100}, "delete_markers": 1,
+                               "unfinished_uploads": {"files": 1, "bytes": 3000}}
     assert [usage["classes"][name]["files"] for name in ("live", "retained", "pending")] == [1, 2, 1]
     assert usage["real_bytes"] == sum(bucket.sizes("t/").values()) == sum(c["bytes"] for c in usage["classes"].values())
