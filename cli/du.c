@@ -89,7 +89,7 @@ static void print_tables(const struct job *job, const struct gc_report *report) 
         const struct gc_table_report *table = &report->tables[i];
         const struct gc_tally *classes = table->classes;
         char *label = job_table_label(job, table->root), *bar = draw_bar(classes);
-        table_add(&rows, label, table->format, format_version(table->version).text,
+        table_add(&rows, label, table->format, format_optional(table->version).text,
                   format_size(total_of(classes).bytes).text,
                   format_size(classes[CLASS_LIVE].bytes).text,
                   format_size(classes[CLASS_RECLAIMABLE].bytes).text,
@@ -105,8 +105,8 @@ static void print_classes(const struct job *job, const struct gc_tally *classes)
     struct table rows = {.alignment = "llrrr"};
     table_add(&rows, "", "CLASS", "FILES", "SIZE", "SHARE");
     for (int kind = 0; kind < CLASS_COUNT; kind++)
-        table_add(&rows, marks[kind], file_class_name(kind), format_count(classes[kind].files).text,
-                  format_size(classes[kind].bytes).text,
+        table_add(&rows, marks[kind], file_class_name(kind),
+                  format_number(classes[kind].files).text, format_size(classes[kind].bytes).text,
                   format_share(classes[kind].bytes, total.bytes).text);
     table_print(&rows, job->out);
     fprintf(job->out, "\nReal size %s in %s; logical size %s.\n", format_size(total.bytes).text,
@@ -127,8 +127,8 @@ static void print_text(const struct job *job, const struct gc_report *report,
             "Not in any listing: %s in %s old object versions, %s in %s unfinished uploads, "
             "and %s delete markers.",
             format_size(hidden->old_versions.bytes).text,
-            format_count(hidden->old_versions.files).text, format_size(hidden->uploads.bytes).text,
-            format_count(hidden->uploads.files).text, format_count(hidden->delete_markers).text);
+            format_number(hidden->old_versions.files).text, format_size(hidden->uploads.bytes).text,
+            format_number(hidden->uploads.files).text, format_number(hidden->delete_markers).text);
     for (size_t i = 0; i < report->table_count; i++) {
         const struct gc_table_report *table = &report->tables[i];
         char *label = job_table_label(job, table->root);

@@ -8,7 +8,19 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* The arguments are members' names, which parentheses would break. */
+// NOLINTBEGIN(bugprone-macro-parentheses)
+// clang-format off
 #define AT(field) offsetof(struct daemon_stats, field)
+#define TIERS(name, metric, help) \
+    {"cache.memory." #name, AT(cache.memory.name), metric "{tier=\"memory\"}", help}, \
+    {"cache.disk." #name, AT(cache.disk.name), metric "{tier=\"disk\"}", NULL}
+#define LATENCY(path, field, metric, help) \
+    {path "_mean_us", AT(field.mean_us), metric "_mean_seconds", "Mean " help}, \
+    {path "_p50_us", AT(field.p50_us), metric "_p50_seconds", "Median " help}, \
+    {path "_p99_us", AT(field.p99_us), metric "_p99_seconds", "99th percentile of the " help}
+// clang-format on
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* One uint64_t of struct daemon_stats. A metric that ends in _total is a counter, and one that ends
  * in _seconds is converted from microseconds. */
@@ -18,16 +30,6 @@ static const struct figure {
     const char *metric;
     const char *help; /* NULL: the same metric as the row before, with other labels */
 } figures[] = {
-#define TIERS(name, metric, help)                                                                  \
-    {"cache.memory." #name, AT(cache.memory.name), metric "{tier=\"memory\"}", help}, {            \
-        "cache.disk." #name, AT(cache.disk.name), metric "{tier=\"disk\"}", NULL                   \
-    }
-#define LATENCY(path, field, metric, help)                                                         \
-    {path "_mean_us", AT(field.mean_us), metric "_mean_seconds", "Mean " help},                    \
-        {path "_p50_us", AT(field.p50_us), metric "_p50_seconds", "Median " help}, {               \
-        path "_p99_us", AT(field.p99_us), metric "_p99_seconds", "99th percentile of the " help    \
-    }
-
     TIERS(capacity, "cache_capacity_bytes", "Size limit of the tier."),
     TIERS(used, "cache_used_bytes", "Bytes in the tier."),
     TIERS(hit_bytes, "cache_hit_bytes_total", "Bytes read from the tier."),

@@ -34,7 +34,7 @@ void print_wrapped(FILE *out, const char *text, int indent) {
     fputc('\n', out);
 }
 
-struct short_text format_count(uint64_t count) {
+struct short_text format_number(uint64_t count) {
     char digits[24];
     int length = snprintf(digits, sizeof digits, "%" PRIu64, count);
     struct short_text out = {""};
@@ -48,7 +48,7 @@ struct short_text format_count(uint64_t count) {
 
 struct short_text format_files(uint64_t count) {
     struct short_text out;
-    snprintf(out.text, sizeof out.text, "%s file%s", format_count(count).text,
+    snprintf(out.text, sizeof out.text, "%s file%s", format_number(count).text,
              count == 1 ? "" : "s");
     return out;
 }

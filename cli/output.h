@@ -15,7 +15,7 @@ void print_wrapped(FILE *out, const char *text, int indent);
 
 /* "1 file", "12,345 files". */
 struct short_text format_files(uint64_t count);
-struct short_text format_count(uint64_t count);
+struct short_text format_number(uint64_t count);
 
 /* `alignment` has a letter for each column: 'l' or 'r'. */
 struct table {

@@ -23,7 +23,7 @@ void progress_start(struct progress *progress, FILE *terminal, const struct cont
 }
 
 static void draw(struct progress *progress, const char *stage, uint64_t done, uint64_t total) {
-    struct short_text (*format)(uint64_t) = progress->in_bytes ? format_size : format_count;
+    struct short_text (*format)(uint64_t) = progress->in_bytes ? format_size : format_number;
     char *label = text_printable(stage);
     fprintf(progress->terminal, "\r%s ", label);
     free(label);

@@ -32,7 +32,7 @@ struct tally_text format_tally(struct gc_tally tally) {
     return out;
 }
 
-struct short_text format_version(int64_t version) {
+struct short_text format_optional(int64_t version) {
     struct short_text out = {"-"};
     if (version != GC_UNSET)
         snprintf(out.text, sizeof out.text, "%" PRId64, version);

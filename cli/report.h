@@ -19,7 +19,7 @@ struct tally_text {
 };
 struct tally_text format_tally(struct gc_tally tally);
 /* The number, or "-" for GC_UNSET. */
-struct short_text format_version(int64_t version);
+struct short_text format_optional(int64_t version);
 
 /* Prints each table's refusal and notes, and what a versioned bucket means. */
 void print_remarks(const struct job *job, const struct gc_report *report, FILE *out);

@@ -45,24 +45,25 @@ static void print_cache(FILE *out, const struct cache_stats *cache) {
     print_line(out, "Prefetch  %s: %s used, %s wasted; %s Parquet footers held",
                format_size(cache->prefetch_bytes).text,
                format_size(cache->prefetch_used_bytes).text,
-               format_size(cache->prefetch_wasted_bytes).text, format_count(cache->footers).text);
+               format_size(cache->prefetch_wasted_bytes).text, format_number(cache->footers).text);
     if (cache->corrupt_blocks + cache->disk_errors + cache->diverted_bytes > 0)
         print_line(out, "Disk      %s errors, %s corrupt blocks, %s of hits sent to the store",
-                   format_count(cache->disk_errors).text, format_count(cache->corrupt_blocks).text,
+                   format_number(cache->disk_errors).text,
+                   format_number(cache->corrupt_blocks).text,
                    format_size(cache->diverted_bytes).text);
 }
 
 static void print_store(FILE *out, const struct store_stats *store, const struct fs_stats *fs) {
     print_line(out, "Store     %s requests, %s down, %s up; latency mean %.1f ms, p99 %.1f ms",
-               format_count(store->requests).text, format_size(store->bytes_down).text,
+               format_number(store->requests).text, format_size(store->bytes_down).text,
                format_size(store->bytes_up).text, in_ms(store->first_byte.mean_us),
                in_ms(store->first_byte.p99_us));
     print_line(out, "          %s retried, %s throttled, %s sent twice, %s failed",
-               format_count(store->retries).text, format_count(store->throttled).text,
-               format_count(store->hedged).text, format_count(store->failures).text);
+               format_number(store->retries).text, format_number(store->throttled).text,
+               format_number(store->hedged).text, format_number(store->failures).text);
     print_line(out, "Writes    %s uploads, %s failed; %s commits, %s conflicts; %s staged",
-               format_count(fs->uploads).text, format_count(fs->failed_uploads).text,
-               format_count(fs->commits).text, format_count(fs->commit_conflicts).text,
+               format_number(fs->uploads).text, format_number(fs->failed_uploads).text,
+               format_number(fs->commits).text, format_number(fs->commit_conflicts).text,
                format_size(fs->staged_bytes).text);
     if (*fs->last_write_error)
         print_line(out, "          last error: %s", fs->last_write_error);
@@ -72,12 +73,12 @@ static void print_reaper(FILE *out, const struct reaper_stats *reaper) {
     print_line(
         out,
         "Reaper    %s passes (%s failed) over %s tables (%s refused); metadata walk mean %.1f ms",
-        format_count(reaper->passes).text, format_count(reaper->failed_passes).text,
-        format_count(reaper->tables).text, format_count(reaper->refused_tables).text,
+        format_number(reaper->passes).text, format_number(reaper->failed_passes).text,
+        format_number(reaper->tables).text, format_number(reaper->refused_tables).text,
         in_ms(reaper->walk_time.mean_us));
     print_line(out, "          deleted %s, %s; %s failed, %s queued",
                format_files(reaper->deleted_files).text, format_size(reaper->deleted_bytes).text,
-               format_count(reaper->failed_deletes).text, format_count(reaper->queued).text);
+               format_number(reaper->failed_deletes).text, format_number(reaper->queued).text);
     print_line(out, "          %.1f deletes a second; delete time mean %.1f ms, p99 %.1f ms",
                reaper->deletes_per_second, in_ms(reaper->delete_time.mean_us),
                in_ms(reaper->delete_time.p99_us));

@@ -54,8 +54,8 @@ static void print_tables(const struct job *job, const struct gc_report *report) 
     for (size_t i = 0; i < report->table_count; i++) {
         const struct gc_table_report *table = &report->tables[i];
         char *label = job_table_label(job, table->root);
-        table_add(&rows, label, table->format, format_version(table->version).text,
-                  format_count(table->deleted.files).text, format_size(table->deleted.bytes).text,
+        table_add(&rows, label, table->format, format_optional(table->version).text,
+                  format_number(table->deleted.files).text, format_size(table->deleted.bytes).text,
                   table->refused           ? "refused"
                   : table->recognised_only ? "never reaped"
                                            : "");

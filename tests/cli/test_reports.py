@@ -18,7 +18,8 @@ def target(request, tarn, lake):
 
 def test_du_puts_the_most_waste_first(tarn, target):
     report = tarn.json("du", target)
-    assert [(table["path"], table["logical_bytes"]) for table in report["tables"]] == [("events", 5000), ("db/small", 5)]
+    sizes = [(table["path"], table["logical_bytes"]) for table in report["tables"]]
+    assert sizes == [("events", 5000), ("db/small", 5)]
     assert report["classes"]["unmanaged"] == {"files": 1, "bytes": 5}
     assert report["real_bytes"] == sum(path.stat().st_size for path in target.rglob("*") if path.is_file())
     header, first, second = tarn.run("du", target).stdout.splitlines()[:3]
@@ -42,7 +43,7 @@ def test_a_dry_run_lists_and_a_vacuum_deletes(tarn, target, lake):
     assert (done["dry_run"], done["files"], done["bytes"], done["failed"]) == (False, 2, 3003, [])
     assert not list(target.rglob("old.parquet"))
     text = tarn.run("vacuum", target, "--dry-run").stdout
-    assert re.search(r"Nothing to delete.\nStill within the grace period: 2 files, 2.0 KiB. The first can go at 2", text)
+    assert "Nothing to delete.\nStill within the grace period: 2 files, 2.0 KiB. The first can go at 2" in text
     assert [(entry["path"], entry["outcome"]) for entry in tarn.json("audit", target / "events")["entries"]] == [
         ("old.parquet", "deleted")]
     assert "events/old.parquet (" in tarn.run("audit", target, "--since", "1h").stdout
