@@ -1,0 +1,315 @@
+#include "fs/tree/fetch.h"
+
+#include "base/log.h"
+#include "base/mem.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <xxhash.h>
+
+/* How long an old answer is held back for a fresh one. Once that has been in vain, a path of many
+ * names must not pay it for each, so for a while the store gets only a moment. */
+enum {
+    PATIENCE_US = 3 * 1000 * 1000,
+    OUTAGE_PATIENCE_US = 250 * 1000,
+    OUTAGE_MEMORY_US = 30 * 1000 * 1000,
+};
+
+/* A page of a folder, or a probe for one name: a HEAD, and a listing of it as a folder. */
+struct fetch {
+    LIST_ENTRY(fetch) in_folder, in_fetcher;
+    struct fetcher *fetcher;
+    struct folder *folder;
+    bool is_probe, ahead;
+    char *name; /* that a probe asks about, or that a page starts after */
+    char *key, *listed_prefix, *token;
+    int64_t asked_us;
+    struct store_request list, head;
+    bool listing, heading;
+    struct page *page;
+    bool found_folder;
+    bool finished;
+    enum err_code failure;
+    unsigned waiters;
+    pthread_cond_t ended;
+};
+
+int64_t fetcher_date(struct fetcher *fetcher) {
+    return folders_date(fetcher->folders, fetcher->clock->steady_us(fetcher->clock));
+}
+
+static void fetch_free(struct fetch *fetch) {
+    pthread_cond_destroy(&fetch->ended);
+    object_free(&fetch->head.head.object);
+    free(fetch->name);
+    free(fetch->key);
+    free(fetch->listed_prefix);
+    free(fetch->token);
+    free(fetch);
+}
+
+/* A folder may be listed every second, and its odd keys are no news then. */
+static void warn_once(struct fetcher *fetcher, const char *warning) {
+    uint64_t hash = XXH3_64bits(warning, strlen(warning));
+    uint64_t *slot = &fetcher->warned[hash % WARNINGS_REMEMBERED];
+    if (*slot != hash)
+        log_warn("%s", warning);
+    *slot = hash;
+}
+
+/* A name that the store does not take cannot be in it. */
+static const struct err *failure_of(const struct fetch *fetch) {
+    enum err_code list = fetch->list.err.code;
+    enum err_code head = fetch->head.err.code;
+    if (!fetch->is_probe)
+        return list == ERR_NONE ? NULL : &fetch->list.err;
+    if (list != ERR_NONE && list != ERR_INVALID)
+        return &fetch->list.err;
+    if (fetch->found_folder || head == ERR_NONE || head == ERR_NOT_FOUND || head == ERR_INVALID)
+        return NULL;
+    return &fetch->head.err;
+}
+
+static void record_probe(struct fetch *fetch) {
+    struct known known = {.kind = fetch->found_folder ? NAME_FOLDER : NAME_ABSENT};
+    const struct object *object = &fetch->head.head.object;
+    if (!fetch->found_folder && fetch->head.err.code == ERR_NONE)
+        known = (struct known){NAME_FILE, object->etag, object->size, object->mtime_ms, 0};
+    known.at_us = fetch->asked_us;
+    if (known.kind != NAME_ABSENT)
+        fetch->folder->probe_hits++;
+    const struct fact *fact = folder_fact(fetch->folder, fetch->name);
+    if (!fact || fact->known.at_us < known.at_us)
+        folder_add_fact(fetch->fetcher->folders, fetch->folder, fetch->name, &known);
+}
+
+static void finish_if_answered(struct fetch *fetch) {
+    if (fetch->listing || fetch->heading)
+        return;
+    struct fetcher *fetcher = fetch->fetcher;
+    LIST_REMOVE(fetch, in_folder);
+    LIST_REMOVE(fetch, in_fetcher);
+    fetcher->running_ahead -= fetch->ahead;
+
+    const struct err *failure = failure_of(fetch);
+    if (failure) {
+        fetch->failure = failure->code;
+        if (failure->code != ERR_CANCELLED)
+            log_warn("%s", failure->msg);
+    } else {
+        fetcher->silent_us = NEVER_US;
+        if (fetch->is_probe)
+            record_probe(fetch);
+        else
+            folder_add_page(fetcher->folders, fetch->folder, fetch->page, fetch->asked_us,
+                            fetcher_date(fetcher));
+    }
+    folders_trim(fetcher->folders, fetch->folder);
+    fetch->finished = true;
+    if (fetch->waiters > 0)
+        pthread_cond_broadcast(&fetch->ended);
+    else
+        fetch_free(fetch);
+}
+
+static void on_listed(struct store_request *request);
+
+static void submit_list(struct fetch *fetch) {
+    bool resumes = !fetch->is_probe && !fetch->token && *fetch->name;
+    fetch->list = (struct store_request){
+        .op = STORE_LIST,
+        .priority = fetch->ahead ? STORE_AHEAD : STORE_WAITED,
+        .key = fetch->listed_prefix,
+        .list = {.by_folder = true,
+                 .start_after = resumes ? fetch->key : NULL,
+                 .token = fetch->token,
+                 .max_keys = fetch->is_probe ? 1 : 0},
+        .done = on_listed,
+        .context = fetch,
+    };
+    fetch->listing = true;
+    struct store *store = fetch->fetcher->source->store;
+    store->submit(store, &fetch->list);
+}
+
+/* Whether the listing settles the question. One that is empty but goes on does not. */
+static bool read_listing(struct fetch *fetch, const struct listing *listing,
+                         struct strings *warnings) {
+    if (fetch->is_probe) {
+        fetch->found_folder = listing->count + listing->folders.count + listing->skipped.count > 0;
+        return fetch->found_folder || !listing->next;
+    }
+    bool is_root = strcmp(fetch->listed_prefix, fetch->fetcher->source->prefix) == 0;
+    struct page_range range = {fetch->listed_prefix, fetch->name,
+                               is_root ? fetch->fetcher->reserved : NULL};
+    fetch->page = page_new(listing, &range, warnings);
+    return fetch->page != NULL;
+}
+
+static void list_further(struct fetch *fetch, const char *token) {
+    if (fetch->fetcher->stopped) {
+        err_set(&fetch->list.err, ERR_CANCELLED, "the mount is ending");
+    } else if (text_equal(token, fetch->token)) {
+        err_set(&fetch->list.err, ERR_IO, "list %s: the store repeats one page",
+                fetch->listed_prefix);
+    } else {
+        free(fetch->token);
+        fetch->token = xstrdup(token);
+        submit_list(fetch);
+    }
+}
+
+static void on_listed(struct store_request *request) {
+    struct fetch *fetch = request->context;
+    struct fetcher *fetcher = fetch->fetcher;
+    struct listing listing = request->list.page;
+    struct strings warnings = {0};
+    bool settled = request->err.code != ERR_NONE || read_listing(fetch, &listing, &warnings);
+
+    pthread_mutex_lock(fetcher->lock);
+    for (size_t i = 0; i < warnings.count; i++)
+        warn_once(fetcher, warnings.items[i]);
+    fetch->listing = false;
+    if (!settled)
+        list_further(fetch, listing.next);
+    finish_if_answered(fetch);
+    pthread_mutex_unlock(fetcher->lock);
+    strings_free(&warnings);
+    listing_free(&listing);
+}
+
+static void on_head(struct store_request *request) {
+    struct fetch *fetch = request->context;
+    pthread_mutex_t *lock = fetch->fetcher->lock;
+    pthread_mutex_lock(lock);
+    fetch->heading = false;
+    finish_if_answered(fetch);
+    pthread_mutex_unlock(lock);
+}
+
+/* A new one has not been submitted yet: its `listed_prefix` is NULL. */
+static struct fetch *find_or_add(struct fetcher *fetcher, const char *prefix, const char *name,
+                                 bool is_probe) {
+    struct folder *folder = folders_get(fetcher->folders, prefix, strlen(prefix));
+    struct fetch *fetch;
+    LIST_FOREACH(fetch, &folder->fetches, in_folder) {
+        if (fetch->is_probe == is_probe && strcmp(fetch->name, name) == 0)
+            return fetch;
+    }
+    fetch = xcalloc(1, sizeof *fetch);
+    fetch->fetcher = fetcher;
+    fetch->folder = folder;
+    fetch->is_probe = is_probe;
+    fetch->name = xstrdup(name);
+    fetch->key = xasprintf("%s%s", prefix, name);
+    fetch->asked_us = fetcher_date(fetcher);
+    pthread_cond_init(&fetch->ended, NULL);
+    LIST_INSERT_HEAD(&folder->fetches, fetch, in_folder);
+    LIST_INSERT_HEAD(&fetcher->running, fetch, in_fetcher);
+    return fetch;
+}
+
+struct fetch *fetch_page(struct fetcher *fetcher, const char *prefix, const char *after,
+                         const char *token, enum store_priority priority) {
+    if (fetcher->stopped)
+        return NULL;
+    struct fetch *fetch = find_or_add(fetcher, prefix, after, false);
+    if (!fetch->listed_prefix) {
+        fetch->listed_prefix = xstrdup(prefix);
+        fetch->token = xstrdup(token);
+        fetch->ahead = priority != STORE_WAITED;
+        fetcher->running_ahead += fetch->ahead;
+        submit_list(fetch);
+    } else if (fetch->ahead && priority == STORE_WAITED) {
+        fetch->ahead = false;
+        fetcher->running_ahead--;
+        fetcher->source->store->hurry(fetcher->source->store, &fetch->list);
+    }
+    return fetch;
+}
+
+struct fetch *fetch_name(struct fetcher *fetcher, const char *prefix, const char *name) {
+    if (fetcher->stopped)
+        return NULL;
+    struct fetch *fetch = find_or_add(fetcher, prefix, name, true);
+    if (fetch->listed_prefix)
+        return fetch;
+    fetch->listed_prefix = xasprintf("%s/", fetch->key);
+    fetch->head = (struct store_request){
+        .op = STORE_HEAD, .key = fetch->key, .done = on_head, .context = fetch};
+    fetch->heading = true;
+    fetcher->source->store->submit(fetcher->source->store, &fetch->head);
+    submit_list(fetch);
+    return fetch;
+}
+
+static int give_up(struct fetcher *fetcher, struct ask *ask) {
+    fetcher->silent_us = fetcher_date(fetcher);
+    ask->store_is_silent = true;
+    return 0;
+}
+
+static bool is_overdue(const struct fetch *fetch) {
+    int64_t now_us = fetcher_date(fetch->fetcher);
+    bool in_outage = now_us - fetch->fetcher->silent_us < OUTAGE_MEMORY_US;
+    return now_us - fetch->asked_us > (in_outage ? OUTAGE_PATIENCE_US : PATIENCE_US);
+}
+
+static int outcome_of(const struct fetch *fetch, struct ask *ask, bool has_old_answer) {
+    if (fetch->failure == ERR_NONE)
+        return 0;
+    if (fetch->failure == ERR_DENIED)
+        return EACCES;
+    bool outage = fetch->failure == ERR_TRANSIENT || fetch->failure == ERR_THROTTLED;
+    if (outage && has_old_answer)
+        return give_up(fetch->fetcher, ask);
+    /* Whoever joined a fetch late has not had the whole time-out yet. */
+    return outage && fetch->asked_us < ask->at_us ? 0 : EIO;
+}
+
+static void stop_waiting(struct fetch *fetch) {
+    if (--fetch->waiters == 0 && fetch->finished)
+        fetch_free(fetch);
+}
+
+int fetch_wait(struct fetch *fetch, struct ask *ask, bool has_old_answer) {
+    if (!fetch)
+        return EIO;
+    int result;
+    fetch->waiters++;
+    for (;;) {
+        if (fetch->finished)
+            result = outcome_of(fetch, ask, has_old_answer);
+        else if (has_old_answer && is_overdue(fetch))
+            result = give_up(fetch->fetcher, ask);
+        else if (!ask->may_wait)
+            result = MUST_WAIT;
+        else if (ask->abandoned)
+            result = EINTR;
+        else {
+            cond_wait_us(&fetch->ended, fetch->fetcher->lock, ASK_POLL_US);
+            continue;
+        }
+        break;
+    }
+    stop_waiting(fetch);
+    return result;
+}
+
+void fetcher_stop(struct fetcher *fetcher) {
+    struct store *store = fetcher->source->store;
+    fetcher->stopped = true;
+    struct fetch *fetch;
+    LIST_FOREACH(fetch, &fetcher->running, in_fetcher) {
+        if (fetch->listing)
+            store->cancel(store, &fetch->list);
+        if (fetch->heading)
+            store->cancel(store, &fetch->head);
+    }
+    while ((fetch = LIST_FIRST(&fetcher->running))) {
+        fetch->waiters++;
+        while (!fetch->finished)
+            pthread_cond_wait(&fetch->ended, fetcher->lock);
+        stop_waiting(fetch);
+    }
+}

@@ -1,0 +1,40 @@
+/* fs/tree/fetch.h: requests to the store about names, whose answers go into the folders. Those who
+ * need the same answer share one request. Threads: the caller holds `lock`. */
+#ifndef TARN_FS_TREE_FETCH_H
+#define TARN_FS_TREE_FETCH_H
+
+#include "backend/source.h"
+#include "fs/tree/ask.h"
+#include "fs/tree/folders.h"
+
+enum { WARNINGS_REMEMBERED = 4096 };
+
+struct fetcher {
+    pthread_mutex_t *lock;
+    struct folders *folders;
+    const struct source *source;
+    struct clock *clock;
+    const char *reserved; /* a name in the source's root that is never shown, or NULL */
+    LIST_HEAD(, fetch) running;
+    unsigned running_ahead;
+    int64_t silent_us; /* when the store was last given up on, unless it has answered since */
+    bool stopped;
+    uint64_t warned[WARNINGS_REMEMBERED];
+};
+
+/* The time of an event that happens now. */
+int64_t fetcher_date(struct fetcher *fetcher);
+/* Cancels what is running and waits for its end. From then on no fetch starts. */
+void fetcher_stop(struct fetcher *fetcher);
+
+/* Each starts a fetch or finds the same one running. The result is valid while the lock is held,
+ * and NULL after fetcher_stop(). `token` is that of the page before, or NULL. */
+struct fetch *fetch_page(struct fetcher *fetcher, const char *prefix, const char *after,
+                         const char *token, enum store_priority priority);
+struct fetch *fetch_name(struct fetcher *fetcher, const char *prefix, const char *name);
+
+/* 0 means "look again". For a caller that has an old answer, it also comes when the store has
+ * failed or has kept silent for some seconds, with ask->store_is_silent set. */
+int fetch_wait(struct fetch *fetch, struct ask *ask, bool has_old_answer);
+
+#endif

@@ -1,0 +1,253 @@
+#include "fs/tree/names.h"
+
+#include "base/mem.h"
+#include "base/text.h"
+
+#include <limits.h>
+
+enum {
+    /* A folder that only its keys kept in being outlives the last of them by this much. */
+    LINGER_US = 5 * 1000 * 1000,
+    /* A page that came faster than this is renewed whole, rather than name by name. */
+    QUICK_PAGE_US = 250 * 1000,
+    /* So many names found one by one in a large folder pay for one more page of it. */
+    PROBES_PER_PAGE = 16,
+};
+
+/* Where a table has several, the first is the one that every commit changes. */
+static const char *const COMMIT_FOLDERS[] = {"_delta_log", "metadata", "meta"};
+
+static bool last_name_is(const char *prefix, size_t length, const char *name) {
+    size_t size = strlen(name) + 1;
+    return length >= size && memcmp(prefix + length - size, name, size - 1) == 0 &&
+           (length == size || prefix[length - size - 1] == '/');
+}
+
+static bool any_name_is(const char *prefix, size_t length, const char *name) {
+    for (size_t end = 1; end <= length; end++)
+        if (prefix[end - 1] == '/' && last_name_is(prefix, end, name))
+            return true;
+    return false;
+}
+
+bool prefix_is_log(const char *prefix, size_t length) {
+    return last_name_is(prefix, length, "metadata") || last_name_is(prefix, length, "meta") ||
+           last_name_is(prefix, length, "log") || any_name_is(prefix, length, "_delta_log");
+}
+
+static bool changes_often(const char *prefix) {
+    size_t length = strlen(prefix);
+    return prefix_is_log(prefix, length) || any_name_is(prefix, length, "_temporary");
+}
+
+static int64_t brief_us(const struct names *names) {
+    return names->ttl_us < BRIEF_TRUST_US ? names->ttl_us : BRIEF_TRUST_US;
+}
+
+int64_t names_trust_us(const struct names *names, const char *prefix) {
+    return changes_often(prefix) ? brief_us(names) : names->ttl_us;
+}
+
+static struct folder *find(const struct names *names, const char *prefix) {
+    return folders_find(&names->folders, prefix, strlen(prefix));
+}
+
+bool names_know(struct names *names, const char *prefix, const char *name, struct known *out,
+                int64_t *expires_us) {
+    const struct folder *folder = find(names, prefix);
+    if (!folder || !folder_know(&names->folders, folder, name, out))
+        return false;
+    int64_t trust_us = out->kind == NAME_ABSENT ? brief_us(names) : names_trust_us(names, prefix);
+    *expires_us = out->at_us < folder->doubted_us ? NEVER_US : out->at_us + trust_us;
+    return true;
+}
+
+static void list_first_gap(struct names *names, const struct folder *folder) {
+    int64_t oldest_us = fetcher_date(&names->fetcher) - names->ttl_us;
+    const char *after = "";
+    const struct span *span;
+    while (after && (span = folder_span_after(folder, after)) && span->at_us >= oldest_us)
+        after = span->page->last;
+    if (after)
+        fetch_page(&names->fetcher, folder->prefix, after, NULL, STORE_AHEAD);
+}
+
+/* One listing of a small folder answers for all its names; a large one is never listed for one. */
+static struct fetch *fetch_for(struct names *names, const char *prefix, const char *name) {
+    struct folder *folder = find(names, prefix);
+    if (!folder || (!folder->large && !folder_span_of(folder, name)))
+        return fetch_page(&names->fetcher, prefix, "", NULL, STORE_WAITED);
+
+    const struct span *span = folder_span_of(folder, name);
+    if (span && span->took_us < QUICK_PAGE_US) {
+        bool inside = span->page->last && strncmp(name, span->page->last, strlen(name)) != 0;
+        if (!folder->large || (page_find(span->page, name) && (inside || !span->page->last)))
+            return fetch_page(&names->fetcher, prefix, span->page->after, NULL, STORE_WAITED);
+    }
+    if (folder->probe_hits >= PROBES_PER_PAGE && !changes_often(prefix)) {
+        folder->probe_hits = 0;
+        list_first_gap(names, folder);
+    }
+    return fetch_name(&names->fetcher, prefix, name);
+}
+
+int names_refresh(struct names *names, const char *prefix, const char *name, struct ask *ask,
+                  bool has_old_answer) {
+    return fetch_wait(fetch_for(names, prefix, name), ask, has_old_answer);
+}
+
+static bool holds_anything(const struct folder *folder) {
+    return folder && folder->span_count > 0 && folder->spans[0]->page->count > 0;
+}
+
+/* The prefix of the log of the innermost table around a folder, as far as listings at hand tell. */
+static bool find_log(struct names *names, const char *prefix, struct buf *log) {
+    size_t top = strlen(names->fetcher.source->prefix);
+    for (size_t length = strlen(prefix) + 1; length-- > top;) {
+        if (length > 0 && prefix[length - 1] != '/')
+            continue;
+        const struct folder *root = folders_find(&names->folders, prefix, length);
+        for (size_t i = 0; i < COUNT_OF(COMMIT_FOLDERS); i++) {
+            buf_truncate(log, 0);
+            buf_add(log, prefix, length);
+            buf_add_text(log, COMMIT_FOLDERS[i]);
+            buf_add_char(log, '/');
+            struct known known;
+            if ((root && folder_know(&names->folders, root, COMMIT_FOLDERS[i], &known) &&
+                 known.kind == NAME_FOLDER) ||
+                holds_anything(find(names, log->data)))
+                return true;
+        }
+    }
+    return false;
+}
+
+enum verdict { FRESH, FRESH_IF_LOG_IS_UNCHANGED, OUT_OF_DATE };
+
+static bool is_recent(const struct names *names, const struct span *span, int64_t now_us) {
+    return span->at_us >= span->memory.folder->doubted_us &&
+           now_us - span->at_us <= brief_us(names);
+}
+
+/* Data is written before the commit that names it. So a listing that was asked for after the log
+ * was seen in its present state lacks nothing that the log names. */
+static enum verdict judge_by_log(const struct names *names, const struct span *span,
+                                 const struct folder *log, int64_t now_us) {
+    if (!log || log->large || log->span_count == 0 || span->at_us < log->unchanged_since_us)
+        return OUT_OF_DATE;
+    return is_recent(names, log->spans[0], now_us) ? FRESH : FRESH_IF_LOG_IS_UNCHANGED;
+}
+
+static enum verdict judge(struct names *names, const struct span *span, int64_t now_us,
+                          struct buf *log) {
+    if (!span)
+        return OUT_OF_DATE;
+    if (is_recent(names, span, now_us))
+        return FRESH;
+    const struct folder *folder = span->memory.folder;
+    if (span->at_us < folder->doubted_us || now_us - span->at_us > names->ttl_us ||
+        now_us - folder->written_us < names->ttl_us || !folder->browsed ||
+        changes_often(folder->prefix))
+        return OUT_OF_DATE;
+    if (!find_log(names, folder->prefix, log))
+        return FRESH;
+    return judge_by_log(names, span, find(names, log->data), now_us);
+}
+
+static struct span *span_after(const struct names *names, const char *prefix, const char *after) {
+    const struct folder *folder = find(names, prefix);
+    return folder ? folder_span_after(folder, after) : NULL;
+}
+
+bool names_need_listing(struct names *names, const char *prefix, const char *after) {
+    struct buf log = {0};
+    enum verdict verdict =
+        judge(names, span_after(names, prefix, after), fetcher_date(&names->fetcher), &log);
+    buf_free(&log);
+    return verdict == OUT_OF_DATE;
+}
+
+/* The sooner a table's log is seen, the sooner it can vouch for the table's other folders. */
+static void watch_log(struct names *names, const char *prefix, struct buf *log) {
+    if (names->ttl_us > BRIEF_TRUST_US && !changes_often(prefix) && find_log(names, prefix, log) &&
+        !find(names, log->data))
+        fetch_page(&names->fetcher, log->data, "", NULL, STORE_AHEAD);
+}
+
+int names_read(struct names *names, const char *prefix, const char *after, const char *token,
+               int64_t opened_us, struct ask *ask, const struct span **out) {
+    struct span *span = span_after(names, prefix, after);
+    struct buf log = {0};
+    enum verdict verdict = judge(names, span, opened_us, &log);
+    int result = 0;
+    *out = NULL;
+    if (span && (verdict == FRESH || ask->store_is_silent)) {
+        ask->store_is_silent = false;
+        span->memory.folder->browsed = true;
+        folders_touch(&names->folders, &span->memory);
+        *out = span;
+    } else if (verdict == FRESH_IF_LOG_IS_UNCHANGED) {
+        result = fetch_wait(fetch_page(&names->fetcher, log.data, "", NULL, STORE_WAITED), ask, true);
+    } else {
+        watch_log(names, prefix, &log);
+        result = fetch_wait(fetch_page(&names->fetcher, prefix, after, token, STORE_WAITED), ask,
+                            span != NULL);
+    }
+    buf_free(&log);
+    return result;
+}
+
+/* `length` leaves out a folder's '/'. */
+static void note(struct names *names, const char *key, size_t length, const struct known *known,
+                 bool written) {
+    char *path = xstrndup(key, length);
+    size_t prefix_length = key_folder_length(path);
+    struct folder *folder = folders_get(&names->folders, path, prefix_length);
+    if (written)
+        folder->written_us = known->at_us;
+    folder_add_fact(&names->folders, folder, path + prefix_length, known);
+    folders_trim(&names->folders, folder);
+    free(path);
+}
+
+/* The folders above a key exist, and no listing that is asked for before `until_us` says else. */
+static void note_folders_above(struct names *names, const char *key, int64_t until_us) {
+    struct known known = {.kind = NAME_FOLDER, .at_us = until_us};
+    size_t length = key_folder_length(key);
+    for (size_t end = strlen(names->fetcher.source->prefix); end < length; end++)
+        if (key[end] == '/')
+            note(names, key, end, &known, false);
+}
+
+static void note_change(struct names *names, const char *key, struct known known) {
+    known.at_us = fetcher_date(&names->fetcher);
+    note(names, key, strlen(key) - text_ends_with(key, "/"), &known, true);
+    note_folders_above(names, key, known.at_us + (known.kind == NAME_ABSENT ? LINGER_US : 0));
+}
+
+void names_note_written(struct names *names, const struct object *object) {
+    enum name_kind kind = text_ends_with(object->key, "/") ? NAME_FOLDER : NAME_FILE;
+    note_change(names, object->key,
+                (struct known){kind, object->etag, object->size, object->mtime_ms, 0});
+}
+
+void names_note_removed(struct names *names, const char *key) {
+    note_change(names, key, (struct known){.kind = NAME_ABSENT});
+}
+
+void names_note_reaped(struct names *names, const char *key) {
+    const struct folder *folder = folders_find(&names->folders, key, key_folder_length(key));
+    const char *name = key_name(key);
+    struct known known;
+    if (!folder || !*name || strlen(name) > NAME_MAX ||
+        (folder_know(&names->folders, folder, name, &known) && known.kind == NAME_FOLDER))
+        return;
+    known = (struct known){.kind = NAME_ABSENT, .at_us = fetcher_date(&names->fetcher)};
+    note(names, key, strlen(key), &known, false);
+}
+
+void names_doubt(struct names *names, const char *key) {
+    struct folder *folder = folders_find(&names->folders, key, key_folder_length(key));
+    if (folder)
+        folder->doubted_us = fetcher_date(&names->fetcher);
+}

@@ -1,0 +1,56 @@
+/* fs/tree/names.h: which names the store holds, as fresh as the mount promises.
+ *
+ * A name or a listing is trusted for the TTL, except that these are trusted only briefly:
+ *  - that a name is absent;
+ *  - anything in a table's log folder, or in Hadoop's `_temporary`;
+ *  - the listing of a folder that this mount is writing to, where other hosts may write too;
+ *  - the listing of a folder in a table, unless the table's log is unchanged since it was made.
+ * So a commit and all that it names show within a second, while a quiet table costs one request a
+ * second however many partitions it has.
+ *
+ * Threads: the caller holds the tree's lock. A prefix is a folder's key, with its '/'. */
+#ifndef TARN_FS_TREE_NAMES_H
+#define TARN_FS_TREE_NAMES_H
+
+#include "fs/tree/fetch.h"
+
+/* Below one second, with room for the kernel's rounding and for the reader to ask again. */
+enum { BRIEF_TRUST_US = 700 * 1000 };
+
+struct names {
+    struct folders folders;
+    struct fetcher fetcher;
+    int64_t ttl_us;
+};
+
+/* Whether engines commit by writing to this folder. */
+bool prefix_is_log(const char *prefix, size_t length);
+
+/* The latest word on a name, however old, and when the trust in it ends: NEVER_US if it is in
+ * doubt. False if there is none. */
+bool names_know(struct names *names, const char *prefix, const char *name, struct known *out,
+                int64_t *expires_us);
+/* Asks the store about a name. Returns as fetch_wait() does. */
+int names_refresh(struct names *names, const char *prefix, const char *name, struct ask *ask,
+                  bool has_old_answer);
+/* For how long a name that exists in this folder is trusted. */
+int64_t names_trust_us(const struct names *names, const char *prefix);
+
+/* The span with the names after `after`, fresh at `opened_us`. If *out is NULL on success, the
+ * lock was let go: ask again. `token` is as for fetch_page(). */
+int names_read(struct names *names, const char *prefix, const char *after, const char *token,
+               int64_t opened_us, struct ask *ask, const struct span **out);
+/* Whether names_read() would now have to list that part of the folder. */
+bool names_need_listing(struct names *names, const char *prefix, const char *after);
+
+/* This mount has written an object, or made a folder (its key ends in '/'). */
+void names_note_written(struct names *names, const struct object *object);
+/* This mount has removed a file or folder. Its folder stays for a while even if nothing is left in
+ * it, so that it can still be written to or removed. */
+void names_note_removed(struct names *names, const char *key);
+/* The reaper has deleted a file. */
+void names_note_reaped(struct names *names, const char *key);
+/* What is known about the folder that holds this key has proved wrong. */
+void names_doubt(struct names *names, const char *key);
+
+#endif

@@ -1,0 +1,102 @@
+/* fs/tree/nodes.h: the files and folders that the kernel knows or that this mount has made.
+ * A file's node stands for one version, because the kernel's page cache belongs to the node: only
+ * writes that went through that cache, and copies, give a node another ETag.
+ * Threads: the caller holds the tree's lock. */
+#ifndef TARN_FS_TREE_NODES_H
+#define TARN_FS_TREE_NODES_H
+
+#include "backend/store.h"
+
+#include <sys/queue.h>
+#include <sys/types.h>
+#include <uthash.h>
+
+/* The store has no place for an owner, a mode or an inode number, so a node that has its own stays
+ * after the kernel forgets it, until too many of its kind have come since. */
+enum keeping { KEEP_NOT, KEEP_INODE, KEEP_ATTRIBUTES, KEEPING_COUNT };
+
+struct node {
+    UT_hash_handle hh; /* among the parent's children, while attached */
+    TAILQ_ENTRY(node) in_known, in_kept;
+    struct node *parent, *children;
+    char *name;
+    uint64_t inode;
+    uint64_t lookups; /* the kernel's references */
+    unsigned holds;   /* all others */
+    bool is_folder;
+    bool attached; /* its name still leads to it */
+    bool reserves_inode;
+    bool moving; /* a folder that is being renamed */
+    enum keeping keeping;
+
+    char *etag;       /* NULL if it is not in the store */
+    unsigned version; /* changes with the key or the ETag */
+    uint64_t size;
+    int64_t mtime_ms;
+    bool has_owner; /* else the next three are the mount's */
+    uid_t uid;
+    gid_t gid;
+    mode_t mode;
+
+    unsigned opens, writers;
+    unsigned busy;     /* operations that are changing it in the store */
+    struct edit *edit; /* its content, if that is staged on local disk */
+    LIST_ENTRY(node) in_edited;
+};
+
+TAILQ_HEAD(node_queue, node);
+
+struct nodes {
+    struct node *root;
+    const char *prefix; /* the root's key */
+    size_t count;
+    struct node_queue known; /* to the kernel; the one looked up longest ago comes first */
+    size_t known_count;
+    struct node_queue kept[KEEPING_COUNT];
+    size_t kept_count[KEEPING_COUNT];
+    LIST_HEAD(, node) edited;
+    struct reserved_inode *reserved;
+    unsigned moves; /* of folders, which change the keys of all nodes under them */
+};
+
+/* Borrows `prefix`. */
+void nodes_init(struct nodes *nodes, const char *prefix, int64_t mtime_ms);
+/* Only the kernel's references may be left. */
+void nodes_free(struct nodes *nodes);
+
+struct node *node_child(const struct node *folder, const char *name);
+/* The attached node with this key, or NULL. */
+struct node *nodes_find(const struct nodes *nodes, const char *key);
+/* A new node under a free name, held for the caller. */
+struct node *nodes_add(struct nodes *nodes, struct node *parent, const char *name, bool is_folder);
+/* The inode number that a new node of this name would get: the same in every mount, unless a file
+ * that had the name before is still around. Below 2^62. */
+uint64_t nodes_inode_for(const struct nodes *nodes, const struct node *parent, const char *name);
+
+void node_hold(struct node *node);
+/* NULL is fine. */
+void node_release(struct nodes *nodes, struct node *node);
+/* The kernel is being told of the node. */
+void node_count_lookup(struct nodes *nodes, struct node *node);
+void node_forget(struct nodes *nodes, struct node *node, uint64_t lookups);
+/* Puts a node that the kernel knows last in that queue. */
+void node_touch(struct nodes *nodes, struct node *node);
+void node_keep(struct nodes *nodes, struct node *node, enum keeping keeping);
+
+/* Frees its name. May free a node that the caller does not hold. */
+void node_detach(struct nodes *nodes, struct node *node);
+/* Gives it a name that is free. */
+void node_move(struct nodes *nodes, struct node *node, struct node *parent, const char *name);
+/* The node's content is now stored as this version. Leaves its size and time alone. */
+void node_set_etag(struct node *node, const char *etag);
+
+/* A folder's key ends in '/'. The caller frees these. */
+char *node_key(const struct nodes *nodes, const struct node *node);
+char *node_child_key(const struct nodes *nodes, const struct node *folder, const char *name,
+                     bool is_folder);
+struct object node_object(const struct nodes *nodes, const struct node *node);
+
+/* Whether this mount knows better than the store's listings what the node is. */
+bool node_is_local(const struct node *node);
+
+#endif

@@ -1,0 +1,149 @@
+#include "fs/tree/tree.h"
+
+#include "base/text.h"
+
+#include <errno.h>
+#include <limits.h>
+
+/* Keeps sums of times far from overflow. */
+#define LONGEST_TTL_MS (36500 * DAY_MS)
+
+void tree_init(struct tree *tree, const struct tree_options *options, const struct source *source,
+               struct clock *clock) {
+    memset(tree, 0, sizeof *tree);
+    pthread_mutex_init(&tree->lock, NULL);
+    pthread_cond_init(&tree->turn_ended, NULL);
+    nodes_init(&tree->nodes, source->prefix, clock->now_ms(clock));
+
+    struct names *names = &tree->names;
+    names->ttl_us = (options->ttl_ms < LONGEST_TTL_MS ? options->ttl_ms : LONGEST_TTL_MS) * 1000;
+    folders_init(&names->folders, options->listing_budget);
+    names->fetcher.lock = &tree->lock;
+    names->fetcher.folders = &names->folders;
+    names->fetcher.source = source;
+    names->fetcher.clock = clock;
+    names->fetcher.reserved = options->reserved;
+    names->fetcher.silent_us = NEVER_US;
+}
+
+void tree_lock(struct tree *tree) {
+    pthread_mutex_lock(&tree->lock);
+}
+
+void tree_unlock(struct tree *tree) {
+    pthread_mutex_unlock(&tree->lock);
+}
+
+void tree_stop(struct tree *tree) {
+    tree_lock(tree);
+    fetcher_stop(&tree->names.fetcher);
+    tree_unlock(tree);
+}
+
+void tree_free(struct tree *tree) {
+    tree_stop(tree);
+    ahead_free(&tree->ahead);
+    folders_free(&tree->names.folders);
+    nodes_free(&tree->nodes);
+    pthread_cond_destroy(&tree->turn_ended);
+    pthread_mutex_destroy(&tree->lock);
+}
+
+static struct found hold(struct node *node, int64_t valid_us) {
+    node_hold(node);
+    return (struct found){node, valid_us};
+}
+
+struct found tree_vouch(struct tree *tree, struct node *node) {
+    char *prefix = node_key(&tree->nodes, node->parent);
+    int64_t valid_us = names_trust_us(&tree->names, prefix);
+    free(prefix);
+    return hold(node, valid_us);
+}
+
+static bool stands_for(const struct node *node, const struct known *known) {
+    /* A folder that has vanished keeps its node: it may be someone's working directory, and it is
+     * back as soon as a key is written under it. */
+    if (node->is_folder)
+        return known->kind != NAME_FILE;
+    return known->kind == NAME_FILE && text_equal(node->etag, known->etag);
+}
+
+/* Makes the folder's child agree with what is known. */
+static int adopt(struct tree *tree, struct node *folder, const char *name,
+                 const struct known *known, int64_t expires_us, struct found *out) {
+    struct node *node = node_child(folder, name);
+    if (node && !stands_for(node, known)) {
+        node_detach(&tree->nodes, node);
+        node = NULL;
+    }
+    if (known->kind == NAME_ABSENT)
+        return ENOENT;
+    int64_t valid_us = expires_us - fetcher_date(&tree->names.fetcher);
+    if (valid_us < 0)
+        valid_us = 0;
+    if (node) {
+        *out = hold(node, valid_us);
+        return 0;
+    }
+    node = nodes_add(&tree->nodes, folder, name, known->kind == NAME_FOLDER);
+    if (!node->is_folder) {
+        node_set_etag(node, known->etag);
+        node->size = known->size;
+        node->mtime_ms = known->mtime_ms;
+    }
+    *out = (struct found){node, valid_us};
+    return 0;
+}
+
+/* Succeeds without a node if it has to be called again. */
+static int try_lookup(struct tree *tree, struct node *folder, const char *prefix, const char *name,
+                      struct ask *ask, struct found *out) {
+    struct node *node = node_child(folder, name);
+    if (node && node_is_local(node)) {
+        *out = hold(node, names_trust_us(&tree->names, prefix));
+        return 0;
+    }
+    struct known known;
+    int64_t expires_us;
+    bool is_known = names_know(&tree->names, prefix, name, &known, &expires_us);
+    if (is_known && expires_us >= ask->at_us && (!ask->strict || known.at_us >= ask->at_us))
+        return adopt(tree, folder, name, &known, expires_us, out);
+
+    /* While the store is down a name that existed is still served, but never an old "absent". */
+    bool has_old_answer = is_known ? known.kind != NAME_ABSENT : node != NULL;
+    if (!has_old_answer || !ask->store_is_silent)
+        return names_refresh(&tree->names, prefix, name, ask, has_old_answer);
+    ask->store_is_silent = false;
+    if (is_known)
+        return adopt(tree, folder, name, &known, NEVER_US, out);
+    *out = hold(node, 0);
+    return 0;
+}
+
+int tree_lookup(struct tree *tree, struct node *folder, const char *name, struct ask *ask,
+                struct found *out) {
+    *out = (struct found){0};
+    if (strlen(name) > NAME_MAX)
+        return ENAMETOOLONG;
+    int result = 0;
+    while (result == 0 && !out->node) {
+        char *prefix = node_key(&tree->nodes, folder); /* a rename may come during a wait */
+        result = try_lookup(tree, folder, prefix, name, ask, out);
+        free(prefix);
+    }
+    return result;
+}
+
+bool tree_peek(struct tree *tree, struct node *folder, const char *prefix, const char *name,
+               struct found *out) {
+    struct node *node = node_child(folder, name);
+    if (node && node_is_local(node)) {
+        *out = hold(node, names_trust_us(&tree->names, prefix));
+        return true;
+    }
+    struct known known;
+    int64_t expires_us;
+    return names_know(&tree->names, prefix, name, &known, &expires_us) && expires_us != NEVER_US &&
+           adopt(tree, folder, name, &known, expires_us, out) == 0;
+}
