@@ -86,7 +86,7 @@ static void add_unlisted(struct step *step, const struct nodes *nodes) {
             add_due_name(step, fact->name,
                          fact->known.kind == NAME_FOLDER ? LISTED_FOLDER : LISTED_FILE);
     const struct node *node;
-    LIST_FOREACH(node, &nodes->edited, in_edited) {
+    LIST_FOREACH (node, &nodes->edited, in_edited) {
         if (node->parent == step->folder && node->attached && is_due(step, node->name))
             add_due_name(step, node->name, LISTED_FILE);
     }

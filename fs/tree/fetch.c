@@ -192,7 +192,7 @@ static struct fetch *find_or_add(struct fetcher *fetcher, const char *prefix, co
                                  bool is_probe) {
     struct folder *folder = folders_get(fetcher->folders, prefix, strlen(prefix));
     struct fetch *fetch;
-    LIST_FOREACH(fetch, &folder->fetches, in_folder) {
+    LIST_FOREACH (fetch, &folder->fetches, in_folder) {
         if (fetch->is_probe == is_probe && strcmp(fetch->name, name) == 0)
             return fetch;
     }
@@ -300,7 +300,7 @@ void fetcher_stop(struct fetcher *fetcher) {
     struct store *store = fetcher->source->store;
     fetcher->stopped = true;
     struct fetch *fetch;
-    LIST_FOREACH(fetch, &fetcher->running, in_fetcher) {
+    LIST_FOREACH (fetch, &fetcher->running, in_fetcher) {
         if (fetch->listing)
             store->cancel(store, &fetch->list);
         if (fetch->heading)

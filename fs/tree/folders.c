@@ -146,7 +146,7 @@ static void drop_facts_before(struct folders *folders, struct folder *folder,
                               const struct span *span) {
     struct fact *fact;
     struct fact *next;
-    HASH_ITER(hh, folder->facts, fact, next) {
+    HASH_ITER (hh, folder->facts, fact, next) {
         char folder_name[NAME_MAX + 2];
         as_folder(folder_name, fact->name);
         if (fact->known.at_us < span->at_us && page_covers(span->page, fact->name) &&

@@ -187,7 +187,8 @@ int names_read(struct names *names, const char *prefix, const char *after, const
         folders_touch(&names->folders, &span->memory);
         *out = span;
     } else if (verdict == FRESH_IF_LOG_IS_UNCHANGED) {
-        result = fetch_wait(fetch_page(&names->fetcher, log.data, "", NULL, STORE_WAITED), ask, true);
+        result =
+            fetch_wait(fetch_page(&names->fetcher, log.data, "", NULL, STORE_WAITED), ask, true);
     } else {
         watch_log(names, prefix, &log);
         result = fetch_wait(fetch_page(&names->fetcher, prefix, after, token, STORE_WAITED), ask,
@@ -250,4 +251,12 @@ void names_doubt(struct names *names, const char *key) {
     struct folder *folder = folders_find(&names->folders, key, key_folder_length(key));
     if (folder)
         folder->doubted_us = fetcher_date(&names->fetcher);
+}
+
+void names_doubt_path(struct names *names, const char *key) {
+    for (size_t length = key_folder_length(key) + 1; length-- > 0;) {
+        struct folder *folder = folders_find(&names->folders, key, length);
+        if (folder)
+            folder->doubted_us = fetcher_date(&names->fetcher);
+    }
 }

@@ -52,5 +52,7 @@ void names_note_removed(struct names *names, const char *key);
 void names_note_reaped(struct names *names, const char *key);
 /* What is known about the folder that holds this key has proved wrong. */
 void names_doubt(struct names *names, const char *key);
+/* The same for every folder above the key. */
+void names_doubt_path(struct names *names, const char *key);
 
 #endif

@@ -61,8 +61,8 @@ static void add_key(struct draft *draft, const char *key, const struct object *o
         draft->last = name;
     struct entry entry = {.name = name};
     if (object && !text_ends_with(name, "/"))
-        entry = (struct entry){name, object->etag ? object->etag : "", object->size,
-                               object->mtime_ms};
+        entry =
+            (struct entry){name, object->etag ? object->etag : "", object->size, object->mtime_ms};
     const char *flaw = flaw_of(&entry, draft->range->reserved);
     if (flaw)
         warn(draft, name, flaw);

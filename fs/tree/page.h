@@ -13,11 +13,11 @@ struct entry {
 
 /* All that a folder holds from one name (not included) to another. */
 struct page {
-    const char *after; /* "" on the first page */
-    const char *last;  /* NULL on the last page */
-    const char *token; /* the store's, for the page that follows */
-    size_t bytes;      /* of memory */
-    uint64_t digest;   /* equal for pages with equal entries */
+    const char *after;   /* "" on the first page */
+    const char *last;    /* NULL on the last page */
+    const char *token;   /* the store's, for the page that follows */
+    size_t bytes;        /* of memory */
+    uint64_t digest;     /* equal for pages with equal entries */
     unsigned partitions; /* how many subfolders are named like `column=value` */
     size_t count;
     struct entry entries[];

@@ -54,7 +54,7 @@ static bool holds_up(const struct turn *held, const struct turn *turn) {
 
 static bool must_wait(const struct tree *tree, const struct turn *turn) {
     const struct turn *other;
-    LIST_FOREACH(other, &tree->turns, link) {
+    LIST_FOREACH (other, &tree->turns, link) {
         if (other->held && holds_up(other, turn))
             return true;
     }
@@ -132,7 +132,7 @@ bool turns_begin_batch(struct tree *tree, const char *table) {
     for (;;) {
         bool commit_pending = false;
         const struct turn *turn;
-        LIST_FOREACH(turn, &tree->turns, link) {
+        LIST_FOREACH (turn, &tree->turns, link) {
             if (moves_folder(turn) && touches(turn, table))
                 return false;
             commit_pending |= !turn->is_batch && commits_to(turn, table);
@@ -149,7 +149,7 @@ bool turns_begin_batch(struct tree *tree, const char *table) {
 
 static bool is_in_batch(const struct tree *tree, const char *key) {
     const struct turn *turn;
-    LIST_FOREACH(turn, &tree->turns, link) {
+    LIST_FOREACH (turn, &tree->turns, link) {
         if (turn->is_batch && covers(turn->key, key))
             return true;
     }
@@ -158,7 +158,7 @@ static bool is_in_batch(const struct tree *tree, const char *key) {
 
 void turns_end_batch(struct tree *tree, const char *table) {
     struct turn *batch;
-    LIST_FOREACH(batch, &tree->turns, link) {
+    LIST_FOREACH (batch, &tree->turns, link) {
         if (batch->is_batch && strcmp(batch->key, table) == 0)
             break;
     }
@@ -169,7 +169,7 @@ void turns_end_batch(struct tree *tree, const char *table) {
 
     struct claim *claim;
     struct claim *next;
-    HASH_ITER(hh, tree->claims, claim, next) {
+    HASH_ITER (hh, tree->claims, claim, next) {
         if (!is_in_batch(tree, claim->key)) {
             HASH_DEL(tree->claims, claim);
             free(claim);
@@ -182,7 +182,7 @@ bool turns_claim(struct tree *tree, const char *key) {
     if (node && (node->opens > 0 || node->edit))
         return false;
     const struct turn *turn;
-    LIST_FOREACH(turn, &tree->turns, link) {
+    LIST_FOREACH (turn, &tree->turns, link) {
         if (!turn->is_batch && turn->held && touches(turn, key))
             return false;
     }

@@ -1,0 +1,137 @@
+#include "fs/fs.h"
+
+#include "base/mem.h"
+#include "base/pool.h"
+#include "fs/ops/edit.h"
+#include "fs/ops/ops.h"
+#include "fs/views/views.h"
+
+#include <errno.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+enum {
+    /* A worker mostly sleeps, one for each process that waits on the store. */
+    MAX_WORKERS = 512,
+    MAX_CLOSERS = 32,
+    /* About 200,000 names. */
+    LISTING_BUDGET = 20 * 1024 * 1024,
+};
+
+struct fs *fs_new(const struct fs_options *options, const struct source *source,
+                  struct clock *clock) {
+    struct fs *fs = xcalloc(1, sizeof *fs);
+    fs->options = options;
+    fs->source = source;
+    fs->clock = clock;
+    fs->stop = eventfd(0, EFD_CLOEXEC);
+    fs->notifier.fs = fs;
+    struct tree_options tree_options = {options->metadata_ttl_ms, LISTING_BUDGET, VIEWS_NAME};
+    tree_init(&fs->tree, &tree_options, source, clock);
+    pthread_rwlock_init(&fs->mount_lock, NULL);
+    pthread_cond_init(&fs->notifier.wake, NULL);
+    pthread_mutex_init(&fs->pendings.lock, NULL);
+    pthread_cond_init(&fs->pendings.wake, NULL);
+    return fs;
+}
+
+static void set_mounted(struct fs *fs, bool mounted) {
+    pthread_rwlock_wrlock(&fs->mount_lock);
+    fs->mounted = mounted;
+    pthread_rwlock_unlock(&fs->mount_lock);
+}
+
+int fs_mount(struct fs *fs, const struct fs_parts *parts, struct err *err) {
+    const struct fs_options *options = fs->options;
+    if (fs->stop < 0)
+        return err_set(err, ERR_IO, "cannot mount on %s: too many open files", options->mountpoint);
+    if (!options->read_only && writer_open(&fs->writer, options->staging_dir, fs->source,
+                                           parts->cache, fs->clock, err) < 0)
+        return -1;
+    if (session_open(&fs->session, options, &FS_OPERATIONS, fs, err) < 0) {
+        writer_close(fs->writer);
+        fs->writer = NULL;
+        return -1;
+    }
+    fs->parts = *parts;
+    struct views_host host = {.context = fs, .open = open_for_view};
+    fs->views = views_new(options, fs->source, &fs->parts, &host, fs->clock);
+    fs->workers = pool_new("fs-worker", MAX_WORKERS);
+    fs->closers = pool_new("fs-closer", MAX_CLOSERS);
+    pendings_start(&fs->pendings);
+    set_mounted(fs, true);
+    return 0;
+}
+
+int fs_run(struct fs *fs, struct err *err) {
+    notifier_start(&fs->notifier);
+    int rc = session_start(fs->session, fs->stop, err);
+    eventfd_t count;
+    while (rc == 0 && eventfd_read(fs->stop, &count) < 0 && errno == EINTR)
+        continue;
+    /* The notifier may be waiting for a folder that a lookup holds, so lookups end first, and
+     * requests are served until last. */
+    tree_stop(&fs->tree);
+    notifier_stop(&fs->notifier);
+    struct err later;
+    return session_stop(fs->session, rc == 0 ? err : &later) < 0 ? -1 : rc;
+}
+
+void fs_stop(struct fs *fs) {
+    eventfd_write(fs->stop, 1);
+}
+
+static void close_files(struct fs *fs) {
+    tree_lock(&fs->tree);
+    edits_abandon(fs);
+    while (!LIST_EMPTY(&fs->handles))
+        handle_release(fs, LIST_FIRST(&fs->handles));
+    tree_unlock(&fs->tree);
+    pool_free(fs->closers);
+    tree_lock(&fs->tree);
+    edits_drop(fs);
+    tree_unlock(&fs->tree);
+}
+
+void fs_unmount(struct fs *fs) {
+    if (!fs->session)
+        return;
+    tree_stop(&fs->tree);
+    views_free(fs->views);
+    tree_lock(&fs->tree);
+    fs->ending = true;
+    tree_unlock(&fs->tree);
+    pool_free(fs->workers);
+    pendings_stop(&fs->pendings);
+    close_files(fs);
+    set_mounted(fs, false);
+    writer_close(fs->writer);
+    session_close(fs->session);
+    fs->session = NULL;
+}
+
+void fs_free(struct fs *fs) {
+    if (!fs)
+        return;
+    tree_free(&fs->tree);
+    failures_free(&fs->failures);
+    pthread_rwlock_destroy(&fs->mount_lock);
+    pthread_cond_destroy(&fs->notifier.wake);
+    pthread_mutex_destroy(&fs->pendings.lock);
+    pthread_cond_destroy(&fs->pendings.wake);
+    if (fs->stop >= 0)
+        close(fs->stop);
+    free(fs);
+}
+
+void fs_stats(struct fs *fs, struct fs_stats *out) {
+    *out = (struct fs_stats){0};
+    pthread_rwlock_rdlock(&fs->mount_lock);
+    if (fs->mounted && fs->writer)
+        writer_stats(fs->writer, out);
+    pthread_rwlock_unlock(&fs->mount_lock);
+    tree_lock(&fs->tree);
+    out->nodes = fs->tree.nodes.count;
+    out->open_files = fs->open_files;
+    tree_unlock(&fs->tree);
+}

@@ -1,0 +1,118 @@
+/* How the cache and gc reach the tree: fs_cache_guide() and fs_gc_hooks(). */
+#include "base/mem.h"
+
+#include "fs/ops/handle.h"
+#include "fs/tree/guide.h"
+#include "gc/own.h"
+
+/* If it succeeds, the mount's parts stay until leave(). */
+static bool enter(struct fs *fs) {
+    pthread_rwlock_rdlock(&fs->mount_lock);
+    if (fs->mounted)
+        return true;
+    pthread_rwlock_unlock(&fs->mount_lock);
+    return false;
+}
+
+static void leave(struct fs *fs) {
+    pthread_rwlock_unlock(&fs->mount_lock);
+}
+
+static void describe(void *context, const char *key, struct cache_hint *out) {
+    struct fs *fs = context;
+    *out = (struct cache_hint){0};
+    if (enter(fs)) {
+        out->in_table = reaper_table_of(fs->parts.reaper, key, &out->table_length);
+        leave(fs);
+    }
+    tree_lock(&fs->tree);
+    guide_describe(&fs->tree.names.folders, key, out);
+    tree_unlock(&fs->tree);
+}
+
+static size_t following(void *context, const char *prefix, const char *key, struct object *out,
+                        size_t max) {
+    struct fs *fs = context;
+    tree_lock(&fs->tree);
+    size_t count = guide_following(&fs->tree.names.folders, prefix, key, out, max);
+    tree_unlock(&fs->tree);
+    return count;
+}
+
+static size_t preceding(void *context, const char *key, struct object *out, size_t max) {
+    struct fs *fs = context;
+    tree_lock(&fs->tree);
+    size_t count = guide_preceding(&fs->tree.names.folders, key, out, max);
+    tree_unlock(&fs->tree);
+    return count;
+}
+
+struct cache_guide fs_cache_guide(struct fs *fs) {
+    return (struct cache_guide){
+        .context = fs, .describe = describe, .following = following, .preceding = preceding};
+}
+
+static bool begin_batch(void *context, const char *table) {
+    struct fs *fs = context;
+    tree_lock(&fs->tree);
+    bool begun = turns_begin_batch(&fs->tree, table);
+    tree_unlock(&fs->tree);
+    return begun;
+}
+
+/* A batch may have emptied folders of the table, and filled its trash. */
+static void end_batch(void *context, const char *table) {
+    struct fs *fs = context;
+    struct names *names = &fs->tree.names;
+    char *own = xasprintf("%s%s", table, OWN_FOLDER);
+    tree_lock(&fs->tree);
+    names_doubt(names, own);
+    folders_doubt_all(&names->folders, own, fetcher_date(&names->fetcher));
+    turns_end_batch(&fs->tree, table);
+    tree_unlock(&fs->tree);
+    free(own);
+}
+
+static bool claim(void *context, const char *key) {
+    struct fs *fs = context;
+    tree_lock(&fs->tree);
+    bool claimed = !handles_read_key(fs, key) && turns_claim(&fs->tree, key);
+    tree_unlock(&fs->tree);
+    return claimed;
+}
+
+static void changed(void *context, const char *key, bool exists) {
+    struct fs *fs = context;
+    if (!enter(fs))
+        return;
+    cache_forget(fs->parts.cache, key);
+    tree_lock(&fs->tree);
+    if (exists)
+        names_doubt_path(&fs->tree.names, key);
+    else
+        names_note_reaped(&fs->tree.names, key);
+    struct node *node = nodes_find(&fs->tree.nodes, key);
+    if (node && !node->is_folder && !node->edit)
+        node_withdraw(fs, node, WITHDRAW_NOW);
+    tree_unlock(&fs->tree);
+    leave(fs);
+}
+
+static void liveness(void *context, const char *key, bool live) {
+    struct fs *fs = context;
+    if (!enter(fs))
+        return;
+    cache_set_live(fs->parts.cache, key, live);
+    leave(fs);
+}
+
+struct gc_hooks fs_gc_hooks(struct fs *fs) {
+    return (struct gc_hooks){
+        .context = fs,
+        .begin_batch = begin_batch,
+        .end_batch = end_batch,
+        .claim = claim,
+        .changed = changed,
+        .liveness = liveness,
+    };
+}

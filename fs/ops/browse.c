@@ -1,0 +1,103 @@
+#include "fs/ops/ops.h"
+
+#include "base/mem.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+/* "." and ".." come before the folder's own names. */
+enum { DOT_ENTRIES = 2 };
+
+int op_lookup(struct call *call) {
+    /* The kernel is never left to remember an absence: the tree does that, and knows when to stop.
+     */
+    struct found found;
+    int result = tree_lookup(&call->fs->tree, call->node, call->name, &call->ask, &found);
+    return result != 0 ? result : reply_entry(call, found);
+}
+
+int op_getattr(struct call *call) {
+    return node_is_gone(call->node) ? ESTALE : reply_attributes(call, call->node);
+}
+
+/* The kernel asks only where it checks no permissions itself: the caller then owns the mount. */
+int op_access(struct call *call) {
+    if (node_is_gone(call->node))
+        return ESTALE;
+    mode_t mode = node_stat(call->fs, call->node).st_mode;
+    bool runnable = call->node->is_folder || (mode & (S_IXUSR | S_IXGRP | S_IXOTH));
+    return (call->flags & X_OK) && !runnable ? EACCES : 0;
+}
+
+int op_opendir(struct call *call) {
+    call->reply = (struct reply){REPLY_OPEN, .handle = handle_new(call->fs, call->node, false)};
+    return 0;
+}
+
+/* Only a file's inode number and type, which tells the kernel nothing that it keeps. */
+static struct fuse_entry_param bare_entry(uint64_t inode, mode_t type) {
+    return (struct fuse_entry_param){.attr = {.st_ino = inode, .st_mode = type}};
+}
+
+/* Attributes come from the tree as it is now, and not from the cursor, or a name that has changed
+ * since it was listed would get its old node back. */
+static struct fuse_entry_param describe(struct call *call, const char *prefix, const char *name,
+                                        enum listed_kind kind) {
+    static const mode_t TYPES[] = {
+        [LISTED_FILE] = S_IFREG, [LISTED_FOLDER] = S_IFDIR, [LISTED_EITHER] = 0};
+    struct fs *fs = call->fs;
+    struct found found;
+    if (call->flags && !notifier_is_behind(&fs->notifier) &&
+        tree_peek(&fs->tree, call->node, prefix, name, &found))
+        return node_entry(fs, found);
+    const struct node *node = node_child(call->node, name);
+    return bare_entry(node ? node->inode : nodes_inode_for(&fs->tree.nodes, call->node, name),
+                      TYPES[kind]);
+}
+
+/* Returns the size of the entry, and adds it only if there is room. */
+static size_t put_entry(struct call *call, size_t room, const char *name,
+                        const struct fuse_entry_param *entry, uint64_t position) {
+    char *end = call->reply.bytes + call->reply.size;
+    off_t next = (off_t)position + 1;
+    return call->flags ? fuse_add_direntry_plus(call->req, end, room, name, entry, next)
+                       : fuse_add_direntry(call->req, end, room, name, &entry->attr, next);
+}
+
+static bool add_position(struct call *call, const char *prefix, uint64_t position) {
+    const struct node *folder = call->node;
+    enum listed_kind kind = LISTED_FOLDER;
+    const char *name = position == 0 ? "." : "..";
+    if (position >= DOT_ENTRIES)
+        name = cursor_name(&call->handle->cursor, position - DOT_ENTRIES, &kind);
+    if (position == 1 && folder->parent)
+        folder = folder->parent;
+    struct fuse_entry_param entry = bare_entry(folder->inode, S_IFDIR);
+    size_t room = call->size - call->reply.size;
+    if (!name || put_entry(call, 0, name, &entry, position) > room)
+        return false;
+    if (position >= DOT_ENTRIES)
+        entry = describe(call, prefix, name, kind);
+    call->reply.size += put_entry(call, room, name, &entry, position);
+    return true;
+}
+
+int op_readdir(struct call *call) {
+    struct tree *tree = &call->fs->tree;
+    struct cursor *cursor = &call->handle->cursor;
+    if (call->offset == 0 && cursor->first + cursor->count + cursor->ended > 0)
+        cursor_reset(cursor); /* rewinddir() asks for the folder as it is now */
+    uint64_t position = call->offset > DOT_ENTRIES ? call->offset - DOT_ENTRIES : 0;
+    int result = cursor_seek(tree, call->node, cursor, position, &call->ask);
+    if (result != 0)
+        return result;
+    if (!call_commit(call))
+        return EINTR;
+
+    call->reply = (struct reply){REPLY_BYTES, .bytes = xmalloc(call->size)};
+    char *prefix = node_key(&tree->nodes, call->node);
+    for (position = call->offset; add_position(call, prefix, position);)
+        position++;
+    free(prefix);
+    return 0;
+}

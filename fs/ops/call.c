@@ -1,0 +1,148 @@
+#include "fs/ops/call.h"
+
+#include "base/mem.h"
+#include "base/pool.h"
+#include "fs/ops/edit.h"
+
+#include <errno.h>
+
+struct call call_of(fuse_req_t req, fuse_ino_t node) {
+    struct fs *fs = fuse_req_userdata(req);
+    return (struct call){
+        .fs = fs,
+        .caller = *fuse_req_ctx(req),
+        .ask.at_us = fs->clock->steady_us(fs->clock),
+        .node = node ? node_of(fs, node) : NULL,
+        .req = req,
+    };
+}
+
+bool call_commit(struct call *call) {
+    if (!call->req)
+        call->req = pending_take(&call->fs->pendings, &call->pending);
+    return call->req != NULL;
+}
+
+int reply_entry(struct call *call, struct found found) {
+    call->reply.kind = REPLY_ENTRY;
+    call->reply.entry = node_entry(call->fs, found);
+    return 0;
+}
+
+int reply_attributes(struct call *call, const struct node *node) {
+    call->reply.kind = REPLY_ATTR;
+    call->reply.entry.attr = node_stat(call->fs, node);
+    call->reply.entry.attr_timeout = node_stat_timeout(node);
+    return 0;
+}
+
+static struct fuse_file_info info_of(const struct handle *handle) {
+    bool is_folder = handle->node && handle->node->is_folder;
+    return (struct fuse_file_info){
+        .fh = (uintptr_t)handle, .keep_cache = !is_folder, .noflush = !handle->writable};
+}
+
+static int send_success(fuse_req_t req, const struct reply *reply) {
+    struct fuse_file_info info;
+    switch (reply->kind) {
+    case REPLY_ENTRY:
+        return fuse_reply_entry(req, &reply->entry);
+    case REPLY_ATTR:
+        return fuse_reply_attr(req, &reply->entry.attr, reply->entry.attr_timeout);
+    case REPLY_OPEN:
+        info = info_of(reply->handle);
+        return fuse_reply_open(req, &info);
+    case REPLY_CREATE:
+        info = info_of(reply->handle);
+        return fuse_reply_create(req, &reply->entry, &info);
+    case REPLY_WRITTEN:
+        return fuse_reply_write(req, reply->size);
+    case REPLY_BYTES:
+        return fuse_reply_buf(req, reply->bytes, reply->size);
+    default:
+        return fuse_reply_err(req, 0);
+    }
+}
+
+/* The kernel never got these, so it will never give them back. */
+static void take_back(struct fs *fs, const struct reply *reply) {
+    tree_lock(&fs->tree);
+    if (reply->handle) {
+        struct node *node = reply->handle->node;
+        if (node && node->edit && reply->handle->emptied_by >= 0)
+            edit_note_killed(node);
+        handle_release(fs, reply->handle);
+    }
+    if (reply->entry.ino)
+        node_forget(&fs->tree.nodes, node_of(fs, reply->entry.ino), 1);
+    tree_unlock(&fs->tree);
+}
+
+static void send_reply(struct call *call, int result) {
+    if (result != 0) {
+        if (call_commit(call))
+            fuse_reply_err(call->req, result);
+    } else if (!call_commit(call) || send_success(call->req, &call->reply) != 0) {
+        take_back(call->fs, &call->reply);
+    }
+    free(call->reply.bytes);
+}
+
+static void run_on_worker(void *argument) {
+    struct call *call = argument;
+    struct fs *fs = call->fs;
+    tree_lock(&fs->tree);
+    int result = call->ask.abandoned ? EINTR : call->operation(call);
+    /* The kernel's own reference to the handle lasts until the reply, and should be the last. */
+    handle_release(fs, call->handle);
+    node_release(&fs->tree.nodes, call->node);
+    node_release(&fs->tree.nodes, call->new_folder);
+    tree_unlock(&fs->tree);
+    send_reply(call, result);
+    free(call);
+}
+
+static const void *append(char **space, const void *bytes, size_t size) {
+    if (!bytes)
+        return NULL;
+    void *copy = memcpy(*space, bytes, size);
+    *space += size;
+    return copy;
+}
+
+static void defer(const struct call *tried) {
+    size_t name_size = tried->name ? strlen(tried->name) + 1 : 0;
+    size_t new_name_size = tried->new_name ? strlen(tried->new_name) + 1 : 0;
+    size_t bytes_size = tried->bytes ? tried->size : 0;
+    struct call *call = xmalloc(sizeof *call + name_size + new_name_size + bytes_size);
+    *call = *tried;
+    char *space = (char *)(call + 1);
+    call->name = append(&space, tried->name, name_size);
+    call->new_name = append(&space, tried->new_name, new_name_size);
+    call->bytes = append(&space, tried->bytes, bytes_size);
+    call->ask.may_wait = true;
+    call->req = NULL;
+    call->pending.abandoned = &call->ask.abandoned;
+    pending_add(&call->fs->pendings, &call->pending, tried->req);
+    pool_submit(call->fs->workers, run_on_worker, call);
+}
+
+void call_run(struct call *call, int (*operation)(struct call *call)) {
+    struct fs *fs = call->fs;
+    call->operation = operation;
+    tree_lock(&fs->tree);
+    int result = operation(call);
+    if (result == MUST_WAIT) {
+        if (call->node)
+            node_hold(call->node);
+        if (call->new_folder)
+            node_hold(call->new_folder);
+        if (call->handle)
+            call->handle->holds++;
+    }
+    tree_unlock(&fs->tree);
+    if (result == MUST_WAIT)
+        defer(call);
+    else
+        send_reply(call, result);
+}

@@ -1,0 +1,184 @@
+#include "fs/ops/change.h"
+
+#include "backend/ops.h"
+#include "base/log.h"
+#include "base/mem.h"
+#include "base/text.h"
+#include "fs/ops/edit.h"
+#include "fs/posix.h"
+#include "fs/views/views.h"
+
+#include <errno.h>
+#include <limits.h>
+
+enum { LONGEST_BUCKET_KEY = 1024 };
+
+/* No file is ever set-user-id or set-group-id; see fs/session.c. */
+enum { FILE_MODE_BITS = 01777, FOLDER_MODE_BITS = 07777 };
+
+int change_check_name(const struct fs *fs, const struct node *folder, const char *name) {
+    if (strlen(name) > NAME_MAX)
+        return ENAMETOOLONG;
+    if (!folder->parent && strcmp(name, VIEWS_NAME) == 0)
+        return EROFS;
+    if (text_starts_with(fs->source->store->url, "file:"))
+        return 0;
+    if (!utf8_valid(name))
+        return EILSEQ;
+    char *key = node_child_key(&fs->tree.nodes, folder, name, false);
+    size_t length = strlen(key);
+    free(key);
+    return length > LONGEST_BUCKET_KEY ? ENAMETOOLONG : 0;
+}
+
+int change_admit(struct fs *fs, const char *key) {
+    if (!key_is_commit(key))
+        return 0;
+    char *table = xstrndup(key, key_table_length(key));
+    int error = failures_take(&fs->failures, table);
+    free(table);
+    if (error)
+        log_error("refused the commit %s, because a file of that table could not be stored", key);
+    return error;
+}
+
+void change_written(struct fs *fs, const struct object *object) {
+    names_note_written(&fs->tree.names, object);
+    failures_clear(&fs->failures, object->key);
+    if (!key_is_commit(object->key) && !text_ends_with(object->key, ".metadata.json") &&
+        !text_ends_with(object->key, ".meta"))
+        return;
+    tree_unlock(&fs->tree);
+    reaper_note_commit(fs->parts.reaper, object->key);
+    tree_lock(&fs->tree);
+}
+
+int change_errno(const struct err *err) {
+    return err->code == ERR_NOT_FOUND || err->code == ERR_STALE ? EIO : errno_of(err);
+}
+
+/* After a conflict the loser must see the winner, and after a lost reply anything may be there. */
+int change_failed(struct fs *fs, const char *key, const struct err *err) {
+    names_doubt(&fs->tree.names, key);
+    return change_errno(err);
+}
+
+int change_delete(struct fs *fs, const char *key) {
+    struct err err;
+    tree_unlock(&fs->tree);
+    int rc = store_delete(fs->source->store, STORE_WAITED, key, &err);
+    if (rc == 0)
+        cache_forget(fs->parts.cache, key);
+    else
+        log_error("%s", err.msg);
+    tree_lock(&fs->tree);
+    if (rc < 0)
+        return change_failed(fs, key, &err);
+    names_note_removed(&fs->tree.names, key);
+    return 0;
+}
+
+int change_make_folder(struct fs *fs, const char *key) {
+    struct err err;
+    tree_unlock(&fs->tree);
+    int rc = store_put(fs->source->store, STORE_WAITED, key, "", 0, (struct store_condition){0},
+                       NULL, &err);
+    tree_lock(&fs->tree);
+    if (rc < 0) {
+        log_error("%s", err.msg);
+        return change_failed(fs, key, &err);
+    }
+    names_note_written(&fs->tree.names, &(struct object){.key = (char *)key});
+    return 0;
+}
+
+static int refuse_any_entry(void *marker, struct listing *page, struct err *err) {
+    size_t count = page->folders.count + page->skipped.count;
+    for (size_t i = 0; i < page->count; i++)
+        count += strcmp(page->objects[i].key, marker) != 0;
+    return count > 0 ? err_set(err, ERR_EXISTS, "the folder is not empty") : 0;
+}
+
+static bool is_written_under(const struct fs *fs, const struct node *folder) {
+    const struct node *node;
+    LIST_FOREACH (node, &fs->tree.nodes.edited, in_edited) {
+        for (const struct node *above = node; above && above->attached; above = above->parent)
+            if (above == folder)
+                return true;
+    }
+    return false;
+}
+
+int change_check_empty(struct fs *fs, const struct node *folder, const char *key) {
+    if (is_written_under(fs, folder))
+        return ENOTEMPTY;
+    struct err err;
+    tree_unlock(&fs->tree);
+    int rc = store_list(fs->source->store, STORE_WAITED, key, true, NULL, refuse_any_entry,
+                        (void *)key, &err);
+    tree_lock(&fs->tree);
+    if (rc == 0)
+        return 0;
+    if (err.code != ERR_EXISTS) {
+        log_error("%s", err.msg);
+        return change_errno(&err);
+    }
+    /* The caller may have been shown an empty folder. */
+    folders_doubt_all(&fs->tree.names.folders, key, fetcher_date(&fs->tree.names.fetcher));
+    return ENOTEMPTY;
+}
+
+/* The kernel has just made sure of the name, so a node that has it is taken as it is. */
+int change_find(struct call *call, struct node **out) {
+    struct found found = {.node = node_child(call->node, call->name)};
+    int result = 0;
+    if (found.node)
+        node_hold(found.node);
+    else
+        result = tree_lookup(&call->fs->tree, call->node, call->name, &call->ask, &found);
+    *out = found.node;
+    return result;
+}
+
+void change_vacate(struct fs *fs, struct node *folder, const char *name) {
+    struct node *node;
+    while ((node = node_child(folder, name))) {
+        struct edit *edit = node->edit;
+        node_hold(node);
+        node_detach(&fs->tree.nodes, node);
+        if (edit) {
+            edit->holds++;
+            tree_unlock(&fs->tree);
+            staged_aim(edit->file, NULL);
+            tree_lock(&fs->tree);
+            edit_release(fs, edit);
+            edit_settle(fs, node);
+        }
+        node_release(&fs->tree.nodes, node);
+    }
+}
+
+void change_set_owner(struct fs *fs, struct node *node, uid_t uid, gid_t gid, mode_t mode) {
+    const struct fs_options *options = fs->options;
+    node->uid = uid;
+    node->gid = gid;
+    node->mode = mode & (node->is_folder ? FOLDER_MODE_BITS : FILE_MODE_BITS);
+    node->has_owner = uid != options->uid || gid != options->gid ||
+                      node->mode != (node->is_folder ? options->dir_mode : options->file_mode);
+    if (node->has_owner)
+        node_keep(&fs->tree.nodes, node, KEEP_ATTRIBUTES);
+}
+
+void change_touch(struct fs *fs, struct node *folder) {
+    folder->mtime_ms = fs->clock->now_ms(fs->clock);
+}
+
+struct node *change_add_node(struct call *call, struct node *folder, const char *name,
+                             mode_t mode) {
+    struct fs *fs = call->fs;
+    struct node *node = nodes_add(&fs->tree.nodes, folder, name, S_ISDIR(mode));
+    change_set_owner(fs, node, call->caller.uid, call->caller.gid, mode);
+    change_touch(fs, folder);
+    node->mtime_ms = folder->mtime_ms;
+    return node;
+}

@@ -1,0 +1,292 @@
+#include "fs/ops/edit.h"
+
+#include "base/log.h"
+#include "base/mem.h"
+#include "base/pool.h"
+#include "base/units.h"
+#include "fs/ops/change.h"
+#include "fs/posix.h"
+
+#include <errno.h>
+
+#define LARGEST_PRESERVED_FILE GIB
+
+/* Some writers open a file, close it and open it again before they write. An empty file waits this
+ * long after its last close, so that it does not take the old object's place in between. */
+enum { EMPTY_FILE_DELAY_MS = 100 };
+
+bool edit_is_dirty(const struct edit *edit) {
+    return edit->changes != edit->stored_changes;
+}
+
+static struct edit *wrap(struct staged *file) {
+    struct edit *edit = xmalloc(sizeof *edit);
+    *edit = (struct edit){.file = file, .holds = 1};
+    return edit;
+}
+
+int edit_new(struct fs *fs, const char *key, struct edit **out) {
+    struct staged *file;
+    struct err err;
+    tree_unlock(&fs->tree);
+    int rc = staged_create(fs->writer, key, &file, &err);
+    tree_lock(&fs->tree);
+    if (rc < 0)
+        return change_errno(&err);
+    *out = wrap(file);
+    (*out)->changes = 1;
+    return 0;
+}
+
+void edit_attach(struct fs *fs, struct node *node, struct edit *edit) {
+    node->edit = edit;
+    node_hold(node);
+    LIST_INSERT_HEAD(&fs->tree.nodes.edited, node, in_edited);
+}
+
+void edit_release(struct fs *fs, struct edit *edit) {
+    if (--edit->holds > 0)
+        return;
+    tree_unlock(&fs->tree);
+    staged_close(edit->file);
+    free(edit);
+    tree_lock(&fs->tree);
+}
+
+static void drop(struct fs *fs, struct node *node) {
+    struct edit *edit = node->edit;
+    node->edit = NULL;
+    LIST_REMOVE(node, in_edited);
+    node_release(&fs->tree.nodes, node);
+    edit_release(fs, edit);
+}
+
+static int load(struct fs *fs, struct node *node, uint64_t length) {
+    struct object object = node_object(&fs->tree.nodes, node);
+    struct staged *file;
+    struct err err;
+    tree_unlock(&fs->tree);
+    int rc = staged_load(fs->writer, &object, length, &file, &err);
+    tree_lock(&fs->tree);
+    object_free(&object);
+    if (rc == 0) {
+        edit_attach(fs, node, wrap(file));
+        return 0;
+    }
+    if (err.code != ERR_STALE && err.code != ERR_NOT_FOUND)
+        return errno_of(&err);
+    node_went_stale(fs, node);
+    return ESTALE;
+}
+
+static int begin_in_turn(struct fs *fs, struct node *node, const char *key, uint64_t length) {
+    if (!key)
+        return ESTALE;
+    if (key_is_commit(key))
+        return EPERM;
+    if (length > 0 && node->size > 0)
+        return load(fs, node, length < node->size ? length : UINT64_MAX);
+    struct edit *edit;
+    int result = edit_new(fs, key, &edit);
+    if (result == 0)
+        edit_attach(fs, node, edit);
+    return result;
+}
+
+int edit_begin(struct fs *fs, struct node *node, uint64_t length, struct ask *ask) {
+    if (node->edit)
+        return 0;
+    if (length > 0 && node->size > 0 && !ask->may_wait)
+        return MUST_WAIT;
+    struct turn turn = {.node = node};
+    int result = turn_take(&fs->tree, &turn, ask);
+    if (result != 0)
+        return result;
+    if (!node->edit)
+        result = begin_in_turn(fs, node, turn.key, length);
+    turn_end(&fs->tree, &turn);
+    return result;
+}
+
+void edit_preserve(struct fs *fs, struct node *node) {
+    if (node->opens > 0 && !node->edit && node->etag && node->size <= LARGEST_PRESERVED_FILE)
+        load(fs, node, UINT64_MAX);
+}
+
+void edit_note_change(struct fs *fs, struct node *node, struct edit *edit) {
+    edit->changes++;
+    edit->killed = false;
+    edit->failure = 0;
+    node->mtime_ms = fs->clock->now_ms(fs->clock);
+}
+
+void edit_note_killed(struct node *node) {
+    if (edit_is_dirty(node->edit))
+        node->edit->killed = true;
+}
+
+int edit_truncate(struct fs *fs, struct node *node, uint64_t size, struct ask *ask) {
+    if (size > STAGED_MAX_SIZE)
+        return EFBIG;
+    if (!ask->may_wait && (node->edit || size > 0))
+        return MUST_WAIT;
+    int result = edit_begin(fs, node, size, ask);
+    if (result != 0)
+        return result;
+    struct edit *edit = node->edit;
+    struct err err;
+    edit->holds++;
+    tree_unlock(&fs->tree);
+    int rc = staged_truncate(edit->file, size, &err);
+    tree_lock(&fs->tree);
+    edit_note_change(fs, node, edit);
+    if (rc == 0)
+        node->size = size;
+    edit_release(fs, edit);
+    return rc < 0 ? change_errno(&err) : 0;
+}
+
+int edit_publish(struct fs *fs, struct edit *edit, const char *key, enum write_mode mode,
+                 struct object *out) {
+    if (edit->killed) {
+        log_warn("not storing %s: a process that was writing it was killed", key);
+        return EIO;
+    }
+    struct err err;
+    tree_unlock(&fs->tree);
+    int rc = staged_publish(edit->file, key, mode, out, &err);
+    tree_lock(&fs->tree);
+    if (rc < 0)
+        return change_failed(fs, key, &err);
+    change_written(fs, out);
+    return 0;
+}
+
+static int store_in_turn(struct fs *fs, struct node *node, const char *key) {
+    struct edit *edit = node->edit;
+    uint64_t changes = edit->changes;
+    struct object object;
+    int result = change_admit(fs, key);
+    if (result == 0)
+        result = edit_publish(fs, edit, key, edit->exclusive ? WRITE_NEW : WRITE_REPLACE, &object);
+    edit->failure = result;
+    if (result != 0) {
+        /* A lost race or a killed writer misleads nobody. */
+        if (result != EEXIST && !edit->killed && !key_is_commit(key))
+            failures_add(&fs->failures, key, result);
+        return result;
+    }
+    node_set_etag(node, object.etag);
+    edit->stored_changes = changes;
+    edit->exclusive = false;
+    object_free(&object);
+    return 0;
+}
+
+/* Whether the node has changes, and a key in the store to take them. */
+static bool is_due(const struct fs *fs, const struct node *node) {
+    if (!node->attached || !node->edit || !edit_is_dirty(node->edit))
+        return false;
+    char *key = node_key(&fs->tree.nodes, node);
+    bool stays = key_stays_local(key) && !node->etag;
+    free(key);
+    return !stays;
+}
+
+int edit_store(struct fs *fs, struct node *node, struct ask *ask) {
+    if (!is_due(fs, node))
+        return 0;
+    if (!ask->may_wait)
+        return MUST_WAIT;
+    struct turn turn = {.node = node};
+    int result = turn_take(&fs->tree, &turn, ask);
+    if (result != 0)
+        return result;
+    if (is_due(fs, node))
+        result = store_in_turn(fs, node, turn.key);
+    edit_end_turn(fs, &turn);
+    return result;
+}
+
+struct closing {
+    struct fs *fs;
+    struct node *node;
+    int64_t due_us;
+};
+
+static void close_file(void *argument) {
+    struct closing *closing = argument;
+    struct fs *fs = closing->fs;
+    struct node *node = closing->node;
+    int64_t delay_us = closing->due_us - fs->clock->steady_us(fs->clock);
+    if (delay_us > 0)
+        fs->clock->sleep_ms(fs->clock, delay_us / 1000);
+
+    struct ask ask = {.may_wait = true};
+    struct turn turn = {.node = node};
+    tree_lock(&fs->tree);
+    turn_take(&fs->tree, &turn, &ask);
+    if (node->writers == 0 && is_due(fs, node) && !node->edit->killed && !node->edit->failure)
+        store_in_turn(fs, node, turn.key);
+    node->edit->closing = false;
+    edit_end_turn(fs, &turn);
+    node_release(&fs->tree.nodes, node);
+    tree_unlock(&fs->tree);
+    free(closing);
+}
+
+static void close_later(struct fs *fs, struct node *node) {
+    struct closing *closing = xmalloc(sizeof *closing);
+    *closing = (struct closing){fs, node, fs->clock->steady_us(fs->clock)};
+    if (node->size == 0)
+        closing->due_us += EMPTY_FILE_DELAY_MS * INT64_C(1000);
+    node->edit->closing = true;
+    node_hold(node);
+    pool_submit(fs->closers, close_file, closing);
+}
+
+/* The kernel's pages hold bytes that the store never got, so the name gets another node. */
+static void discard(struct fs *fs, struct node *node) {
+    if (node->edit->killed) {
+        char *key = node_key(&fs->tree.nodes, node);
+        log_warn("dropped the unfinished changes to %s: its writer did not close it", key);
+        free(key);
+    }
+    node_withdraw(fs, node, node->edit->killed ? WITHDRAW_NOW : WITHDRAW_WHEN_ASKED);
+}
+
+/* Whether nobody is at work on the node's edit, who would settle it afterwards. */
+static bool is_at_rest(const struct node *node) {
+    return node->edit && node->writers == 0 && node->busy == 0 && !node->edit->closing;
+}
+
+void edit_settle(struct fs *fs, struct node *node) {
+    if (is_at_rest(node) && node->attached && edit_is_dirty(node->edit) &&
+        (node->edit->killed || node->edit->failure))
+        discard(fs, node);
+    if (!is_at_rest(node))
+        return;
+    if (node->attached ? !edit_is_dirty(node->edit) : node->opens == 0)
+        drop(fs, node);
+    else if (is_due(fs, node))
+        close_later(fs, node);
+}
+
+void edit_end_turn(struct fs *fs, struct turn *turn) {
+    turn_end(&fs->tree, turn);
+    if (turn->node)
+        edit_settle(fs, turn->node);
+}
+
+void edits_abandon(struct fs *fs) {
+    struct node *node;
+    LIST_FOREACH (node, &fs->tree.nodes.edited, in_edited) {
+        if (node->writers > 0)
+            edit_note_killed(node);
+    }
+}
+
+void edits_drop(struct fs *fs) {
+    while (!LIST_EMPTY(&fs->tree.nodes.edited))
+        drop(fs, LIST_FIRST(&fs->tree.nodes.edited));
+}

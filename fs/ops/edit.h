@@ -1,0 +1,51 @@
+/* fs/ops/edit.h: a file whose content is staged on local disk, and when that goes to the store.
+ * While a node has an edit, every handle of it reads and writes there.
+ * Threads: as in fs/ops/mount.h. Functions return as an operation does, and all unlock but those
+ * that take no struct fs. */
+#ifndef TARN_FS_OPS_EDIT_H
+#define TARN_FS_OPS_EDIT_H
+
+#include "fs/ops/mount.h"
+#include "fs/write/write.h"
+
+struct edit {
+    struct staged *file;
+    unsigned holds;
+    uint64_t changes, stored_changes; /* they differ until the node's own key has the content */
+    bool exclusive;                   /* made with O_EXCL, and not stored yet */
+    bool killed;                      /* a writer died of a signal, and nobody has written since */
+    int failure;                      /* of the last attempt to store it */
+    bool closing;                     /* a closer is about to store it */
+};
+
+/* An empty file that is not a node's yet. */
+int edit_new(struct fs *fs, const char *key, struct edit **out);
+void edit_attach(struct fs *fs, struct node *node, struct edit *edit);
+void edit_release(struct fs *fs, struct edit *edit);
+
+/* Gives the node an edit, with at least its first `length` bytes, unless it has one. */
+int edit_begin(struct fs *fs, struct node *node, uint64_t length, struct ask *ask);
+/* With the turn on its key: a file that is about to lose its object stays readable for those who
+ * have it open, if it is of moderate size and there is room. */
+void edit_preserve(struct fs *fs, struct node *node);
+int edit_truncate(struct fs *fs, struct node *node, uint64_t size, struct ask *ask);
+void edit_note_change(struct fs *fs, struct node *node, struct edit *edit);
+void edit_note_killed(struct node *node);
+bool edit_is_dirty(const struct edit *edit);
+
+/* With the turn on `key`: puts the content there. The caller frees *out. */
+int edit_publish(struct fs *fs, struct edit *edit, const char *key, enum write_mode mode,
+                 struct object *out);
+/* Puts what has changed at the node's own key, unless that is a draft's. */
+int edit_store(struct fs *fs, struct node *node, struct ask *ask);
+/* To be called whenever a node may have lost its last writer, reader or name. Stores, drops or
+ * keeps its edit, as is due. */
+void edit_settle(struct fs *fs, struct node *node);
+/* turn_end(), and edit_settle() for its node. */
+void edit_end_turn(struct fs *fs, struct turn *turn);
+/* When the mount ends: gives up what is still being written. */
+void edits_abandon(struct fs *fs);
+/* After that, when no handle is left: drops the drafts. */
+void edits_drop(struct fs *fs);
+
+#endif

@@ -1,0 +1,131 @@
+#include "fs/ops/handle.h"
+
+#include "base/mem.h"
+#include "fs/ops/edit.h"
+#include "fs/process.h"
+
+static bool is_file(const struct handle *handle) {
+    return !handle->node || !handle->node->is_folder;
+}
+
+struct handle *handle_new(struct fs *fs, struct node *node, bool writable) {
+    struct handle *handle = xmalloc(sizeof *handle);
+    *handle = (struct handle){
+        .holds = 1, .node = node, .writable = writable, .emptied_by = -1, .last_thread = -1};
+    LIST_INSERT_HEAD(&fs->handles, handle, link);
+    fs->open_files += is_file(handle);
+    if (node) {
+        node_hold(node);
+        node->opens++;
+        node->writers += writable;
+    }
+    return handle;
+}
+
+struct handle *handle_of(const struct fuse_file_info *info) {
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    return info ? (struct handle *)(uintptr_t)info->fh : NULL;
+}
+
+static void handle_free(struct handle *handle) {
+    while (handle->pin) {
+        struct pin *pin = handle->pin;
+        handle->pin = pin->earlier;
+        cache_file_close(pin->file);
+        free(pin->key);
+        free(pin);
+    }
+    cursor_reset(&handle->cursor);
+    free(handle->authors);
+    free(handle);
+}
+
+void handle_release(struct fs *fs, struct handle *handle) {
+    if (!handle || --handle->holds > 0)
+        return;
+    LIST_REMOVE(handle, link);
+    fs->open_files -= is_file(handle);
+    struct node *node = handle->node;
+    if (node) {
+        node->opens--;
+        node->writers -= handle->writable;
+        edit_settle(fs, node);
+        node_release(&fs->tree.nodes, node);
+    }
+    tree_unlock(&fs->tree);
+    handle_free(handle);
+    tree_lock(&fs->tree);
+}
+
+void handle_pin(struct fs *fs, struct handle *handle, const struct object *object) {
+    struct pin *pin = xmalloc(sizeof *pin);
+    *pin = (struct pin){
+        .key = xstrdup(object->key),
+        .version = handle->node ? handle->node->version : 0,
+        .moves = fs->tree.nodes.moves,
+    };
+    tree_unlock(&fs->tree);
+    reaper_note_use(fs->parts.reaper, object->key);
+    pin->file = cache_file_open(fs->parts.cache, object);
+    tree_lock(&fs->tree);
+    pin->earlier = handle->pin;
+    handle->pin = pin;
+}
+
+void handle_pin_node(struct fs *fs, struct handle *handle) {
+    struct object object = node_object(&fs->tree.nodes, handle->node);
+    handle_pin(fs, handle, &object);
+    object_free(&object);
+}
+
+bool handle_is_current(const struct fs *fs, struct handle *handle) {
+    const struct node *node = handle->node;
+    struct pin *pin = handle->pin;
+    if (!node)
+        return true;
+    if (!pin || pin->version != node->version)
+        return false;
+    if (pin->moves == fs->tree.nodes.moves || !node->attached)
+        return true;
+    char *key = node_key(&fs->tree.nodes, node);
+    bool unmoved = strcmp(key, pin->key) == 0;
+    free(key);
+    if (unmoved)
+        pin->moves = fs->tree.nodes.moves;
+    return unmoved;
+}
+
+bool handles_read_key(const struct fs *fs, const char *key) {
+    const struct handle *handle;
+    LIST_FOREACH (handle, &fs->handles, link) {
+        const char *read = handle->pin ? handle->pin->key : handle->view_key;
+        if (read && strcmp(read, key) == 0)
+            return true;
+    }
+    return false;
+}
+
+void handle_note_author(struct fs *fs, struct handle *handle, pid_t thread) {
+    if (handle->last_thread == thread)
+        return;
+    tree_unlock(&fs->tree);
+    pid_t process = process_of(thread);
+    tree_lock(&fs->tree);
+    handle->last_thread = thread;
+    if (!handle_has_author(handle, process))
+        *ARRAY_ADD(handle->authors, handle->author_count) = process;
+}
+
+bool handle_has_author(const struct handle *handle, pid_t process) {
+    for (size_t i = 0; i < handle->author_count; i++)
+        if (handle->authors[i] == process)
+            return true;
+    return false;
+}
+
+void handle_forget_authors(struct handle *handle) {
+    free(handle->authors);
+    handle->authors = NULL;
+    handle->author_count = 0;
+    handle->last_thread = -1;
+}

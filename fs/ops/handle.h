@@ -1,0 +1,53 @@
+/* fs/ops/handle.h: an open file or folder. Threads: as in fs/ops/mount.h. */
+#ifndef TARN_FS_OPS_HANDLE_H
+#define TARN_FS_OPS_HANDLE_H
+
+#include "fs/ops/mount.h"
+#include "fs/tree/cursor.h"
+
+/* The version that a handle reads. It gets another only if this mount rewrites or moves the file,
+ * and the earlier ones stay, for the reads that are under way. */
+struct pin {
+    struct pin *earlier;
+    struct cache_file *file;
+    char *key;
+    unsigned version, moves; /* the node's and the tree's, when it was made */
+};
+
+struct handle {
+    LIST_ENTRY(handle) link;
+    unsigned holds;    /* the kernel's, and one for each request that waits */
+    struct node *node; /* NULL for a file of a view */
+    struct pin *pin;
+    const char *view_key; /* such a file's key, until it is pinned */
+    uint64_t meter;
+    struct cursor cursor;
+
+    bool writable;
+    bool mapped;       /* it was written through a shared mapping */
+    pid_t emptied_by;  /* the process that created or truncated it as it opened it, or -1 */
+    pid_t last_thread; /* to write */
+    pid_t *authors;    /* the processes that wrote through it */
+    size_t author_count;
+};
+
+/* With one hold. */
+struct handle *handle_new(struct fs *fs, struct node *node, bool writable);
+/* Needs no lock. */
+struct handle *handle_of(const struct fuse_file_info *info);
+/* Unlocks. The last hold closes it. NULL is fine. */
+void handle_release(struct fs *fs, struct handle *handle);
+
+/* Unlocks. Makes `object` the version that it reads. */
+void handle_pin(struct fs *fs, struct handle *handle, const struct object *object);
+/* Unlocks. The same for the version that its node has now, which must be stored. */
+void handle_pin_node(struct fs *fs, struct handle *handle);
+bool handle_is_current(const struct fs *fs, struct handle *handle);
+bool handles_read_key(const struct fs *fs, const char *key);
+
+/* Unlocks. A thread is about to write through the handle. */
+void handle_note_author(struct fs *fs, struct handle *handle, pid_t thread);
+bool handle_has_author(const struct handle *handle, pid_t process);
+void handle_forget_authors(struct handle *handle);
+
+#endif

@@ -1,0 +1,67 @@
+#include "fs/ops/mount.h"
+
+#include "fs/posix.h"
+
+/* A node's attributes change only through the kernel, or else the node is withdrawn. */
+static const double STORED_ATTRIBUTE_SECONDS = 3600;
+
+fuse_ino_t id_of(const struct fs *fs, const struct node *node) {
+    return node == fs->tree.nodes.root ? FUSE_ROOT_ID : (uintptr_t)node;
+}
+
+struct node *node_of(const struct fs *fs, fuse_ino_t id) {
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    return id == FUSE_ROOT_ID ? fs->tree.nodes.root : (struct node *)(uintptr_t)id;
+}
+
+struct stat node_stat(const struct fs *fs, const struct node *node) {
+    struct stat stat =
+        stat_of(fs->options, node->inode, node->is_folder, node->size, node->mtime_ms);
+    if (node->has_owner) {
+        stat.st_uid = node->uid;
+        stat.st_gid = node->gid;
+        stat.st_mode = (stat.st_mode & S_IFMT) | node->mode;
+    }
+    if (!node->attached)
+        stat.st_nlink = 0;
+    return stat;
+}
+
+double node_stat_timeout(const struct node *node) {
+    return node->edit || !node->attached ? 0 : STORED_ATTRIBUTE_SECONDS;
+}
+
+struct fuse_entry_param node_entry(struct fs *fs, struct found found) {
+    struct fuse_entry_param entry = {
+        .ino = id_of(fs, found.node),
+        .attr = node_stat(fs, found.node),
+        .attr_timeout = node_stat_timeout(found.node),
+        .entry_timeout = (double)found.valid_us / 1e6,
+    };
+    node_count_lookup(&fs->tree.nodes, found.node);
+    node_release(&fs->tree.nodes, found.node);
+    notifier_check_crowding(&fs->notifier);
+    return entry;
+}
+
+bool node_is_gone(const struct node *node) {
+    return !node->attached && !node->is_folder && node->opens == 0;
+}
+
+void node_withdraw(struct fs *fs, struct node *node, enum withdrawal withdrawal) {
+    if (!node->attached)
+        return;
+    node_hold(node);
+    node_detach(&fs->tree.nodes, node);
+    notifier_withdraw(&fs->notifier, node, withdrawal);
+    node_release(&fs->tree.nodes, node);
+}
+
+void node_went_stale(struct fs *fs, struct node *node) {
+    if (!node->attached || node->edit)
+        return;
+    char *key = node_key(&fs->tree.nodes, node);
+    names_doubt(&fs->tree.names, key);
+    free(key);
+    node_withdraw(fs, node, WITHDRAW_NOW);
+}

@@ -1,0 +1,59 @@
+/* fs/ops/mount.h: what the operations of one mount share. Not for use outside fs/.
+ *
+ * Threads: the tree's lock guards all that changes here, and the functions of fs/ops/ are called
+ * with it held unless they say otherwise. One that is marked "unlocks" lets go of it for a time, so
+ * its caller must hold the nodes that it goes on to use. */
+#ifndef TARN_FS_OPS_MOUNT_H
+#define TARN_FS_OPS_MOUNT_H
+
+#include "fs/ops/failures.h"
+#include "fs/ops/notifier.h"
+#include "fs/ops/pending.h"
+#include "fs/session.h"
+#include "fs/tree/turns.h"
+
+struct fs {
+    const struct fs_options *options;
+    const struct source *source;
+    struct clock *clock;
+    struct tree tree;
+    int stop; /* an eventfd */
+
+    /* The cache and gc call in at any time. They hold this for reading while they use what
+     * follows it, which is only there while `mounted`. */
+    pthread_rwlock_t mount_lock;
+    bool mounted;
+    struct fs_parts parts;
+    struct session *session;
+    struct writer *writer; /* NULL on a read-only mount */
+    struct views *views;
+    struct pool *workers; /* for requests that have to wait */
+    struct pool *closers; /* for files that are published after their last close */
+
+    bool ending; /* `workers` takes no more jobs */
+    struct notifier notifier;
+    struct pendings pendings;
+    struct failures failures;
+    LIST_HEAD(, handle) handles;
+    size_t open_files;
+};
+
+/* A node's id is its address. Neither needs the lock. */
+fuse_ino_t id_of(const struct fs *fs, const struct node *node);
+struct node *node_of(const struct fs *fs, fuse_ino_t id);
+
+struct stat node_stat(const struct fs *fs, const struct node *node);
+/* For how many seconds the kernel may keep those attributes. */
+double node_stat_timeout(const struct node *node);
+/* Describes the node to the kernel, whose reference takes the place of the caller's hold. */
+struct fuse_entry_param node_entry(struct fs *fs, struct found found);
+/* Whether its name leads elsewhere now, and no open file keeps it alive. The answer to that is
+ * ESTALE, on which the kernel looks the name up again. */
+bool node_is_gone(const struct node *node);
+
+/* Unlocks. Detaches a file that the kernel still takes to be at its name, and tells the kernel. */
+void node_withdraw(struct fs *fs, struct node *node, enum withdrawal withdrawal);
+/* Unlocks. The store no longer has the node's version. */
+void node_went_stale(struct fs *fs, struct node *node);
+
+#endif

@@ -1,0 +1,157 @@
+#include "fs/ops/notifier.h"
+
+#include "base/mem.h"
+#include "base/pool.h"
+#include "fs/ops/mount.h"
+
+#include <errno.h>
+#include <linux/fuse.h>
+
+/* A node takes about 350 bytes. */
+enum { KNOWN_NODES = 60000, MOST_KNOWN_NODES = 80000, EVICTION_BATCH = 4096 };
+/* Time for the kernel's answers to a batch, and the pace if it cannot let go of any. */
+enum { EVICTION_PAUSE_MS = 20 };
+
+struct notice {
+    fuse_ino_t node, parent;
+    char *name; /* NULL if the node must not be dropped by name */
+    bool in_use;
+};
+
+/* FUSE_NOTIFY_PRUNE, which is newer than libfuse 3.14. It drops unused names, and locks nothing. */
+enum { NOTIFY_PRUNE = 9 };
+struct prune_header {
+    struct fuse_out_header out;
+    uint32_t count, padding;
+    uint64_t spare;
+};
+
+static bool prune(struct notifier *notifier, const struct notice *notices, size_t count) {
+    if (notifier->cannot_prune)
+        return false;
+    uint64_t *ids = xcalloc(count, sizeof *ids);
+    for (size_t i = 0; i < count; i++)
+        ids[i] = notices[i].node;
+    struct prune_header header = {
+        .out = {.len = (uint32_t)(sizeof header + count * sizeof *ids), .error = NOTIFY_PRUNE},
+        .count = (uint32_t)count,
+    };
+    struct iovec parts[] = {{&header, sizeof header}, {ids, count * sizeof *ids}};
+    int fd = fuse_session_fd(session_fuse(notifier->fs->session));
+    notifier->cannot_prune = writev(fd, parts, COUNT_OF(parts)) < 0 && errno == EINVAL;
+    free(ids);
+    return !notifier->cannot_prune;
+}
+
+static void free_notices(struct notice *notices, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        free(notices[i].name);
+    free(notices);
+}
+
+static void send_notices(struct notifier *notifier) {
+    struct notice *notices = notifier->notices;
+    size_t count = notifier->notice_count;
+    notifier->notices = NULL;
+    notifier->notice_count = 0;
+    if (count == 0)
+        return;
+
+    tree_unlock(&notifier->fs->tree);
+    bool pruned = prune(notifier, notices, count);
+    for (size_t i = 0; i < count; i++) {
+        const struct notice *notice = &notices[i];
+        if (notice->name && (notice->in_use || !pruned))
+            fuse_lowlevel_notify_inval_entry(session_fuse(notifier->fs->session), notice->parent,
+                                             notice->name, strlen(notice->name));
+    }
+    free_notices(notices, count);
+    tree_lock(&notifier->fs->tree);
+}
+
+static void add_notice(struct notifier *notifier, const struct node *node, bool by_name) {
+    *ARRAY_ADD(notifier->notices, notifier->notice_count) = (struct notice){
+        .node = id_of(notifier->fs, node),
+        .parent = id_of(notifier->fs, node->parent),
+        .name = by_name ? xstrdup(node->name) : NULL,
+        .in_use = node->opens > 0,
+    };
+}
+
+static bool is_crowded(const struct notifier *notifier) {
+    return notifier->fs->tree.nodes.known_count > KNOWN_NODES;
+}
+
+static void evict_oldest(struct notifier *notifier) {
+    struct nodes *nodes = &notifier->fs->tree.nodes;
+    for (int i = 0; i < EVICTION_BATCH; i++) {
+        struct node *node = TAILQ_FIRST(&nodes->known);
+        node_touch(nodes, node);
+        /* Dropping a folder by name takes all that is under it along, open files too. */
+        if (node->opens == 0 && !node->edit)
+            add_notice(notifier, node, node->attached && !node->children);
+    }
+}
+
+static void *run(void *argument) {
+    struct notifier *notifier = argument;
+    struct tree *tree = &notifier->fs->tree;
+    tree_lock(tree);
+    while (notifier->running) {
+        if (notifier->notice_count > 0) {
+            send_notices(notifier);
+        } else if (is_crowded(notifier)) {
+            evict_oldest(notifier);
+            send_notices(notifier);
+            tree_unlock(tree);
+            notifier->fs->clock->sleep_ms(notifier->fs->clock, EVICTION_PAUSE_MS);
+            tree_lock(tree);
+        } else {
+            pthread_cond_wait(&notifier->wake, &tree->lock);
+        }
+    }
+    free_notices(notifier->notices, notifier->notice_count);
+    notifier->notices = NULL;
+    notifier->notice_count = 0;
+    tree_unlock(tree);
+    return NULL;
+}
+
+void notifier_start(struct notifier *notifier) {
+    tree_lock(&notifier->fs->tree);
+    notifier->running = true;
+    tree_unlock(&notifier->fs->tree);
+    notifier->thread = thread_start("fuse-notify", run, notifier);
+}
+
+void notifier_stop(struct notifier *notifier) {
+    tree_lock(&notifier->fs->tree);
+    notifier->running = false;
+    pthread_cond_signal(&notifier->wake);
+    tree_unlock(&notifier->fs->tree);
+    pthread_join(notifier->thread, NULL);
+}
+
+void notifier_withdraw(struct notifier *notifier, const struct node *node,
+                       enum withdrawal withdrawal) {
+    if (!notifier->running || node->lookups == 0)
+        return;
+    if (withdrawal == WITHDRAW_NOW || node->opens > 0) {
+        add_notice(notifier, node, true);
+        pthread_cond_signal(&notifier->wake);
+    }
+    /* Dropping only the attributes takes no lock that a request can hold. */
+    struct fs *fs = notifier->fs;
+    tree_unlock(&fs->tree);
+    fuse_lowlevel_notify_inval_inode(session_fuse(fs->session), id_of(fs, node), -1, 0);
+    tree_lock(&fs->tree);
+}
+
+void notifier_check_crowding(struct notifier *notifier) {
+    if (is_crowded(notifier))
+        pthread_cond_signal(&notifier->wake);
+}
+
+bool notifier_is_behind(const struct notifier *notifier) {
+    return notifier->fs->tree.nodes.known_count > MOST_KNOWN_NODES;
+}

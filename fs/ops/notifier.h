@@ -1,0 +1,42 @@
+/* fs/ops/notifier.h: makes the kernel drop names: those that lead elsewhere now, and the oldest
+ * when it knows too many, since each costs the daemon a node.
+ *
+ * To drop a name the kernel may lock its folder, which a request in flight may hold. So that is
+ * done by a thread that nothing else waits for. Threads: as in fs/ops/mount.h. */
+#ifndef TARN_FS_OPS_NOTIFIER_H
+#define TARN_FS_OPS_NOTIFIER_H
+
+#include "fs/tree/nodes.h"
+
+#include <pthread.h>
+
+enum withdrawal {
+    WITHDRAW_NOW,
+    /* The name stays in the kernel until it is next looked at, so that a rename or link of a file
+     * whose upload failed still reaches the daemon, and gets the reason. */
+    WITHDRAW_WHEN_ASKED,
+};
+
+struct notifier {
+    struct fs *fs;
+    pthread_t thread;
+    pthread_cond_t wake;
+    bool running;
+    bool cannot_prune; /* the thread's own */
+    struct notice *notices;
+    size_t notice_count;
+};
+
+/* These two are called without the lock. Requests must still be served during notifier_stop(). */
+void notifier_start(struct notifier *notifier);
+void notifier_stop(struct notifier *notifier);
+
+/* Unlocks. From now on stat() and open() of the node's name come to the daemon. */
+void notifier_withdraw(struct notifier *notifier, const struct node *node,
+                       enum withdrawal withdrawal);
+/* To be called when the kernel has been told of a node. */
+void notifier_check_crowding(struct notifier *notifier);
+/* Whether the kernel learns nodes faster than it forgets them. */
+bool notifier_is_behind(const struct notifier *notifier);
+
+#endif

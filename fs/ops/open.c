@@ -1,0 +1,164 @@
+#include "fs/ops/ops.h"
+
+#include "fs/meters.h"
+#include "fs/ops/change.h"
+#include "fs/ops/edit.h"
+#include "fs/process.h"
+
+#include <errno.h>
+#include <limits.h>
+
+static bool is_for_writing(unsigned flags) {
+    return (flags & O_ACCMODE) != O_RDONLY || (flags & O_TRUNC);
+}
+
+/* Unlocks. */
+static void note_opener(struct call *call, struct handle *handle, bool emptied) {
+    struct fs *fs = call->fs;
+    tree_unlock(&fs->tree);
+    uint64_t meter = meters_tag(fs->parts.meters, call->caller.pid);
+    pid_t process = emptied ? process_of(call->caller.pid) : -1;
+    tree_lock(&fs->tree);
+    handle->meter = meter;
+    handle->emptied_by = process;
+}
+
+/* A writer that adds to a file must start from the version that the store has now. */
+static int check_is_current(struct call *call) {
+    struct node *node = call->node;
+    if (node->edit || !node->attached)
+        return 0;
+    struct found found;
+    struct node *folder = node->parent;
+    char name[NAME_MAX + 1];
+    stpcpy(name, node->name);
+    node_hold(folder);
+    call->ask.strict = true;
+    int result = tree_lookup(&call->fs->tree, folder, name, &call->ask, &found);
+    node_release(&call->fs->tree.nodes, found.node);
+    node_release(&call->fs->tree.nodes, folder);
+    return result == ENOENT ? 0 : result;
+}
+
+static int check_may_open(struct call *call) {
+    struct tree *tree = &call->fs->tree;
+    const struct node *node = call->node;
+    int result = 0;
+    if (is_for_writing(call->flags) && !(call->flags & O_TRUNC))
+        result = check_is_current(call);
+    bool is_commit = false;
+    if (result == 0 && (tree->claims || (call->flags & O_TRUNC))) {
+        char *key = node_key(&tree->nodes, node);
+        is_commit = key_is_commit(key);
+        result = turns_wait_for_claim(tree, key, &call->ask);
+        free(key);
+    }
+    if (result != 0)
+        return result;
+    if (!node->attached)
+        return ESTALE;
+    /* Hadoop answers a refused rename by copying over the winner's commit. */
+    return is_commit && (call->flags & O_TRUNC) && (node->etag || node->size > 0) ? EEXIST : 0;
+}
+
+int op_open(struct call *call) {
+    struct fs *fs = call->fs;
+    struct node *node = call->node;
+    bool writable = is_for_writing(call->flags);
+    bool empties = call->flags & O_TRUNC;
+    if (writable && !fs->writer)
+        return EROFS;
+    int result = check_may_open(call);
+    if (result != 0)
+        return result;
+
+    struct handle *handle = handle_new(fs, node, writable);
+    if (empties)
+        result = edit_truncate(fs, node, 0, &call->ask);
+    else if (!writable && !node->edit)
+        handle_pin_node(fs, handle);
+    if (result != 0) {
+        handle_release(fs, handle);
+        return result;
+    }
+    note_opener(call, handle, empties);
+    call->reply = (struct reply){REPLY_OPEN, .handle = handle};
+    return 0;
+}
+
+int op_open_view(struct call *call) {
+    struct fs *fs = call->fs;
+    int result = turns_wait_for_claim(&fs->tree, call->name, &call->ask);
+    if (result != 0)
+        return result;
+    struct object object = {(char *)call->name, (char *)call->new_name, call->offset, 0};
+    struct handle *handle = handle_new(fs, NULL, false);
+    handle->view_key = object.key;
+    handle_pin(fs, handle, &object);
+    handle->view_key = NULL;
+    note_opener(call, handle, false);
+    call->reply = (struct reply){REPLY_OPEN, .handle = handle};
+    return 0;
+}
+
+/* The kernel has just looked the name up, and keeps others from making it meanwhile. Whether
+ * another host has made it is settled when the file is stored. */
+static int make_file(struct call *call, struct node **out) {
+    struct fs *fs = call->fs;
+    int result = change_check_name(fs, call->node, call->name);
+    if (result != 0)
+        return result;
+    char *key = node_child_key(&fs->tree.nodes, call->node, call->name, false);
+    struct edit *edit;
+    result = edit_new(fs, key, &edit);
+    free(key);
+    if (result != 0)
+        return result;
+    edit->exclusive = call->flags & O_EXCL;
+    change_vacate(fs, call->node, call->name);
+    *out = change_add_node(call, call->node, call->name, call->attributes.st_mode);
+    edit_attach(fs, *out, edit);
+    return 0;
+}
+
+int op_create(struct call *call) {
+    struct fs *fs = call->fs;
+    struct node *node;
+    int result = make_file(call, &node);
+    if (result != 0)
+        return result;
+    struct handle *handle = handle_new(fs, node, true);
+    note_opener(call, handle, true);
+    call->reply = (struct reply){
+        .kind = REPLY_CREATE,
+        .entry = node_entry(fs, tree_vouch(&fs->tree, node)),
+        .handle = handle,
+    };
+    node_release(&fs->tree.nodes, node);
+    return 0;
+}
+
+int op_mknod(struct call *call) {
+    struct fs *fs = call->fs;
+    if (!S_ISREG(call->attributes.st_mode))
+        return ENOTSUP;
+    if (!call->ask.may_wait)
+        return MUST_WAIT;
+    struct node *node;
+    call->flags = O_EXCL;
+    int result = make_file(call, &node);
+    if (result != 0)
+        return result;
+    result = edit_store(fs, node, &call->ask);
+    if (result == 0)
+        reply_entry(call, tree_vouch(&fs->tree, node));
+    else
+        edit_settle(fs, node);
+    node_release(&fs->tree.nodes, node);
+    return result;
+}
+
+int op_release(struct call *call) {
+    handle_release(call->fs, call->handle);
+    return 0;
+}

@@ -1,0 +1,78 @@
+#include "fs/ops/pending.h"
+
+#include "base/clock.h"
+#include "base/pool.h"
+#include "fs/process.h"
+
+#include <errno.h>
+
+/* The kernel reports only a request's first signal, and a fatal one may follow a harmless one. So
+ * the requests are looked at again and again, rather than when they are interrupted. */
+enum { WATCH_INTERVAL_US = 50 * 1000 };
+
+static void abandon(struct pending *pending, int error) {
+    fuse_reply_err(pending->req, error);
+    pending->req = NULL;
+    if (pending->abandoned)
+        *pending->abandoned = true;
+    LIST_REMOVE(pending, link);
+}
+
+static void *watch(void *argument) {
+    struct pendings *pendings = argument;
+    pthread_mutex_lock(&pendings->lock);
+    while (pendings->running) {
+        struct pending *next;
+        for (struct pending *pending = LIST_FIRST(&pendings->waiting); pending; pending = next) {
+            next = LIST_NEXT(pending, link);
+            if (fuse_req_interrupted(pending->req) &&
+                process_is_killed(fuse_req_ctx(pending->req)->pid))
+                abandon(pending, EINTR);
+        }
+        pendings->idle = LIST_EMPTY(&pendings->waiting);
+        while (pendings->idle && pendings->running)
+            pthread_cond_wait(&pendings->wake, &pendings->lock);
+        if (pendings->running)
+            cond_wait_us(&pendings->wake, &pendings->lock, WATCH_INTERVAL_US);
+    }
+    pthread_mutex_unlock(&pendings->lock);
+    return NULL;
+}
+
+void pendings_start(struct pendings *pendings) {
+    pendings->running = true;
+    pendings->watcher = thread_start("fuse-watch", watch, pendings);
+}
+
+void pendings_stop(struct pendings *pendings) {
+    pthread_mutex_lock(&pendings->lock);
+    bool was_running = pendings->running;
+    pendings->running = false;
+    while (!LIST_EMPTY(&pendings->waiting))
+        abandon(LIST_FIRST(&pendings->waiting), EIO);
+    pthread_cond_signal(&pendings->wake);
+    pthread_mutex_unlock(&pendings->lock);
+    if (was_running)
+        pthread_join(pendings->watcher, NULL);
+}
+
+void pending_add(struct pendings *pendings, struct pending *pending, fuse_req_t req) {
+    pthread_mutex_lock(&pendings->lock);
+    pending->req = req;
+    LIST_INSERT_HEAD(&pendings->waiting, pending, link);
+    if (pendings->idle) {
+        pendings->idle = false;
+        pthread_cond_signal(&pendings->wake);
+    }
+    pthread_mutex_unlock(&pendings->lock);
+}
+
+fuse_req_t pending_take(struct pendings *pendings, struct pending *pending) {
+    pthread_mutex_lock(&pendings->lock);
+    fuse_req_t req = pending->req;
+    if (req)
+        LIST_REMOVE(pending, link);
+    pending->req = NULL;
+    pthread_mutex_unlock(&pendings->lock);
+    return req;
+}

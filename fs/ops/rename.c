@@ -1,0 +1,268 @@
+#include "fs/ops/ops.h"
+
+#include "base/text.h"
+#include "base/units.h"
+#include "fs/ops/change.h"
+#include "fs/ops/edit.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+/* A stored file that is still staged is sent again up to this size, and copied in the store above.
+ */
+#define LARGEST_RESENT_FILE (8 * MIB)
+
+/* Copies the node's object to the turn's new key, and with `moves` deletes the old one. */
+static int copy_stored(struct fs *fs, const struct turn *turn, enum write_mode mode, bool moves,
+                       struct object *out) {
+    struct object source = node_object(&fs->tree.nodes, turn->node);
+    struct err err;
+    tree_unlock(&fs->tree);
+    int rc =
+        (moves ? writer_rename : writer_copy)(fs->writer, &source, turn->new_key, mode, out, &err);
+    tree_lock(&fs->tree);
+    object_free(&source);
+    if (rc == 0) {
+        change_written(fs, out);
+        return 0;
+    }
+    if (err.code != ERR_STALE && err.code != ERR_NOT_FOUND)
+        return change_failed(fs, turn->new_key, &err);
+    node_went_stale(fs, turn->node);
+    return ESTALE;
+}
+
+static bool is_sent_from_disk(const struct node *node, enum write_mode mode) {
+    return node->edit && (edit_is_dirty(node->edit) || mode != WRITE_REPLACE ||
+                          node->size <= LARGEST_RESENT_FILE);
+}
+
+/* What only this mount knows: a file that is not stored yet has the new name, or the source or its
+ * table has lost data. */
+static int check_target(struct fs *fs, const struct turn *turn, enum write_mode mode) {
+    if (!turn->key)
+        return ESTALE;
+    const struct node *target = node_child(turn->folder, turn->name);
+    if (target && target->edit && mode != WRITE_REPLACE)
+        return EEXIST;
+    return change_admit(fs, turn->new_key);
+}
+
+static void preserve_target(struct fs *fs, const struct turn *turn, struct node **out) {
+    *out = node_child(turn->folder, turn->name);
+    if (!*out)
+        return;
+    node_hold(*out);
+    (*out)->busy++;
+    edit_preserve(fs, *out);
+}
+
+static void release_target(struct fs *fs, struct node *target) {
+    if (!target)
+        return;
+    target->busy--;
+    edit_settle(fs, target);
+    node_release(&fs->tree.nodes, target);
+}
+
+static void take_name(struct fs *fs, const struct turn *turn) {
+    change_vacate(fs, turn->folder, turn->name);
+    change_touch(fs, turn->node->parent);
+    change_touch(fs, turn->folder);
+    node_move(&fs->tree.nodes, turn->node, turn->folder, turn->name);
+}
+
+static int move_staged(struct fs *fs, const struct turn *turn, enum write_mode mode,
+                       struct object *out) {
+    struct edit *edit = turn->node->edit;
+    uint64_t changes = edit->changes;
+    int result = edit_publish(fs, edit, turn->new_key, mode, out);
+    if (result == 0 && turn->node->etag)
+        result = change_delete(fs, turn->key);
+    if (result == 0) {
+        edit->stored_changes = changes;
+        edit->exclusive = false;
+    }
+    return result;
+}
+
+static int move_content(struct fs *fs, const struct turn *turn, enum write_mode mode) {
+    struct node *node = turn->node;
+    struct object object = {0};
+    int result;
+    if (is_sent_from_disk(node, mode)) {
+        result = move_staged(fs, turn, mode, &object);
+    } else {
+        result = copy_stored(fs, turn, mode, true, &object);
+        if (result == 0)
+            names_note_removed(&fs->tree.names, turn->key);
+    }
+    if (result == 0)
+        node_set_etag(node, object.etag);
+    object_free(&object);
+    return result;
+}
+
+static void aim_at_new_key(struct fs *fs, const struct turn *turn) {
+    const struct edit *edit = turn->node->edit;
+    if (!edit)
+        return;
+    tree_unlock(&fs->tree);
+    staged_aim(edit->file, turn->new_key);
+    tree_lock(&fs->tree);
+}
+
+static int rename_file(struct call *call, const struct turn *turn) {
+    struct fs *fs = call->fs;
+    bool is_commit = key_is_commit(turn->new_key);
+    enum write_mode mode = is_commit || call->flags ? WRITE_EXCLUSIVE : WRITE_REPLACE;
+    int result = check_target(fs, turn, mode);
+    if (result != 0)
+        return result;
+
+    struct node *target = NULL;
+    if (mode == WRITE_REPLACE)
+        preserve_target(fs, turn, &target);
+    if (turn->node->etag || !key_stays_local(turn->new_key) || (target && target->etag))
+        result = move_content(fs, turn, mode);
+    if (result == 0) {
+        take_name(fs, turn);
+        aim_at_new_key(fs, turn);
+    }
+    release_target(fs, target);
+    /* EINVAL is how a file system declines the flag, and mv then does without it. */
+    return result == ENOTSUP && !is_commit ? EINVAL : result;
+}
+
+struct folder_move {
+    struct fs *fs;
+    size_t count;
+};
+
+static void on_moved(void *context, const struct object *source, const struct object *copy) {
+    struct folder_move *move = context;
+    struct fs *fs = move->fs;
+    move->count++;
+    tree_lock(&fs->tree);
+    struct node *node = nodes_find(&fs->tree.nodes, source->key);
+    if (node && !node->is_folder) {
+        if (text_equal(node->etag, source->etag))
+            node_set_etag(node, copy->etag);
+        else if (!node->edit)
+            node_withdraw(fs, node, WITHDRAW_NOW);
+    }
+    tree_unlock(&fs->tree);
+}
+
+static int move_keys(struct fs *fs, const struct turn *turn) {
+    struct names *names = &fs->tree.names;
+    struct folder_move move = {.fs = fs};
+    struct err err;
+    tree_unlock(&fs->tree);
+    int rc = writer_rename_folder(fs->writer, turn->key, turn->new_key, on_moved, &move, &err);
+    tree_lock(&fs->tree);
+    int64_t now_us = fetcher_date(&names->fetcher);
+    folders_doubt_all(&names->folders, turn->key, now_us);
+    folders_doubt_all(&names->folders, turn->new_key, now_us);
+    if (rc < 0) {
+        names_doubt(names, turn->key);
+        return change_failed(fs, turn->new_key, &err);
+    }
+    int result = move.count == 0 ? change_make_folder(fs, turn->new_key) : 0;
+    if (result == 0) {
+        names_note_removed(names, turn->key);
+        names_note_written(names, &(struct object){.key = turn->new_key});
+    }
+    return result;
+}
+
+static int rename_folder(struct call *call, const struct turn *turn) {
+    struct fs *fs = call->fs;
+    if (!turn->key)
+        return ESTALE;
+    int result = change_check_empty(fs, node_child(turn->folder, turn->name), turn->new_key);
+    if (result == ENOTEMPTY && call->flags)
+        return EEXIST;
+    if (result == 0)
+        result = move_keys(fs, turn);
+    if (result == 0)
+        take_name(fs, turn);
+    return result;
+}
+
+static int link_file(struct call *call, const struct turn *turn) {
+    struct fs *fs = call->fs;
+    struct node *node = turn->node;
+    int result = check_target(fs, turn, WRITE_EXCLUSIVE);
+    struct object object;
+    if (result == 0 && node->edit)
+        result = edit_publish(fs, node->edit, turn->new_key, WRITE_EXCLUSIVE, &object);
+    else if (result == 0)
+        result = copy_stored(fs, turn, WRITE_EXCLUSIVE, false, &object);
+    if (result != 0)
+        return result;
+
+    /* The new name is a copy: later writes to one of the two do not show in the other. */
+    struct stat source = node_stat(fs, node);
+    change_vacate(fs, turn->folder, turn->name);
+    struct node *copy = change_add_node(call, turn->folder, turn->name, source.st_mode);
+    change_set_owner(fs, copy, source.st_uid, source.st_gid, source.st_mode);
+    node_set_etag(copy, object.etag);
+    copy->size = object.size;
+    reply_entry(call, tree_vouch(&fs->tree, copy));
+    node_release(&fs->tree.nodes, copy);
+    object_free(&object);
+    return 0;
+}
+
+static int run_in_turn(struct call *call, struct node *node,
+                       int (*step)(struct call *call, const struct turn *turn)) {
+    struct fs *fs = call->fs;
+    struct turn turn = {.node = node,
+                        .folder = call->new_folder,
+                        .name = call->new_name,
+                        .makes_folder = node->is_folder};
+    int result = change_check_name(fs, turn.folder, turn.name);
+    if (result == 0)
+        result = turn_take(&fs->tree, &turn, &call->ask);
+    if (result != 0)
+        return result;
+    result = step(call, &turn);
+    edit_end_turn(fs, &turn);
+    return result;
+}
+
+/* A close that failed fails the next rename or link of that file, or of a folder above it. */
+static int take_failure(struct fs *fs, const struct node *folder, const char *name) {
+    int error = 0;
+    for (int as_folder = 0; as_folder <= 1 && !error && fs->failures.count > 0; as_folder++) {
+        char *key = node_child_key(&fs->tree.nodes, folder, name, as_folder);
+        error = failures_take(&fs->failures, key);
+        free(key);
+    }
+    return error;
+}
+
+int op_rename(struct call *call) {
+    if (call->flags & ~(unsigned)RENAME_NOREPLACE)
+        return EINVAL;
+    if (!call->ask.may_wait)
+        return MUST_WAIT;
+    struct node *node;
+    int result = take_failure(call->fs, call->node, call->name);
+    if (result == 0)
+        result = change_find(call, &node);
+    if (result != 0)
+        return result;
+    if (node != node_child(call->new_folder, call->new_name))
+        result = run_in_turn(call, node, node->is_folder ? rename_folder : rename_file);
+    node_release(&call->fs->tree.nodes, node);
+    return result;
+}
+
+int op_link(struct call *call) {
+    if (!call->ask.may_wait)
+        return MUST_WAIT;
+    int result = take_failure(call->fs, call->node->parent, call->node->name);
+    return result != 0 ? result : run_in_turn(call, call->node, link_file);
+}

@@ -1,0 +1,144 @@
+#include "fs/ops/ops.h"
+
+#include "fs/ops/change.h"
+#include "fs/ops/edit.h"
+#include "fs/process.h"
+
+#include <errno.h>
+
+int op_write(struct call *call) {
+    struct fs *fs = call->fs;
+    struct node *node = call->node;
+    uint64_t end = call->offset + call->size;
+    if (end > STAGED_MAX_SIZE)
+        return EFBIG;
+    /* The pages of a mapping are written by the kernel, on behalf of whoever maps the file. */
+    if (call->flags)
+        call->handle->mapped = true;
+    else
+        handle_note_author(fs, call->handle, call->caller.pid);
+    int result = edit_begin(fs, node, UINT64_MAX, &call->ask);
+    if (result != 0)
+        return result;
+
+    struct edit *edit = node->edit;
+    struct err err;
+    edit->holds++;
+    tree_unlock(&fs->tree);
+    int rc = (call->ask.may_wait ? staged_write : staged_try_write)(edit->file, call->offset,
+                                                                    call->bytes, call->size, &err);
+    tree_lock(&fs->tree);
+    bool busy = rc < 0 && err.code == ERR_BUSY && !call->ask.may_wait;
+    /* A failed write counts too, so that the close fails as well. */
+    if (!busy)
+        edit_note_change(fs, node, edit);
+    if (call->ask.abandoned)
+        edit_note_killed(node);
+    if (rc == 0 && end > node->size)
+        node->size = end;
+    edit_release(fs, edit);
+    if (rc < 0)
+        return busy ? MUST_WAIT : change_errno(&err);
+    call->reply = (struct reply){REPLY_WRITTEN, .size = call->size};
+    return 0;
+}
+
+static int store_for(struct call *call) {
+    int result = edit_store(call->fs, call->node, &call->ask);
+    if (result == 0 && call->node->edit && !edit_is_dirty(call->node->edit))
+        handle_forget_authors(call->handle);
+    return result;
+}
+
+/* The kernel sends a flush for every descriptor that is closed: also when a forked child exits,
+ * when a shell has set up a redirection, and when a writer is killed halfway. */
+int op_flush(struct call *call) {
+    struct fs *fs = call->fs;
+    struct node *node = call->node;
+    const struct handle *handle = call->handle;
+    if (!handle->writable || !node->edit || !edit_is_dirty(node->edit))
+        return 0;
+    if (call->ask.may_wait)
+        return store_for(call);
+
+    tree_unlock(&fs->tree);
+    pid_t process = process_of(call->caller.pid);
+    bool died = process_died_of_signal(call->caller.pid);
+    tree_lock(&fs->tree);
+    bool wrote = handle->mapped || handle_has_author(handle, process);
+    if (!died)
+        return wrote ? store_for(call) : 0;
+    if (wrote || (handle->emptied_by == process && node->size == 0))
+        edit_note_killed(node);
+    return 0;
+}
+
+int op_fsync(struct call *call) {
+    struct node *node = call->node;
+    if (node->size > 0)
+        return store_for(call);
+    char *key = node_key(&call->fs->tree.nodes, node);
+    bool is_empty_commit = key_is_commit(key);
+    free(key);
+    return is_empty_commit ? 0 : store_for(call);
+}
+
+/* Without a descriptor there will be no close, so the change is stored now. */
+static int truncate_by_name(struct call *call, uint64_t size) {
+    struct fs *fs = call->fs;
+    struct node *node = call->node;
+    if (!call->ask.may_wait)
+        return MUST_WAIT;
+    bool has_writers = node->writers > 0;
+    struct handle *handle = handle_new(fs, node, true);
+    int result = edit_truncate(fs, node, size, &call->ask);
+    if (result == 0 && !has_writers)
+        result = edit_store(fs, node, &call->ask);
+    handle_release(fs, handle);
+    return result;
+}
+
+static int set_size(struct call *call) {
+    uint64_t size = (uint64_t)call->attributes.st_size;
+    if (size == call->node->size && !call->node->edit)
+        return 0;
+    if (!call->handle)
+        return truncate_by_name(call, size);
+    handle_note_author(call->fs, call->handle, call->caller.pid);
+    int result = edit_truncate(call->fs, call->node, size, &call->ask);
+    if (call->ask.abandoned && call->node->edit)
+        edit_note_killed(call->node);
+    return result;
+}
+
+/* The store has no owner or mode, and an object's age protects it from the reaper. So these stay
+ * in this mount. */
+static void set_local_attributes(struct call *call) {
+    struct fs *fs = call->fs;
+    struct node *node = call->node;
+    const struct stat *wanted = &call->attributes;
+    struct stat old = node_stat(fs, node);
+    change_set_owner(fs, node, call->flags & FUSE_SET_ATTR_UID ? wanted->st_uid : old.st_uid,
+                     call->flags & FUSE_SET_ATTR_GID ? wanted->st_gid : old.st_gid,
+                     call->flags & FUSE_SET_ATTR_MODE ? wanted->st_mode : old.st_mode);
+    if (call->flags & FUSE_SET_ATTR_MTIME_NOW) {
+        node->mtime_ms = fs->clock->now_ms(fs->clock);
+    } else if (call->flags & FUSE_SET_ATTR_MTIME) {
+        int64_t limit = INT64_MAX / SECOND_MS - 1;
+        int64_t seconds = wanted->st_mtim.tv_sec > limit ? limit : wanted->st_mtim.tv_sec;
+        node->mtime_ms =
+            (seconds < -limit ? -limit : seconds) * SECOND_MS + wanted->st_mtim.tv_nsec / 1000000;
+    }
+    if (call->flags & (FUSE_SET_ATTR_MTIME | FUSE_SET_ATTR_MTIME_NOW))
+        node_keep(&fs->tree.nodes, node, KEEP_INODE);
+}
+
+int op_setattr(struct call *call) {
+    if (node_is_gone(call->node))
+        return ESTALE;
+    int result = call->flags & FUSE_SET_ATTR_SIZE ? set_size(call) : 0;
+    if (result != 0)
+        return result;
+    set_local_attributes(call);
+    return reply_attributes(call, call->node);
+}

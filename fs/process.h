@@ -1,0 +1,20 @@
+/* fs/process.h: what /proc says about the thread behind a request. The kernel gives 0 for a thread
+ * outside the daemon's pid namespace. */
+#ifndef TARN_FS_PROCESS_H
+#define TARN_FS_PROCESS_H
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* The process that a thread belongs to, or 0 if that cannot be seen. */
+pid_t process_of(pid_t thread);
+
+/* For a request that was interrupted: whether the signal will end the process. Any other signal
+ * must not fail the call, because programs do not expect EINTR from a file. True if it cannot be
+ * seen. */
+bool process_is_killed(pid_t thread);
+
+/* For a flush: whether the kernel is closing the files of a process that a signal has ended. */
+bool process_died_of_signal(pid_t thread);
+
+#endif
