@@ -35,13 +35,23 @@ bool prefix_is_log(const char *prefix, size_t length) {
            last_name_is(prefix, length, "log") || any_name_is(prefix, length, "_delta_log");
 }
 
+/* Spark's tasks write there from many hosts, and at once its driver publishes what it finds. */
+static bool is_job_scratch(const char *prefix) {
+    return any_name_is(prefix, strlen(prefix), "_temporary") ||
+           text_starts_with(prefix, ".spark-staging-") || strstr(prefix, "/.spark-staging-");
+}
+
 static bool changes_often(const char *prefix) {
-    size_t length = strlen(prefix);
-    return prefix_is_log(prefix, length) || any_name_is(prefix, length, "_temporary");
+    return prefix_is_log(prefix, strlen(prefix)) || is_job_scratch(prefix);
 }
 
 static int64_t brief_us(const struct names *names) {
     return names->ttl_us < BRIEF_TRUST_US ? names->ttl_us : BRIEF_TRUST_US;
+}
+
+/* For how long a folder is trusted to hold nothing else than was seen. */
+static int64_t absence_trust_us(const struct names *names, const char *prefix) {
+    return is_job_scratch(prefix) ? 0 : brief_us(names);
 }
 
 int64_t names_trust_us(const struct names *names, const char *prefix) {
@@ -57,7 +67,7 @@ bool names_know(struct names *names, const char *prefix, const char *name, struc
     const struct folder *folder = find(names, prefix);
     if (!folder || !folder_know(&names->folders, folder, name, out))
         return false;
-    int64_t trust_us = out->kind == NAME_ABSENT ? brief_us(names) : names_trust_us(names, prefix);
+    int64_t trust_us = out->kind == NAME_ABSENT ? absence_trust_us(names, prefix) : names_trust_us(names, prefix);
     *expires_us = out->at_us < folder->doubted_us ? NEVER_US : out->at_us + trust_us;
     return true;
 }
@@ -126,7 +136,7 @@ enum verdict { FRESH, FRESH_IF_LOG_IS_UNCHANGED, OUT_OF_DATE };
 
 static bool is_recent(const struct names *names, const struct span *span, int64_t now_us) {
     return span->at_us >= span->memory.folder->doubted_us &&
-           now_us - span->at_us <= brief_us(names);
+           now_us - span->at_us <= absence_trust_us(names, span->memory.folder->prefix);
 }
 
 /* Data is written before the commit that names it. So a listing that was asked for after the log

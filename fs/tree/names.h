@@ -2,11 +2,12 @@
  *
  * A name or a listing is trusted for the TTL, except that these are trusted only briefly:
  *  - that a name is absent;
- *  - anything in a table's log folder, or in Hadoop's `_temporary`;
+ *  - anything in a table's log folder;
  *  - the listing of a folder that this mount is writing to, where other hosts may write too;
  *  - the listing of a folder in a table, unless the table's log is unchanged since it was made.
  * So a commit and all that it names show within a second, while a quiet table costs one request a
- * second however many partitions it has.
+ * second however many partitions it has. In the scratch folders of a Spark job, no listing and no
+ * absence is trusted at all.
  *
  * Threads: the caller holds the tree's lock. A prefix is a folder's key, with its '/'. */
 #ifndef TARN_FS_TREE_NAMES_H
