@@ -67,7 +67,8 @@ bool names_know(struct names *names, const char *prefix, const char *name, struc
     const struct folder *folder = find(names, prefix);
     if (!folder || !folder_know(&names->folders, folder, name, out))
         return false;
-    int64_t trust_us = out->kind == NAME_ABSENT ? absence_trust_us(names, prefix) : names_trust_us(names, prefix);
+    int64_t trust_us =
+        out->kind == NAME_ABSENT ? absence_trust_us(names, prefix) : names_trust_us(names, prefix);
     *expires_us = out->at_us < folder->doubted_us ? NEVER_US : out->at_us + trust_us;
     return true;
 }

@@ -1,0 +1,121 @@
+/* Listing ahead of a walk, and the cache's questions about what has been listed. */
+#include "base/mem.h"
+#include "fs/tree/guide.h"
+#include "tests/fs/tree/bench.h"
+#include "tests/support/unit.h"
+
+#include <stdio.h>
+
+enum { FOLDERS = 200 };
+
+static void make_folders(struct bench *bench) {
+    for (int i = 0; i < FOLDERS; i++) {
+        char key[32];
+        snprintf(key, sizeof key, "d%03d/file", i);
+        bench_put(bench, key, "");
+    }
+    bench_list(bench, "");
+    assert_int_equal(bench_requests(bench), 1);
+}
+
+/* Returns whether the folder had been listed ahead. */
+static bool visit(struct bench *bench, int number) {
+    char name[32];
+    snprintf(name, sizeof name, "d%03d/", number);
+    assert_true(fault_store_wait_idle(bench->source.store));
+    tree_lock(&bench->tree);
+    bool ready = !names_need_listing(&bench->tree.names, name, "");
+    tree_unlock(&bench->tree);
+    assert_string_equal(bench_list(bench, name), "file ");
+    return ready;
+}
+
+static void a_walk_in_either_direction_waits_only_for_its_first_folder(void **state) {
+    struct bench *bench = *state;
+    make_folders(bench);
+    for (int backwards = 0; backwards <= 1; backwards++) {
+        int misses = 0;
+        for (int i = 0; i < FOLDERS; i++)
+            misses += !visit(bench, backwards ? FOLDERS - 1 - i : i);
+        assert_int_equal(misses, 1);
+        assert_int_equal(bench_requests(bench), FOLDERS);
+        bench_pass(bench, 2 * MINUTE_MS);
+        bench_list(bench, "");
+        bench_requests(bench);
+    }
+}
+
+static void a_person_who_looks_around_lists_nothing_more(void **state) {
+    struct bench *bench = *state;
+    make_folders(bench);
+    for (int i = 0; i < 5; i++) {
+        bench_pass(bench, 3 * SECOND_MS);
+        visit(bench, i);
+    }
+    assert_int_equal(bench_requests(bench), 5);
+}
+
+static void a_walk_that_skips_most_folders_wastes_little(void **state) {
+    struct bench *bench = *state;
+    make_folders(bench);
+    for (int i = 0; i < FOLDERS; i += 40)
+        visit(bench, i);
+    assert_in_range(bench_requests(bench), 5, 20);
+}
+
+static void assert_keys(struct object *objects, size_t count, const char *want) {
+    struct buf keys = {0};
+    for (size_t i = 0; i < count; i++) {
+        buf_printf(&keys, "%s ", objects[i].key);
+        object_free(&objects[i]);
+    }
+    assert_string_equal(buf_text(&keys), want);
+    buf_free(&keys);
+}
+
+static void the_guide_knows_neighbours_and_tables(void **state) {
+    struct bench *bench = *state;
+    static const char *const keys[] = {"t/_delta_log/00000000000000000000.json",
+                                       "t/p=1/a",
+                                       "t/p=1/b",
+                                       "t/p=1/c",
+                                       "t/p=2/unlisted",
+                                       "t/p=3/q=1/d",
+                                       "t/p=3/q=2/e",
+                                       "t/z",
+                                       "u/f"};
+    static const char *const listed[] = {"t/p=1/a", "t/p=3/q=1/d", "t/p=3/q=2/e", "u/f"};
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        bench_put(bench, keys[i], "");
+    for (size_t i = 0; i < COUNT_OF(listed); i++)
+        bench_node(bench, listed[i]);
+    bench_requests(bench);
+
+    struct folders *folders = &bench->tree.names.folders;
+    struct object out[8];
+    assert_keys(out, guide_following(folders, "t/", "t/p=1/a", out, 8),
+                "t/p=1/b t/p=1/c t/p=3/q=1/d t/p=3/q=2/e t/z ");
+    assert_keys(out, guide_following(folders, "t/p=1/", "t/p=1/b", out, 8), "t/p=1/c ");
+    assert_keys(out, guide_following(folders, "", "t/z", out, 8), "u/f ");
+    assert_keys(out, guide_preceding(folders, "t/p=1/c", out, 8), "t/p=1/b t/p=1/a ");
+    names_note_reaped(&bench->tree.names, "t/p=1/b");
+    assert_keys(out, guide_following(folders, "t/", "t/p=1/a", out, 1), "t/p=1/c ");
+
+    struct cache_hint hint = {0};
+    guide_describe(folders, "u/f", &hint);
+    assert_false(hint.in_table);
+    guide_describe(folders, "t/p=3/q=1/d", &hint);
+    assert_true(hint.in_table);
+    assert_int_equal(hint.table_length, 2);
+    assert_int_equal(hint.partition_count, 6);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        bench_test(a_walk_in_either_direction_waits_only_for_its_first_folder),
+        bench_test(a_person_who_looks_around_lists_nothing_more),
+        bench_test(a_walk_that_skips_most_folders_wastes_little),
+        bench_test(the_guide_knows_neighbours_and_tables),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
