@@ -3,15 +3,11 @@
 #include "backend/ops.h"
 #include "base/mem.h"
 #include "base/text.h"
-#include "base/units.h"
 #include "gc/pass.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* About 100,000 files. A larger tree is asked for one folder at a time. */
-#define SNAPSHOT_LIMIT (24 * MIB)
 
 /* Marks the listing of a table's root, where "@N" is a version and no folder of the store. */
 #define EVERY_VERSION INT64_C(-1)
@@ -59,14 +55,14 @@ static int take_snapshot(const struct query *query, const struct place *folder,
     char *table = versioned ? xstrndup(prefix, scope->table_length) : NULL;
     struct gc_view view = {scope->class, table, versioned ? scope->version : GC_UNSET};
     struct gc_request request = request_for(query, prefix);
-    struct snapshot *snapshot = snapshot_new(scope, prefix, SNAPSHOT_LIMIT);
-    int rc = gc_view_list(query->gc, &request, &view, false, snapshot_add, snapshot, err);
+    struct snapshot *snapshot = snapshot_new(scope, prefix);
+    int rc = gc_view_list(query->gc, &request, &view, true, snapshot_add, snapshot, err);
     free(table);
     if (rc < 0) {
         snapshot_release(snapshot);
         return -1;
     }
-    walks_begin(query->walks, query->thread, snapshot);
+    snapshots_keep(query->recent, snapshot);
     *out = snapshot;
     return 0;
 }
@@ -113,7 +109,7 @@ static int list_folders(const struct query *query, const struct place *folder,
     }
     if (rc == 0) {
         strings_sort(&folders);
-        *out = snapshot_new(&scope, prefix, SIZE_MAX);
+        *out = snapshot_new(&scope, prefix);
         for (size_t i = 0; i < folders.count; i++)
             snapshot_add(*out, &(struct object){.key = folders.items[i]});
     }
@@ -125,17 +121,16 @@ int query_folder(const struct query *query, const struct place *folder, struct s
                  struct err *err) {
     if (folder->scope.kind == PLACE_TOP || folder->scope.kind == PLACE_TABLES)
         return list_folders(query, folder, out, err);
-    *out = walks_list(query->walks, query->thread, folder);
-    return *out ? 0 : take_snapshot(query, folder, out, err);
+    return take_snapshot(query, folder, out, err);
 }
 
 static struct scope version_scope(const char *table, int64_t version) {
     return (struct scope){.kind = PLACE_VERSION, .version = version, .table_length = strlen(table)};
 }
 
-struct place query_entry(const struct snapshot *snapshot, struct object entry) {
-    struct place place = {snapshot->scope, entry};
-    char *name = entry.key + strlen(snapshot->prefix);
+struct place query_entry(const struct snapshot *snapshot, const struct object *entry) {
+    struct place place = {snapshot->scope, object_copy(entry)};
+    char *name = place.object.key + strlen(snapshot->prefix);
     int64_t version;
     if (place.scope.kind == PLACE_TOP) {
         for (size_t i = 0; i < COUNT_OF(TREES); i++)
@@ -152,8 +147,8 @@ struct place query_entry(const struct snapshot *snapshot, struct object entry) {
 /* Releases the snapshot. */
 static int child_from(struct snapshot *snapshot, const struct place *folder, const char *name,
                       struct place *out, struct err *err) {
-    struct object entry;
-    bool found = snapshot_find(snapshot, folder->object.key, name, &entry);
+    const struct object *entry = snapshot_find(snapshot, name);
+    bool found = entry != NULL;
     if (found)
         *out = query_entry(snapshot, entry);
     snapshot_release(snapshot);
@@ -220,7 +215,7 @@ int query_child(const struct query *query, const struct place *folder, const cha
                    ? -1
                    : child_from(snapshot, folder, name, out, err);
 
-    snapshot = walks_look_in(query->walks, query->thread, folder);
+    snapshot = snapshots_find(query->recent, folder);
     if (snapshot && child_from(snapshot, folder, name, out, err) == 0)
         return 0;
     if (folder->scope.kind == PLACE_CLASS) {

@@ -3,26 +3,25 @@
 #ifndef TARN_FS_VIEWS_QUERY_H
 #define TARN_FS_VIEWS_QUERY_H
 
-#include "fs/views/walks.h"
+#include "fs/views/snapshot.h"
 
-/* Who asks, and of what. All is borrowed. */
+/* All is borrowed. */
 struct query {
     const struct source *source;
     struct gc *gc;
     const struct gc_policy *policy;
-    struct walks *walks;
+    struct snapshots *recent;
     struct gc_progress progress;
-    pid_t thread;
 };
 
 /* The caller frees out->object. ERR_NOT_FOUND if the folder has no such entry. */
 int query_child(const struct query *query, const struct place *folder, const char *name,
                 struct place *out, struct err *err);
-/* A snapshot that covers the folder. The caller releases it. */
+/* The caller releases *out. */
 int query_folder(const struct query *query, const struct place *folder, struct snapshot **out,
                  struct err *err);
-/* The place that an entry of that snapshot stands for. Takes the entry. */
-struct place query_entry(const struct snapshot *snapshot, struct object entry);
+/* The place that an entry of that snapshot stands for. The caller frees its object. */
+struct place query_entry(const struct snapshot *snapshot, const struct object *entry);
 
 enum fact { FACT_CLASS, FACT_REAL_BYTES, FACT_LOGICAL_BYTES };
 

@@ -7,143 +7,112 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* What the allocator and the array add to an item's strings. */
-enum { ITEM_OVERHEAD = 2 * sizeof(struct object) + 32 };
+enum { KEPT_SNAPSHOTS = 8 };
+#define KEPT_US (SECOND_MS * 1000)
 
-struct snapshot *snapshot_new(const struct scope *scope, const char *prefix, size_t limit) {
+struct snapshots {
+    struct clock *clock;
+    pthread_mutex_t lock;
+    struct kept {
+        struct snapshot *snapshot;
+        int64_t since_us;
+    } kept[KEPT_SNAPSHOTS]; /* the newest first */
+};
+
+struct snapshot *snapshot_new(const struct scope *scope, const char *prefix) {
     struct snapshot *snapshot = xcalloc(1, sizeof *snapshot);
     snapshot->holders = 1;
     snapshot->scope = *scope;
     snapshot->prefix = xstrdup(prefix);
-    snapshot->limit = limit;
     return snapshot;
 }
 
-/* What stands for the item in a listing of the folder above it: itself, or a subfolder. */
-static struct object entry_for(const struct object *item, size_t folder_length) {
-    const char *slash = strchr(item->key + folder_length, '/');
-    if (!slash)
-        return object_copy(item);
-    return (struct object){.key = xstrndup(item->key, (size_t)(slash + 1 - item->key)),
-                           .mtime_ms = item->mtime_ms};
-}
-
-static void append(struct snapshot *snapshot, const struct object *object) {
-    struct object item =
-        snapshot->shallow ? entry_for(object, strlen(snapshot->prefix)) : object_copy(object);
-    if (snapshot->count > 0 && text_equal(snapshot->items[snapshot->count - 1].key, item.key)) {
-        object_free(&item);
-        return;
-    }
-    snapshot->bytes += ITEM_OVERHEAD + strlen(item.key) + (item.etag ? strlen(item.etag) : 0);
-    *ARRAY_ADD(snapshot->items, snapshot->count) = item;
-}
-
-static void make_shallow(struct snapshot *snapshot) {
-    struct object *items = snapshot->items;
-    size_t count = snapshot->count;
-    snapshot->items = NULL;
-    snapshot->count = snapshot->bytes = 0;
-    snapshot->shallow = true;
-    for (size_t i = 0; i < count; i++) {
-        append(snapshot, &items[i]);
-        object_free(&items[i]);
-    }
-    free(items);
-}
-
-void snapshot_add(void *snapshot, const struct object *object) {
+void snapshot_add(void *snapshot, const struct object *entry) {
     struct snapshot *self = snapshot;
-    append(self, object);
-    if (!self->shallow && self->bytes > self->limit)
-        make_shallow(self);
-}
-
-struct snapshot *snapshot_hold(struct snapshot *snapshot) {
-    snapshot->holders++;
-    return snapshot;
+    const char *name = entry->key + strlen(self->prefix);
+    size_t length = strcspn(name, "/");
+    if (length > NAME_MAX || (length <= 2 && strspn(name, ".") == length))
+        return;
+    *ARRAY_ADD(self->entries, self->count) =
+        name[length] == '/' ? (struct object){.key = xstrdup(entry->key)} : object_copy(entry);
 }
 
 void snapshot_release(struct snapshot *snapshot) {
     if (!snapshot || --snapshot->holders > 0)
         return;
     for (size_t i = 0; i < snapshot->count; i++)
-        object_free(&snapshot->items[i]);
-    free(snapshot->items);
+        object_free(&snapshot->entries[i]);
+    free(snapshot->entries);
     free(snapshot->prefix);
     free(snapshot);
 }
 
-bool snapshot_covers(const struct snapshot *snapshot, const struct place *folder) {
-    const char *below = text_after(folder->object.key, snapshot->prefix);
-    return scope_equal(&snapshot->scope, &folder->scope) && below && !(*below && snapshot->shallow);
+static int compare_key(const void *key, const void *entry) {
+    return strcmp(key, ((const struct object *)entry)->key);
 }
 
-/* With `past`, the first item after all that start with `key`. */
-static size_t search(const struct snapshot *snapshot, const char *key, bool past) {
-    size_t length = strlen(key);
-    size_t low = 0;
-    size_t high = snapshot->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        int order = strncmp(snapshot->items[middle].key, key, length);
-        if (order < 0 || (past && order == 0))
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-size_t snapshot_seek(const struct snapshot *snapshot, const char *key) {
-    return search(snapshot, key, false);
-}
-
-static const struct object *first_under(const struct snapshot *snapshot, const char *start) {
-    size_t at = snapshot_seek(snapshot, start);
-    bool found = at < snapshot->count && text_starts_with(snapshot->items[at].key, start);
-    return found ? &snapshot->items[at] : NULL;
-}
-
-bool snapshot_find(const struct snapshot *snapshot, const char *folder, const char *name,
-                   struct object *out) {
-    char *key = xasprintf("%s%s/", folder, name);
-    const struct object *item = first_under(snapshot, key);
-    if (!item) {
-        key[strlen(key) - 1] = '\0';
-        item = first_under(snapshot, key);
-        if (item && !text_equal(item->key, key))
-            item = NULL;
-    }
+const struct object *snapshot_find(const struct snapshot *snapshot, const char *name) {
+    if (snapshot->count == 0)
+        return NULL;
+    char *key = xasprintf("%s%s/", snapshot->prefix, name);
+    const struct object *entry =
+        bsearch(key, snapshot->entries, snapshot->count, sizeof *entry, compare_key);
+    key[strlen(key) - 1] = '\0';
+    if (!entry)
+        entry = bsearch(key, snapshot->entries, snapshot->count, sizeof *entry, compare_key);
     free(key);
-    if (item)
-        *out = entry_for(item, strlen(folder));
-    return item != NULL;
+    return entry;
 }
 
-static bool is_shown(const struct snapshot *snapshot, const struct object *entry,
-                     size_t folder_length) {
-    const char *name = entry->key + folder_length;
-    size_t length = strcspn(name, "/");
-    if (length > NAME_MAX || (length <= 2 && strspn(name, ".") == length))
-        return false;
-    if (name[length] == '/')
-        return true;
-    char *rival = xasprintf("%s/", entry->key);
-    bool hidden = first_under(snapshot, rival) != NULL;
-    free(rival);
-    return !hidden;
+struct snapshots *snapshots_new(struct clock *clock) {
+    struct snapshots *recent = xcalloc(1, sizeof *recent);
+    recent->clock = clock;
+    pthread_mutex_init(&recent->lock, NULL);
+    return recent;
 }
 
-bool snapshot_next(const struct snapshot *snapshot, const char *folder, size_t *at,
-                   struct object *out) {
-    while (*at < snapshot->count && text_starts_with(snapshot->items[*at].key, folder)) {
-        *out = entry_for(&snapshot->items[*at], strlen(folder));
-        *at = text_ends_with(out->key + strlen(folder), "/") ? search(snapshot, out->key, true)
-                                                             : *at + 1;
-        if (is_shown(snapshot, out, strlen(folder)))
-            return true;
-        object_free(out);
+static void drop(struct kept *kept) {
+    snapshot_release(kept->snapshot);
+    kept->snapshot = NULL;
+}
+
+void snapshots_free(struct snapshots *recent) {
+    for (size_t i = 0; i < KEPT_SNAPSHOTS; i++)
+        drop(&recent->kept[i]);
+    pthread_mutex_destroy(&recent->lock);
+    free(recent);
+}
+
+/* Takes the lock, drops what is too old, and gives the time. */
+static int64_t enter(struct snapshots *recent) {
+    pthread_mutex_lock(&recent->lock);
+    int64_t now = recent->clock->steady_us(recent->clock);
+    for (size_t i = 0; i < KEPT_SNAPSHOTS; i++)
+        if (now - recent->kept[i].since_us >= KEPT_US)
+            drop(&recent->kept[i]);
+    return now;
+}
+
+void snapshots_keep(struct snapshots *recent, struct snapshot *snapshot) {
+    int64_t now = enter(recent);
+    drop(&recent->kept[KEPT_SNAPSHOTS - 1]);
+    memmove(recent->kept + 1, recent->kept, (KEPT_SNAPSHOTS - 1) * sizeof *recent->kept);
+    snapshot->holders++;
+    recent->kept[0] = (struct kept){snapshot, now};
+    pthread_mutex_unlock(&recent->lock);
+}
+
+struct snapshot *snapshots_find(struct snapshots *recent, const struct place *folder) {
+    struct snapshot *found = NULL;
+    enter(recent);
+    for (size_t i = 0; !found && i < KEPT_SNAPSHOTS; i++) {
+        struct snapshot *snapshot = recent->kept[i].snapshot;
+        if (snapshot && scope_equal(&snapshot->scope, &folder->scope) &&
+            text_equal(snapshot->prefix, folder->object.key))
+            found = snapshot;
     }
-    return false;
+    if (found)
+        found->holders++;
+    pthread_mutex_unlock(&recent->lock);
+    return found;
 }

@@ -27,7 +27,7 @@ static const char *const XATTRS[] = {
 struct views {
     const struct fs_options *options;
     struct views_host host;
-    struct query query; /* but for who asks */
+    struct query query; /* but for its progress */
     struct places *places;
     struct pool *workers;
     int64_t started_ms;
@@ -38,6 +38,7 @@ struct views {
 struct task {
     struct views *views;
     fuse_req_t req;
+    pid_t caller;
     int (*run)(struct task *task, struct err *err);
     struct query query;
     struct place place;
@@ -59,7 +60,7 @@ struct views *views_new(const struct fs_options *options, const struct source *s
     views->options = options;
     views->host = *host;
     views->query = (struct query){
-        .source = source, .gc = parts->gc, .policy = parts->policy, .walks = walks_new(clock)};
+        .source = source, .gc = parts->gc, .policy = parts->policy, .recent = snapshots_new(clock)};
     views->places = places_new();
     views->workers = pool_new("view", WORKERS);
     views->started_ms = clock->now_ms(clock);
@@ -72,7 +73,7 @@ void views_free(struct views *views) {
     views->closing = true;
     pool_free(views->workers);
     places_free(views->places);
-    walks_free(views->query.walks);
+    snapshots_free(views->query.recent);
     free(views);
 }
 
@@ -82,7 +83,7 @@ static bool still_wanted(void *context, const char *stage, uint64_t done, uint64
     (void)total;
     const struct task *task = context;
     return !task->views->closing &&
-           !(fuse_req_interrupted(task->req) && process_is_killed(task->query.thread));
+           !(fuse_req_interrupted(task->req) && process_is_killed(task->caller));
 }
 
 static int errno_for(const struct task *task, const struct err *err) {
@@ -112,7 +113,7 @@ static void start_task(struct views *views, fuse_req_t req, const struct task *m
     task->views = views;
     task->req = req;
     task->query = views->query;
-    task->query.thread = fuse_req_ctx(req)->pid;
+    task->caller = fuse_req_ctx(req)->pid;
     task->query.progress = (struct gc_progress){task, still_wanted};
     pool_submit(views->workers, run_task, task);
 }
@@ -253,23 +254,25 @@ static bool page_add(struct page *page, const char *name, const struct place *pl
     return true;
 }
 
-/* After the dots, an offset is DOT_ENTRIES and the index of an item of the snapshot. */
+static bool page_add_entry(struct page *page, const struct snapshot *snapshot, size_t index) {
+    const struct object *entry = &snapshot->entries[index];
+    const char *rest = entry->key + strlen(snapshot->prefix);
+    char *name = xstrndup(rest, strcspn(rest, "/"));
+    struct place place = query_entry(snapshot, entry);
+    bool hidden = snapshot_find(snapshot, name) != entry;
+    bool room = hidden || page_add(page, name, &place, (off_t)index + DOT_ENTRIES + 1);
+    object_free(&place.object);
+    free(name);
+    return room;
+}
+
 static void fill_page(struct page *page, const struct open_folder *folder, off_t offset) {
     for (; offset < DOT_ENTRIES; offset++)
         if (!page_add(page, offset == 0 ? "." : "..", &folder->place, offset + 1))
             return;
-    const char *prefix = folder->place.object.key;
-    size_t at = offset > DOT_ENTRIES ? (size_t)(offset - DOT_ENTRIES)
-                                     : snapshot_seek(folder->snapshot, prefix);
-    struct object entry;
-    for (bool room = true; room && snapshot_next(folder->snapshot, prefix, &at, &entry);) {
-        const char *rest = entry.key + strlen(prefix);
-        char *name = xstrndup(rest, strcspn(rest, "/"));
-        struct place place = query_entry(folder->snapshot, entry);
-        room = page_add(page, name, &place, (off_t)at + DOT_ENTRIES);
-        object_free(&place.object);
-        free(name);
-    }
+    for (size_t i = (size_t)(offset - DOT_ENTRIES); i < folder->snapshot->count; i++)
+        if (!page_add_entry(page, folder->snapshot, i))
+            return;
 }
 
 void views_readdir(struct views *views, fuse_req_t req, size_t size, off_t offset,

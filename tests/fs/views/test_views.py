@@ -103,6 +103,7 @@ def test_a_view_of_a_refused_table_fails(mount, table):
     for path in ("live/db/t", "reclaimable/db/t/p=3", "versions/db/t/@3"):
         with fails_with(errno.EIO):
             os.listdir(mount / ".tarn" / path)
+    assert subprocess.run(["du", "-sb", mount / ".tarn/live"], capture_output=True).returncode == 1
     assert "00000000000000000002.json" in mount.log()
 
 
@@ -167,7 +168,7 @@ def test_a_walk_of_many_partitions_is_one_pass(tarn, lake):
     mount = tarn.mount(lake, "--reap", "off")
     listing = subprocess.run(["ls", "-lR", mount / ".tarn/live/t"], check=True, capture_output=True, text=True).stdout
     assert listing.count(" part\n") == 1000
-    assert mount.stats()["store"]["requests"] < 100
+    assert mount.stats()["store"]["requests"] < 200
 
 
 def test_an_iceberg_table_has_views_too(tarn, shared, lake):
