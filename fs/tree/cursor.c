@@ -27,7 +27,7 @@ static void drop_names(struct cursor *cursor) {
 void cursor_reset(struct cursor *cursor) {
     drop_names(cursor);
     free(cursor->after);
-    free(cursor->token);
+    free(cursor->bookmark.token);
     strings_free(&cursor->undecided);
     *cursor = (struct cursor){0};
 }
@@ -44,9 +44,7 @@ static bool is_due(const struct step *step, const char *name) {
 }
 
 static void add_due_name(struct step *step, const char *name, enum listed_kind kind) {
-    char as_folder[NAME_MAX + 2];
-    memcpy(stpcpy(as_folder, name), "/", 2);
-    if (!page_covers(step->span->page, as_folder)) {
+    if (!page_covers(step->span->page, folder_name(name).text)) {
         strings_add(&step->cursor->undecided, name);
         if (kind == LISTED_FILE)
             kind = LISTED_EITHER;
@@ -59,9 +57,9 @@ static bool is_staged(const struct step *step, const char *name) {
     return node && node->edit;
 }
 
-static const struct fact *later_fact(const struct step *step, const char *name) {
+static bool has_later_fact(const struct step *step, const char *name) {
     const struct fact *fact = folder_fact(step->span->memory.folder, name);
-    return fact && fact->known.at_us > step->span->at_us ? fact : NULL;
+    return fact && fact->known.at_us > step->span->at_us;
 }
 
 static void add_listed(struct step *step, const struct entry *entry) {
@@ -69,22 +67,31 @@ static void add_listed(struct step *step, const struct entry *entry) {
     char *end = stpcpy(name, entry->name);
     if (!entry->etag)
         end[-1] = '\0';
-    const struct fact *fact = later_fact(step, name);
+    if (has_later_fact(step, name))
+        return;
     if (is_due(step, name)) {
-        if (!fact && !is_staged(step, name))
+        if (!is_staged(step, name))
             add_due_name(step, name, entry->etag ? LISTED_FILE : LISTED_FOLDER);
-    } else if (!strings_contain(&step->cursor->undecided, name) &&
-               !(fact && fact->known.kind == NAME_ABSENT)) {
+    } else if (!strings_contain(&step->cursor->undecided, name)) {
         add_name(step->cursor, name, LISTED_FOLDER);
+    }
+}
+
+static void add_fact(struct step *step, const struct fact *fact) {
+    bool is_folder = fact->known.kind == NAME_FOLDER;
+    if (is_due(step, fact->name)) {
+        if (!is_staged(step, fact->name))
+            add_due_name(step, fact->name, is_folder ? LISTED_FOLDER : LISTED_FILE);
+    } else if (is_folder && is_due(step, folder_name(fact->name).text) &&
+               !strings_contain(&step->cursor->undecided, fact->name)) {
+        add_name(step->cursor, fact->name, LISTED_FOLDER);
     }
 }
 
 static void add_unlisted(struct step *step, const struct nodes *nodes) {
     for (const struct fact *fact = step->span->memory.folder->facts; fact; fact = fact->hh.next)
-        if (fact->known.at_us > step->span->at_us && fact->known.kind != NAME_ABSENT &&
-            is_due(step, fact->name) && !is_staged(step, fact->name))
-            add_due_name(step, fact->name,
-                         fact->known.kind == NAME_FOLDER ? LISTED_FOLDER : LISTED_FILE);
+        if (fact->known.at_us > step->span->at_us && fact->known.kind != NAME_ABSENT)
+            add_fact(step, fact);
     const struct node *node;
     LIST_FOREACH (node, &nodes->edited, in_edited) {
         if (node->parent == step->folder && node->attached && is_due(step, node->name))
@@ -122,9 +129,11 @@ static void add_page(struct step *step, const struct nodes *nodes) {
                 cursor->text.data);
 
     free(cursor->after);
-    free(cursor->token);
+    free(cursor->bookmark.token);
     cursor->after = xstrdup(page->last);
-    cursor->token = xstrdup(page->token);
+    /* An older listing's next page could be too old for this reader. */
+    bool is_own = step->span->at_us >= cursor->opened_us;
+    cursor->bookmark = (struct bookmark){is_own ? xstrdup(page->token) : NULL, step->span->at_us};
     cursor->ended = !page->last;
     settle_names(cursor);
 }
@@ -138,21 +147,15 @@ static int read_page(struct tree *tree, const struct node *folder, const char *p
         ahead_enter(&tree->ahead, names, prefix);
     }
     struct step step = {cursor, folder, NULL, cursor->after ? cursor->after : ""};
-    int result =
-        names_read(names, prefix, step.after, cursor->token, cursor->opened_us, ask, &step.span);
+    int result = names_read(names, prefix, step.after, &cursor->bookmark, cursor->opened_us, ask,
+                            &step.span);
     if (!step.span)
         return result;
     if (!cursor->after)
         ahead_descend(&tree->ahead, names, step.span);
-    /* A token leads on only from a listing that this reader caused, so that it is not stale. */
-    bool is_own = step.span->at_us >= cursor->opened_us;
     add_page(&step, &tree->nodes);
-    if (!is_own) {
-        free(cursor->token);
-        cursor->token = NULL;
-    }
     if (cursor->after && names_need_listing(names, prefix, cursor->after))
-        fetch_page(&names->fetcher, prefix, cursor->after, cursor->token, STORE_AHEAD);
+        fetch_page(&names->fetcher, prefix, cursor->after, &cursor->bookmark, STORE_AHEAD);
     return 0;
 }
 

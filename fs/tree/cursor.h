@@ -17,8 +17,9 @@ struct listed {
 struct cursor {
     bool started, ended;
     int64_t opened_us;
-    char *after, *token; /* where the next page starts; NULL: at the beginning */
-    uint64_t first;      /* the position of items[0] */
+    char *after; /* where the next page starts; NULL: at the beginning */
+    struct bookmark bookmark;
+    uint64_t first; /* the position of items[0] */
     struct listed *items;
     size_t count;
     struct buf text;

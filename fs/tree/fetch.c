@@ -23,7 +23,7 @@ struct fetch {
     bool is_probe, ahead;
     char *name; /* that a probe asks about, or that a page starts after */
     char *key, *listed_prefix, *token;
-    int64_t asked_us;
+    int64_t asked_us, dated_us;
     struct store_request list, head;
     bool listing, heading;
     struct page *page;
@@ -101,8 +101,8 @@ static void finish_if_answered(struct fetch *fetch) {
         if (fetch->is_probe)
             record_probe(fetch);
         else
-            folder_add_page(fetcher->folders, fetch->folder, fetch->page, fetch->asked_us,
-                            fetcher_date(fetcher));
+            folder_add_page(fetcher->folders, fetch->folder, fetch->page, fetch->dated_us,
+                            fetcher_date(fetcher) - fetch->asked_us);
     }
     folders_trim(fetcher->folders, fetch->folder);
     fetch->finished = true;
@@ -202,7 +202,7 @@ static struct fetch *find_or_add(struct fetcher *fetcher, const char *prefix, co
     fetch->is_probe = is_probe;
     fetch->name = xstrdup(name);
     fetch->key = xasprintf("%s%s", prefix, name);
-    fetch->asked_us = fetcher_date(fetcher);
+    fetch->asked_us = fetch->dated_us = fetcher_date(fetcher);
     pthread_cond_init(&fetch->ended, NULL);
     LIST_INSERT_HEAD(&folder->fetches, fetch, in_folder);
     LIST_INSERT_HEAD(&fetcher->running, fetch, in_fetcher);
@@ -210,13 +210,17 @@ static struct fetch *find_or_add(struct fetcher *fetcher, const char *prefix, co
 }
 
 struct fetch *fetch_page(struct fetcher *fetcher, const char *prefix, const char *after,
-                         const char *token, enum store_priority priority) {
+                         const struct bookmark *bookmark, enum store_priority priority) {
     if (fetcher->stopped)
         return NULL;
     struct fetch *fetch = find_or_add(fetcher, prefix, after, false);
     if (!fetch->listed_prefix) {
         fetch->listed_prefix = xstrdup(prefix);
-        fetch->token = xstrdup(token);
+        if (bookmark && bookmark->token && bookmark->at_us > fetch->folder->settled_us &&
+            bookmark->at_us > fetch->folder->doubted_us) {
+            fetch->token = xstrdup(bookmark->token);
+            fetch->dated_us = bookmark->at_us;
+        }
         fetch->ahead = priority != STORE_WAITED;
         fetcher->running_ahead += fetch->ahead;
         submit_list(fetch);

@@ -22,15 +22,22 @@ struct fetcher {
     uint64_t warned[WARNINGS_REMEMBERED];
 };
 
+/* Leads from one page of a listing to the next. A store may serve them all from one snapshot, so
+ * each is only as fresh as the first. */
+struct bookmark {
+    char *token;
+    int64_t at_us;
+};
+
 /* The time of an event that happens now. */
 int64_t fetcher_date(struct fetcher *fetcher);
 /* Cancels what is running and waits for its end. From then on no fetch starts. */
 void fetcher_stop(struct fetcher *fetcher);
 
 /* Each starts a fetch or finds the same one running. The result is valid while the lock is held,
- * and NULL after fetcher_stop(). `token` is that of the page before, or NULL. */
+ * and NULL after fetcher_stop(). `bookmark` may be NULL. */
 struct fetch *fetch_page(struct fetcher *fetcher, const char *prefix, const char *after,
-                         const char *token, enum store_priority priority);
+                         const struct bookmark *bookmark, enum store_priority priority);
 struct fetch *fetch_name(struct fetcher *fetcher, const char *prefix, const char *name);
 
 /* 0 means "look again". For a caller that has an old answer, it also comes when the store has

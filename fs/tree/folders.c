@@ -35,6 +35,7 @@ struct folder *folders_get(struct folders *folders, const char *prefix, size_t l
     folder = xcalloc(1, sizeof *folder + length + 1);
     memcpy(folder->prefix, prefix, length);
     folder->doubted_us = folder->written_us = folder->unchanged_since_us = NEVER_US;
+    folder->settled_us = folders->latest_us;
     HASH_ADD_KEYPTR(hh, folders->by_prefix, folder->prefix, length, folder);
     folders->bytes += folder_bytes(length);
     return folder;
@@ -138,20 +139,17 @@ void folders_doubt_all(struct folders *folders, const char *prefix, int64_t now_
     }
 }
 
-static void as_folder(char out[static NAME_MAX + 2], const char *name) {
-    memcpy(stpcpy(out, name), "/", 2);
-}
-
 static void drop_facts_before(struct folders *folders, struct folder *folder,
                               const struct span *span) {
     struct fact *fact;
     struct fact *next;
     HASH_ITER (hh, folder->facts, fact, next) {
-        char folder_name[NAME_MAX + 2];
-        as_folder(folder_name, fact->name);
-        if (fact->known.at_us < span->at_us && page_covers(span->page, fact->name) &&
-            page_covers(span->page, folder_name))
-            drop_fact(folders, folder, fact);
+        if (fact->known.at_us > span->at_us || !page_covers(span->page, fact->name) ||
+            !page_covers(span->page, folder_name(fact->name).text))
+            continue;
+        if (fact->known.at_us > folder->settled_us)
+            folder->settled_us = fact->known.at_us;
+        drop_fact(folders, folder, fact);
     }
 }
 
@@ -160,10 +158,10 @@ static bool is_whole(const struct page *page) {
 }
 
 void folder_add_page(struct folders *folders, struct folder *folder, struct page *page,
-                     int64_t asked_us, int64_t now_us) {
+                     int64_t at_us, int64_t took_us) {
     const struct page *before = folder->span_count == 1 ? folder->spans[0]->page : NULL;
     if (!before || !is_whole(before) || !is_whole(page) || before->digest != page->digest) {
-        folder->unchanged_since_us = now_us;
+        folder->unchanged_since_us = folders->latest_us;
         folder->table = TABLE_UNTESTED;
     }
     folder->large = !is_whole(page);
@@ -177,8 +175,8 @@ void folder_add_page(struct folders *folders, struct folder *folder, struct page
     *span = (struct span){
         .memory = {.folder = folder, .bytes = sizeof *span + page->bytes + RECORD_OVERHEAD},
         .page = page,
-        .at_us = asked_us,
-        .took_us = now_us - asked_us,
+        .at_us = at_us,
+        .took_us = took_us,
     };
     folder->spans = xrealloc(folder->spans, (folder->span_count + 1) * sizeof(struct span *));
     memmove(&folder->spans[index + 1], &folder->spans[index],
@@ -239,14 +237,13 @@ struct span *folder_span_of(const struct folder *folder, const char *name) {
 /* A name is a file only if it is no folder, and the two may lie on different pages. */
 static bool know_from_pages(struct folders *folders, const struct folder *folder, const char *name,
                             struct known *out) {
-    char folder_name[NAME_MAX + 2];
-    as_folder(folder_name, name);
-    struct span *of_folder = folder_span_of(folder, folder_name);
+    struct folder_name as_folder = folder_name(name);
+    struct span *of_folder = folder_span_of(folder, as_folder.text);
     if (!of_folder)
         return false;
     folders_touch(folders, &of_folder->memory);
     *out = (struct known){.kind = NAME_FOLDER, .at_us = of_folder->at_us};
-    if (page_find(of_folder->page, folder_name))
+    if (page_find(of_folder->page, as_folder.text))
         return true;
 
     const struct span *of_file = folder_span_of(folder, name);

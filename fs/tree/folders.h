@@ -56,6 +56,7 @@ struct folder {
     LIST_HEAD(, fetch) fetches; /* a folder with any is never dropped */
     int64_t doubted_us;         /* what is older than this is known to be out of date */
     int64_t unchanged_since_us; /* no listing has differed from the one that came at this time */
+    int64_t settled_us;         /* facts up to this time may have been dropped */
     int64_t written_us;         /* the last change by this mount */
     unsigned probe_hits;
     bool large;        /* it takes more than one page */
@@ -85,9 +86,9 @@ void folders_trim(struct folders *folders, struct folder *folder);
 /* Nothing known so far about this folder and those under it is to be trusted. */
 void folders_doubt_all(struct folders *folders, const char *prefix, int64_t now_us);
 
-/* Takes the page, which replaces any that it overlaps. */
+/* Takes the page, which has just come and replaces any that it overlaps. */
 void folder_add_page(struct folders *folders, struct folder *folder, struct page *page,
-                     int64_t asked_us, int64_t now_us);
+                     int64_t at_us, int64_t took_us);
 /* Copies `known`, which replaces any fact about the name. */
 void folder_add_fact(struct folders *folders, struct folder *folder, const char *name,
                      const struct known *known);

@@ -185,8 +185,9 @@ static void watch_log(struct names *names, const char *prefix, struct buf *log) 
         fetch_page(&names->fetcher, log->data, "", NULL, STORE_AHEAD);
 }
 
-int names_read(struct names *names, const char *prefix, const char *after, const char *token,
-               int64_t opened_us, struct ask *ask, const struct span **out) {
+int names_read(struct names *names, const char *prefix, const char *after,
+               const struct bookmark *bookmark, int64_t opened_us, struct ask *ask,
+               const struct span **out) {
     struct span *span = span_after(names, prefix, after);
     struct buf log = {0};
     enum verdict verdict = judge(names, span, opened_us, &log);
@@ -202,7 +203,7 @@ int names_read(struct names *names, const char *prefix, const char *after, const
             fetch_wait(fetch_page(&names->fetcher, log.data, "", NULL, STORE_WAITED), ask, true);
     } else {
         watch_log(names, prefix, &log);
-        result = fetch_wait(fetch_page(&names->fetcher, prefix, after, token, STORE_WAITED), ask,
+        result = fetch_wait(fetch_page(&names->fetcher, prefix, after, bookmark, STORE_WAITED), ask,
                             span != NULL);
     }
     buf_free(&log);

@@ -38,9 +38,10 @@ int names_refresh(struct names *names, const char *prefix, const char *name, str
 int64_t names_trust_us(const struct names *names, const char *prefix);
 
 /* The span with the names after `after`, fresh at `opened_us`. If *out is NULL on success, the
- * lock was let go: ask again. `token` is as for fetch_page(). */
-int names_read(struct names *names, const char *prefix, const char *after, const char *token,
-               int64_t opened_us, struct ask *ask, const struct span **out);
+ * lock was let go: ask again. `bookmark` is as for fetch_page(). */
+int names_read(struct names *names, const char *prefix, const char *after,
+               const struct bookmark *bookmark, int64_t opened_us, struct ask *ask,
+               const struct span **out);
 /* Whether names_read() would now have to list that part of the folder. */
 bool names_need_listing(struct names *names, const char *prefix, const char *after);
 

@@ -17,6 +17,12 @@ struct draft {
     const char *last;
 };
 
+struct folder_name folder_name(const char *name) {
+    struct folder_name folder;
+    memcpy(stpcpy(folder.text, name), "/", 2);
+    return folder;
+}
+
 static int compare_entries(const void *a, const void *b) {
     return strcmp(((const struct entry *)a)->name, ((const struct entry *)b)->name);
 }
@@ -74,9 +80,7 @@ static bool is_shadowed(const struct draft *draft, size_t index) {
     const struct entry *entry = &draft->entries[index];
     if (!entry->etag || index + 1 == draft->count || !text_starts_with(entry[1].name, entry->name))
         return false;
-    char folder[NAME_MAX + 2];
-    memcpy(stpcpy(folder, entry->name), "/", 2);
-    return find_entry(entry + 1, draft->count - index - 1, folder) != NULL;
+    return find_entry(entry + 1, draft->count - index - 1, folder_name(entry->name).text) != NULL;
 }
 
 /* Of a file and a folder with one name the folder stays, because it may hold any number of keys. */

@@ -4,6 +4,8 @@
 
 #include "backend/store.h"
 
+#include <limits.h>
+
 struct entry {
     const char *name; /* a folder's ends in '/', so that entries sort as their keys do */
     const char *etag; /* NULL for a folder */
@@ -22,6 +24,13 @@ struct page {
     size_t count;
     struct entry entries[];
 };
+
+/* A name of at most NAME_MAX bytes, as a page would list it if it were a folder. */
+struct folder_name {
+    char text[NAME_MAX + 2];
+};
+
+struct folder_name folder_name(const char *name);
 
 /* What a listing answers. */
 struct page_range {
