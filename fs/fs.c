@@ -113,7 +113,7 @@ void fs_unmount(struct fs *fs) {
 void fs_free(struct fs *fs) {
     if (!fs)
         return;
-    tree_free(&fs->tree);
+    tree_destroy(&fs->tree);
     failures_free(&fs->failures);
     pthread_rwlock_destroy(&fs->mount_lock);
     pthread_cond_destroy(&fs->notifier.wake);

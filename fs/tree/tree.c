@@ -40,7 +40,7 @@ void tree_stop(struct tree *tree) {
     tree_unlock(tree);
 }
 
-void tree_free(struct tree *tree) {
+void tree_destroy(struct tree *tree) {
     tree_stop(tree);
     ahead_free(&tree->ahead);
     folders_free(&tree->names.folders);

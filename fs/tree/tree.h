@@ -29,7 +29,7 @@ void tree_init(struct tree *tree, const struct tree_options *options, const stru
                struct clock *clock);
 /* From now on, whatever needs a listing fails with EIO. */
 void tree_stop(struct tree *tree);
-void tree_free(struct tree *tree);
+void tree_destroy(struct tree *tree);
 void tree_lock(struct tree *tree);
 void tree_unlock(struct tree *tree);
 

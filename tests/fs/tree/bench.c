@@ -23,7 +23,7 @@ int bench_open(void **state) {
 
 int bench_close(void **state) {
     struct bench *bench = *state;
-    tree_free(&bench->tree);
+    tree_destroy(&bench->tree);
     source_close(&bench->source);
     temp_folder_remove(bench->folder);
     buf_free(&bench->text);
