@@ -2,7 +2,7 @@
 
 #include "base/mem.h"
 #include "base/text.h"
-#include "gc/find/tree.h"
+#include "gc/find/atlas.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -17,9 +17,9 @@ struct answer {
     int64_t asked_us;
 };
 
-struct source_tree {
+struct source_atlas {
     char *name;
-    struct tree *tree; /* belongs to the thread that set `busy` */
+    struct atlas *atlas; /* belongs to the thread that set `busy` */
     bool busy;
     struct strings doubts;
 };
@@ -28,8 +28,8 @@ struct finder {
     struct clock *clock;
     pthread_mutex_t lock; /* guards the rest, and is never held while listing */
     struct answer answers[ANSWER_SLOTS];
-    struct source_tree **trees;
-    size_t tree_count;
+    struct source_atlas **atlases;
+    size_t atlas_count;
 };
 
 struct finder *finder_new(struct clock *clock) {
@@ -42,13 +42,13 @@ struct finder *finder_new(struct clock *clock) {
 void finder_free(struct finder *finder) {
     for (size_t i = 0; i < ANSWER_SLOTS; i++)
         free(finder->answers[i].folder);
-    for (size_t i = 0; i < finder->tree_count; i++) {
-        tree_free(finder->trees[i]->tree);
-        strings_free(&finder->trees[i]->doubts);
-        free(finder->trees[i]->name);
-        free(finder->trees[i]);
+    for (size_t i = 0; i < finder->atlas_count; i++) {
+        atlas_free(finder->atlases[i]->atlas);
+        strings_free(&finder->atlases[i]->doubts);
+        free(finder->atlases[i]->name);
+        free(finder->atlases[i]);
     }
-    free((void *)finder->trees);
+    free((void *)finder->atlases);
     pthread_mutex_destroy(&finder->lock);
     free(finder);
 }
@@ -159,29 +159,29 @@ void tables_above_free(struct tables_above *above) {
 }
 
 /* Needs the lock. */
-static struct source_tree *tree_of(struct finder *finder, const struct source *source) {
+static struct source_atlas *atlas_of(struct finder *finder, const struct source *source) {
     char *name = xasprintf("%s %s", source->store->identity, source->prefix);
-    for (size_t i = 0; i < finder->tree_count; i++)
-        if (text_equal(finder->trees[i]->name, name)) {
+    for (size_t i = 0; i < finder->atlas_count; i++)
+        if (text_equal(finder->atlases[i]->name, name)) {
             free(name);
-            return finder->trees[i];
+            return finder->atlases[i];
         }
-    struct source_tree *entry = xcalloc(1, sizeof *entry);
+    struct source_atlas *entry = xcalloc(1, sizeof *entry);
     entry->name = name;
-    entry->tree = tree_new(source->prefix);
-    *ARRAY_ADD(finder->trees, finder->tree_count) = entry;
+    entry->atlas = atlas_new(source->prefix);
+    *ARRAY_ADD(finder->atlases, finder->atlas_count) = entry;
     return entry;
 }
 
 /* NULL if another search has it. */
-static struct source_tree *take_tree(struct finder *finder, const struct source *source) {
+static struct source_atlas *take_atlas(struct finder *finder, const struct source *source) {
     pthread_mutex_lock(&finder->lock);
-    struct source_tree *entry = tree_of(finder, source);
+    struct source_atlas *entry = atlas_of(finder, source);
     bool busy = entry->busy;
     entry->busy = true;
     if (!busy) {
         for (size_t i = 0; i < entry->doubts.count; i++)
-            tree_doubt(entry->tree, entry->doubts.items[i]);
+            atlas_doubt(entry->atlas, entry->doubts.items[i]);
         strings_free(&entry->doubts);
     }
     pthread_mutex_unlock(&finder->lock);
@@ -190,11 +190,11 @@ static struct source_tree *take_tree(struct finder *finder, const struct source 
 
 int finder_search(struct finder *finder, const struct source *source, enum search_depth depth,
                   struct work *work, struct known_tables *out, struct err *err) {
-    struct source_tree *entry;
-    while (!(entry = take_tree(finder, source)))
+    struct source_atlas *entry;
+    while (!(entry = take_atlas(finder, source)))
         if (work_wait(work, "looking for tables", err) < 0)
             return -1;
-    int rc = tree_search(entry->tree, source->store, finder->clock, depth, work, out, err);
+    int rc = atlas_search(entry->atlas, source->store, finder->clock, depth, work, out, err);
     pthread_mutex_lock(&finder->lock);
     entry->busy = false;
     pthread_mutex_unlock(&finder->lock);
@@ -203,7 +203,7 @@ int finder_search(struct finder *finder, const struct source *source, enum searc
 
 void finder_doubt(struct finder *finder, const struct source *source, const char *root) {
     pthread_mutex_lock(&finder->lock);
-    struct source_tree *entry = tree_of(finder, source);
+    struct source_atlas *entry = atlas_of(finder, source);
     if (!strings_contain(&entry->doubts, root))
         strings_add(&entry->doubts, root);
     pthread_mutex_unlock(&finder->lock);

@@ -1,4 +1,4 @@
-#include "gc/find/tree.h"
+#include "gc/find/atlas.h"
 
 #include "base/mem.h"
 #include "base/text.h"
@@ -30,7 +30,7 @@ struct folder {
     unsigned rest; /* how many it sat out last */
 };
 
-struct tree {
+struct atlas {
     struct folder *top;
     uint64_t searches;
     int64_t reuse_until_us;
@@ -71,15 +71,15 @@ static void folder_free(struct folder *top) {
     free((void *)all.items);
 }
 
-struct tree *tree_new(const char *prefix) {
-    struct tree *tree = xcalloc(1, sizeof *tree);
-    tree->top = folder_new(prefix);
-    return tree;
+struct atlas *atlas_new(const char *prefix) {
+    struct atlas *atlas = xcalloc(1, sizeof *atlas);
+    atlas->top = folder_new(prefix);
+    return atlas;
 }
 
-void tree_free(struct tree *tree) {
-    folder_free(tree->top);
-    free(tree);
+void atlas_free(struct atlas *atlas) {
+    folder_free(atlas->top);
+    free(atlas);
 }
 
 /* Keeps what is known of the children that are still there. Returns whether any came or went. */
@@ -109,7 +109,7 @@ static bool set_children(struct folder *folder, struct strings *prefixes) {
 
 /* One level's worth of listing. */
 struct wave {
-    struct tree *tree;
+    struct atlas *atlas;
     struct store *store;
     struct work *work;
     struct folders folders;
@@ -125,12 +125,12 @@ static int list_folder(void *context, size_t index, struct err *err) {
     int rc = markers_probe(wave->store, folder->prefix, true, wave->work, &probe, err);
     wave->requests += probe.requests;
     /* Tables that may not be listed cannot be seen, which must not hide those that can. */
-    if (rc < 0 && (err->code != ERR_DENIED || folder == wave->tree->top))
+    if (rc < 0 && (err->code != ERR_DENIED || folder == wave->atlas->top))
         return -1;
     bool changed = set_children(folder, &probe.folders) || !folder->listed;
-    bool likely = changed || folder->leads_to_table || folder == wave->tree->top;
+    bool likely = changed || folder->leads_to_table || folder == wave->atlas->top;
     folder->rest = MIN(MAX(likely ? 1 : 2 * folder->rest, probe.requests), MAX_REST);
-    folder->due = wave->tree->searches + folder->rest;
+    folder->due = wave->atlas->searches + folder->rest;
     folder->formats = probe.formats;
     folder->listed = true;
     strings_free(&probe.folders);
@@ -147,15 +147,15 @@ struct allowance {
     size_t new_folders, old_folders;
 };
 
-static bool take_turn(const struct tree *tree, const struct folder *folder, enum search_depth depth,
-                      struct allowance *left) {
+static bool take_turn(const struct atlas *atlas, const struct folder *folder,
+                      enum search_depth depth, struct allowance *left) {
     if (folder->formats)
         return false;
     if (depth == SEARCH_COMPLETE)
         return true;
-    if (folder->listed && folder->due > tree->searches)
+    if (folder->listed && folder->due > atlas->searches)
         return false;
-    if (folder == tree->top || folder->leads_to_table)
+    if (folder == atlas->top || folder->leads_to_table)
         return true;
     size_t *allowed = folder->listed ? &left->old_folders : &left->new_folders;
     if (*allowed == 0)
@@ -167,13 +167,13 @@ static bool take_turn(const struct tree *tree, const struct folder *folder, enum
 static int list_levels(struct wave *wave, enum search_depth depth, struct err *err) {
     struct allowance left = {NEW_PER_SEARCH, OLD_PER_SEARCH};
     struct folders level = {0};
-    folders_add(&level, wave->tree->top);
+    folders_add(&level, wave->atlas->top);
     int rc = 0;
     while (rc == 0 && level.count > 0) {
         qsort((void *)level.items, level.count, sizeof(struct folder *), compare_urgency);
         wave->folders = (struct folders){0};
         for (size_t i = 0; i < level.count; i++)
-            if (take_turn(wave->tree, level.items[i], depth, &left))
+            if (take_turn(wave->atlas, level.items[i], depth, &left))
                 folders_add(&wave->folders, level.items[i]);
         rc = work_each(wave->folders.count, list_folder, wave, err);
         free((void *)wave->folders.items);
@@ -189,8 +189,8 @@ static int list_levels(struct wave *wave, enum search_depth depth, struct err *e
     return rc;
 }
 
-static void collect(struct tree *tree, struct known_tables *out) {
-    struct folders all = flatten(tree->top);
+static void collect(struct atlas *atlas, struct known_tables *out) {
+    struct folders all = flatten(atlas->top);
     for (size_t i = all.count; i-- > 0;) {
         struct folder *folder = all.items[i];
         markers_add_tables(out, folder->prefix, folder->formats);
@@ -202,25 +202,25 @@ static void collect(struct tree *tree, struct known_tables *out) {
     known_tables_sort(out);
 }
 
-int tree_search(struct tree *tree, struct store *store, struct clock *clock,
-                enum search_depth depth, struct work *work, struct known_tables *out,
-                struct err *err) {
+int atlas_search(struct atlas *atlas, struct store *store, struct clock *clock,
+                 enum search_depth depth, struct work *work, struct known_tables *out,
+                 struct err *err) {
     int64_t start_us = clock->steady_us(clock);
-    if (start_us < tree->reuse_until_us)
+    if (start_us < atlas->reuse_until_us)
         depth = SEARCH_CHEAP;
-    tree->searches++;
-    struct wave wave = {.tree = tree, .store = store, .work = work};
+    atlas->searches++;
+    struct wave wave = {.atlas = atlas, .store = store, .work = work};
     int rc = list_levels(&wave, depth, err);
     if (rc == 0 && depth == SEARCH_COMPLETE && wave.requests > COSTLY_REQUESTS) {
         int64_t end_us = clock->steady_us(clock);
-        tree->reuse_until_us = end_us + MIN(COSTLY_REUSE * (end_us - start_us), MAX_REUSE_US);
+        atlas->reuse_until_us = end_us + MIN(COSTLY_REUSE * (end_us - start_us), MAX_REUSE_US);
     }
-    collect(tree, out);
+    collect(atlas, out);
     return rc;
 }
 
-void tree_doubt(struct tree *tree, const char *root) {
-    struct folders all = flatten(tree->top);
+void atlas_doubt(struct atlas *atlas, const char *root) {
+    struct folders all = flatten(atlas->top);
     for (size_t i = 0; i < all.count; i++)
         if (text_equal(all.items[i]->prefix, root)) {
             all.items[i]->formats = 0;

@@ -1,0 +1,19 @@
+/* gc/find/atlas.h: the folders of one source outside its tables, and when to list each again.
+ * For one thread at a time. */
+#ifndef TARN_GC_FIND_ATLAS_H
+#define TARN_GC_FIND_ATLAS_H
+
+#include "gc/find/finder.h"
+
+struct atlas;
+
+struct atlas *atlas_new(const char *prefix);
+void atlas_free(struct atlas *atlas);
+
+/* As finder_search() and finder_doubt(). */
+int atlas_search(struct atlas *atlas, struct store *store, struct clock *clock,
+                 enum search_depth depth, struct work *work, struct known_tables *out,
+                 struct err *err);
+void atlas_doubt(struct atlas *atlas, const char *root);
+
+#endif
