@@ -1,0 +1,107 @@
+#include "gc/formats/starrocks/names.h"
+
+#include "base/mem.h"
+#include "base/text.h"
+
+#include <string.h>
+
+enum { ID_DIGITS = 16, MOST_IDS = 4 };
+
+static const char upper_digits[] = "0123456789ABCDEF";
+static const char lower_digits[] = "0123456789abcdef";
+
+static bool read_id(const char *text, const char *digits, uint64_t *id) {
+    if (strspn(text, digits) < ID_DIGITS)
+        return false;
+    *id = 0;
+    for (size_t i = 0; i < ID_DIGITS; i++)
+        *id = *id << 4 | (uint64_t)hex_digit(text[i]);
+    return true;
+}
+
+/* The number of ids in a name that is ids joined by '_' and then `extension`; else 0. The first two
+ * are signed numbers that are never negative. The others make up a load id, which is any bits. */
+static size_t read_ids(const char *name, const char *extension, int64_t ids[2]) {
+    for (size_t count = 0; count < MOST_IDS; count++, name++) {
+        uint64_t id;
+        if (!read_id(name, upper_digits, &id) || (count < 2 && id > INT64_MAX))
+            return 0;
+        if (count < 2)
+            ids[count] = (int64_t)id;
+        name += ID_DIGITS;
+        if (*name != '_')
+            return text_equal(name, extension) ? count + 1 : 0;
+    }
+    return 0;
+}
+
+int64_t lake_txn_of(const char *name) {
+    uint64_t id;
+    if (read_id(name, lower_digits, &id) && name[ID_DIGITS] == '_' && id <= INT64_MAX)
+        return (int64_t)id;
+    return LAKE_NO_ID;
+}
+
+bool lake_starts_with_uuid(const char *text) {
+    for (const char *shape = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx"; *shape; shape++, text++)
+        if (*shape == '-' ? *text != '-' : hex_digit(*text) < 0)
+            return false;
+    return true;
+}
+
+static void read_data_name(const char *path, const char *name, struct lake_name *out) {
+    static const char *const extensions[] = {".dat",  ".del", ".delvec", ".sst",
+                                             ".cols", ".idx", ".lcrm"};
+    int64_t txn = lake_txn_of(name);
+    const char *uuid = txn == LAKE_NO_ID ? name : name + ID_DIGITS + 1;
+    if (!lake_starts_with_uuid(uuid))
+        return;
+    const char *rest = uuid + LAKE_UUID_LENGTH;
+    bool known = *rest == '_' && text_ends_with(rest, ".vi");
+    if (known)
+        out->stem_length = (size_t)(rest - path);
+    for (size_t i = 0; i < COUNT_OF(extensions); i++)
+        known |= text_equal(rest, extensions[i]);
+    if (known) {
+        out->kind = LAKE_DATA;
+        out->txn = txn;
+    }
+}
+
+static void read_meta_name(const char *name, struct lake_name *out) {
+    int64_t ids[2];
+    if (text_ends_with(name, ".lock")) {
+        out->kind = LAKE_LOCK;
+    } else if (read_ids(name, ".meta", ids) == 2) {
+        out->kind = ids[0] != 0 ? LAKE_TABLET : ids[1] == 1 ? LAKE_FIRST_VERSION : LAKE_BUNDLE;
+        out->tablet = ids[0] != 0 ? ids[0] : LAKE_NO_ID;
+        out->version = ids[1];
+    }
+}
+
+static void read_log_name(const char *name, struct lake_name *out) {
+    int64_t ids[2];
+    size_t plain = read_ids(name, ".log", ids);
+    if (plain == 2 || plain == MOST_IDS)
+        *out = (struct lake_name){LAKE_LOG, ids[0], LAKE_NO_ID, ids[1], 0};
+    else if (read_ids(name, ".logs", ids) == 1)
+        *out = (struct lake_name){LAKE_COMBINED_LOG, LAKE_NO_ID, LAKE_NO_ID, ids[0], 0};
+    else if (read_ids(name, ".slog", ids) == 2)
+        *out = (struct lake_name){LAKE_REPLICATION_LOG, ids[0], LAKE_NO_ID, ids[1], 0};
+    else if (read_ids(name, ".vlog", ids) == 2)
+        *out = (struct lake_name){LAKE_VERSION_LOG, ids[0], ids[1], LAKE_NO_ID, 0};
+}
+
+struct lake_name lake_name_of(const char *path) {
+    struct lake_name out = {LAKE_UNKNOWN, LAKE_NO_ID, LAKE_NO_ID, LAKE_NO_ID, 0};
+    const char *name = key_name(path);
+    if (name == path && text_starts_with(name, "SCHEMA_"))
+        out.kind = LAKE_SCHEMA;
+    else if (name == text_after(path, "data/"))
+        read_data_name(path, name, &out);
+    else if (name == text_after(path, "meta/"))
+        read_meta_name(name, &out);
+    else if (name == text_after(path, "log/"))
+        read_log_name(name, &out);
+    return out;
+}

@@ -1,0 +1,85 @@
+/* StarRocks shared-data partitions, judged from the bucket alone. */
+#include "base/clock.h"
+#include "base/mem.h"
+#include "base/text.h"
+#include "gc/formats/starrocks/report.h"
+#include "gc/formats/starrocks/surroundings.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define RETENTION_MS (30 * MINUTE_MS)
+enum { LOAD_TRIES = 3 };
+
+static bool recognise(const char *key, size_t *root_length) {
+    size_t folder = key_folder_length(key);
+    if (folder < strlen("meta/") || !text_ends_with(key, ".meta"))
+        return false;
+    *root_length = folder - strlen("meta/");
+    const char *path = key + *root_length;
+    return (*root_length == 0 || path[-1] == '/') && text_starts_with(path, "meta/") &&
+           lake_name_of(path).kind != LAKE_UNKNOWN;
+}
+
+/* A backlog is not listed again around each batch: no version becomes visible without every tablet,
+ * so one tablet's newest files tell. All of log/ is watched, since a new log can adopt old files.
+ */
+static char *make_tip(const char *root, const struct partition *partition) {
+    const struct object *newest = partition->metas[0].object;
+    struct folder_watch meta = {.prefix = "meta/", .anchor = newest};
+    char *stem = xstrndup(newest->key + strlen(root), strlen(newest->key + strlen(root)) - 1);
+    char *tablet = xstrndup(stem, strcspn(stem, "_") + 1);
+    if (!folder_is_small(&partition->meta_folder)) {
+        meta.prefix = tablet;
+        meta.start_after = stem;
+    }
+    struct buf tip = {0};
+    folder_watch(&tip, root, &partition->meta_folder, meta);
+    folder_watch(&tip, root, &partition->log_folder, (struct folder_watch){.prefix = "log/"});
+    free(tablet);
+    free(stem);
+    return buf_take(&tip);
+}
+
+/* StarRocks' own vacuum may be deleting old metadata meanwhile. */
+static int load_steadily(struct format_scan *scan, struct partition *partition, struct err *err) {
+    for (unsigned tries = 1;; tries++) {
+        int rc = partition_load(scan, partition, err);
+        if (rc == 0 || err->code != ERR_NOT_FOUND || tries == LOAD_TRIES)
+            return rc;
+        partition_free(partition);
+    }
+}
+
+static int read_partition(struct format_scan *scan, struct format_table *out, struct err *err) {
+    out->retention_ms = RETENTION_MS;
+    if (lake_root_is_shared(scan))
+        return err_set(err, ERR_UNSUPPORTED,
+                       "it has the layout from before StarRocks 3.2, where all partitions of a "
+                       "table share one folder and their versions cannot be told apart");
+    struct partition partition;
+    int rc = load_steadily(scan, &partition, err);
+    if (partition.version_count > 0) {
+        out->version = partition.metas[0].name.version;
+        out->tip = make_tip(scan->root, &partition);
+    }
+    out->not_a_table = rc == 0 && partition.version_count == 0;
+    if (rc == 0 && !out->not_a_table) {
+        partition_report(scan, &partition, out);
+        if (!out->held && !scan->policy->ignore_snapshots)
+            rc = lake_find_snapshot(scan, &out->held, err);
+    }
+    partition_free(&partition);
+    return rc;
+}
+
+const struct format format_starrocks = {
+    .name = "starrocks",
+    .recognise = recognise,
+    .markers = (const char *const[]){"meta/", NULL},
+    .read = read_partition,
+    .tip_moved = folder_tip_moved,
+    .judge_name = partition_judge_name,
+    .free_detail = partition_free_detail,
+    .has_coordinator = true,
+};
