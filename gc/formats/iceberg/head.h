@@ -1,0 +1,21 @@
+/* gc/formats/iceberg/head.h: whether the highest metadata file can be taken for the current one,
+ * and whether its table may be reaped. Each check refuses the table if it does not hold. */
+#ifndef TARN_GC_FORMATS_ICEBERG_HEAD_H
+#define TARN_GC_FORMATS_ICEBERG_HEAD_H
+
+#include "gc/formats/iceberg/document.h"
+#include "gc/formats/iceberg/expiry.h"
+#include "gc/formats/iceberg/table.h"
+
+/* The names of the metadata files, and the version hint. */
+int head_check_names(struct table *table, struct err *err);
+
+/* Checks the head's content, and takes the table's location and settings from it. Returns the plan
+ * of its snapshots' expiry, for the caller to free. */
+struct expiry head_adopt(struct table *table, const struct document *head);
+
+/* If only a catalog can say that the head was committed, the number of the file that it was made
+ * from. Else, or if it has none, INT64_MAX. */
+int64_t head_unproven_parent(struct table *table, const struct document *head);
+
+#endif

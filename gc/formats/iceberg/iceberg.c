@@ -1,0 +1,121 @@
+/* Apache Iceberg tables, format versions 1 to 3. Tarn never commits to one, so whatever a listed
+ * snapshot reaches stays, and what an expiry dropped goes after the grace period. */
+#include "base/mem.h"
+#include "base/text.h"
+#include "gc/formats/iceberg/head.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { READ_TRIES = 3 };
+
+static bool is_metadata_file(const char *path) {
+    int64_t number;
+    const char *name = text_after(path, ICEBERG_FOLDER);
+    return name == key_name(path) && iceberg_naming_of(name, &number) != NAMING_NONE;
+}
+
+static bool recognise(const char *key, size_t *root_length) {
+    size_t folder = key_folder_length(key);
+    if (folder < strlen(ICEBERG_FOLDER))
+        return false;
+    *root_length = folder - strlen(ICEBERG_FOLDER);
+    return (*root_length == 0 || key[*root_length - 1] == '/') &&
+           is_metadata_file(key + *root_length);
+}
+
+/* In a large folder only the head's number and the next are watched: a commit takes the next. */
+static char *make_tip(const struct table *table) {
+    const struct metadata_file *head = &table->metadata[0];
+    const char *root = table->scan->root;
+    struct buf tip = {0};
+    struct folder_watch range = {.prefix = ICEBERG_FOLDER, .anchor = head->object};
+    if (folder_is_small(&table->folder) || head->naming == NAMING_OTHER) {
+        folder_watch(&tip, root, &table->folder, range);
+        return buf_take(&tip);
+    }
+    bool by_path = head->naming == NAMING_PATH;
+    int digits = (int)strspn(key_name(head->object->key) + by_path, "0123456789");
+    for (int64_t number = head->number; number <= head->number + 1; number++) {
+        char *prefix = xasprintf(ICEBERG_FOLDER "%s%0*" PRId64 "%s", by_path ? "v" : "", digits,
+                                 number, by_path ? "." : "-");
+        range.prefix = prefix;
+        folder_watch(&tip, root, &table->folder, range);
+        range.anchor = NULL;
+        free(prefix);
+    }
+    return buf_take(&tip);
+}
+
+static int read_steps(struct table *table, struct err *err) {
+    struct format_table *out = table->out;
+    if (table_list(table, err) < 0)
+        return -1;
+    out->not_a_table = table->metadata_count == 0;
+    if (out->not_a_table)
+        return 0;
+    out->version = table->metadata[0].number;
+    out->tip = make_tip(table);
+    format_restart(table->scan);
+    if (head_check_names(table, err) < 0 || table_read_history(table, err) < 0 ||
+        table_read_snapshots(table, err) < 0)
+        return -1;
+    return table_report(table, err);
+}
+
+static void free_detail(void *visible) {
+    if (visible)
+        strings_free(visible);
+    free(visible);
+}
+
+static void forget(struct format_table *out) {
+    free(out->refused);
+    free(out->refused_to_delete);
+    free(out->gaps);
+    free(out->tip);
+    strings_free(&out->notes);
+    free_detail(out->detail);
+}
+
+/* A commit may replace the hint, or delete an old metadata file, while they are read. */
+static int read_table(struct format_scan *scan, struct format_table *out, struct err *err) {
+    const struct format_table blank = *out;
+    for (unsigned tries = 1;; tries++) {
+        struct table table = {.scan = scan, .out = out};
+        int rc = read_steps(&table, err);
+        table_free(&table);
+        if (rc == 0 || err->code != ERR_NOT_FOUND || tries == READ_TRIES)
+            return rc;
+        forget(out);
+        *out = blank;
+    }
+}
+
+static struct name_verdict judge_name(const struct format_table *table, const char *path,
+                                      bool orphans_asked) {
+    (void)orphans_asked;
+    static const struct strings none;
+    if (text_equal(path, ICEBERG_HINT))
+        return (struct name_verdict){.kind = NAME_METADATA};
+    if (iceberg_is_hidden(path, table->detail ? table->detail : &none))
+        return (struct name_verdict){.kind = NAME_HIDDEN};
+    if (!text_starts_with(path, ICEBERG_FOLDER))
+        return (struct name_verdict){.kind = NAME_ORDINARY, .goes_as = REF_DATA};
+    return (struct name_verdict){.kind = NAME_ORDINARY,
+                                 .goes_as = is_metadata_file(path) ? REF_METADATA : REF_MANIFEST};
+}
+
+const struct format format_iceberg = {
+    .name = "iceberg",
+    .recognise = recognise,
+    .markers = (const char *const[]){ICEBERG_FOLDER, NULL},
+    .read = read_table,
+    .tip_moved = folder_tip_moved,
+    .judge_name = judge_name,
+    .free_detail = free_detail,
+    .owns_folder = true,
+    .strict_names = true,
+    .never_restores = true,
+};

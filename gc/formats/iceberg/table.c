@@ -1,0 +1,225 @@
+#include "gc/formats/iceberg/table.h"
+
+#include "backend/ops.h"
+#include "base/mem.h"
+#include "base/text.h"
+#include "gc/address.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+void table_refuse(struct table *table, const char *fmt, ...) {
+    if (table->out->refused)
+        return;
+    char reason[2048];
+    va_list arguments;
+    va_start(arguments, fmt);
+    vsnprintf(reason, sizeof reason, fmt, arguments);
+    va_end(arguments);
+    table->out->refused = xstrdup(reason);
+}
+
+void table_refuse_expiry(struct table *table, const char *name) {
+    table_refuse(table,
+                 "%s drops %s, but only the catalog knows whether it was committed; the table's "
+                 "next commit will settle that",
+                 table_show(table, table->metadata[0].object->key), table_show(table, name));
+}
+
+void table_raise_horizon(struct table *table, int64_t time_ms) {
+    table->out->horizon_ms = MAX(table->out->horizon_ms, time_ms);
+}
+
+void need_merge(struct need *into, const struct need *from) {
+    spans_merge(&into->read_by, &from->read_by);
+    into->last_version = MAX(into->last_version, from->last_version);
+    into->dropped_ms = MAX(into->dropped_ms, from->dropped_ms);
+    into->committed |= from->committed;
+    into->listed |= from->listed;
+    into->current |= from->current;
+    into->unexpired |= from->unexpired;
+}
+
+bool table_holds(const struct table *table, const char *name) {
+    return !format_address(name) && text_starts_with(name, table->scan->root);
+}
+
+const char *table_show(const struct table *table, const char *name) {
+    if (format_address(name))
+        return format_address(name);
+    return table_holds(table, name) ? name + strlen(table->scan->root) : name;
+}
+
+/* A path below the table's location means the file of that name below the root, wherever the table
+ * now lies. If it also addresses another file, `elsewhere` gets the name of that. */
+const char *table_resolve(struct table *table, const char *path) {
+    struct err unused; /* the path is not empty, and is not decoded */
+    buf_truncate(&table->elsewhere, 0);
+    (void)format_resolve(table->scan, path, 0, &table->name, &unused);
+    const char *name = buf_text(&table->name);
+    const char *below = table->location ? iceberg_path_below(table->location, path) : NULL;
+    if (!below || (table_holds(table, name) && !table->misplaced))
+        return name;
+    if (table->misplaced || !format_address(name))
+        buf_add_text(&table->elsewhere, name);
+    buf_truncate(&table->name, 0);
+    buf_printf(&table->name, "%s%s", table->scan->root, below);
+    return buf_text(&table->name);
+}
+
+struct table_file *table_need_name(struct table *table, const char *name, enum ref_kind kind,
+                                   const struct need *need) {
+    size_t length = strlen(name);
+    struct table_file *file;
+    HASH_FIND(hh, table->files, name, length, file);
+    if (!file) {
+        file = xcalloc(1, sizeof *file + length + 1);
+        memcpy(file->name, name, length + 1);
+        file->kind = kind;
+        HASH_ADD_KEYPTR(hh, table->files, file->name, length, file);
+    }
+    need_merge(&file->need, need);
+    return file;
+}
+
+struct table_file *table_need_path(struct table *table, const char *path, enum ref_kind kind,
+                                   const struct need *need) {
+    const char *name = table_resolve(table, path);
+    if (table->elsewhere.length > 0) /* the readers of a copy depend on the original's files */
+        table_need_name(table, buf_text(&table->elsewhere), kind, need);
+    return table_need_name(table, name, kind, need);
+}
+
+int table_locate(struct table *table, const struct table_file *file, struct object *out,
+                 struct err *err) {
+    struct format_scan *scan = table->scan;
+    const struct object *listed = folder_find(&table->folder, file->name);
+    *out = listed ? object_copy(listed) : (struct object){0};
+    if (listed || format_address(file->name) || !text_starts_with(file->name, scan->source_prefix))
+        return 0;
+    /* A listing can miss what was written while it ran, but not what an older version names. */
+    if (!file->need.listed && table_holds(table, file->name) &&
+        key_name(file->name) == text_after(table_show(table, file->name), ICEBERG_FOLDER))
+        return 0;
+    /* Some stores fold "//" and "..", and would answer for another key. */
+    if (address_is_ambiguous(file->name) && format_listed(scan, file->name, NULL) != LISTED_YES)
+        return 0;
+    if (store_head(scan->store, scan->priority, file->name, out, err) == 0)
+        return 0;
+    return err->code == ERR_NOT_FOUND || err->code == ERR_INVALID ? 0 : -1;
+}
+
+static int highest_first(const void *a, const void *b) {
+    const struct metadata_file *left = a, *right = b;
+    if (left->number != right->number)
+        return left->number > right->number ? -1 : 1;
+    return strcmp(right->object->key, left->object->key);
+}
+
+int table_list(struct table *table, struct err *err) {
+    if (folder_list(table->scan, ICEBERG_FOLDER, &table->folder, err) < 0)
+        return -1;
+    for (size_t i = 0; i < table->folder.count; i++) {
+        struct metadata_file file = {.object = &table->folder.objects[i]};
+        file.naming = iceberg_naming_of(key_name(file.object->key), &file.number);
+        if (file.naming != NAMING_NONE)
+            *ARRAY_ADD(table->metadata, table->metadata_count) = file;
+    }
+    if (table->metadata_count > 0)
+        qsort(table->metadata, table->metadata_count, sizeof *table->metadata, highest_first);
+    for (size_t i = table->metadata_count; i-- > 0;) {
+        struct metadata_file *file = &table->metadata[i];
+        if (table->number_count == 0 || table->numbers[table->number_count - 1] != file->number)
+            *ARRAY_ADD(table->numbers, table->number_count) = file->number;
+        file->place = table->number_count - 1;
+    }
+    return 0;
+}
+
+static void free_snapshot(struct snapshot *snapshot) {
+    spans_free(&snapshot->need.read_by);
+    strings_free(&snapshot->manifests);
+    free(snapshot->list);
+    free(snapshot->identity);
+    free(snapshot);
+}
+
+static void free_file(struct table_file *file) {
+    spans_free(&file->need.read_by);
+    free(file);
+}
+
+void table_free(struct table *table) {
+    HASH_FREE_ALL(table->snapshots, free_snapshot);
+    HASH_FREE_ALL(table->files, free_file);
+    buf_free(&table->name);
+    buf_free(&table->elsewhere);
+    free(table->location);
+    free(table->numbers);
+    free(table->metadata);
+    folder_free(&table->folder);
+}
+
+static void report_file(struct table *table, const struct table_file *file) {
+    const struct need *need = &file->need;
+    struct format_ref ref = {
+        .name = file->name,
+        .kind = file->kind,
+        .size = file->size,
+        .first = GC_UNSET,
+        .last = need->committed ? need->last_version : GC_UNSET,
+        /* Where the current version is in doubt, any of them may be it. */
+        .dropped_ms = table->out->refused ? FORMAT_OPEN : need->dropped_ms,
+        .tentative = !need->committed,
+    };
+    if (!need->committed)
+        ref.reason = "a metadata file outside the table's log names it";
+    else if (need->listed && !need->current)
+        ref.reason = file->kind <= REF_DELETES
+                         ? "a snapshot that has not been expired references it"
+                         : "the current metadata file leads to it";
+    const struct spans *spans = &need->read_by;
+    spans_report(table->scan, spans, table->numbers, need->current, ref);
+    if (spans->count == 0 || table->numbers[spans->items[spans->count - 1].last] < ref.last)
+        format_reference(table->scan, &ref);
+}
+
+/* A listed snapshot that lacks a file shows that the paths are not understood, or that something
+ * else deletes here. The pass's listing is older than the head, so it is no proof of that. */
+static int check_present(struct table *table, const struct table_file *file, struct err *err) {
+    if (table->out->refused || file->kind > REF_DELETES || !table_holds(table, file->name) ||
+        format_listed(table->scan, file->name, NULL) != LISTED_NO)
+        return 0;
+    struct object object;
+    if (table_locate(table, file, &object, err) < 0)
+        return -1;
+    if (!object.key)
+        table_refuse(table, "a listed snapshot needs %s, which is missing",
+                     table_show(table, file->name));
+    object_free(&object);
+    return 0;
+}
+
+static void count_expirable(struct table *table, const struct table_file *file) {
+    uint64_t size = 0;
+    enum listed listed = format_listed(table->scan, file->name, &size);
+    if (listed == LISTED_NO || !table_holds(table, file->name))
+        return;
+    table->out->expirable_files++;
+    table->out->expirable_bytes += listed == LISTED_YES ? size : file->size;
+}
+
+int table_report(struct table *table, struct err *err) {
+    for (const struct table_file *file = table->files; file; file = file->hh.next) {
+        if (file->need.listed && check_present(table, file, err) < 0)
+            return -1;
+        if (file->need.listed && !file->need.unexpired)
+            count_expirable(table, file);
+    }
+    for (const struct table_file *file = table->files; file; file = file->hh.next)
+        report_file(table, file);
+    return 0;
+}

@@ -1,0 +1,98 @@
+/* gc/formats/iceberg/table.h: one reading of an Iceberg table, shared by the steps that make it.
+ *
+ * The "head" is the metadata file with the highest number. Needs flow one way: from metadata files
+ * to snapshots, to manifests, to data files. Each of those is read once, whatever shares it.
+ * A refusal does not end the reading, since a refused table still protects what it names. */
+#ifndef TARN_GC_FORMATS_ICEBERG_TABLE_H
+#define TARN_GC_FORMATS_ICEBERG_TABLE_H
+
+#include "base/hash.h"
+#include "gc/formats/folder.h"
+#include "gc/formats/iceberg/names.h"
+#include "gc/formats/spans.h"
+
+/* Why something is kept. */
+struct need {
+    struct spans read_by; /* the versions whose current snapshot reaches it */
+    int64_t last_version; /* the newest that reaches it at all */
+    int64_t dropped_ms;   /* when that version was replaced; FORMAT_OPEN if it has not been */
+    bool committed;       /* a metadata file that was once current reaches it */
+    bool listed;          /* the head reaches it ... */
+    bool current;         /* ... through its current snapshot */
+    bool unexpired;       /* ... and still would after the owner's next expiry */
+};
+
+struct table_file {
+    UT_hash_handle hh;
+    struct need need;
+    uint64_t size;
+    enum ref_kind kind;
+    char name[];
+};
+
+struct snapshot {
+    UT_hash_handle hh;
+    char *identity; /* its paths: a commit that is tried again keeps the id and changes the list */
+    char *list;     /* a path, or NULL if it has `manifests` */
+    struct strings manifests;
+    int64_t promised_files;
+    struct need need;
+    bool in_parent; /* the file that an unproven head was made from lists it */
+};
+
+struct metadata_file {
+    const struct object *object;
+    enum iceberg_naming naming;
+    int64_t number;
+    size_t place; /* of its number in `numbers` */
+};
+
+struct table {
+    struct format_scan *scan;
+    struct format_table *out;
+    struct folder folder;
+    struct metadata_file *metadata; /* highest first */
+    size_t metadata_count;
+    int64_t *numbers; /* each once, lowest first */
+    size_t number_count;
+
+    char *location;             /* the head's */
+    bool misplaced;             /* that is no address of the root */
+    struct snapshot *snapshots; /* by identity */
+    struct table_file *files;   /* by name */
+    struct buf name, elsewhere; /* for table_resolve() */
+};
+
+/* The steps, in order. ERR_NOT_FOUND means that metadata went meanwhile, and is worth another try.
+ */
+int table_list(struct table *table, struct err *err);
+int table_read_history(struct table *table, struct err *err);
+int table_read_snapshots(struct table *table, struct err *err);
+int table_report(struct table *table, struct err *err);
+void table_free(struct table *table);
+
+/* The first reason stays. */
+__attribute__((format(printf, 2, 3))) void table_refuse(struct table *table, const char *fmt, ...);
+/* Refuses, for an unproven head that no longer reaches a file which exists. */
+void table_refuse_expiry(struct table *table, const char *name);
+/* Something that cannot be read any more may have needed any file until then. */
+void table_raise_horizon(struct table *table, int64_t time_ms);
+
+void need_merge(struct need *into, const struct need *from);
+
+/* The name for a path in the metadata. It lasts until the next call. */
+const char *table_resolve(struct table *table, const char *path);
+/* Adds a need to the file that has this name, or that this path resolves to. */
+struct table_file *table_need_name(struct table *table, const char *name, enum ref_kind kind,
+                                   const struct need *need);
+struct table_file *table_need_path(struct table *table, const char *path, enum ref_kind kind,
+                                   const struct need *need);
+
+/* The name as people should see it: relative to the root if it is inside. */
+const char *table_show(const struct table *table, const char *name);
+bool table_holds(const struct table *table, const char *name);
+/* Looks a file up now. `out` is the caller's to free; its key is NULL if there is no such file. */
+int table_locate(struct table *table, const struct table_file *file, struct object *out,
+                 struct err *err);
+
+#endif

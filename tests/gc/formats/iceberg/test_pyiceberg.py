@@ -1,0 +1,27 @@
+"""pyiceberg and the reaper share a mount."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support.servers import TOOLS
+from tests.support.waiting import wait_for
+
+
+@pytest.mark.interop
+def test_pyiceberg_writes_and_expires_and_the_reaper_frees_the_files(need, tarn, bucket, tmp_path):
+    python = need(TOOLS / "iceberg/bin/python")
+    mount = tarn.mount(f"{bucket.url}/lake", "--reap", "on", "--reap-interval", "200ms", "--retain", "iceberg=1s",
+                       "--force", "--trust-newest-metadata")
+    with subprocess.Popen([python, Path(__file__).with_name("pyiceberg_client.py"), tmp_path / "catalog.db", mount],
+                          env={"HOME": str(tmp_path)}, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as client:
+        expired = {path.replace(f"file://{mount}", "lake") for path in json.loads(client.stdout.readline())}
+        assert sum(key.endswith(".parquet") for key in expired) == 4
+        wait_for(lambda: mount.stats()["reaper"]["deleted_files"] >= len(expired), "the expired files to go")
+        assert json.loads(client.communicate("\n")[0]) == [[3, 4], [7, 8], [7, 8, 9]]
+    assert not expired & bucket.keys()
+    assert mount.stats()["reaper"]["deleted_files"] == len(expired)
+    classes = tarn.json("du", mount)["classes"]
+    assert [classes[name]["files"] for name in ("live", "retained", "pending", "reclaimable")] == [3, 2, 0, 0]
