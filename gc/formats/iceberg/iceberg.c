@@ -115,6 +115,7 @@ const struct format format_iceberg = {
     .tip_moved = folder_tip_moved,
     .judge_name = judge_name,
     .free_detail = free_detail,
+    .prune_below = "data/",
     .owns_folder = true,
     .strict_names = true,
     .never_restores = true,
