@@ -1,0 +1,85 @@
+/* gc/formats/delta/action.h: what a vacuum needs of a Delta action, from JSON or from Parquet. */
+#ifndef TARN_GC_FORMATS_DELTA_ACTION_H
+#define TARN_GC_FORMATS_DELTA_ACTION_H
+
+#include "base/buf.h"
+#include "base/codec/parquet.h"
+
+enum {
+    DELTA_MAX_LINE = 64 << 20, /* one action as JSON; a wide table's schema is the longest */
+    DELTA_MAX_TEXT = 1 << 20,  /* a path, an inline deletion vector, a name, a property */
+    DELTA_MAX_NAMES = 1000,    /* features, or partition columns */
+};
+
+#define DELTA_ABSENT INT64_MIN
+
+enum delta_action_kind {
+    ACTION_ADD,
+    ACTION_REMOVE,
+    ACTION_CDC,
+    ACTION_SIDECAR,
+    ACTION_PROTOCOL,
+    ACTION_METADATA,
+    ACTION_COMMIT_INFO,
+    ACTION_CHECKPOINT_METADATA,
+};
+
+struct delta_vector {
+    const char *storage; /* NULL if the action has no deletion vector */
+    const char *text;    /* pathOrInlineDv */
+    int64_t offset;
+};
+
+/* Text that is absent is NULL, and a number that is absent is DELTA_ABSENT. All is borrowed. */
+struct delta_action {
+    enum delta_action_kind kind;
+    /* add, remove, cdc, sidecar */
+    const char *path;
+    int64_t size, deletion_ms;
+    struct delta_vector vector;
+    /* protocol; `names` holds both lists of features */
+    int64_t reader_version, writer_version;
+    struct strings names;
+    /* metaData; `names` holds the partition columns */
+    const char *id, *retention, *mirrors;
+    /* commitInfo */
+    int64_t time_ms, in_commit_ms;
+    const char *operation;
+    /* checkpointMetadata */
+    int64_t version;
+};
+
+/* Gets each action that matters, in the order of the file. */
+struct delta_sink {
+    int (*take)(void *context, const struct delta_action *action, struct err *err);
+    void *context;
+};
+
+/* Parses a JSON log file as its bytes come. Starts zeroed but for `sink`. */
+struct delta_lines {
+    struct delta_sink sink;
+    uint64_t line_count, action_count; /* actions of every kind, known or not */
+    struct buf unfinished;
+    struct buf texts[3];
+};
+
+int delta_lines_feed(struct delta_lines *lines, const char *bytes, size_t length, struct err *err);
+/* Parses the last line, which needs no line end. A file with no action is ERR_CORRUPT. */
+int delta_lines_end(struct delta_lines *lines, struct err *err);
+void delta_lines_free(struct delta_lines *lines);
+
+/* Parses a Parquet checkpoint, or a part or sidecar of one. */
+int delta_read_parquet(const struct parquet_input *input, struct delta_sink sink, struct err *err);
+
+/* For the two parsers. */
+
+/* The name of each kind in a log file. */
+extern const char *const delta_action_names[ACTION_CHECKPOINT_METADATA + 1];
+
+struct delta_action delta_action_of(enum delta_action_kind kind);
+/* Where the action keeps this table property, or NULL if it does not matter to a vacuum. */
+const char **delta_action_property(struct delta_action *action, const char *key);
+/* Checks the action, gives it to the sink, and frees its `names`. */
+int delta_action_deliver(struct delta_action *action, struct delta_sink sink, struct err *err);
+
+#endif
