@@ -127,14 +127,10 @@ static void read_checkpoint_field(struct parser *parser) {
 }
 
 static void (*const FIELD_READERS[])(struct parser *) = {
-    [ACTION_ADD] = read_file_field,
-    [ACTION_REMOVE] = read_file_field,
-    [ACTION_CDC] = read_file_field,
-    [ACTION_SIDECAR] = read_file_field,
-    [ACTION_PROTOCOL] = read_protocol_field,
-    [ACTION_METADATA] = read_metadata_field,
-    [ACTION_COMMIT_INFO] = read_commit_field,
-    [ACTION_CHECKPOINT_METADATA] = read_checkpoint_field,
+    [ACTION_ADD] = read_file_field,           [ACTION_REMOVE] = read_file_field,
+    [ACTION_CDC] = read_file_field,           [ACTION_SIDECAR] = read_file_field,
+    [ACTION_PROTOCOL] = read_protocol_field,  [ACTION_METADATA] = read_metadata_field,
+    [ACTION_COMMIT_INFO] = read_commit_field, [ACTION_CHECKPOINT_METADATA] = read_checkpoint_field,
 };
 
 static int read_action(struct parser *parser, const struct json_member *name,

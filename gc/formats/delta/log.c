@@ -27,9 +27,9 @@ static const char *after_number(const char *text, size_t digits, int64_t *number
 
 /* `rest` follows "VERSION.checkpoint.". */
 static bool parse_checkpoint_name(const char *rest, struct delta_name *name) {
-    if (text_equal(after_number(after_number(rest, PART_DIGITS, &name->part), PART_DIGITS,
-                                &name->parts),
-                   "parquet"))
+    if (text_equal(
+            after_number(after_number(rest, PART_DIGITS, &name->part), PART_DIGITS, &name->parts),
+            "parquet"))
         return true;
     name->part = name->parts = 1;
     const char *ending = rest + strcspn(rest, "./");
@@ -194,9 +194,9 @@ int delta_log_check(const struct delta_log *log, struct err *err) {
     int64_t next = delta_log_last_checkpoint(log) + 1;
     for (size_t i = 0; i < log->version_count; i++) {
         if (log->versions[i].number > next)
-            return err_set(err, ERR_CORRUPT,
-                           "commit %" PRId64 " is missing from the log, and no checkpoint covers it",
-                           next);
+            return err_set(
+                err, ERR_CORRUPT,
+                "commit %" PRId64 " is missing from the log, and no checkpoint covers it", next);
         next += log->versions[i].number == next;
     }
     return 0;

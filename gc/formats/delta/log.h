@@ -44,9 +44,9 @@ struct delta_log {
     size_t file_count;
     struct delta_version *versions; /* in order */
     size_t version_count;
-    bool exists;        /* the folder holds anything at all */
+    bool exists;           /* the folder holds anything at all */
     bool empty_checkpoint; /* one was passed over, as Spark does */
-    char *not_a_file;   /* a log file's name that is a link or the like, or NULL */
+    char *not_a_file;      /* a log file's name that is a link or the like, or NULL */
 };
 
 int delta_log_list(struct delta_log *out, struct store *store, enum store_priority priority,
