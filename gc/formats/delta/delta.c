@@ -1,0 +1,160 @@
+/* gc/formats/delta/delta.c: Delta Lake as a table format. */
+#include "base/mem.h"
+#include "base/text.h"
+#include "gc/formats/delta/read.h"
+#include "gc/formats/delta/replay.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A writer's log cleanup can take a file away between the listing and the read. */
+enum { MAX_ATTEMPTS = 3 };
+
+static bool recognise(const char *key, size_t *root_length) {
+    for (const char *at = key; (at = strstr(at, DELTA_LOG_FOLDER)); at++) {
+        if (at == key || at[-1] == '/') {
+            *root_length = (size_t)(at - key);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* A listing is no snapshot: while commits are made, it can show one and miss the one before. */
+static int list_log(struct format_scan *scan, struct delta_log *log, struct err *err) {
+    struct err fault;
+    if (delta_log_list(log, scan->store, scan->priority, scan->root, err) < 0)
+        return -1;
+    if (log->version_count == 0 || delta_log_check(log, &fault) == 0)
+        return 0;
+    delta_log_free(log);
+    return delta_log_list(log, scan->store, scan->priority, scan->root, err);
+}
+
+/* A version can be opened if commits lead up to it from version 0 or from a checkpoint. */
+static void find_gaps(const struct delta_log *log, const struct delta_state *state,
+                      struct format_table *out) {
+    int64_t last_readable = GC_UNSET;
+    int64_t next = out->first_version = log->versions[0].number;
+    for (size_t i = 0; i < log->version_count; i++) {
+        const struct delta_version *version = &log->versions[i];
+        if ((version->checkpoint && version->number > state->damaged_checkpoint) ||
+            (version->commit && version->number == last_readable + 1)) {
+            if (version->number > next)
+                *ARRAY_ADD(out->gaps, out->gap_count) =
+                    (struct format_gap){next, version->number - 1};
+            last_readable = version->number;
+            next = version->number + 1;
+        }
+    }
+}
+
+static int read_checksum(struct format_scan *scan, const struct delta_log *log,
+                         struct delta_state *state, bool advanced, struct err *err) {
+    const struct delta_file *checksum = log->versions[log->version_count - 1].checksum;
+    if (!advanced && delta_state_has_seen(state, checksum))
+        return 0;
+    state->file_count = GC_UNSET;
+    return checksum ? delta_read_file_count(scan, checksum, &state->file_count, err) : 0;
+}
+
+static void add_notes(const struct delta_log *log, const struct delta_state *state,
+                      struct format_table *out) {
+    if (log->empty_checkpoint)
+        strings_add(&out->notes, "the log has an empty checkpoint file, which was passed over");
+    if (state->damaged_checkpoint >= out->first_version)
+        strings_adopt(&out->notes, xasprintf("the checkpoint of version %" PRId64
+                                             " cannot be read, so a newer one was used",
+                                             state->damaged_checkpoint));
+}
+
+/* Takes the state's settings. */
+static void describe(const struct delta_log *log, struct delta_state *state,
+                     struct format_table *out) {
+    find_gaps(log, state, out);
+    add_notes(log, state, out);
+    out->horizon_ms = state->horizon_ms;
+    out->has_file_count = state->file_count != GC_UNSET;
+    out->file_count = out->has_file_count ? (uint64_t)state->file_count : 0;
+    out->mirrored = delta_settings_mirror(&state->settings, "iceberg") ||
+                    delta_settings_mirror(&state->settings, "hudi");
+    delta_state_save(state, log, &out->state);
+    struct delta_settings *settings = xmalloc(sizeof *settings);
+    *settings = state->settings;
+    state->settings = (struct delta_settings){0};
+    out->detail = settings;
+}
+
+static int read_listed(struct format_scan *scan, const struct delta_log *log,
+                       struct delta_state *state, struct format_table *out, struct err *err) {
+    enum delta_lineage lineage = delta_state_lineage(state, log);
+    if (lineage == LINEAGE_BROKEN) {
+        delta_state_free(state);
+        format_restart(scan);
+    }
+    int64_t known = state->version;
+    int rc = delta_replay(scan, log, state, lineage, err);
+    out->version = state->version;
+    if ((rc < 0 && !delta_is_refusal(err)) || delta_log_check(log, err) < 0 || rc < 0 ||
+        delta_settings_check(&state->settings, err) < 0 ||
+        delta_settings_retention(&state->settings, &out->retention_ms, err) < 0 ||
+        read_checksum(scan, log, state, state->version != known, err) < 0)
+        return -1;
+    describe(log, state, out);
+    return 0;
+}
+
+static int read_once(struct format_scan *scan, struct delta_state *state, struct format_table *out,
+                     struct err *err) {
+    struct delta_log log;
+    if (list_log(scan, &log, err) < 0)
+        return -1;
+    out->not_a_table = !log.exists;
+    int rc = log.exists ? read_listed(scan, &log, state, out, err) : 0;
+    if (rc < 0 && delta_is_refusal(err)) {
+        out->refused = xstrdup(err->msg);
+        rc = 0;
+    }
+    if (rc == 0)
+        out->tip = delta_log_tip(&log, out->refused != NULL);
+    delta_log_free(&log);
+    return rc;
+}
+
+static int read_table(struct format_scan *scan, struct format_table *out, struct err *err) {
+    struct delta_state state = delta_state_load(scan->state, scan->state_length);
+    for (unsigned attempt = 1;; attempt++) {
+        int rc = read_once(scan, &state, out, err);
+        delta_state_free(&state);
+        if (rc == 0 || attempt == MAX_ATTEMPTS ||
+            (err->code != ERR_STALE && err->code != ERR_NOT_FOUND))
+            return rc;
+    }
+}
+
+static struct name_verdict judge_name(const struct format_table *table, const char *path,
+                                      bool orphans_asked) {
+    (void)orphans_asked;
+    if (text_starts_with(path, DELTA_LOG_FOLDER))
+        return (struct name_verdict){.kind = NAME_METADATA,
+                                     .reason = "it is in Delta's log, which Tarn never touches"};
+    const char *hidden = delta_settings_hide(table->detail, path);
+    return (struct name_verdict){.kind = hidden ? NAME_HIDDEN : NAME_ORDINARY, .reason = hidden};
+}
+
+static void free_detail(void *detail) {
+    if (detail)
+        delta_settings_free(detail);
+    free(detail);
+}
+
+const struct format format_delta = {
+    .name = "delta",
+    .recognise = recognise,
+    .markers = (const char *const[]){DELTA_LOG_FOLDER, NULL},
+    .read = read_table,
+    .tip_moved = delta_tip_moved,
+    .judge_name = judge_name,
+    .free_detail = free_detail,
+};

@@ -1,0 +1,27 @@
+/* gc/formats/delta/read.h: from the files of a log to their actions. An error names the file. */
+#ifndef TARN_GC_FORMATS_DELTA_READ_H
+#define TARN_GC_FORMATS_DELTA_READ_H
+
+#include "gc/formats/delta/action.h"
+#include "gc/formats/delta/log.h"
+#include "gc/formats/prefetch.h"
+
+/* The whole file must be next in the queue. After a fault in its content, the one after it is. */
+int delta_read_json(struct prefetch *queue, const struct delta_file *file, struct delta_sink sink,
+                    struct err *err);
+
+/* Reads all its parts and sidecars, and fails unless they make a whole checkpoint. The sink gets
+ * adds, removes, the protocol and the metaData. */
+int delta_read_checkpoint(const struct format_scan *scan, const struct delta_log *log,
+                          const struct delta_version *version, struct delta_sink sink,
+                          struct err *err);
+
+/* How many files a version's checksum promises, or GC_UNSET. A checksum is optional, so one that
+ * does not parse, is large or has gone promises nothing. */
+int delta_read_file_count(const struct format_scan *scan, const struct delta_file *checksum,
+                          int64_t *count, struct err *err);
+
+/* Whether the log is at fault, rather than the store. */
+bool delta_is_refusal(const struct err *err);
+
+#endif
