@@ -146,12 +146,12 @@ def test_damage_is_refused(pa, pq, read, tmp_path):
         (good[:-1], "corrupt: it is cut short"),
         (good[:-4] + b"PARE", "unsupported: the Parquet file is encrypted"),
         (good[:-8] + len(good).to_bytes(4, "little") + b"PAR1", "corrupt: the Parquet footer's length does not fit"),
-        (good[:-30] + bytes(22) + good[-8:], None),
+        (good[:-8] + (20).to_bytes(4, "little") + b"PAR1", "corrupt: damaged Parquet footer"),
         (good.replace(b"first", b"worst", 1), "corrupt: column t: a page fails its checksum"),
         (good[:4] + good[20:], "corrupt: column t: a page"),
     ]:
         path.write_bytes(data)
-        assert read(path, "t", code=3).startswith(message or "corrupt: damaged Parquet footer")
+        assert read(path, "t", code=3).startswith(message)
 
 
 def test_a_row_past_the_limits_is_refused(pa, pq, read, tmp_path):
