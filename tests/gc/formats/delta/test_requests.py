@@ -4,8 +4,6 @@ import pytest
 
 from tests.support.delta_log import DeltaLog, add, remove
 
-NOW = ["--retain", "0s", "--force"]
-
 
 @pytest.mark.threaded
 def test_a_long_log_is_fetched_in_parallel_and_only_once(tarn, bucket, make_proxy, need, tmp_path):
@@ -53,4 +51,4 @@ def test_absolute_paths_in_any_of_the_three_schemes(tarn, bucket, tmp_path):
     table.commit(*(table.write(scheme, path=f"{scheme}://{bucket.name}/t/{scheme}") for scheme in ("s3", "s3a", "s3n")))
     table.commit(remove("s3a"))
     bucket.put_tree(table.root, "t/")
-    assert tarn.json("vacuum", f"{bucket.url}/t", "--dry-run", *NOW, "--as-of", "2100-01-01T00:00:00Z")["keys"] == ["s3a"]
+    assert tarn.json("vacuum", f"{bucket.url}/t", "--dry-run", "--as-of", "2100-01-01T00:00:00Z")["keys"] == ["s3a"]
