@@ -157,4 +157,5 @@ const struct format format_delta = {
     .tip_moved = delta_tip_moved,
     .judge_name = judge_name,
     .free_detail = free_detail,
+    .prune_below = "",
 };
