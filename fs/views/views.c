@@ -5,13 +5,12 @@
 #include "base/pool.h"
 #include "base/text.h"
 #include "fs/posix.h"
+#include "fs/process.h"
 #include "fs/views/query.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-
-bool process_is_killed(pid_t thread);
 
 enum { WORKERS = 8, DOT_ENTRIES = 2 };
 

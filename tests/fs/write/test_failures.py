@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from tests.fs.write.helpers import LARGE, MIB, contents_of, fails_with, noise, unfinished_uploads
+from tests.fs.write.helpers import LARGE, MIB, commit_key, contents_of, fails_with, noise, unfinished_uploads
 from tests.support.waiting import wait_for
 
 WRITE_AND_WAIT = """
@@ -102,31 +102,23 @@ def test_a_full_staging_disk_gives_enospc_and_keeps_the_old_object(small_disk, s
 
 
 def test_a_failed_close_surfaces_at_rename_and_link_in_the_log_and_in_stats(bucket, proxy, tarn):
-    bucket.put("a", b"old")
+    objects = {"a": b"old", "b": b"old", commit_key(0): b"zero"}
+    bucket.put_many(objects)
     mount = tarn.mount(bucket.url)
     proxy.faults(error_rate=1, status=403, methods=["PUT"])
-    for name in ("a", "new"):
-        with fails_with(errno.EACCES, errno.EIO):
+    for name in ("a", "b", "new", "t/data"):
+        with fails_with(errno.EACCES):
             (mount / name).write_bytes(b"lost")
-        for call in (os.link, os.rename):
-            with fails_with(errno.EACCES, errno.EIO):
-                call(mount / name, mount / "b")
+    proxy.faults()
+    with fails_with(errno.EACCES):
+        os.rename(mount / "a", mount / "c")
+    with fails_with(errno.EACCES):
+        os.link(mount / "b", mount / "c")
+    with fails_with(errno.EACCES, errno.ENOENT):
+        os.rename(mount / "new", mount / "c")
+    with fails_with(errno.EACCES):
+        (mount / commit_key(1)).write_bytes(b"names the lost file")
     assert "new was not written" in mount.log()
     writes = mount.stats()["writes"]
-    assert writes["failed_uploads"] >= 2 and "AccessDenied" in writes["last_error"]
-    assert contents_of(bucket) == {"a": b"old"}
-
-
-def test_a_rename_after_a_failed_close_never_moves_the_old_content(bucket, proxy, tarn):
-    bucket.put("a", b"old")
-    mount = tarn.mount(bucket.url)
-    proxy.faults(error_rate=1, status=403, methods=["PUT"])
-    with pytest.raises(OSError):
-        (mount / "a").write_bytes(b"new")
-    proxy.faults()
-    try:
-        os.rename(mount / "a", mount / "b")
-    except OSError:
-        assert contents_of(bucket) == {"a": b"old"}
-    else:
-        assert contents_of(bucket) == {"b": b"new"}
+    assert writes["failed_uploads"] == 4 and "AccessDenied" in writes["last_error"]
+    assert contents_of(bucket) == objects
