@@ -153,19 +153,28 @@ static int enter_staging(struct journal *journal, const char *staging_dir, struc
     return rc;
 }
 
+/* A folder that all users share, such as /tmp or a fresh tmpfs, gets a private one inside it. */
+static char *private_place(const char *dir) {
+    struct stat status;
+    bool shared = stat(dir, &status) == 0 && (status.st_mode & S_ISVTX);
+    return shared ? xasprintf("%s/tarn-staging-%u", dir, (unsigned)geteuid()) : xstrdup(dir);
+}
+
 int journal_open(struct journal **out, const char *staging_dir, struct store *store,
                  struct err *err) {
     struct journal *journal = xcalloc(1, sizeof *journal);
     journal->store = store;
-    journal->path = xasprintf("%s/%s", staging_dir, random_name(FOLDER_PREFIX).name);
+    char *place = private_place(staging_dir);
+    journal->path = xasprintf("%s/%s", place, random_name(FOLDER_PREFIX).name);
     journal->folder = -1;
     struct strings others = {0};
-    int rc = make_private_folder(staging_dir, err);
+    int rc = make_private_folder(place, err);
     if (rc == 0)
-        rc = enter_staging(journal, staging_dir, &others, err);
+        rc = enter_staging(journal, place, &others, err);
     for (size_t i = 0; i < others.count; i++)
         recover_folder(store, others.items[i]);
     strings_free(&others);
+    free(place);
     if (rc < 0) {
         journal_close(journal);
         return err_prefix(err, "the staging folder is unusable (choose one with --staging-dir)");
