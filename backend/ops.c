@@ -71,6 +71,8 @@ int store_read_range(struct store *store, enum store_priority priority, const st
     return 0;
 }
 
+enum { WHOLE_READ_TRIES = 4 };
+
 struct whole_read {
     struct buf *out;
     size_t limit;
@@ -93,9 +95,11 @@ int store_read(struct store *store, enum store_priority priority, const char *ke
         .context = &read,
     };
     size_t length_before = out->length;
-    if (store_run(store, &request, err) < 0) {
+    for (int tries = 1; store_run(store, &request, err) < 0; tries++) {
         buf_truncate(out, length_before);
-        return -1;
+        /* If any version will do, one that was replaced half-way is no reason to fail. */
+        if (etag || err->code != ERR_STALE || tries == WHOLE_READ_TRIES)
+            return -1;
     }
     uint64_t size = request.get.object.size;
     if (version && size <= limit)

@@ -15,7 +15,8 @@ struct source_options {
 
 struct source {
     struct store *store;
-    char *prefix; /* "" or ends in '/' */
+    char *prefix;              /* "" or ends in '/' */
+    struct store *retry_layer; /* in `store`, whatever has been wrapped around that */
 };
 
 /* Opens "s3://bucket[/prefix]", "s3a://..." or a local directory, and proves with one request that
@@ -23,6 +24,9 @@ struct source {
  * options and borrows the clock. Starts threads, so a daemon forks first. */
 int source_open(struct source *out, const char *text, const struct source_options *options,
                 struct clock *clock, struct err *err);
+/* For a shutdown, which must not sit out an outage. From now on, a request that goes for `grace_ms`
+ * without progress fails with ERR_CANCELLED. Any thread may call it; a zeroed source is fine. */
+void source_wind_down(struct source *source, int64_t grace_ms);
 /* A zeroed source is fine. */
 void source_close(struct source *source);
 

@@ -138,7 +138,8 @@ struct store_request {
             const char *source_key, *source_etag; /* COPY, COPY_PART */
             const char *upload_id;                /* PART, COPY_PART, COMPLETE, ABORT */
             unsigned part_number;                 /* PART, COPY_PART: from 1 */
-            const struct strings *parts;          /* COMPLETE: the parts' results, in order */
+            /* COMPLETE: the parts' results, in order. After ERR_BUSY, begin the upload again. */
+            const struct strings *parts;
             /* out: BEGIN, the upload's id; PART and COPY_PART, a receipt; else the ETag */
             char *result;
         } write;

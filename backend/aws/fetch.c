@@ -1,0 +1,52 @@
+#include "backend/aws/providers.h"
+
+#include "base/file.h"
+#include "base/json.h"
+#include "base/mem.h"
+
+#include <string.h>
+
+enum { FETCH_TRIES = 3, FETCH_STALL_MS = 2500, FETCH_PAUSE_MS = 150, LARGEST_TOKEN = 64 << 10 };
+
+int aws_fetch(const struct aws_context *context, struct http_exchange *exchange, struct err *err) {
+    exchange->stall_ms = FETCH_STALL_MS;
+    for (int tries = 1;; tries++) {
+        int rc = http_run(context->http, exchange, err);
+        int status = exchange->reply.status;
+        bool may_pass = rc < 0 ? err->code == ERR_TRANSIENT : status >= 500 || status == 429;
+        if (!may_pass || tries == FETCH_TRIES)
+            return rc;
+        context->clock->sleep_ms(context->clock, (int64_t)FETCH_PAUSE_MS * tries);
+    }
+}
+
+int aws_read_token(const char *path, char **token, struct err *err) {
+    struct buf text = {0};
+    int rc = file_read(path, LARGEST_TOKEN, &text, err);
+    if (rc == 0)
+        *token = xstrndup(buf_text(&text), strcspn(buf_text(&text), "\r\n"));
+    buf_free(&text);
+    return rc;
+}
+
+static const char *field(const json_t *document, const char *name) {
+    return json_string_value(json_object_get(document, name));
+}
+
+int aws_keys_from_json(const struct buf *text, bool needs_version, struct aws_keys *keys,
+                       struct err *err) {
+    /* jansson's own message would quote the text. */
+    json_t *document = json_loadb(buf_text(text), text->length, 0, NULL);
+    const char *token = field(document, "SessionToken");
+    int rc;
+    if (!json_is_object(document))
+        rc = err_set(err, ERR_DENIED, "the answer is not a JSON object");
+    else if (needs_version && json_integer_value(json_object_get(document, "Version")) != 1)
+        rc = err_set(err, ERR_DENIED, "the answer lacks \"Version\": 1");
+    else
+        rc = aws_keys_set(keys, field(document, "AccessKeyId"), field(document, "SecretAccessKey"),
+                          token ? token : field(document, "Token"), field(document, "Expiration"),
+                          err);
+    json_decref(document);
+    return rc;
+}

@@ -1,0 +1,125 @@
+#include "backend/aws/sigv4.h"
+
+#include "base/mem.h"
+#include "base/text.h"
+
+#include <ctype.h>
+#include <openssl/evp.h>
+#include <openssl/hmac.h>
+#include <openssl/sha.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+struct digest {
+    unsigned char bytes[SHA256_DIGEST_LENGTH];
+};
+
+static struct digest sha256(const void *bytes, size_t length) {
+    struct digest digest;
+    if (!SHA256(bytes, length, digest.bytes))
+        abort(); /* out of memory */
+    return digest;
+}
+
+void sha256_hex(char out[SHA256_HEX_SIZE], const void *bytes, size_t length) {
+    hex_encode(out, sha256(bytes, length).bytes, SHA256_DIGEST_LENGTH);
+}
+
+static struct digest hmac(const void *key, size_t key_length, const char *text, size_t length) {
+    struct digest digest;
+    if (!HMAC(EVP_sha256(), key, (int)key_length, (const unsigned char *)text, length, digest.bytes,
+              NULL))
+        abort(); /* out of memory */
+    return digest;
+}
+
+/* Each part of the scope is signed with the result for the part before. */
+static struct digest derive_key(const char *secret, const char *scope) {
+    char *seed = xasprintf("AWS4%s", secret);
+    size_t length = strcspn(scope, "/");
+    struct digest key = hmac(seed, strlen(seed), scope, length);
+    while (scope[length]) {
+        scope += length + 1;
+        length = strcspn(scope, "/");
+        key = hmac(key.bytes, sizeof key.bytes, scope, length);
+    }
+    explicit_bzero(seed, strlen(seed));
+    free(seed);
+    return key;
+}
+
+/* The key changes once a day, and deriving it is most of the cost of a signature. */
+static struct digest signing_key(const char *secret, const char *scope) {
+    static _Thread_local struct {
+        char secret[128], scope[128];
+        struct digest key;
+    } last;
+    if (strlen(secret) >= sizeof last.secret || strlen(scope) >= sizeof last.scope)
+        return derive_key(secret, scope);
+    if (strcmp(last.secret, secret) != 0 || strcmp(last.scope, scope) != 0) {
+        memcpy(last.secret, secret, strlen(secret) + 1);
+        memcpy(last.scope, scope, strlen(scope) + 1);
+        last.key = derive_key(secret, scope);
+    }
+    return last.key;
+}
+
+static int compare_names(const void *left, const void *right) {
+    const char *a = *(char *const *)left, *b = *(char *const *)right;
+    size_t a_length = strcspn(a, ":"), b_length = strcspn(b, ":");
+    int order = strncasecmp(a, b, a_length < b_length ? a_length : b_length);
+    return order ? order : (a_length > b_length) - (a_length < b_length);
+}
+
+/* Appends "name:value\n" to `canonical`, with runs of spaces as one, and the name to `names`. */
+static void add_canonical_header(struct buf *canonical, struct buf *names, const char *header) {
+    size_t length = strcspn(header, ":");
+    if (names->length)
+        buf_add_char(names, ';');
+    char *name = buf_extend(names, length);
+    for (size_t i = 0; i < length; i++)
+        name[i] = (char)tolower((unsigned char)header[i]);
+    buf_add(canonical, name, length);
+    char separator = ':';
+    for (const char *word = header + length + 1; *(word += strspn(word, " ")); word += length) {
+        length = strcspn(word, " ");
+        buf_add_char(canonical, separator);
+        buf_add(canonical, word, length);
+        separator = ' ';
+    }
+    buf_add_text(canonical, separator == ':' ? ":\n" : "\n");
+}
+
+void sigv4_sign(const struct sigv4_request *request, const struct aws_keys *keys,
+                struct strings *headers) {
+    time_t seconds = request->time_ms / 1000;
+    struct tm tm;
+    char stamp[32];
+    strftime(stamp, sizeof stamp, "%Y%m%dT%H%M%SZ", gmtime_r(&seconds, &tm));
+    strings_adopt(headers, xasprintf("x-amz-date: %s", stamp));
+    if (keys->token)
+        strings_adopt(headers, xasprintf("x-amz-security-token: %s", keys->token));
+    qsort(headers->items, headers->count, sizeof *headers->items, compare_names);
+
+    struct buf text = {0}, names = {0};
+    buf_printf(&text, "%s\n%s\n%s\n", request->method, request->path, request->query);
+    for (size_t i = 0; i < headers->count; i++)
+        add_canonical_header(&text, &names, headers->items[i]);
+    buf_printf(&text, "\n%s\n%s", names.data, request->payload_hash);
+    char hex[SHA256_HEX_SIZE];
+    sha256_hex(hex, text.data, text.length);
+
+    char *scope = xasprintf("%.8s/%s/%s/aws4_request", stamp, request->region, request->service);
+    buf_truncate(&text, 0);
+    buf_printf(&text, "AWS4-HMAC-SHA256\n%s\n%s\n%s", stamp, scope, hex);
+    struct digest key = signing_key(keys->secret, scope);
+    hex_encode(hex, hmac(key.bytes, sizeof key.bytes, text.data, text.length).bytes,
+               SHA256_DIGEST_LENGTH);
+    strings_adopt(headers, xasprintf("Authorization: AWS4-HMAC-SHA256 Credential=%s/%s, "
+                                     "SignedHeaders=%s, Signature=%s",
+                                     keys->id, scope, names.data, hex));
+    free(scope);
+    buf_free(&text);
+    buf_free(&names);
+}

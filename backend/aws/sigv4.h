@@ -1,0 +1,26 @@
+/* backend/aws/sigv4.h: AWS Signature Version 4. Any thread may sign. */
+#ifndef TARN_BACKEND_AWS_SIGV4_H
+#define TARN_BACKEND_AWS_SIGV4_H
+
+#include "backend/aws/keys.h"
+#include "base/buf.h"
+
+enum { SHA256_HEX_SIZE = 65 };
+
+struct sigv4_request {
+    const char *method;
+    const char *path;  /* encoded */
+    const char *query; /* encoded, sorted by name, and each name with its '=' */
+    const char *payload_hash;
+    const char *region, *service;
+    int64_t time_ms;
+};
+
+/* Signs all of `headers` ("Name: value", Host among them), and adds the date, the session token
+ * and Authorization. */
+void sigv4_sign(const struct sigv4_request *request, const struct aws_keys *keys,
+                struct strings *headers);
+
+void sha256_hex(char out[SHA256_HEX_SIZE], const void *bytes, size_t length);
+
+#endif

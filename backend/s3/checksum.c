@@ -1,0 +1,95 @@
+/* Every store checks Content-MD5, so small bodies, commits among them, carry that. MD5 would cost a
+ * large upload more than all the rest of it, so those carry a CRC-32, as from the AWS SDKs. */
+#include "backend/s3/call.h"
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/mem.h"
+#include "base/text.h"
+
+#include <arpa/inet.h>
+#include <openssl/evp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <zlib.h>
+
+#define CRC_HEADER "x-amz-checksum-crc32"
+
+enum { LARGEST_FOR_MD5 = 1 << 20, STEP = 256 << 10 };
+
+/* MD5 if there is a context for it, else the CRC. */
+struct checksum {
+    EVP_MD_CTX *md5;
+    uLong crc;
+};
+
+static void add_bytes(struct checksum *sum, const void *bytes, size_t length) {
+    if (sum->md5)
+        EVP_DigestUpdate(sum->md5, bytes, length);
+    else
+        sum->crc = crc32_z(sum->crc, bytes, length);
+}
+
+static int add_file(struct checksum *sum, const struct http_exchange *exchange, struct err *err) {
+    const struct store_body *body = &exchange->body;
+    char *bytes = xmalloc(STEP);
+    int rc = 0;
+    for (uint64_t done = 0; rc == 0 && done < body->length; done += STEP) {
+        size_t length = body->length - done < STEP ? body->length - done : STEP;
+        if (exchange->cancelled)
+            rc = err_set(err, ERR_CANCELLED, "cancelled");
+        else if (pread_fully(body->fd, bytes, length, body->offset + done) != (ssize_t)length)
+            rc = err_set(err, ERR_IO, "cannot read the data to upload");
+        else
+            add_bytes(sum, bytes, length);
+    }
+    free(bytes);
+    return rc;
+}
+
+static void add_header(struct s3_call *call, const struct checksum *sum) {
+    unsigned char digest[EVP_MAX_MD_SIZE], text[2 * EVP_MAX_MD_SIZE];
+    uint32_t crc = htonl((uint32_t)sum->crc);
+    unsigned length = sizeof crc;
+    memcpy(digest, &crc, sizeof crc);
+    if (sum->md5)
+        EVP_DigestFinal_ex(sum->md5, digest, &length);
+    EVP_EncodeBlock(text, digest, (int)length);
+    s3_add_header(call, "%s: %s", sum->md5 ? "Content-MD5" : CRC_HEADER, text);
+}
+
+int s3_add_checksum(struct s3_call *call, struct err *err) {
+    const struct store_body *body = &call->exchange.body;
+    struct checksum sum = {0};
+    if (body->length <= LARGEST_FOR_MD5 || call->s3->refuses_crc) {
+        sum.md5 = EVP_MD_CTX_new();
+        if (sum.md5 && !EVP_DigestInit_ex(sum.md5, EVP_md5(), NULL)) { /* FIPS mode has no MD5 */
+            EVP_MD_CTX_free(sum.md5);
+            sum.md5 = NULL;
+        }
+    }
+    int rc = 0;
+    if (call->document.length > 0)
+        add_bytes(&sum, call->document.data, call->document.length);
+    else if (body->bytes)
+        add_bytes(&sum, body->bytes, body->length);
+    else
+        rc = add_file(&sum, &call->exchange, err);
+    add_header(call, &sum);
+    EVP_MD_CTX_free(sum.md5);
+    return rc < 0 ? -1 : S3_SENDING;
+}
+
+bool s3_checksum_refused(struct s3_call *call) {
+    bool sent_crc = false;
+    for (size_t i = 0; i < call->headers.count; i++)
+        sent_crc = sent_crc || text_starts_with(call->headers.items[i], CRC_HEADER);
+    if (!sent_crc || call->checksum_changed ||
+        !(call->exchange.reply.status == 501 || s3_refused_with(call, "InvalidArgument") ||
+          s3_refused_with(call, "InvalidRequest")))
+        return false;
+    if (!atomic_exchange(&call->s3->refuses_crc, true))
+        log_info("the store takes no CRC-32 checksums, so uploads carry MD5");
+    call->checksum_changed = true;
+    return true;
+}

@@ -1,0 +1,186 @@
+#include "backend/s3/call.h"
+
+#include "backend/http/xml.h"
+#include "base/mem.h"
+#include "base/text.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char *prefix_of(const struct s3_call *call) {
+    return call->request->key ? call->request->key : "";
+}
+
+static int check_progress(const char *token, const char *next, struct err *err) {
+    if (next && text_equal(token, next))
+        return err_set(err, ERR_TRANSIENT, "the listing does not advance");
+    return 0;
+}
+
+static int after_list(struct s3_call *call, struct err *err) {
+    struct store_request *request = call->request;
+    struct listing *page = &request->list.page;
+    if (s3_check(call, err) < 0 ||
+        s3_read_listing(&call->exchange.reply.body, prefix_of(call), page, err) < 0)
+        return -1;
+    /* These list folder by folder, which is not quite the order of keys, or in no order at all. */
+    if (s3_server_is(call, "SeaweedFS") || text_ends_with(call->s3->address.bucket, "--x-s3"))
+        page->seekable = false;
+    return check_progress(request->list.token, page->next, err);
+}
+
+int s3_list(struct s3_call *call, struct err *err) {
+    (void)err;
+    const struct store_request *request = call->request;
+    const char *token = request->list.token, *start_after = request->list.start_after;
+    char max_keys[16];
+    snprintf(max_keys, sizeof max_keys, "%u", request->list.max_keys);
+    s3_send(call, "GET", NULL, after_list);
+    url_add_parameter(&call->query, "continuation-token", token);
+    url_add_parameter(&call->query, "delimiter", request->list.by_folder ? "/" : NULL);
+    url_add_parameter(&call->query, "encoding-type", "url");
+    url_add_parameter(&call->query, "list-type", "2");
+    url_add_parameter(&call->query, "max-keys", request->list.max_keys ? max_keys : NULL);
+    url_add_parameter(&call->query, "prefix", prefix_of(call));
+    /* MinIO refuses a start that lies before the prefix, and it would change nothing. */
+    if (!token && start_after && strcmp(start_after, prefix_of(call)) >= 0 && *start_after)
+        url_add_parameter(&call->query, "start-after", start_after);
+    return S3_SENDING;
+}
+
+/* Begins the query for a page of versions or uploads. Returns the id marker, or NULL. */
+static char *add_page_parameters(struct s3_call *call, const char *markers, const char *prefix) {
+    const char *line_feed = markers ? strchr(markers, '\n') : NULL;
+    url_add_parameter(&call->query, "encoding-type", "url");
+    url_add_parameter(&call->query, "key-marker", line_feed && line_feed[1] ? line_feed + 1 : NULL);
+    url_add_parameter(&call->query, "prefix", prefix);
+    return line_feed && line_feed > markers ? xstrndup(markers, (size_t)(line_feed - markers))
+                                            : NULL;
+}
+
+static int after_versions(struct s3_call *call, struct err *err) {
+    struct version_page *page = &call->request->versions.page;
+    if (s3_check(call, err) < 0 ||
+        s3_read_versions(&call->exchange.reply.body, false, page, err) < 0)
+        return -1;
+    return check_progress(call->request->versions.token, page->next, err);
+}
+
+int s3_list_versions(struct s3_call *call, struct err *err) {
+    (void)err;
+    s3_send(call, "GET", NULL, after_versions);
+    char *id = add_page_parameters(call, call->request->versions.token, prefix_of(call));
+    url_add_parameter(&call->query, "version-id-marker", id);
+    url_add_parameter(&call->query, "versions", "");
+    free(id);
+    return S3_SENDING;
+}
+
+/* MinIO finds uploads only by their whole key or with no prefix, and then adds those of other
+ * buckets. So there the whole list is asked for and filtered, and each upload is looked up. A token
+ * starts with the letter of the way that it belongs to. */
+enum { BY_PREFIX = 'p', WHOLE_BUCKET = 'b' };
+
+static void drop_upload(struct version_page *page, size_t index) {
+    object_free(&page->items[index].object);
+    free(page->items[index].id);
+    page->count--;
+    memmove(&page->items[index], &page->items[index + 1],
+            (page->count - index) * sizeof *page->items);
+}
+
+static int after_parts(struct s3_call *call, struct err *err);
+
+static int list_parts(struct s3_call *call, const char *marker) {
+    const struct version_page *page = &call->request->versions.page;
+    struct err ignored;
+    while (call->index < page->count &&
+           s3_check_key(page->items[call->index].object.key, &ignored) < 0)
+        call->index++;
+    if (call->index == page->count)
+        return 0;
+    s3_send(call, "GET", page->items[call->index].object.key, after_parts);
+    url_add_parameter(&call->query, "part-number-marker", marker);
+    url_add_parameter(&call->query, "uploadId", page->items[call->index].id);
+    return S3_SENDING;
+}
+
+static int after_parts(struct s3_call *call, struct err *err) {
+    struct version_page *page = &call->request->versions.page;
+    if (s3_refused_with(call, "NoSuchUpload")) {
+        drop_upload(page, call->index);
+        return list_parts(call, NULL);
+    }
+    char *marker;
+    if (s3_check(call, err) < 0 ||
+        s3_read_parts(&call->exchange.reply.body, &page->items[call->index].object.size, &marker,
+                      err) < 0)
+        return -1;
+    call->part_pages = marker ? call->part_pages + 1 : 0;
+    call->index += !marker;
+    int rc = call->part_pages > STORE_MAX_PARTS
+                 ? err_set(err, ERR_IO, "the listing of parts does not end")
+                 : list_parts(call, marker);
+    free(marker);
+    return rc;
+}
+
+static int after_uploads(struct s3_call *call, struct err *err) {
+    struct store_request *request = call->request;
+    struct version_page *page = &request->versions.page;
+    if (s3_check(call, err) < 0 ||
+        s3_read_versions(&call->exchange.reply.body, true, page, err) < 0)
+        return -1;
+    bool minio = s3_server_is(call, "MinIO");
+    if (minio && page->count == 0 && !call->whole_bucket && !request->versions.token &&
+        *prefix_of(call)) {
+        version_page_free(page);
+        call->whole_bucket = true;
+        return s3_list_uploads(call, err);
+    }
+    for (size_t i = page->count; i-- > 0;)
+        if (!text_starts_with(page->items[i].object.key, prefix_of(call)))
+            drop_upload(page, i);
+    if (page->next) {
+        char *markers = page->next;
+        page->next = xasprintf("%c%s", call->whole_bucket ? WHOLE_BUCKET : BY_PREFIX, markers);
+        free(markers);
+    }
+    if (check_progress(request->versions.token, page->next, err) < 0)
+        return -1;
+    return request->versions.with_sizes || minio ? list_parts(call, NULL) : 0;
+}
+
+int s3_list_uploads(struct s3_call *call, struct err *err) {
+    (void)err;
+    const char *token = call->request->versions.token;
+    if (token && *token)
+        call->whole_bucket = *token++ == WHOLE_BUCKET;
+    s3_send(call, "GET", NULL, after_uploads);
+    char *id = add_page_parameters(call, token, call->whole_bucket ? "" : prefix_of(call));
+    url_add_parameter(&call->query, "upload-id-marker", id);
+    url_add_parameter(&call->query, "uploads", "");
+    free(id);
+    return S3_SENDING;
+}
+
+static void note_status(void *enabled, const char *parent, const char *name, const char *text) {
+    if (!*parent && strcmp(name, "Status") == 0)
+        *(bool *)enabled = strcmp(text, "Enabled") == 0;
+}
+
+static int after_versioning(struct s3_call *call, struct err *err) {
+    bool *enabled = &call->request->versioning.enabled;
+    *enabled = false;
+    if (s3_check(call, err) < 0)
+        return err->code == ERR_UNSUPPORTED ? 0 : -1;
+    return xml_read(&call->exchange.reply.body, NULL, note_status, enabled, err);
+}
+
+int s3_versioning(struct s3_call *call, struct err *err) {
+    (void)err;
+    s3_send(call, "GET", NULL, after_versioning);
+    url_add_parameter(&call->query, "versioning", "");
+    return S3_SENDING;
+}

@@ -1,0 +1,43 @@
+/* backend/s3/replies.h: what S3's replies say. Pure. A reply that is cut, garbled or lacks what it
+ * must have is ERR_TRANSIENT. Results are the caller's to free, after a failure too. */
+#ifndef TARN_BACKEND_S3_REPLIES_H
+#define TARN_BACKEND_S3_REPLIES_H
+
+#include "backend/store.h"
+
+struct s3_error {
+    char code[64], message[200], region[64];
+};
+
+/* False, with *out zeroed, unless the body is an error document. */
+bool s3_read_error(const struct buf *body, struct s3_error *out);
+
+/* Sorts the page, and sets `seekable` if it came sorted. A key with a NUL goes to `skipped`. */
+int s3_read_listing(const struct buf *body, const char *prefix, struct listing *out,
+                    struct err *err);
+
+/* A page of versions or of uploads. `next` is the id marker, a line feed and the key marker. */
+int s3_read_versions(const struct buf *body, bool uploads, struct version_page *out,
+                     struct err *err);
+
+/* Adds the sizes on a page of parts to *bytes. *next is NULL on the last page. */
+int s3_read_parts(const struct buf *body, uint64_t *bytes, char **next, struct err *err);
+
+/* Sets each item's result. A key that the reply does not mention is ERR_TRANSIENT. */
+int s3_read_deletions(const struct buf *body, struct store_deletion *const *items, size_t count,
+                      struct err *err);
+
+/* What an error's code, or failing that the HTTP status (0: none), means. Never ERR_NOT_FOUND,
+ * ERR_EXISTS or ERR_STALE, which depend on the request. */
+enum err_code s3_error_kind(const char *code, int status);
+
+struct content_range {
+    uint64_t first, last, size;
+};
+
+/* "bytes 0-9/100". */
+bool s3_read_content_range(const char *text, struct content_range *out);
+/* An ETag without its quotes. NULL if it is NULL or empty, or could not go back in a header. */
+char *s3_read_etag(const char *text);
+
+#endif

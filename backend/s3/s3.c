@@ -1,0 +1,170 @@
+#include "backend/s3/call.h"
+
+#include "base/mem.h"
+#include "base/pool.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { WORKER_THREADS = 6 };
+
+static const struct {
+    s3_step first;
+    bool names_key;
+    bool quick; /* the step always sends, and is cheap enough for the submitter's thread */
+} OPERATIONS[] = {
+    [STORE_LIST] = {s3_list, .quick = true},
+    [STORE_HEAD] = {s3_head, .names_key = true, .quick = true},
+    [STORE_GET] = {s3_get, .names_key = true, .quick = true},
+    [STORE_PUT] = {s3_publish, .names_key = true},
+    [STORE_COPY] = {s3_copy, .names_key = true},
+    [STORE_DELETE] = {.first = s3_delete},
+    [STORE_UPLOAD_BEGIN] = {s3_upload_begin, .names_key = true},
+    [STORE_UPLOAD_PART] = {s3_upload_part, .names_key = true},
+    [STORE_UPLOAD_COPY_PART] = {s3_copy, .names_key = true},
+    [STORE_UPLOAD_COMPLETE] = {s3_publish, .names_key = true},
+    [STORE_UPLOAD_ABORT] = {s3_upload_abort, .names_key = true},
+    [STORE_LIST_UPLOADS] = {.first = s3_list_uploads},
+    [STORE_LIST_VERSIONS] = {.first = s3_list_versions},
+    [STORE_VERSIONING] = {.first = s3_versioning},
+};
+
+static int report_verdict(struct s3_call *call, struct err *err) {
+    *err = call->verdict;
+    return -1;
+}
+
+static void s3_submit(struct store *self, struct store_request *request) {
+    struct s3 *s3 = (struct s3 *)self;
+    struct s3_call *call = xcalloc(1, sizeof *call);
+    call->s3 = s3;
+    call->request = request;
+    call->step = OPERATIONS[request->op].first;
+    pthread_mutex_lock(&s3->lock);
+    request->state = call;
+    s3->calls++;
+    pthread_mutex_unlock(&s3->lock);
+    if (OPERATIONS[request->op].names_key && s3_check_key(request->key, &call->verdict) < 0)
+        call->step = report_verdict;
+    if (OPERATIONS[request->op].quick && call->step != report_verdict)
+        s3_advance(call);
+    else
+        pool_submit(s3->workers, s3_advance, call);
+}
+
+static void s3_cancel(struct store *self, struct store_request *request) {
+    struct s3 *s3 = (struct s3 *)self;
+    pthread_mutex_lock(&s3->lock);
+    struct s3_call *call = request->state;
+    if (call)
+        http_cancel(s3->http, &call->exchange);
+    pthread_mutex_unlock(&s3->lock);
+}
+
+static int64_t s3_now_ms(struct store *self) {
+    struct s3 *s3 = (struct s3 *)self;
+    int64_t epoch_ms = s3->epoch_ms;
+    return epoch_ms ? epoch_ms + s3->clock->steady_us(s3->clock) / 1000 : 0;
+}
+
+static void s3_stats(struct store *self, struct store_stats *out) {
+    *out = (struct store_stats){0};
+    http_stats(((struct s3 *)self)->http, out);
+}
+
+static void s3_close(struct store *self) {
+    struct s3 *s3 = (struct s3 *)self;
+    if (s3->http)
+        http_cancel_all(s3->http);
+    pthread_mutex_lock(&s3->lock);
+    while (s3->calls > 0)
+        pthread_cond_wait(&s3->idle, &s3->lock);
+    pthread_mutex_unlock(&s3->lock);
+    pool_drain(s3->workers);
+    credentials_close(s3->credentials);
+    http_close(s3->http);
+    pool_free(s3->workers);
+    s3_address_free(&s3->address);
+    pthread_cond_destroy(&s3->idle);
+    pthread_mutex_destroy(&s3->lock);
+    free((char *)self->url);
+    free((char *)self->identity);
+    free(s3);
+}
+
+char *s3_store_endpoint(struct store *store) {
+    struct s3 *s3 = (struct s3 *)store;
+    if (s3->address.endpoint.host)
+        return url_text(&s3->address.endpoint);
+    pthread_mutex_lock(&s3->lock);
+    char *host = aws_default_host(AWS_S3, s3->region);
+    pthread_mutex_unlock(&s3->lock);
+    char *url = xasprintf("https://%s", host);
+    free(host);
+    return url;
+}
+
+/* AWS's bucket names are unique whatever the region and the endpoint. */
+static void set_names(struct s3 *s3) {
+    const struct url *endpoint = &s3->address.endpoint;
+    s3->base.url = xasprintf("s3://%s", s3->address.bucket);
+    if (!endpoint->host || aws_owns_host(endpoint->host))
+        s3->base.identity = xstrdup(s3->base.url);
+    else
+        s3->base.identity =
+            xasprintf("%s at %s%s", s3->base.url, endpoint->authority, endpoint->path);
+}
+
+static int open_http(struct s3 *s3, const struct aws_config *config, struct err *err) {
+    const char *bundle = aws_variable("AWS_CA_BUNDLE");
+    if (!bundle)
+        bundle = aws_setting(config, config->profile, "ca_bundle");
+    char path[PATH_MAX]; /* a daemon leaves its working directory */
+    if (bundle && !realpath(bundle, path))
+        return err_sys(err, errno, "cannot find the certificates %s that AWS_CA_BUNDLE names",
+                       bundle);
+    return http_open(&s3->http, bundle ? path : NULL, s3->clock, err);
+}
+
+static int configure(struct s3 *s3, const char *bucket, const struct aws_config *config,
+                     struct err *err) {
+    const char *region = aws_region(config);
+    if (!aws_region_is_valid(region))
+        return err_set(err, ERR_USAGE, "'%s' is not a region; name one like eu-west-1", region);
+    snprintf(s3->region, sizeof s3->region, "%s", region);
+    if (s3_address_init(&s3->address, bucket, config, err) < 0 || open_http(s3, config, err) < 0)
+        return -1;
+    set_names(s3);
+    if (config->options->no_sign_request)
+        return 0;
+    return credentials_open(&s3->credentials, config, s3->http, s3->clock, err);
+}
+
+int s3_store_open(struct store **out, const char *bucket, const struct source_options *options,
+                  struct clock *clock, struct err *err) {
+    struct aws_config config;
+    if (aws_config_read(&config, options, err) < 0)
+        return -1;
+    struct s3 *s3 = xcalloc(1, sizeof *s3);
+    s3->base = (struct store){
+        .submit = s3_submit,
+        .cancel = s3_cancel,
+        .hurry = store_never_queues,
+        .now_ms = s3_now_ms,
+        .stats = s3_stats,
+        .close = s3_close,
+    };
+    s3->clock = clock;
+    s3->workers = pool_new("s3", WORKER_THREADS);
+    pthread_mutex_init(&s3->lock, NULL);
+    pthread_cond_init(&s3->idle, NULL);
+    int rc = configure(s3, bucket, &config, err);
+    aws_config_free(&config);
+    if (rc < 0)
+        s3_close(&s3->base);
+    else
+        *out = &s3->base;
+    return rc;
+}

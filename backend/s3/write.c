@@ -1,0 +1,182 @@
+/* PUT, copy and multipart uploads. */
+#include "backend/s3/call.h"
+
+#include "backend/http/xml.h"
+#include "base/mem.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static void add_condition(struct s3_call *call) {
+    struct store_condition condition = call->request->write.condition;
+    if (condition.if_absent)
+        s3_add_header(call, "If-None-Match: *"); /* MinIO ignores it in quotes */
+    if (condition.if_match)
+        s3_add_header(call, "If-Match: \"%s\"", condition.if_match);
+}
+
+static void add_token(struct s3_call *call) {
+    const char *token = call->request->write.token;
+    if (token && *token)
+        s3_add_header(call, TOKEN_HEADER ": %s", token);
+}
+
+static void add_part_parameters(struct s3_call *call) {
+    buf_printf(&call->query, "partNumber=%u", call->request->write.part_number);
+    url_add_parameter(&call->query, "uploadId", call->request->write.upload_id);
+}
+
+static int condition_failed(const struct s3_call *call, struct err *err) {
+    if (call->request->write.condition.if_absent)
+        return err_set(err, ERR_EXISTS, "the key exists");
+    return err_set(err, ERR_STALE, "the object has changed");
+}
+
+static int check_conditional(struct s3_call *call, struct err *err) {
+    struct store_condition condition = call->request->write.condition;
+    if (((condition.if_absent || condition.if_match) && s3_precondition_failed(call)) ||
+        (condition.if_match && s3_refused_with(call, "NoSuchKey")))
+        return condition_failed(call, err);
+    return s3_check(call, err);
+}
+
+static int set_etag(struct s3_call *call, const char *text, struct err *err) {
+    if (!(call->request->write.result = s3_read_etag(text)))
+        return err_set(err, ERR_TRANSIENT, "the reply does not confirm the write");
+    return 0;
+}
+
+static int take_etag_from_body(struct s3_call *call, struct err *err) {
+    char *text = xml_find(&call->exchange.reply.body, NULL, "", "ETag");
+    int rc = set_etag(call, text, err);
+    free(text);
+    return rc;
+}
+
+static int send_body(struct s3_call *call, struct err *err);
+
+static int after_body(struct s3_call *call, struct err *err) {
+    if (s3_checksum_refused(call))
+        return send_body(call, err);
+    if ((call->request->op == STORE_PUT ? check_conditional(call, err) : s3_check(call, err)) < 0)
+        return -1;
+    return set_etag(call, http_header(&call->exchange.reply, "etag"), err);
+}
+
+static int send_body(struct s3_call *call, struct err *err) {
+    const struct store_request *request = call->request;
+    s3_send(call, "PUT", request->key, after_body);
+    if (request->write.body.length > 0)
+        call->exchange.body = request->write.body;
+    if (request->op == STORE_PUT) {
+        add_condition(call);
+        add_token(call);
+    } else {
+        add_part_parameters(call);
+    }
+    return s3_add_checksum(call, err);
+}
+
+static int after_complete(struct s3_call *call, struct err *err) {
+    if (s3_refused_with(call, "NoSuchUpload"))
+        return err_set(err, ERR_NOT_FOUND, "no such upload");
+    if (call->exchange.reply.status == 409 || s3_refused_with(call, "ConditionalRequestConflict"))
+        return err_set(err, ERR_BUSY, "another write of the key got in the way; begin it again");
+    return check_conditional(call, err) < 0 ? -1 : take_etag_from_body(call, err);
+}
+
+static int send_part_list(struct s3_call *call) {
+    const struct store_request *request = call->request;
+    s3_send(call, "POST", request->key, after_complete);
+    url_add_parameter(&call->query, "uploadId", request->write.upload_id);
+    add_condition(call);
+    buf_add_text(&call->document, "<CompleteMultipartUpload>");
+    for (size_t i = 0; i < request->write.parts->count; i++) {
+        char *etag = xasprintf("\"%s\"", request->write.parts->items[i]);
+        buf_printf(&call->document, "<Part><PartNumber>%zu</PartNumber>", i + 1);
+        xml_add_element(&call->document, "ETag", etag);
+        buf_add_text(&call->document, "</Part>");
+        free(etag);
+    }
+    buf_add_text(&call->document, "</CompleteMultipartUpload>");
+    return S3_SENDING;
+}
+
+static int send_object(struct s3_call *call, struct err *err) {
+    return call->request->op == STORE_PUT ? send_body(call, err) : send_part_list(call);
+}
+
+static int after_existence_check(struct s3_call *call, struct err *err) {
+    if (call->exchange.reply.status == 404 && !s3_refused_with(call, "NoSuchBucket"))
+        return condition_failed(call, err);
+    return s3_check(call, err) < 0 ? -1 : send_object(call, err);
+}
+
+/* MinIO creates a missing key in spite of If-Match, so a HEAD looks first. */
+int s3_publish(struct s3_call *call, struct err *err) {
+    if (call->request->write.condition.if_match)
+        return s3_send(call, "HEAD", call->request->key, after_existence_check);
+    return send_object(call, err);
+}
+
+int s3_upload_part(struct s3_call *call, struct err *err) {
+    return send_body(call, err);
+}
+
+static int after_copy(struct s3_call *call, struct err *err) {
+    const char *source = call->request->write.source_key;
+    if (s3_precondition_failed(call))
+        return err_set(err, ERR_STALE, "from %s: the object has changed", source);
+    if (s3_refused_with(call, "NoSuchKey"))
+        return err_set(err, ERR_NOT_FOUND, "from %s: no such key", source);
+    return s3_check(call, err) < 0 ? -1 : take_etag_from_body(call, err);
+}
+
+int s3_copy(struct s3_call *call, struct err *err) {
+    const struct store_request *request = call->request;
+    if (s3_check_key(request->write.source_key, err) < 0)
+        return -1;
+    s3_send(call, "PUT", request->key, after_copy);
+    struct buf source = {0};
+    url_encode(&source, request->write.source_key, true);
+    s3_add_header(call, "x-amz-copy-source: /%s/%s", call->s3->address.bucket, source.data);
+    buf_free(&source);
+    if (request->write.source_etag && *request->write.source_etag)
+        s3_add_header(call, "x-amz-copy-source-if-match: \"%s\"", request->write.source_etag);
+    if (request->op == STORE_UPLOAD_COPY_PART) {
+        const struct store_body *range = &request->write.body;
+        add_part_parameters(call);
+        s3_add_header(call, "x-amz-copy-source-range: bytes=%" PRIu64 "-%" PRIu64, range->offset,
+                      range->offset + range->length - 1);
+    }
+    return S3_SENDING;
+}
+
+static int after_begin(struct s3_call *call, struct err *err) {
+    if (s3_check(call, err) < 0)
+        return -1;
+    char *id = xml_find(&call->exchange.reply.body, NULL, "", "UploadId");
+    call->request->write.result = id;
+    return id && *id ? 0 : err_set(err, ERR_TRANSIENT, "the reply lacks the upload's id");
+}
+
+int s3_upload_begin(struct s3_call *call, struct err *err) {
+    (void)err;
+    s3_send(call, "POST", call->request->key, after_begin);
+    url_add_parameter(&call->query, "uploads", "");
+    add_token(call);
+    return S3_SENDING;
+}
+
+static int after_abort(struct s3_call *call, struct err *err) {
+    return s3_refused_with(call, "NoSuchUpload") ? 0 : s3_check(call, err);
+}
+
+int s3_upload_abort(struct s3_call *call, struct err *err) {
+    const char *id = call->request->write.upload_id;
+    if (!id || !*id) /* without one, the same request deletes the object */
+        return err_set(err, ERR_INVALID, "the upload's id is missing");
+    s3_send(call, "DELETE", call->request->key, after_abort);
+    url_add_parameter(&call->query, "uploadId", id);
+    return S3_SENDING;
+}
