@@ -12,7 +12,8 @@
 enum { SLOTS = 8, REUSE = 10 };
 
 struct slot {
-    bool busy;    /* all below belongs to the thread that set it, but for `prefix` and `policy` */
+    bool busy;    /* `survey` and what follows it belong to the thread that set this */
+    bool filling; /* a survey is under way, which may take long */
     char *prefix; /* NULL if the slot is empty */
     uint64_t policy;
     struct survey *survey;
@@ -75,7 +76,7 @@ static bool has_expired(struct gc *gc, const struct slot *slot) {
     return gc_steady_us(gc) >= slot->expires_us || slot->sweeps != gc->sweeps;
 }
 
-/* Needs the lock. An idle slot that covers the prefix, or a busy one for exactly it, or else the
+/* Needs the lock. A slot that covers the prefix, or is being filled for exactly it, or else the
  * one to fill; NULL if all are busy. */
 static struct slot *choose_slot(struct gc *gc, const char *prefix, uint64_t policy) {
     struct slot *spare = NULL;
@@ -83,8 +84,8 @@ static struct slot *choose_slot(struct gc *gc, const char *prefix, uint64_t poli
         if (!slot->busy && slot->prefix && has_expired(gc, slot))
             empty_slot(slot);
         if (slot->prefix && slot->policy == policy &&
-            (slot->busy ? text_equal(prefix, slot->prefix)
-                        : text_starts_with(prefix, slot->prefix)))
+            (slot->filling ? text_equal(prefix, slot->prefix)
+                           : text_starts_with(prefix, slot->prefix)))
             return slot;
         if (!slot->busy && (!spare || slot->expires_us < spare->expires_us))
             spare = slot;
@@ -94,8 +95,9 @@ static struct slot *choose_slot(struct gc *gc, const char *prefix, uint64_t poli
     return spare;
 }
 
-static struct slot *take_slot(struct gc *gc, const char *prefix,
-                              const struct recent_question *question, struct err *err) {
+static struct slot *take_slot(struct gc *gc, const struct recent_question *question,
+                              struct err *err) {
+    const char *prefix = question->prefix;
     uint64_t policy = fingerprint(question->policy);
     do {
         pthread_mutex_lock(&gc->recent->lock);
@@ -116,7 +118,7 @@ static struct slot *take_slot(struct gc *gc, const char *prefix,
 
 static void give_back(struct gc *gc, struct slot *slot, bool keep) {
     pthread_mutex_lock(&gc->recent->lock);
-    slot->busy = false;
+    slot->busy = slot->filling = false;
     if (!keep)
         empty_slot(slot);
     pthread_mutex_unlock(&gc->recent->lock);
@@ -161,9 +163,11 @@ static bool serves(struct survey *survey, const struct recent_question *question
 static int fill_slot(struct gc *gc, struct slot *slot, const char *prefix,
                      const struct recent_question *question, struct err *err) {
     survey_free(slot->survey);
+    slot->survey = NULL;
     pthread_mutex_lock(&gc->recent->lock);
     free(slot->prefix);
     slot->prefix = xstrdup(prefix);
+    slot->filling = true;
     pthread_mutex_unlock(&gc->recent->lock);
     slot->sweeps = gc->sweeps;
     struct survey_terms terms = {.policy = question->policy,
@@ -186,12 +190,23 @@ static int check_failures(const struct survey *survey, const char *prefix, struc
     return 0;
 }
 
-static int use_once(struct gc *gc, const char *prefix, const struct recent_question *question,
-                    survey_fn use, void *context, struct err *err) {
-    struct slot *slot = take_slot(gc, prefix, question, err);
+/* Only a new survey needs to know which table lies above the prefix. */
+static int refill_slot(struct gc *gc, struct slot *slot, const struct recent_question *question,
+                       struct err *err) {
+    char *root;
+    if (survey_root_above(gc, question->prefix, SECOND_MS, question->work, &root, err) < 0)
+        return -1;
+    int rc = fill_slot(gc, slot, root ? root : question->prefix, question, err);
+    free(root);
+    return rc;
+}
+
+int recent_use(struct gc *gc, const struct recent_question *question, survey_fn use, void *context,
+               struct err *err) {
+    struct slot *slot = take_slot(gc, question, err);
     if (!slot)
         return -1;
-    if ((!serves(slot->survey, question) && fill_slot(gc, slot, prefix, question, err) < 0) ||
+    if ((!serves(slot->survey, question) && refill_slot(gc, slot, question, err) < 0) ||
         check_failures(slot->survey, question->prefix, err) < 0) {
         give_back(gc, slot, false);
         return -1;
@@ -200,15 +215,5 @@ static int use_once(struct gc *gc, const char *prefix, const struct recent_quest
     slot->survey->terms.work = question->work;
     int rc = use(context, slot->survey, err);
     give_back(gc, slot, rc == 0 || err->code == ERR_NOT_FOUND);
-    return rc;
-}
-
-int recent_use(struct gc *gc, const struct recent_question *question, survey_fn use, void *context,
-               struct err *err) {
-    char *root;
-    if (survey_root_above(gc, question->prefix, SECOND_MS, question->work, &root, err) < 0)
-        return -1;
-    int rc = use_once(gc, root ? root : question->prefix, question, use, context, err);
-    free(root);
     return rc;
 }

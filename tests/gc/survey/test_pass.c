@@ -1,0 +1,309 @@
+/* Passes, searches and hooks, on Delta tables in a local store whose requests are counted. */
+#include "base/mem.h"
+#include "gc/pass.h"
+#include "tests/support/fake_clock.h"
+#include "tests/support/fault_store.h"
+#include "tests/support/unit.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#define CREATE                                                                                     \
+    "{\"protocol\":{\"minReaderVersion\":1,\"minWriterVersion\":2}}\n"                             \
+    "{\"metaData\":{\"id\":\"x\",\"partitionColumns\":[],\"configuration\":{}}}\n"
+#define ADD(path) "{\"add\":{\"path\":\"" path "\",\"size\":1}}\n"
+#define REMOVE(path) "{\"remove\":{\"path\":\"" path "\"}}\n"
+
+struct fixture {
+    char *folder, *lake;
+    struct fake_clock time;
+    struct source source;
+    struct gc *gc;
+    struct gc_policy policy;
+    struct pass_result result;
+    struct buf flips;
+    struct err err;
+};
+
+static void note_flip(void *context, const char *key, bool live) {
+    buf_printf(&((struct fixture *)context)->flips, "%c%s ", live ? '+' : '-', key);
+}
+
+static int64_t no_time(struct store *store) {
+    (void)store;
+    return 0;
+}
+
+/* The clock is a month ahead of the files. */
+static int set_up(void **state) {
+    struct fixture *f = xcalloc(1, sizeof *f);
+    f->folder = temp_folder_new();
+    f->lake = xasprintf("%s/lake", f->folder);
+    write_file(f->lake, "README", "", 0);
+    fake_clock_init(&f->time, clock_system()->now_ms(clock_system()) + 30 * DAY_MS);
+    assert_ok(
+        source_open(&f->source, f->lake, &(struct source_options){0}, clock_system(), &f->err),
+        f->err);
+    f->source.store = fault_store_wrap(f->source.store);
+    f->source.store->now_ms = no_time;
+    f->policy = (struct gc_policy){.orphan_age_ms = GC_UNSET,
+                                   .as_of_ms = GC_UNSET,
+                                   .visible_version = GC_UNSET,
+                                   .min_active_txn = GC_UNSET,
+                                   .delete_batch = 1};
+    char *state_dir = xasprintf("%s/state", f->folder);
+    struct gc_hooks hooks = {.context = f, .liveness = note_flip};
+    assert_ok(gc_open(&f->gc, state_dir, &f->source, &hooks, &f->time.clock, &f->err), f->err);
+    free(state_dir);
+    *state = f;
+    return 0;
+}
+
+static int tear_down(void **state) {
+    struct fixture *f = *state;
+    pass_result_free(&f->result);
+    gc_close(f->gc);
+    source_close(&f->source);
+    temp_folder_remove(f->folder);
+    buf_free(&f->flips);
+    free(f->lake);
+    free(f);
+    return 0;
+}
+
+static void commit(struct fixture *f, const char *root, int version, const char *actions) {
+    char *name = xasprintf("%s_delta_log/%020d.json", root, version);
+    write_file(f->lake, name, actions, strlen(actions));
+    free(name);
+}
+
+static bool exists(struct fixture *f, const char *key) {
+    char *path = xasprintf("%s/%s", f->lake, key);
+    bool found = access(path, F_OK) == 0;
+    free(path);
+    return found;
+}
+
+/* "t/", whose a and b have expired, and whose c is live. */
+static void make_table(struct fixture *f) {
+    write_file(f->lake, "t/a", "a", 1);
+    write_file(f->lake, "t/b", "b", 1);
+    write_file(f->lake, "t/c", "c", 1);
+    commit(f, "t/", 0, CREATE ADD("a") ADD("b"));
+    commit(f, "t/", 1, REMOVE("a") REMOVE("b") ADD("c"));
+}
+
+static int pass(struct fixture *f, bool deleting) {
+    pass_result_free(&f->result);
+    buf_truncate(&f->flips, 0);
+    fake_clock_advance(&f->time, 10);
+    return pass_run(f->gc, &(struct gc_request){.prefix = "t/", .policy = &f->policy},
+                    deleting ? &(struct delete_terms){0} : NULL, &f->result, &f->err);
+}
+
+static void an_orphan_needs_two_passes_and_garbage_one(void **state) {
+    struct fixture *f = *state;
+    make_table(f);
+    write_file(f->lake, "t/orphan", "o", 1);
+    struct gc_report report;
+    assert_ok(
+        gc_usage(f->gc, &(struct gc_request){.prefix = "", .policy = &f->policy}, &report, &f->err),
+        f->err);
+    assert_int_equal(report.classes[CLASS_RECLAIMABLE].files, 3);
+    gc_report_free(&report);
+
+    assert_ok(pass(f, true), f->err);
+    assert_int_equal(f->result.table.deleted.files, 2);
+    assert_in_range(f->result.table.next_due_ms, 0, f->time.now_ms);
+    write_file(f->lake, "t/orphan", "written again", 13);
+    assert_ok(pass(f, true), f->err);
+    assert_true(exists(f, "t/orphan"));
+    assert_ok(pass(f, true), f->err);
+    assert_false(exists(f, "t/orphan"));
+    assert_int_equal(f->result.table.next_due_ms, GC_UNSET);
+    assert_int_equal(f->result.table.oldest_kept_version, 1);
+}
+
+static void liveness_is_told_once_for_each_change(void **state) {
+    struct fixture *f = *state;
+    make_table(f);
+    assert_ok(pass(f, false), f->err);
+    assert_string_equal(buf_text(&f->flips), "-t/a -t/b ");
+    assert_ok(pass(f, false), f->err);
+    assert_string_equal(buf_text(&f->flips), "");
+    commit(f, "t/", 2, REMOVE("c") ADD("a"));
+    assert_ok(pass(f, false), f->err);
+    assert_string_equal(buf_text(&f->flips), "-t/c +t/a ");
+}
+
+static void make_clone(struct fixture *f) {
+    commit(f, "clone/", 0, CREATE ADD("../t/c"));
+}
+
+static void clone_takes_b(void *context, const struct store_request *request) {
+    (void)request;
+    commit(context, "clone/", 1, ADD("../t/b"));
+}
+
+static void a_clone_that_commits_during_a_sweep_keeps_its_file(void **state) {
+    struct fixture *f = *state;
+    make_table(f);
+    make_clone(f);
+    fault_store_add(f->source.store, (struct fault){.ops = FAULT_OP(STORE_DELETE),
+                                                    .times = 1,
+                                                    .before = clone_takes_b,
+                                                    .context = f});
+    assert_ok(pass(f, true), f->err);
+    assert_false(exists(f, "t/a"));
+    assert_true(exists(f, "t/b"));
+}
+
+static void a_clone_made_since_the_last_pass_is_found_before_deleting(void **state) {
+    struct fixture *f = *state;
+    make_table(f);
+    assert_ok(pass(f, true), f->err);
+    commit(f, "t/", 2, REMOVE("c"));
+    make_clone(f);
+    assert_ok(pass(f, true), f->err);
+    assert_true(exists(f, "t/c"));
+    commit(f, "clone/", 1, REMOVE("../t/c"));
+    assert_ok(pass(f, true), f->err);
+    assert_false(exists(f, "t/c"));
+}
+
+static void rewrite_log(void *context, const struct store_request *request) {
+    (void)request;
+    commit(context, "t/", 1, ADD("c"));
+}
+
+static void a_log_rewritten_during_a_sweep_ends_it(void **state) {
+    struct fixture *f = *state;
+    make_table(f);
+    fault_store_add(f->source.store, (struct fault){.ops = FAULT_OP(STORE_DELETE),
+                                                    .times = 1,
+                                                    .before = rewrite_log,
+                                                    .context = f});
+    assert_int_equal(pass(f, true), -1);
+    assert_true(exists(f, "t/b"));
+    assert_true(strings_contain(&f->result.failed, "t/a"));
+}
+
+static bool search_finds(struct fixture *f, const char *root) {
+    struct strings roots = {0};
+    assert_ok(gc_search_tables(f->gc, NULL, &roots, &f->err), f->err);
+    bool found = strings_contain(&roots, root);
+    strings_free(&roots);
+    return found;
+}
+
+static void searches_grow_cheap_and_still_find_every_table(void **state) {
+    struct fixture *f = *state;
+    enum { FOLDERS = 60, SEARCHES = 100 };
+    make_table(f);
+    commit(f, "db/one/", 0, CREATE);
+    for (int i = 0; i < FOLDERS; i++) {
+        char name[32];
+        snprintf(name, sizeof name, "raw/%d/file", i);
+        write_file(f->lake, name, "", 0);
+    }
+    for (int i = 0; i < SEARCHES; i++)
+        assert_true(search_finds(f, "db/one/"));
+    fault_store_reset_counts(f->source.store);
+    for (int i = 0; i < SEARCHES; i++)
+        assert_true(search_finds(f, "t/"));
+    assert_in_range(fault_store_count(f->source.store, 0), SEARCHES, 4 * SEARCHES);
+
+    commit(f, "db/two/", 0, CREATE);
+    assert_true(search_finds(f, "db/two/"));
+    commit(f, "raw/7/deep/", 0, CREATE);
+    int searches = 0;
+    while (!search_finds(f, "raw/7/deep/"))
+        assert_true(++searches < 300);
+}
+
+static void a_pass_leaves_nested_tables_to_their_own_and_sees_a_drop(void **state) {
+    struct fixture *f = *state;
+    commit(f, "t/inner/", 0, CREATE);
+    write_file(f->lake, "t/inner/orphan", "o", 1);
+    assert_ok(pass(f, true), f->err);
+    assert_true(f->result.gone);
+    make_table(f);
+    for (int i = 0; i < 2; i++)
+        assert_ok(pass(f, true), f->err);
+    assert_true(exists(f, "t/inner/orphan"));
+    assert_true(strings_contain(&f->result.nested, "t/inner/"));
+    char *root;
+    assert_ok(gc_table_above(f->gc, "t/inner/p=1/x", &root, &f->err), f->err);
+    assert_string_equal(root, "t/inner/");
+    free(root);
+}
+
+static bool count_down(void *context, const char *stage, uint64_t done, uint64_t total) {
+    (void)stage, (void)done, (void)total;
+    return (*(int *)context)-- > 0;
+}
+
+static void work_can_be_cancelled_at_any_step(void **state) {
+    struct fixture *f = *state;
+    make_table(f);
+    int rc = -1;
+    for (int allowed = 0; rc < 0; allowed++) {
+        int left = allowed;
+        struct gc_request request = {"", &f->policy, &(struct gc_progress){&left, count_down}};
+        struct gc_report report;
+        rc = gc_vacuum(f->gc, &request, false, NULL, NULL, &report, &f->err);
+        assert_true(rc == 0 ? allowed > 0 : f->err.code == ERR_CANCELLED);
+        assert_true(exists(f, "t/c"));
+        gc_report_free(&report);
+    }
+    assert_false(exists(f, "t/a") || exists(f, "t/b"));
+}
+
+static void add_key(void *context, const struct object *object) {
+    buf_printf(context, "%s ", object->key);
+}
+
+static void commit_d(void *context, const struct store_request *request) {
+    (void)request;
+    write_file(((struct fixture *)context)->lake, "t/p/d", "d", 1);
+    commit(context, "t/", 2, ADD("p/d"));
+}
+
+static void a_view_shows_a_commit_that_is_newer_than_its_listing(void **state) {
+    struct fixture *f = *state;
+    make_table(f);
+    f->time.now_ms = clock_system()->now_ms(clock_system());
+    /* The first listing of the log is the search for the table, and the second is the reader's. */
+    fault_store_add(f->source.store, (struct fault){.ops = FAULT_OP(STORE_LIST),
+                                                    .key_has = "_delta_log/",
+                                                    .skip = 1,
+                                                    .times = 1,
+                                                    .before = commit_d,
+                                                    .context = f});
+    struct gc_request request = {.prefix = "t/", .policy = &f->policy};
+    struct gc_view live = {.class = CLASS_LIVE, .version = GC_UNSET};
+    struct buf keys = {0};
+    assert_ok(gc_view_list(f->gc, &request, &live, true, add_key, &keys, &f->err), f->err);
+    fault_store_reset_counts(f->source.store);
+    request.prefix = "t/p/";
+    assert_ok(gc_view_list(f->gc, &request, &live, false, add_key, &keys, &f->err), f->err);
+    assert_string_equal(buf_text(&keys), "t/c t/p/ t/p/d ");
+    assert_int_equal(fault_store_count(f->source.store, 0), 0);
+    buf_free(&keys);
+}
+
+int main(void) {
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+    const struct CMUnitTest tests[] = {
+        TEST(an_orphan_needs_two_passes_and_garbage_one),
+        TEST(liveness_is_told_once_for_each_change),
+        TEST(a_clone_that_commits_during_a_sweep_keeps_its_file),
+        TEST(a_clone_made_since_the_last_pass_is_found_before_deleting),
+        TEST(a_log_rewritten_during_a_sweep_ends_it),
+        TEST(searches_grow_cheap_and_still_find_every_table),
+        TEST(a_pass_leaves_nested_tables_to_their_own_and_sees_a_drop),
+        TEST(work_can_be_cancelled_at_any_step),
+        TEST(a_view_shows_a_commit_that_is_newer_than_its_listing),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,255 @@
+"""The safety rules that do not depend on a table's format."""
+
+import contextlib
+import shutil
+import sqlite3
+import subprocess
+from email.utils import formatdate
+
+import pytest
+
+from tests.gc.delete.relay import Relay
+from tests.support.delta_log import DAY, DeltaLog, add, ago, files_under, remove, rfc3339
+
+STARROCKS_META = "meta/0000000000002711_0000000000000002.meta"
+FORCE_NOW = ["--retain", "0s", "--force"]
+
+
+def put(root, key):
+    (root / key).parent.mkdir(parents=True, exist_ok=True)
+    (root / key).write_bytes(b"x")
+
+
+def clone_of(path, *uris):
+    clone = DeltaLog(path)
+    clone.commit(*map(add, uris), at=ago(days=40))
+    return clone
+
+
+def catalog_of(tarn):
+    (path,) = (tarn.home / "state").rglob("catalog.db")
+    return path
+
+
+def test_a_store_failure_refuses_one_table_and_a_failed_listing_all(tarn, bucket, make_table, lake):
+    make_table("a"), make_table("b")
+    bucket.put_tree(lake)
+    denied = (403, b"<Error><Code>AccessDenied</Code></Error>")
+    before = set(bucket.keys())
+    with Relay(bucket.server, lambda r: denied if "list-type" in r.path and "max-keys=1&" not in r.path + "&" else None) as relay:
+        tarn.run("vacuum", bucket.url, "--endpoint", relay.endpoint, *FORCE_NOW, code=1)
+    assert set(bucket.keys()) == before
+    with Relay(bucket.server, lambda r: denied if "/a/_delta_log/" in r.path else None) as relay:
+        done = tarn.json("vacuum", bucket.url, "--endpoint", relay.endpoint, "-n", "--as-of", rfc3339(ago(days=-9)), code=3)
+    assert "AccessDenied" in done["tables"][0]["refused"]
+    assert sorted(done["keys"]) == ["b/old", "b/recent"]
+
+
+def test_the_earlier_clock_counts(tarn, bucket, make_table, lake):
+    make_table("t")
+    bucket.put_tree(lake)
+
+    class Behind(Relay):
+        @staticmethod
+        def amend(headers):
+            return [*(header for header in headers if header[0] != "Date"),
+                    ("Date", formatdate(ago(minutes=10) / 1000, usegmt=True))]
+
+    with Behind(bucket.server) as relay:
+        assert tarn.json("vacuum", bucket.url, "--endpoint", relay.endpoint, *FORCE_NOW)["keys"] == []
+
+
+def test_a_short_retention_needs_force_before_any_table_is_touched(tarn, make_table, lake):
+    lenient = make_table("a")
+    lenient.commit(lenient.metadata(configuration={"delta.deletedFileRetentionDuration": "1 hour"}))
+    make_table("b")
+    before = files_under(lake)
+    for option in ["--retain=2h", "--orphan-age=23h"]:
+        message = tarn.run("vacuum", lake, option, code=2).stderr
+        assert "--force" in message and "--trash" in message
+    assert files_under(lake) == before
+    assert sorted(tarn.json("vacuum", lake / "a", "--retain=2h")["keys"]) == ["old", "recent"]
+
+
+def test_among_mixed_formats_a_short_retention_names_its_own(tarn, plan, make_table, lake):
+    make_table("t")
+    put(lake, f"partition/{STARROCKS_META}")
+    assert "--retain delta=1h" in tarn.run("vacuum", lake, "--retain=1h", "--force", code=2).stderr
+    assert plan(lake, "--retain=delta=1h", "--force", code=3) == ["t/old", "t/recent"]
+    assert plan(lake, "--retain=starrocks=1m", "--force", code=3) == ["t/old"]
+
+
+@pytest.mark.parametrize("option", ["--visible-version=3", "--min-active-txn=3"])
+def test_a_coordinators_facts_need_exactly_one_partition(tarn, make_table, lake, option):
+    table = make_table("t")
+    put(lake, f"partitions/1/{STARROCKS_META}")
+    for target in [lake, table.root, lake / "partitions"]:
+        assert "one StarRocks partition" in tarn.run("vacuum", target, option, code=2).stderr
+    tarn.run("vacuum", lake / "partitions/1", option, code=3)
+    assert "old" in table.files()
+
+
+def test_a_short_retention_does_not_shorten_the_orphan_age(plan, make_table):
+    table = make_table("t")
+    table.put("six-days", at=ago(days=6))
+    table.put("eight-days", at=ago(days=8))
+    assert plan(table.root, *FORCE_NOW) == ["eight-days", "old", "recent"]
+    assert plan(table.root, "--orphan-age=2d") == ["eight-days", "old", "six-days"]
+    assert plan(table.root, "--retain=9d") == ["old"]
+
+
+def test_a_file_belongs_to_the_innermost_table_and_any_reference_keeps_it(tarn, plan, make_table, lake):
+    outer, inner = make_table("events"), make_table("events/inner")
+    make_table("events_old").put("orphan", at=ago(days=50))
+    inner.put("borrowed", at=ago(days=50))
+    outer.commit(add("inner/borrowed"), add("inner/old"))
+    outer.put("z-orphan", at=ago(days=50))
+    assert plan(outer.root) == ["old", "z-orphan"]
+    mount = tarn.mount(lake, "--reap=off")
+    assert plan(mount / "events/inner") == []
+    assert plan(mount / "events_old") == ["old", "orphan"]
+
+
+def test_a_clone_keeps_files_until_its_own_grace_period_ends(tarn, plan, make_table, lake):
+    source = make_table("source")
+    clone = clone_of(lake / "clone", f"file://{source.root}/old")
+    assert plan(lake) == []
+    assert "clone/" in tarn.json("why", tarn.mount(lake, "--reap=off") / "source/old")["reason"]
+    clone.commit(remove(f"file://{source.root}/old"), at=ago(days=6))
+    assert plan(lake) == []
+    assert plan(lake, "--as-of", rfc3339(ago(days=-2))) == ["source/old"]
+
+
+@pytest.mark.parametrize("spelling", ["file://{source}/old", "{source}/old", "../lake/source/old", "s3://alias/old"])
+def test_references_from_elsewhere_count(plan, make_table, tmp_path, spelling):
+    source = make_table("source")
+    clone = clone_of(tmp_path / "clone", spelling.format(source=source.root))
+    assert plan(source.root) == ["old"]
+    assert plan(source.root, "--references-from", clone.root) == []
+    assert plan(source.root, "--references-from", tmp_path / "lake") == ["old"]
+
+
+def test_a_short_retention_is_not_the_clones(plan, make_table, tmp_path):
+    source = make_table("source")
+    clone = clone_of(tmp_path / "clone", f"{source.root}/old")
+    clone.commit(remove(f"{source.root}/old"), at=ago(days=1))
+    assert plan(source.root, "--references-from", clone.root, *FORCE_NOW) == ["recent"]
+
+
+def test_a_refused_tables_last_known_references_count_until_it_is_dropped(plan, make_table, lake):
+    source = make_table("source")
+    clone = clone_of(lake / "clone", f"{source.root}/old")
+    assert plan(lake) == []
+    clone.commit_path(1).write_text("{")
+    assert plan(lake, code=3) == []
+    shutil.rmtree(clone.root)
+    assert plan(lake) == ["source/old"]
+
+
+def test_a_mount_finds_a_clone_that_it_has_never_used(tarn, make_table, lake):
+    source = make_table("source")
+    mount = tarn.mount(lake, "--reap=off")
+    assert tarn.json("du", mount / "source")["classes"]["reclaimable"]["files"] == 1
+    clone_of(lake / "far/away/clone", f"{mount}/source/old")
+    assert tarn.json("du", mount / "source")["classes"]["reclaimable"]["files"] == 0
+    assert tarn.json("vacuum", mount / "source")["keys"] == []
+    assert "old" in source.files()
+
+
+@pytest.mark.parametrize("marker", [".hoodie/hoodie.properties", "schema/schema-0", "_versions/1.manifest"])
+def test_nothing_goes_under_a_foreign_tables_root_whatever_the_target(tarn, make_table, lake, marker):
+    table = make_table("foreign/deep/t")
+    put(lake, f"foreign/{marker}")
+    before = files_under(lake)
+    for target in [lake, lake / "foreign/deep", table.root]:
+        assert tarn.json("vacuum", target)["keys"] == []
+    assert files_under(lake) == before
+
+
+def test_a_foreign_root_above_a_prefix_is_seen_in_a_bucket(plan, bucket, make_table, lake):
+    make_table("foreign/t")
+    bucket.put_tree(lake)
+    later = ["--as-of", rfc3339(ago(days=-9))]
+    assert plan(f"{bucket.url}/foreign/t", *later) == ["old", "recent"]
+    bucket.put("foreign/.hoodie/hoodie.properties", b"")
+    assert plan(f"{bucket.url}/foreign/t", *later) == []
+
+
+def test_a_folder_inside_a_table_is_measured_but_not_vacuumed(tarn, make_table, lake):
+    table = make_table("t")
+    table.commit(table.write("p=1/live", b"123"))
+    table.put("p=1/orphan", at=ago(days=50))
+    mount = tarn.mount(lake, "--reap=off")
+    assert "inside the delta table" in tarn.run("vacuum", table.root / "p=1").stderr
+    assert tarn.json("vacuum", mount / "t/p=1")["keys"] == []
+    usage = tarn.json("du", mount / "t/p=1")
+    assert (usage["real_bytes"], usage["logical_bytes"], usage["classes"]["reclaimable"]["files"]) == (7, 3, 1)
+
+
+def test_tarns_own_folder_holds_no_table(tarn, plan, make_table, lake):
+    make_table("t"), make_table("t/_tarn/trash/copy")
+    assert [table["path"] for table in tarn.json("du", lake)["tables"]] == ["t"]
+    assert plan(lake) == ["t/old"]
+
+
+@pytest.mark.parametrize("link, target, refused", [
+    ("live", "moved", True),
+    ("p=1", "elsewhere", True),
+    ("_delta_log/00000000000000000005.json", "moved", True),
+    ("stray", "moved", False),
+])
+def test_a_link_that_the_table_depends_on_refuses_it(plan, make_table, link, target, refused):
+    table = make_table("t")
+    table.commit(add("p=1/file"))
+    table.put("moved", at=ago(days=50))
+    (table.root / link).unlink(missing_ok=True)
+    (table.root / link).symlink_to(table.root / target)
+    assert plan(table.root, code=3 * refused) == ([] if refused else ["moved", "old"])
+
+
+def test_a_nested_table_whose_log_is_a_link_keeps_its_files(plan, make_table, lake):
+    outer, inner = make_table("t"), make_table("t/inner")
+    inner.log.rename(lake / "log").stat()
+    inner.log.symlink_to(lake / "log")
+    assert plan(outer.root, code=None) == ["old"]
+
+
+def test_a_key_that_readers_could_spell_otherwise_stays(tarn, make_table):
+    table = make_table("t")
+    table.put("a/b", at=ago(days=50))
+    table.commit(add("a//b"))
+    assert tarn.json("why", table.root / "a/b")["class"] == "live"
+
+
+@pytest.mark.parametrize("damage", ["header", "pages", "cut", "rows"])
+def test_a_damaged_catalog_is_set_aside_and_changes_no_answer(tarn, plan, make_table, damage):
+    table = make_table("t")
+    assert plan(table.root) == ["old"]
+    path = catalog_of(tarn)
+    content = path.read_bytes()
+    if damage == "rows":
+        with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as catalog:
+            catalog.execute("DELETE FROM refs WHERE name = 'live'")
+    else:
+        path.write_bytes({"header": b"x" * 100 + content[100:], "cut": content[:6000],
+                          "pages": content[:4096] + b"x" * (len(content) - 4096)}[damage])
+    assert plan(table.root, "--as-of", rfc3339(table.time + 30 * DAY)) == ["old", "recent"]
+    assert path.with_name("catalog.db.damaged").exists()
+
+
+def test_a_newer_catalog_stops_the_vacuum(tarn, make_table):
+    table = make_table("t")
+    tarn.run("du", table.root)
+    with contextlib.closing(sqlite3.connect(catalog_of(tarn))) as catalog:
+        catalog.execute("PRAGMA user_version = 99")
+    assert "newer release" in tarn.run("vacuum", table.root, code=1).stderr
+    assert "old" in table.files()
+
+
+@pytest.mark.threaded
+def test_processes_share_a_catalog_and_count_each_file_once(tarn, make_table, lake):
+    tables = [make_table(f"t{number}") for number in range(12)]
+    runs = [subprocess.Popen(tarn.command("vacuum", lake), env=tarn.env, stdout=subprocess.DEVNULL) for _ in range(4)]
+    assert [run.wait(120) for run in runs] == [0] * 4
+    assert all({"recent", "live"} <= table.files() and "old" not in table.files() for table in tables)
+    assert not list((tarn.home / "state").rglob("*.damaged"))
