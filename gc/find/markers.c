@@ -31,8 +31,6 @@ const struct format *markers_hidden_by(const char *link, size_t *root_length) {
     char *folder = xasprintf("%s/", link);
     const struct format *found = NULL;
     for (size_t i = 0; !found && i < format_count; i++) {
-        if (!formats[i])
-            continue;
         const char *name = key_name(link);
         *root_length = (size_t)(name - link);
         for (const char *const *marker = formats[i]->markers; *marker; marker++)
@@ -69,7 +67,7 @@ void markers_scan_page(const struct listing *page, const char *prefix,
     size_t length;
     for (size_t i = 0; i < page->count; i++)
         for (size_t f = 0; f < format_count; f++)
-            if (formats[f] && formats[f]->recognise(page->objects[i].key, &length))
+            if (formats[f]->recognise(page->objects[i].key, &length))
                 add_root(tables, page->objects[i].key, length, formats[f], prefix);
     for (size_t i = 0; i < page->skipped.count; i++) {
         const struct format *format = markers_hidden_by(page->skipped.items[i], &length);
@@ -116,7 +114,7 @@ static void note_markers(struct probe *probe, const struct listing *page) {
             marked |= tables.items[i].format == formats[f] &&
                       text_equal(tables.items[i].root, probe->folder);
         size_t length;
-        for (size_t i = 0; formats[f] && i < page->folders.count; i++)
+        for (size_t i = 0; i < page->folders.count; i++)
             marked |= formats[f]->recognise(page->folders.items[i], &length) &&
                       length == strlen(probe->folder);
         probe->out->formats |= (format_set)marked << f;
@@ -176,8 +174,6 @@ static bool may_hold(const struct probe *probe, const char *marker) {
 
 static int probe_markers(struct probe *probe, bool listed_all, struct err *err) {
     for (size_t f = 0; f < format_count; f++) {
-        if (!formats[f])
-            continue;
         format_set wanted = 1U << f;
         for (const char *const *marker = formats[f]->markers; *marker; marker++)
             if (!(probe->out->formats & wanted) && (!listed_all || may_hold(probe, *marker)) &&

@@ -7,14 +7,13 @@
 
 #include <string.h>
 
-#define READER extern const struct format __attribute__((weak))
-READER format_hudi;
-READER format_paimon;
-READER format_lance;
-READER format_ducklake;
-READER format_delta;
-READER format_iceberg;
-READER format_starrocks;
+extern const struct format format_hudi;
+extern const struct format format_paimon;
+extern const struct format format_lance;
+extern const struct format format_ducklake;
+extern const struct format format_delta;
+extern const struct format format_iceberg;
+extern const struct format format_starrocks;
 
 /* A format that is never reaped comes first, so that a root which two formats mark is left alone.
  */
@@ -26,7 +25,7 @@ const size_t format_count = COUNT_OF(formats);
 
 const struct format *format_named(const char *name) {
     for (size_t i = 0; i < format_count; i++)
-        if (formats[i] && text_equal(formats[i]->name, name))
+        if (text_equal(formats[i]->name, name))
             return formats[i];
     return NULL;
 }
@@ -47,7 +46,7 @@ static bool begins_marker(const struct format *format, const char *entry) {
 bool gc_looks_like_table(const char *const *names, size_t count) {
     for (size_t i = 0; i < count; i++)
         for (size_t f = 0; f < format_count; f++)
-            if (formats[f] && begins_marker(formats[f], names[i]))
+            if (begins_marker(formats[f], names[i]))
                 return true;
     return false;
 }

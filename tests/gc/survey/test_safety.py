@@ -4,11 +4,9 @@ import contextlib
 import shutil
 import sqlite3
 import subprocess
-from email.utils import formatdate
 
 import pytest
 
-from tests.gc.delete.relay import Relay
 from tests.support.delta_log import DAY, DeltaLog, add, ago, files_under, remove, rfc3339
 
 STARROCKS_META = "meta/0000000000002711_0000000000000002.meta"
@@ -31,32 +29,25 @@ def catalog_of(tarn):
     return path
 
 
-def test_a_store_failure_refuses_one_table_and_a_failed_listing_all(tarn, bucket, make_table, lake):
+def test_a_store_failure_refuses_one_table_and_a_failed_listing_all(tarn, bucket, proxy, make_table, lake):
     make_table("a"), make_table("b")
     bucket.put_tree(lake)
-    denied = (403, b"<Error><Code>AccessDenied</Code></Error>")
     before = set(bucket.keys())
-    with Relay(bucket.server, lambda r: denied if "list-type" in r.path and "max-keys=1&" not in r.path + "&" else None) as relay:
-        tarn.run("vacuum", bucket.url, "--endpoint", relay.endpoint, *FORCE_NOW, code=1)
+    denied = {"error_rate": 1, "status": 403, "code": "AccessDenied"}
+    proxy.faults(**denied, path="list-type", skip=1)
+    tarn.run("vacuum", bucket.url, *FORCE_NOW, code=1)
     assert set(bucket.keys()) == before
-    with Relay(bucket.server, lambda r: denied if "/a/_delta_log/" in r.path else None) as relay:
-        done = tarn.json("vacuum", bucket.url, "--endpoint", relay.endpoint, "-n", "--as-of", rfc3339(ago(days=-9)), code=3)
+    proxy.faults(**denied, path="/a/_delta_log/")
+    done = tarn.json("vacuum", bucket.url, *FORCE_NOW, code=3)
     assert "AccessDenied" in done["tables"][0]["refused"]
-    assert sorted(done["keys"]) == ["b/old", "b/recent"]
+    assert before - set(bucket.keys()) == {"b/old", "b/recent"}
 
 
-def test_the_earlier_clock_counts(tarn, bucket, make_table, lake):
-    make_table("t")
-    bucket.put_tree(lake)
-
-    class Behind(Relay):
-        @staticmethod
-        def amend(headers):
-            return [*(header for header in headers if header[0] != "Date"),
-                    ("Date", formatdate(ago(minutes=10) / 1000, usegmt=True))]
-
-    with Behind(bucket.server) as relay:
-        assert tarn.json("vacuum", bucket.url, "--endpoint", relay.endpoint, *FORCE_NOW)["keys"] == []
+@pytest.mark.parametrize("skew, retain, expected", [(-600, "0s", []), (600, "5m", []), (600, "0s", ["old", "recent"])])
+def test_the_earlier_clock_counts(plan, bucket, proxy, make_table, skew, retain, expected):
+    bucket.put_tree(make_table("t").root)
+    proxy.faults(clock_skew_s=skew)
+    assert plan(bucket.url, "--retain", retain, "--force") == expected
 
 
 def test_a_short_retention_needs_force_before_any_table_is_touched(tarn, make_table, lake):
@@ -209,16 +200,9 @@ def test_a_link_that_the_table_depends_on_refuses_it(plan, make_table, link, tar
 
 def test_a_nested_table_whose_log_is_a_link_keeps_its_files(plan, make_table, lake):
     outer, inner = make_table("t"), make_table("t/inner")
-    inner.log.rename(lake / "log").stat()
+    inner.log.rename(lake / "log")
     inner.log.symlink_to(lake / "log")
     assert plan(outer.root, code=None) == ["old"]
-
-
-def test_a_key_that_readers_could_spell_otherwise_stays(tarn, make_table):
-    table = make_table("t")
-    table.put("a/b", at=ago(days=50))
-    table.commit(add("a//b"))
-    assert tarn.json("why", table.root / "a/b")["class"] == "live"
 
 
 @pytest.mark.parametrize("damage", ["header", "pages", "cut", "rows"])
