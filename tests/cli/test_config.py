@@ -67,7 +67,7 @@ def test_a_mount_takes_its_options_and_paths_from_the_file(tarn, lake, config, t
     ("[events]\nexclud = true\n", "line 2: unknown key 'exclud'; the nearest is 'exclude'"),
     ("[events]\ncache-size = 1G\n", "line 2: 'cache-size' cannot be set for one table"),
     ("[events]\nexclude = maybe\n", "line 2: exclude: 'maybe' is not one of"),
-    ("[../events]\nexclude = true\n", "line 2: the section [../events]"),
+    ("[../events]\nexclude = true\n", "line 1: the section [../events]"),
     ("exclude = true\n", "line 1: 'exclude' belongs in a section"),
     ("dry-run = true\n", "line 1: 'dry-run' belongs on the command line"),
     ("retain = soon\n", "line 1: retain: 'soon' is not a duration"),
