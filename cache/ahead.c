@@ -26,6 +26,7 @@ static bool reads_the_end(const struct read *read) {
 struct stream *ahead_observe(struct cache *cache, struct read *read) {
     struct usage *usage = read->usage;
     struct stream *stream = streams_observe(&usage->streams, read->span);
+    usage->read_to_end = reads_the_end(read) && stream->fetched > 0;
     if (reads_the_end(read) && stream->span.start > 0)
         usage->knows_footer = true;
     usage->copied = !usage->knows_footer && stream->span.start == 0 &&
@@ -177,6 +178,8 @@ void ahead_fetch(struct cache *cache, struct read *read, struct stream *stream) 
 }
 
 void ahead_note_close(struct usage *usage) {
-    if (!is_parquet(usage))
-        usage->area->usual_run = streams_stopped_short(&usage->streams);
+    /* A run that stopped where the last did, and so wasted nothing, confirms it. */
+    uint64_t length = streams_stopped_short(&usage->streams);
+    if (!is_parquet(usage) && (length > 0 || usage->read_to_end))
+        usage->area->usual_run = length;
 }

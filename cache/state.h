@@ -115,6 +115,7 @@ struct usage {
     struct streams streams;
     struct scatter scatter;
     uint64_t streaming_second; /* the last in which it was counted among the streams */
+    bool read_to_end;          /* by the last read, after fetching ahead */
     uint64_t trail;            /* the one that fetched it ahead; 0: none */
 
     enum footer_state footer_state;

@@ -117,7 +117,7 @@ static bool is_beyond(const struct trail *trail, const char *key, const char *ma
 
 static void follow(struct trail *trail, const struct step *step) {
     bool foreseen = step->trail == trail->id;
-    trail->steps++;
+    trail->steps += strcmp(step->key, trail->first) != 0;
     trail->read += foreseen;
     if (!foreseen)
         trail->whole = step->whole;

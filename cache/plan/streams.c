@@ -9,6 +9,8 @@
 #define RUN_FROM_START (128 * KIB)
 #define RUN_FROM_INSIDE (512 * KIB)
 #define SURE_RUN (4 * MIB)
+/* What is wasted at the end of a run this long does not matter. */
+#define LONG_RUN (256 * MIB)
 /* Parallel ranges bring about this much in the time that one miss takes. */
 #define BYTES_PER_MISS (12 * MIB)
 enum { ABANDONED_AFTER_READS = 24, GAIN = 4, DENSE_MISSES = 64, FEWEST_MISSES = 8 };
@@ -75,6 +77,8 @@ uint64_t stream_window(const struct streams *streams, const struct stream *strea
     if (strided || run < (from_start ? RUN_FROM_START : RUN_FROM_INSIDE))
         return 0;
     uint64_t gain = from_start || run >= SURE_RUN ? GAIN : 1;
+    if (streams->usual_length > LONG_RUN)
+        return gain * run;
     /* Expect this run to end where the last did, and start afresh if it does not. */
     if (run < streams->usual_length)
         return least(gain * run, streams->usual_length - run);

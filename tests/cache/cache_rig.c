@@ -36,9 +36,11 @@ static size_t preceding(void *context, const char *key, struct object *out, size
 
 static int before_disk_io(void *context, bool writing) {
     struct cache_rig *rig = context;
-    int delay_ms = writing ? rig->write_delay_ms : rig->read_delay_ms;
-    if (delay_ms > 0)
-        clock_system()->sleep_ms(clock_system(), delay_ms);
+    struct clock *clock = clock_system();
+    while (writing && rig->writes_stuck)
+        clock->sleep_ms(clock, 5);
+    if (!writing && rig->read_delay_ms > 0)
+        clock->sleep_ms(clock, rig->read_delay_ms);
     return writing ? rig->write_errno : rig->read_errno;
 }
 
@@ -59,7 +61,7 @@ int cache_rig_setup(void **state) {
 
 int cache_rig_teardown(void **state) {
     struct cache_rig *rig = *state;
-    rig->write_delay_ms = 0;
+    rig->writes_stuck = false;
     cache_rig_close(rig);
     source_close(&rig->source);
     for (size_t i = 0; i < rig->object_count; i++)

@@ -23,7 +23,8 @@ struct cache_rig {
     struct object objects[CACHE_RIG_OBJECTS];
     size_t object_count;
     unsigned partitions; /* of the table under "table/" */
-    atomic_int read_errno, write_errno, read_delay_ms, write_delay_ms;
+    atomic_int read_errno, write_errno, read_delay_ms;
+    atomic_bool writes_stuck;
 };
 
 /* cmocka fixtures. The cache is not open yet. */

@@ -1,0 +1,139 @@
+/* The pure decisions: admission, passes over a block, and the I/O adaptor; and the piece pool. */
+#include "base/mem.h"
+#include "cache/adaptor.h"
+#include "cache/admission.h"
+#include "cache/pass.h"
+#include "cache/piece.h"
+#include "tests/support/unit.h"
+
+static void admission_gives_its_reason(void **state) {
+    (void)state;
+    static const struct {
+        struct admission_facts facts;
+        enum admission_right right;
+        const char *reason;
+    } cases[] = {
+        {{.in_table = false}, ADMIT_FREE_SPACE, "outside any table"},
+        {{.asked_again = true}, ADMIT_EVICTING, "again"},
+        {{.in_table = true, .written = true}, ADMIT_FREE_SPACE, "written"},
+        {{.in_table = true, .unread = true}, ADMIT_FREE_SPACE, "not read yet"},
+        {{.in_table = true}, ADMIT_EVICTING, "selective"},
+        {{.in_table = true, .columns = 1, .columns_read = 1}, ADMIT_EVICTING, "selective"},
+        {{.in_table = true, .columns = 3, .columns_read = 3}, ADMIT_FREE_SPACE, "all columns"},
+        {{.in_table = true, .columns = 3, .columns_read = 2}, ADMIT_UNDECIDED, "running"},
+        {{.in_table = true, .columns = 3, .columns_read = 2, .final = true},
+         ADMIT_EVICTING,
+         "selective"},
+        {{.in_table = true, .columns_unknown = true}, ADMIT_UNDECIDED, "running"},
+        {{.in_table = true, .partitions = 1, .partitions_read = 1}, ADMIT_EVICTING, "selective"},
+        {{.in_table = true, .partitions = 2, .partitions_read = 2}, ADMIT_FREE_SPACE, "partitions"},
+        {{.in_table = true, .partitions = 4, .partitions_read = 3, .final = true},
+         ADMIT_EVICTING,
+         "selective"},
+        {{.in_table = true, .partitions = 100, .partitions_read = 80},
+         ADMIT_FREE_SPACE,
+         "partitions"},
+        {{.populate = POPULATE_ALWAYS, .written = true}, ADMIT_EVICTING, "always"},
+        {{.populate = POPULATE_NEVER, .asked_again = true}, ADMIT_NOWHERE, "never"},
+        {{.populate = POPULATE_NEVER, .warmed = true}, ADMIT_EVICTING, "warm"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const struct admission *got = admission_judge(&cases[i].facts);
+        if (got->right != cases[i].right || !strstr(got->reason, cases[i].reason))
+            fail_msg("case %zu: %s: %s", i, admission_decision(got), got->reason);
+    }
+}
+
+static void a_pass_in_any_order_is_one_access(void **state) {
+    (void)state;
+    enum { PARTS = 1000 };
+    struct pass pass = {0};
+    for (uint64_t i = 0; i < PARTS; i++) {
+        uint64_t part = i * 617 % PARTS;
+        assert_false(pass_record(
+            &pass, (struct span){part * BLOCK_BYTES / PARTS, (part + 1) * BLOCK_BYTES / PARTS}));
+    }
+    assert_int_equal(pass_finished_pieces(&pass, BLOCK_BYTES), 0xffff);
+    assert_true(pass_record(&pass, (struct span){PIECE_BYTES, 2 * PIECE_BYTES}));
+    assert_false(pass_record(&pass, (struct span){0, 5000}));
+    assert_int_equal(pass_finished_pieces(&pass, BLOCK_BYTES), 0x2);
+    assert_int_equal(pass_finished_pieces(&pass, 8192), 0x1);
+}
+
+static void the_history_keeps_recent_passes_and_is_bounded(void **state) {
+    (void)state;
+    struct pass_history *history = pass_history_new();
+    struct pass pass = {0};
+    pass_fill(&pass, 0x5);
+    for (uint64_t block = 1; block <= 100000; block++)
+        pass_history_put(history, block, &pass);
+    struct pass found = pass_history_take(history, 90000);
+    assert_memory_equal(&found, &pass, sizeof pass);
+    found = pass_history_take(history, 90000);
+    assert_false(pass_started(&found));
+    found = pass_history_take(history, 1);
+    assert_false(pass_started(&found));
+    pass_history_free(history);
+}
+
+static unsigned diverted_of_80(struct adaptor *adaptor, int64_t disk_us, int64_t now_us) {
+    unsigned diverted = 0;
+    for (int i = 0; i < 80; i++) {
+        if (adaptor_diverts(adaptor, now_us))
+            diverted++;
+        else
+            adaptor_disk_took(adaptor, disk_us);
+    }
+    return diverted;
+}
+
+static void the_adaptor_follows_the_faster_side(void **state) {
+    (void)state;
+    struct adaptor adaptor = {0};
+    adaptor_store_took(&adaptor, 30000);
+    assert_int_equal(diverted_of_80(&adaptor, 25000, 0), 0);
+    for (int i = 0; i < 5; i++)
+        adaptor_disk_took(&adaptor, 2000000);
+    assert_int_equal(diverted_of_80(&adaptor, 100, 0), 0);
+
+    diverted_of_80(&adaptor, 60000, 0);
+    assert_int_equal(diverted_of_80(&adaptor, 60000, 0), 70);
+    adaptor_store_failed(&adaptor, 0);
+    assert_int_equal(diverted_of_80(&adaptor, 60000, 1000), 0);
+    assert_int_equal(diverted_of_80(&adaptor, 60000, 60000000), 70);
+
+    diverted_of_80(&adaptor, 100, 60000000);
+    assert_int_equal(diverted_of_80(&adaptor, 100, 60000000), 0);
+}
+
+static void pieces_do_not_overlap_and_slabs_come_back(void **state) {
+    (void)state;
+    struct piece_pool *pool = piece_pool_new();
+    struct piece *pieces[200] = {0};
+    struct rng rng = {7};
+    for (int step = 0; step < 3000; step++) {
+        size_t i = rng_below(&rng, COUNT_OF(pieces));
+        if (pieces[i]) {
+            assert_int_equal(pieces[i]->bytes[0], i);
+            assert_int_equal(pieces[i]->bytes[pieces[i]->length - 1], i);
+            piece_release(pieces[i]);
+        }
+        pieces[i] = piece_new(pool, 1 + (uint32_t)rng_below(&rng, PIECE_BYTES >> (step % 6)));
+        memset(pieces[i]->bytes, (int)i, pieces[i]->length);
+    }
+    for (size_t i = 0; i < COUNT_OF(pieces); i++)
+        piece_release(pieces[i]);
+    assert_int_equal(piece_pool_slack(pool), 0);
+    piece_pool_free(pool);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(admission_gives_its_reason),
+        cmocka_unit_test(a_pass_in_any_order_is_one_access),
+        cmocka_unit_test(the_history_keeps_recent_passes_and_is_bounded),
+        cmocka_unit_test(the_adaptor_follows_the_faster_side),
+        cmocka_unit_test(pieces_do_not_overlap_and_slabs_come_back),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
