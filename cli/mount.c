@@ -127,6 +127,7 @@ static int detach(const struct mount *mount, struct err *err) {
 static int run_daemon(const struct invocation *invocation, const char *mountpoint, int ready,
                       struct err *err) {
     struct mount mount = {.invocation = invocation, .mountpoint = mountpoint};
+    struct remote_server server = {&mount.daemon, &invocation->assignments};
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     int rc = open_mount(&mount, err);
@@ -137,7 +138,6 @@ static int run_daemon(const struct invocation *invocation, const char *mountpoin
     if (rc == 0) {
         log_set_level(mount.settings.verbose ? LOG_LEVEL_DEBUG : LOG_LEVEL_INFO);
         log_info("tarn " TARN_VERSION " mounted %s on %s", mount.source_name, mountpoint);
-        struct remote_server server = {&mount.daemon, &invocation->assignments};
         rc = daemon_run(&mount.daemon, remote_serve, &server, err);
         log_info("unmounting %s", mountpoint);
     }

@@ -45,7 +45,7 @@ struct control {
     control_handler handler;
     void *context;
     pthread_t acceptor;
-    struct pool *callers; /* NULL unless it is serving */
+    struct pool *callers; /* NULL before control_serve() */
     pthread_mutex_t lock; /* guards `connections` */
     LIST_HEAD(, connection) connections;
 };
@@ -237,8 +237,6 @@ void control_serve(struct control *control, control_handler handler, void *conte
 }
 
 void control_stop(struct control *control) {
-    if (!control->callers)
-        return;
     shutdown(control->listener, SHUT_RDWR);
     pthread_join(control->acceptor, NULL);
     pthread_mutex_lock(&control->lock);
@@ -246,14 +244,17 @@ void control_stop(struct control *control) {
     LIST_FOREACH (connection, &control->connections, link)
         shutdown(connection->socket, SHUT_RDWR);
     pthread_mutex_unlock(&control->lock);
-    pool_free(control->callers);
-    control->callers = NULL;
+}
+
+void control_drain(struct control *control) {
+    if (control && control->callers)
+        pool_drain(control->callers);
 }
 
 void control_close(struct control *control) {
     if (!control)
         return;
-    control_stop(control);
+    pool_free(control->callers);
     unlink(control->path);
     if (control->listener >= 0)
         close(control->listener);

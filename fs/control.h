@@ -32,9 +32,10 @@ struct control;
 int control_open(struct control **out, const char *state_dir, struct err *err);
 const char *control_path(const struct control *control);
 void control_serve(struct control *control, control_handler handler, void *context);
-/* Abandons the running calls, waits for them, and takes no more. */
+/* Ends control_serve(): takes no more calls, and abandons the running ones. */
 void control_stop(struct control *control);
-/* NULL is fine. */
+/* Waits for the running calls. NULL is fine, here and below. */
+void control_drain(struct control *control);
 void control_close(struct control *control);
 
 /* The client's side. Returns a connection to the daemon of that mount, or -1. */

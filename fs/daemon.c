@@ -81,6 +81,10 @@ int daemon_run(struct daemon *daemon, control_handler handler, void *context, st
 void daemon_close(struct daemon *daemon) {
     if (daemon->mounted)
         fs_unmount(daemon->fs);
+    /* The uploads are done, and nothing that is left is worth sitting out an outage for. */
+    if (daemon->options.source)
+        source_wind_down(daemon->options.source, 2 * SECOND_MS);
+    control_drain(daemon->control);
     reaper_stop(daemon->parts.reaper);
     if (daemon->parts.gc)
         gc_close(daemon->parts.gc);

@@ -7,7 +7,7 @@
 
 /* The daemon borrows all that these point to. */
 struct daemon_options {
-    const struct source *source;
+    struct source *source;
     const char *state_dir;
     struct fs_options fs; /* but for `control_path`, which the daemon sets */
     struct cache_options cache;
@@ -30,7 +30,8 @@ struct daemon {
  * daemon_close() even if it fails. */
 int daemon_open(struct daemon *daemon, const struct daemon_options *options, struct clock *clock,
                 struct err *err);
-/* Serves the kernel and the control channel until the unmount, SIGTERM, SIGINT or SIGHUP. */
+/* Serves the kernel and the control channel until the unmount, SIGTERM, SIGINT or SIGHUP. A call to
+ * `handler` can last until daemon_close(). */
 int daemon_run(struct daemon *daemon, control_handler handler, void *context, struct err *err);
 void daemon_close(struct daemon *daemon);
 

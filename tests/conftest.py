@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.seaweed import Seaweed
 from tests.support.servers import Bucket, Minio, Proxy
 from tests.support.tarn import BUILD, ROOT, Tarn
 
@@ -57,15 +58,24 @@ def tool(need):
     return lambda name: need(BUILD / "tests" / name)
 
 
-@pytest.fixture(scope="session")
-def minio(need, tmp_path_factory):
+def serve(kind, need, tmp_path_factory):
     need("boto3")
-    need(Minio.PROGRAM)
-    folder = tmp_path_factory.mktemp("minio")
-    server = Minio(folder)
+    need(kind.PROGRAM)
+    folder = tmp_path_factory.mktemp("server")
+    server = kind(folder)
     yield server
     server.stop()
     shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture(scope="session")
+def minio(need, tmp_path_factory):
+    yield from serve(Minio, need, tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def seaweed(need, tmp_path_factory):
+    yield from serve(Seaweed, need, tmp_path_factory)
 
 
 @pytest.fixture(scope="session")

@@ -82,6 +82,7 @@ class Minio(Server):
             "HOME": str(folder),
             "MINIO_ROOT_USER": ACCESS_KEY,
             "MINIO_ROOT_PASSWORD": SECRET_KEY,
+            "MINIO_DOMAIN": "localhost",
             "MINIO_BROWSER": "off",
             "MINIO_UPDATE": "off",
             "MINIO_CI_CD": "1",
@@ -108,7 +109,8 @@ class Proxy(Server):
         self.process = subprocess.Popen(
             [sys.executable, Path(__file__).with_name("s3proxy.py"), "--listen", "0", "--upstream", str(upstream.port),
              "--latency-ms", str(latency_ms), "--mbps-per-connection", str(mbps)],
-            stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True)
+            env=os.environ | {"S3PROXY_SECRET_KEY": SECRET_KEY}, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
+            text=True)
         with self.process.stdout as out:
             self.port = int(out.readline().rpartition(":")[2])
 
