@@ -116,8 +116,8 @@ def test_a_lost_reply_is_neither_a_conflict_nor_a_second_commit(bucket, proxy, t
     bucket.enable_versioning()
     mount = tarn.mount(bucket.url)
     os.makedirs((mount / key).parent)
-    last_request = f"/{key}?uploadId=" if size == LARGE else f"/{key}"
-    proxy.faults(lose_rate=1, methods=["POST" if size == LARGE else "PUT"], path_has=last_request, times=1)
+    method, path = ("POST", rf"/{key}\?uploadId=") if size == LARGE else ("PUT", f"/{key}$")
+    proxy.faults(lose_rate=1, methods=[method], path=path, count=1)
     way(mount, key, noise(size))
     assert contents_of(bucket) == {key: noise(size)}
     assert len(bucket.s3.list_object_versions(Bucket=bucket.name, Prefix=key)["Versions"]) == 1
@@ -127,7 +127,7 @@ def test_a_lost_reply_is_neither_a_conflict_nor_a_second_commit(bucket, proxy, t
 def test_a_store_that_ignores_the_condition_gets_no_commit(bucket, proxy, tarn):
     bucket.put(commit_key(0), b"zero")
     mount = tarn.mount(bucket.url)
-    proxy.faults(ignore_conditions=True)
+    proxy.faults(drop_headers=["if-none-match"])
     for way in (link_as_deltalake, rename_as_hadoop, create_in_place):
         with fails_with(errno.ENOTSUP):
             way(mount, commit_key(1), b"one")
