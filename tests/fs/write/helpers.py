@@ -35,6 +35,9 @@ class Folder:
     def get(self, key):
         return (self.path / key).read_bytes()
 
+    def delete(self, key):
+        (self.path / key).unlink()
+
     def keys(self):
         return files_under(self.path)
 
