@@ -1,0 +1,37 @@
+"""What another writer does shows in time, the kernel's caches included."""
+
+import os
+import time
+
+import pytest
+
+LOG = "t/_delta_log"
+
+
+def test_a_commit_and_all_that_it_names_show_within_a_second(store, mount_store):
+    for key in [f"{LOG}/{0:020}.json", f"{LOG}/_last_checkpoint", "t/p=1/a"]:
+        store.put(key, b"old")
+    mount = mount_store("--metadata-ttl", "1h")
+    new = ["t/p=1/b", "t/p=2/c", f"{LOG}/{1:020}.json"]
+    assert [os.listdir(mount / "t"), os.listdir(mount / "t/p=1")] == [["_delta_log", "p=1"], ["a"]]
+    assert len(os.listdir(mount / LOG)) == 2
+    assert (mount / LOG / "_last_checkpoint").read_bytes() == b"old"
+    assert not any((mount / key).exists() for key in new)
+
+    for key in [*new, f"{LOG}/_last_checkpoint"]:
+        store.put(key, b"newer")
+    time.sleep(1)
+    assert [os.listdir(mount / "t"), os.listdir(mount / "t/p=1")] == [["_delta_log", "p=1", "p=2"], ["a", "b"]]
+    assert (mount / LOG / "_last_checkpoint").read_bytes() == b"newer"
+    assert len(os.listdir(mount / LOG)) == 3
+    assert [(mount / key).read_bytes() for key in new] == [b"newer"] * 3
+
+
+@pytest.mark.parametrize("ttl, seen", [("0", b"newer"), ("900ms", b"newer"), ("1h", b"old")])
+def test_the_ttl_decides_when_a_replaced_file_shows(bucket, tarn, ttl, seen):
+    bucket.put("d/file", b"old")
+    mount = tarn.mount(bucket.url, "--metadata-ttl", ttl)
+    assert (mount / "d/file").read_bytes() == b"old"
+    bucket.put("d/file", b"newer")
+    time.sleep(0 if ttl == "0" else 1)
+    assert (mount / "d/file").read_bytes() == seen
