@@ -88,6 +88,20 @@ static void send_reply(struct call *call, int result) {
     free(call->reply.bytes);
 }
 
+static void begin_wait(struct node *node) {
+    if (!node)
+        return;
+    node_hold(node);
+    node->waiting++;
+}
+
+static void end_wait(struct fs *fs, struct node *node) {
+    if (!node)
+        return;
+    node->waiting--;
+    node_release(&fs->tree.nodes, node);
+}
+
 static void run_on_worker(void *argument) {
     struct call *call = argument;
     struct fs *fs = call->fs;
@@ -95,10 +109,12 @@ static void run_on_worker(void *argument) {
     int result = call->ask.abandoned ? EINTR : call->operation(call);
     /* The kernel's own reference to the handle lasts until the reply, and should be the last. */
     handle_release(fs, call->handle);
-    node_release(&fs->tree.nodes, call->node);
-    node_release(&fs->tree.nodes, call->new_folder);
     tree_unlock(&fs->tree);
     send_reply(call, result);
+    tree_lock(&fs->tree);
+    end_wait(fs, call->node);
+    end_wait(fs, call->new_folder);
+    tree_unlock(&fs->tree);
     free(call);
 }
 
@@ -133,10 +149,8 @@ void call_run(struct call *call, int (*operation)(struct call *call)) {
     tree_lock(&fs->tree);
     int result = operation(call);
     if (result == MUST_WAIT) {
-        if (call->node)
-            node_hold(call->node);
-        if (call->new_folder)
-            node_hold(call->new_folder);
+        begin_wait(call->node);
+        begin_wait(call->new_folder);
         if (call->handle)
             call->handle->holds++;
     }

@@ -86,16 +86,16 @@ static int begin_in_turn(struct fs *fs, struct node *node, const char *key, uint
         return EPERM;
     if (length > 0 && node->size > 0)
         return load(fs, node, length < node->size ? length : UINT64_MAX);
-    struct edit *edit;
+    struct edit *edit = NULL;
     int result = edit_new(fs, key, &edit);
-    if (result == 0)
+    if (edit)
         edit_attach(fs, node, edit);
     return result;
 }
 
 int edit_begin(struct fs *fs, struct node *node, uint64_t length, struct ask *ask) {
     if (node->edit)
-        return 0;
+        return node->edit->lost;
     if (length > 0 && node->size > 0 && !ask->may_wait)
         return MUST_WAIT;
     struct turn turn = {.node = node};
@@ -194,6 +194,8 @@ static bool is_due(const struct fs *fs, const struct node *node) {
 }
 
 int edit_store(struct fs *fs, struct node *node, struct ask *ask) {
+    if (node->edit && node->edit->lost)
+        return node->edit->lost;
     if (!is_due(fs, node))
         return 0;
     if (!ask->may_wait)
@@ -253,6 +255,14 @@ static void discard(struct fs *fs, struct node *node) {
         free(key);
     }
     node_withdraw(fs, node, node->edit->killed ? WITHDRAW_NOW : WITHDRAW_WHEN_ASKED);
+}
+
+void edit_give_up(struct fs *fs, struct node *node) {
+    struct edit *edit = node->edit;
+    if (!edit || !edit->failure || !node->attached || node->writers > 1)
+        return;
+    edit->lost = edit->failure;
+    discard(fs, node);
 }
 
 /* Whether nobody is at work on the node's edit, who would settle it afterwards. */

@@ -15,6 +15,7 @@ struct edit {
     bool exclusive;                   /* made with O_EXCL, and not stored yet */
     bool killed;                      /* a writer died of a signal, and nobody has written since */
     int failure;                      /* of the last attempt to store it */
+    int lost;                         /* a close failed so, and the content will never be stored */
     bool closing;                     /* a closer is about to store it */
 };
 
@@ -38,6 +39,8 @@ int edit_publish(struct fs *fs, struct edit *edit, const char *key, enum write_m
                  struct object *out);
 /* Puts what has changed at the node's own key, unless that is a draft's. */
 int edit_store(struct fs *fs, struct node *node, struct ask *ask);
+/* A close has failed: unless others are writing too, the name leads to the store again. */
+void edit_give_up(struct fs *fs, struct node *node);
 /* To be called whenever a node may have lost its last writer, reader or name. Stores, drops or
  * keeps its edit, as is due. */
 void edit_settle(struct fs *fs, struct node *node);

@@ -1,5 +1,6 @@
 #include "fs/ops/mount.h"
 
+#include "fs/ops/edit.h"
 #include "fs/posix.h"
 
 /* A node's attributes change only through the kernel, or else the node is withdrawn. */
@@ -45,7 +46,8 @@ struct fuse_entry_param node_entry(struct fs *fs, struct found found) {
 }
 
 bool node_is_gone(const struct node *node) {
-    return !node->attached && !node->is_folder && node->opens == 0;
+    bool is_lost = node->edit && node->edit->lost;
+    return !node->attached && !node->is_folder && node->opens == (is_lost ? node->writers : 0);
 }
 
 void node_withdraw(struct fs *fs, struct node *node, enum withdrawal withdrawal) {

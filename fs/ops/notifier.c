@@ -8,14 +8,16 @@
 #include <linux/fuse.h>
 
 /* A node takes about 350 bytes. */
-enum { KNOWN_NODES = 60000, MOST_KNOWN_NODES = 80000, EVICTION_BATCH = 4096 };
+enum { KNOWN_NODES = 60000, MOST_KNOWN_NODES = 80000, EVICTION_BATCH = 2048 };
 /* Time for the kernel's answers to a batch, and the pace if it cannot let go of any. */
-enum { EVICTION_PAUSE_MS = 20 };
+enum { PAUSE_MS = 10 };
 
 struct notice {
-    fuse_ino_t node, parent;
-    char *name; /* NULL if the node must not be dropped by name */
-    bool in_use;
+    fuse_ino_t node;
+    struct node *parent; /* held */
+    char *name;          /* NULL if the node must not be dropped by name */
+    bool in_use;         /* so that it cannot be pruned */
+    bool must_arrive;
 };
 
 /* FUSE_NOTIFY_PRUNE, which is newer than libfuse 3.14. It drops unused names, and locks nothing. */
@@ -43,10 +45,22 @@ static bool prune(struct notifier *notifier, const struct notice *notices, size_
     return !notifier->cannot_prune;
 }
 
-static void free_notices(struct notice *notices, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        free(notices[i].name);
-    free(notices);
+static void free_notice(struct notifier *notifier, const struct notice *notice) {
+    free(notice->name);
+    node_release(&notifier->fs->tree.nodes, notice->parent);
+}
+
+/* False if it has to be tried later. A thread that waits for a folder's lock cannot be killed, so
+ * it must not wait for a request of this daemon: after kill -9 neither would ever end. */
+static bool drop_by_name(struct notifier *notifier, const struct notice *notice) {
+    struct fs *fs = notifier->fs;
+    if (notice->parent->waiting > 0)
+        return false;
+    tree_unlock(&fs->tree);
+    fuse_lowlevel_notify_inval_entry(session_fuse(fs->session), id_of(fs, notice->parent),
+                                     notice->name, strlen(notice->name));
+    tree_lock(&fs->tree);
+    return true;
 }
 
 static void send_notices(struct notifier *notifier) {
@@ -54,28 +68,30 @@ static void send_notices(struct notifier *notifier) {
     size_t count = notifier->notice_count;
     notifier->notices = NULL;
     notifier->notice_count = 0;
-    if (count == 0)
-        return;
-
     tree_unlock(&notifier->fs->tree);
-    bool pruned = prune(notifier, notices, count);
+    bool pruned = count > 0 && prune(notifier, notices, count);
+    tree_lock(&notifier->fs->tree);
+
     for (size_t i = 0; i < count; i++) {
         const struct notice *notice = &notices[i];
-        if (notice->name && (notice->in_use || !pruned))
-            fuse_lowlevel_notify_inval_entry(session_fuse(notifier->fs->session), notice->parent,
-                                             notice->name, strlen(notice->name));
+        bool by_name = notice->name && (notice->in_use || !pruned);
+        if (by_name && !drop_by_name(notifier, notice) && notice->must_arrive)
+            *ARRAY_ADD(notifier->notices, notifier->notice_count) = *notice;
+        else
+            free_notice(notifier, notice);
     }
-    free_notices(notices, count);
-    tree_lock(&notifier->fs->tree);
+    free(notices);
 }
 
-static void add_notice(struct notifier *notifier, const struct node *node, bool by_name) {
-    *ARRAY_ADD(notifier->notices, notifier->notice_count) = (struct notice){
+static struct notice *add_notice(struct notifier *notifier, const struct node *node, bool by_name) {
+    struct notice *notice = ARRAY_ADD(notifier->notices, notifier->notice_count);
+    *notice = (struct notice){
         .node = id_of(notifier->fs, node),
-        .parent = id_of(notifier->fs, node->parent),
+        .parent = node->parent,
         .name = by_name ? xstrdup(node->name) : NULL,
-        .in_use = node->opens > 0,
     };
+    node_hold(node->parent);
+    return notice;
 }
 
 static bool is_crowded(const struct notifier *notifier) {
@@ -98,19 +114,20 @@ static void *run(void *argument) {
     struct tree *tree = &notifier->fs->tree;
     tree_lock(tree);
     while (notifier->running) {
-        if (notifier->notice_count > 0) {
-            send_notices(notifier);
-        } else if (is_crowded(notifier)) {
-            evict_oldest(notifier);
-            send_notices(notifier);
-            tree_unlock(tree);
-            notifier->fs->clock->sleep_ms(notifier->fs->clock, EVICTION_PAUSE_MS);
-            tree_lock(tree);
-        } else {
+        if (notifier->notice_count == 0 && !is_crowded(notifier)) {
             pthread_cond_wait(&notifier->wake, &tree->lock);
+            continue;
         }
+        if (is_crowded(notifier))
+            evict_oldest(notifier);
+        send_notices(notifier);
+        tree_unlock(tree);
+        notifier->fs->clock->sleep_ms(notifier->fs->clock, PAUSE_MS);
+        tree_lock(tree);
     }
-    free_notices(notifier->notices, notifier->notice_count);
+    for (size_t i = 0; i < notifier->notice_count; i++)
+        free_notice(notifier, &notifier->notices[i]);
+    free(notifier->notices);
     notifier->notices = NULL;
     notifier->notice_count = 0;
     tree_unlock(tree);
@@ -132,14 +149,21 @@ void notifier_stop(struct notifier *notifier) {
     pthread_join(notifier->thread, NULL);
 }
 
+void notifier_expire(struct notifier *notifier, const struct node *node, bool in_use) {
+    if (!notifier->running)
+        return;
+    struct notice *notice = add_notice(notifier, node, true);
+    notice->in_use = in_use;
+    notice->must_arrive = true;
+    pthread_cond_signal(&notifier->wake);
+}
+
 void notifier_withdraw(struct notifier *notifier, const struct node *node,
                        enum withdrawal withdrawal) {
     if (!notifier->running || node->lookups == 0)
         return;
-    if (withdrawal == WITHDRAW_NOW || node->opens > 0) {
-        add_notice(notifier, node, true);
-        pthread_cond_signal(&notifier->wake);
-    }
+    if (withdrawal == WITHDRAW_NOW || node->opens > node->writers)
+        notifier_expire(notifier, node, node->opens > 0);
     /* Dropping only the attributes takes no lock that a request can hold. */
     struct fs *fs = notifier->fs;
     tree_unlock(&fs->tree);

@@ -34,6 +34,8 @@ void notifier_stop(struct notifier *notifier);
 /* Unlocks. From now on stat() and open() of the node's name come to the daemon. */
 void notifier_withdraw(struct notifier *notifier, const struct node *node,
                        enum withdrawal withdrawal);
+/* The kernel soon drops the node's name. Set `in_use` unless nothing may have it open. */
+void notifier_expire(struct notifier *notifier, const struct node *node, bool in_use);
 /* To be called when the kernel has been told of a node. */
 void notifier_check_crowding(struct notifier *notifier);
 /* Whether the kernel learns nodes faster than it forgets them. */

@@ -11,10 +11,10 @@
 enum { WATCH_INTERVAL_US = 50 * 1000 };
 
 static void abandon(struct pending *pending, int error) {
-    fuse_reply_err(pending->req, error);
-    pending->req = NULL;
     if (pending->abandoned)
         *pending->abandoned = true;
+    fuse_reply_err(pending->req, error);
+    pending->req = NULL;
     LIST_REMOVE(pending, link);
 }
 

@@ -112,6 +112,10 @@ static void aim_at_new_key(struct fs *fs, const struct turn *turn) {
     tree_lock(&fs->tree);
 }
 
+static bool is_in_log(const char *key) {
+    return prefix_is_log(key, key_folder_length(key));
+}
+
 static int rename_file(struct call *call, const struct turn *turn) {
     struct fs *fs = call->fs;
     bool is_commit = key_is_commit(turn->new_key);
@@ -127,6 +131,9 @@ static int rename_file(struct call *call, const struct turn *turn) {
         result = move_content(fs, turn, mode);
     if (result == 0) {
         take_name(fs, turn);
+        /* The kernel would go on trusting the name for as long as it did the old one. */
+        if (is_in_log(turn->new_key) && !is_in_log(turn->key))
+            notifier_expire(&fs->notifier, turn->node, true);
         aim_at_new_key(fs, turn);
     }
     release_target(fs, target);

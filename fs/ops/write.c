@@ -58,8 +58,12 @@ int op_flush(struct call *call) {
     const struct handle *handle = call->handle;
     if (!handle->writable || !node->edit || !edit_is_dirty(node->edit))
         return 0;
-    if (call->ask.may_wait)
-        return store_for(call);
+    if (call->ask.may_wait) {
+        int result = store_for(call);
+        if (result != 0)
+            edit_give_up(fs, node);
+        return result;
+    }
 
     tree_unlock(&fs->tree);
     pid_t process = process_of(call->caller.pid);

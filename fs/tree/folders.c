@@ -99,6 +99,7 @@ static void drop_fact(struct folders *folders, struct folder *folder, struct fac
 
 static void evict_oldest(struct folders *folders) {
     struct memory *memory = TAILQ_FIRST(&folders->memories);
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot tell that a removal moves the head */
     struct folder *folder = memory->folder;
     if (memory->is_fact) {
         /* An older listing would bring back what this fact corrected. */

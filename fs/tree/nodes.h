@@ -40,6 +40,7 @@ struct node {
 
     unsigned opens, writers;
     unsigned busy;     /* operations that are changing it in the store */
+    unsigned waiting;  /* requests about it, or about a name in it, that wait on a worker */
     struct edit *edit; /* its content, if that is staged on local disk */
     LIST_ENTRY(node) in_edited;
 };
