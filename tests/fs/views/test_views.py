@@ -177,6 +177,7 @@ def test_an_iceberg_table_has_views_too(tarn, shared, lake):
     shutil.copytree(sample / "table", lake)
     mount = tarn.mount(lake, "--location", expected["location"])
     live = set(expected["live"])
-    assert files_under(mount / ".tarn/live") == files_under(mount / ".tarn/versions/@6") == live
+    assert files_under(mount / ".tarn/live") == live
+    assert files_under(mount / ".tarn/versions/@6") == {name for name in live if "/delete-" not in name}
     assert du(mount / ".tarn/live") == int(attribute(mount, "logical_bytes")) == sum(
         (lake / name).stat().st_size for name in live)

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -121,7 +122,9 @@ def test_a_lost_reply_is_neither_a_conflict_nor_a_second_commit(bucket, proxy, t
     way(mount, key, noise(size))
     assert contents_of(bucket) == {key: noise(size)}
     assert len(bucket.s3.list_object_versions(Bucket=bucket.name, Prefix=key)["Versions"]) == 1
-    assert mount.stats()["store"]["retries"] > 0
+    log = proxy.control("GET", "/__log")
+    lost = next(at for at, (kind, target) in enumerate(log) if kind == method and re.search(path, target))
+    assert any(kind == "HEAD" and target.endswith(key) for kind, target in log[lost:]), "the token settles it"
 
 
 def test_a_store_that_ignores_the_condition_gets_no_commit(bucket, proxy, tarn):
