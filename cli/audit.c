@@ -1,9 +1,12 @@
 #include "gc/audit.h"
 
+#include "base/mem.h"
 #include "cli/report.h"
 #include "cli/target.h"
+#include "gc/pass.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 struct printer {
     const struct job *job;
@@ -13,12 +16,12 @@ struct printer {
 
 static void print_json(void *context, const struct audit_entry *entry) {
     struct printer *printer = context;
-    char *table = job_table_path(printer->job, entry->table);
+    char *table = xstrndup(entry->table, *entry->table ? strlen(entry->table) - 1 : 0);
     json_stream_add(&printer->stream,
                     json_pack("{s:o, s:o, s:o, s:o, s:o, s:o}", "time", json_time(entry->time_ms),
-                              "path", json_text(job_path(printer->job, entry->key)), "table",
-                              json_text(table), "bytes", json_count(entry->size), "outcome",
-                              json_text(entry->outcome), "reason", json_text(entry->reason)));
+                              "path", json_text(entry->key), "table", json_text(table), "bytes",
+                              json_count(entry->size), "outcome", json_text(entry->outcome),
+                              "reason", json_text(entry->reason)));
     free(table);
 }
 
@@ -28,7 +31,7 @@ static void print_text(void *context, const struct audit_entry *entry) {
     if (printer->count++ == 0)
         print_line(out, "%-20s  %-8s  %10s  %s", "TIME", "OUTCOME", "SIZE", "FILE (REASON)");
     print_line(out, "%-20s  %-8s  %10s  %s (%s)", format_time(entry->time_ms).text, entry->outcome,
-               format_size(entry->size).text, job_path(printer->job, entry->key), entry->reason);
+               format_size(entry->size).text, entry->key, entry->reason);
 }
 
 static int show_audit(struct job *job, struct err *err) {
@@ -36,8 +39,11 @@ static int show_audit(struct job *job, struct err *err) {
     struct printer printer = {.job = job};
     if (json)
         printer.stream = json_stream_open(job->out, json_object(), "entries");
-    if (audit_read(job->gc, job->request.prefix, job->settings->since_ms,
-                   json ? print_json : print_text, &printer, err) < 0)
+    char *address = xasprintf("%s/%s", job->source->store->url, job->request.prefix);
+    int rc = audit_read(gc_state_dir(job->gc), address, job->settings->since_ms,
+                        json ? print_json : print_text, &printer, err);
+    free(address);
+    if (rc < 0)
         return -1;
     if (json)
         json_stream_close(&printer.stream);

@@ -1,12 +1,16 @@
-/* gc/audit.h: what was deleted, when and why. Threads and prefixes: as in gc/gc.h. */
+/* gc/audit.h: what was deleted, when and why. Any thread may call. */
 #ifndef TARN_GC_AUDIT_H
 #define TARN_GC_AUDIT_H
 
-#include "gc/gc.h"
+#include "base/err.h"
+
+#include <stdint.h>
 
 struct audit_entry {
     int64_t time_ms;
-    const char *key, *table, *reason;
+    /* Relative to the address that was asked for. A table at or above it is "". */
+    const char *key, *table;
+    const char *reason;
     uint64_t size;
     /* "deleted", "trashed", "restored", "failed", "kept" (called off), or "intended" where a kill
      * left the outcome unknown */
@@ -15,8 +19,9 @@ struct audit_entry {
 
 typedef void (*audit_fn)(void *context, const struct audit_entry *entry);
 
-/* Gives this state folder's entries under `prefix` from `since_ms` on, oldest first. */
-int audit_read(struct gc *gc, const char *prefix, int64_t since_ms, audit_fn each, void *context,
-               struct err *err);
+/* Gives the state folder's entries under `address` from `since_ms` on, oldest first. An address is
+ * a store's url, '/' and a prefix, so it does not matter which local directory was the store. */
+int audit_read(const char *state_dir, const char *address, int64_t since_ms, audit_fn each,
+               void *context, struct err *err);
 
 #endif

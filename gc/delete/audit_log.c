@@ -19,8 +19,8 @@
 
 enum { AUDIT_VERSION = 1, MAX_LINE_BYTES = 64 * 1024 };
 
-static char *log_path(const struct deleter *deleter) {
-    return xasprintf("%s/audit.log", deleter->state_dir);
+static char *log_path(const char *state_dir) {
+    return xasprintf("%s/audit.log", state_dir);
 }
 
 struct audit_batch audit_begin(const struct deleter *deleter, const char *table) {
@@ -93,7 +93,7 @@ int audit_flush(struct audit_batch *batch, struct err *err) {
     if (batch->lines.length == 0)
         return 0;
     /* Opened for each batch, so that the operator can rotate it at any time. */
-    char *path = log_path(batch->deleter);
+    char *path = log_path(batch->deleter->state_dir);
     int fd = open(path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
     int rc = 0;
     if (fd < 0 || append(fd, batch->deleter->state_dir, &batch->lines) < 0)
@@ -106,7 +106,7 @@ int audit_flush(struct audit_batch *batch, struct err *err) {
 }
 
 struct reader {
-    const char *path, *store, *prefix;
+    const char *path, *address;
     int64_t since_ms;
     audit_fn each;
     void *context;
@@ -115,6 +115,21 @@ struct reader {
 };
 
 typedef void (*line_fn)(struct reader *reader, const char *id, const struct audit_entry *entry);
+
+static void visit_if_under(struct reader *reader, const char *store, const char *batch,
+                           struct audit_entry entry, line_fn visit) {
+    char *key = xasprintf("%s/%s", store, entry.key);
+    char *table = xasprintf("%s/%s", store, entry.table);
+    entry.key = text_after(key, reader->address);
+    entry.table = text_starts_with(table, reader->address) ? table + strlen(reader->address) : "";
+    if (entry.key) {
+        char *id = xasprintf("%s %s", batch, entry.key);
+        visit(reader, id, &entry);
+        free(id);
+    }
+    free(table);
+    free(key);
+}
 
 static int read_line(struct reader *reader, const char *line, line_fn visit, struct err *err) {
     json_t *json = json_loads(line, 0, NULL);
@@ -133,12 +148,10 @@ static int read_line(struct reader *reader, const char *line, line_fn visit, str
                            &size, "batch", &batch, "store", &store, "outcome", &entry.outcome,
                            "table", &entry.table, "key", &entry.key, "reason", &entry.reason) < 0) {
         reader->damaged++;
-    } else if (text_equal(store, reader->store) && text_starts_with(entry.key, reader->prefix)) {
+    } else {
         entry.time_ms = time_ms;
         entry.size = (uint64_t)size;
-        char *id = xasprintf("%s %s", batch, entry.key);
-        visit(reader, id, &entry);
-        free(id);
+        visit_if_under(reader, store, batch, entry, visit);
     }
     json_decref(json);
     return rc;
@@ -188,15 +201,11 @@ static int read_file(struct reader *reader, FILE *file, struct err *err) {
     return 0;
 }
 
-int audit_log_read(const struct deleter *deleter, const char *prefix, int64_t since_ms,
-                   audit_fn each, void *context, struct err *err) {
-    char *path = log_path(deleter);
-    struct reader reader = {.path = path,
-                            .store = deleter->store->url,
-                            .prefix = prefix,
-                            .since_ms = since_ms,
-                            .each = each,
-                            .context = context};
+int audit_read(const char *state_dir, const char *address, int64_t since_ms, audit_fn each,
+               void *context, struct err *err) {
+    char *path = log_path(state_dir);
+    struct reader reader = {
+        .path = path, .address = address, .since_ms = since_ms, .each = each, .context = context};
     int rc = 0;
     FILE *file = fopen(path, "re");
     if (file) {
@@ -208,9 +217,4 @@ int audit_log_read(const struct deleter *deleter, const char *prefix, int64_t si
     key_set_free(&reader.unsettled);
     free(path);
     return rc;
-}
-
-int audit_read(struct gc *gc, const char *prefix, int64_t since_ms, audit_fn each, void *context,
-               struct err *err) {
-    return audit_log_read(gc_deleter(gc), prefix, since_ms, each, context, err);
 }

@@ -26,8 +26,4 @@ void audit_add(struct audit_batch *batch, const char *outcome, const char *key, 
  * the batch ready for more. */
 int audit_flush(struct audit_batch *batch, struct err *err);
 
-/* audit_read() for a deleter's state folder and store. */
-int audit_log_read(const struct deleter *deleter, const char *prefix, int64_t since_ms,
-                   audit_fn each, void *context, struct err *err);
-
 #endif

@@ -211,7 +211,7 @@ static void keep_outcome(void *context, const struct audit_entry *entry) {
 size_t scene_audited(struct scene *scene, const char *outcome) {
     struct filter filter = {.text = outcome};
     struct err err;
-    assert_ok(audit_log_read(scene->deleter, "", 0, keep_outcome, &filter, &err), err);
+    assert_ok(audit_read(scene->state, scene->store->url, 0, keep_outcome, &filter, &err), err);
     return count_and_free(&filter.keys);
 }
 

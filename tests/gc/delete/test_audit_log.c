@@ -12,10 +12,12 @@ static void describe(void *text, const struct audit_entry *entry) {
 static void assert_log(struct scene *scene, const char *prefix, int64_t since_ms,
                        const char *want) {
     struct buf text = {0};
-    assert_ok(audit_log_read(scene->deleter, prefix, since_ms, describe, &text, &scene->err),
+    char *address = xasprintf("%s/%s", scene->store->url, prefix);
+    assert_ok(audit_read(scene->state, address, since_ms, describe, &text, &scene->err),
               scene->err);
     assert_string_equal(buf_text(&text), want);
     buf_free(&text);
+    free(address);
 }
 
 static void append(struct audit_batch *batch, const char *outcome, const char *key) {
@@ -51,7 +53,7 @@ static void entries_are_chosen_by_prefix_and_time(void **state) {
     append(&batch, "deleted", "t/a");
     fake_clock_advance(&scene->time, 1);
     append(&batch, "deleted", "t2/\"b\"\n\x1b");
-    assert_log(scene, "t/", 0, "deleted t/a;");
+    assert_log(scene, "t/", 0, "deleted a;");
     assert_log(scene, "", scene->time.now_ms, "deleted t2/\"b\"\n\x1b;");
 }
 
@@ -67,7 +69,7 @@ static void half_a_line_hides_nothing_else(void **state) {
 static void a_log_of_a_newer_release_is_refused(void **state) {
     struct scene *scene = *state;
     append_raw(scene, "{\"version\":2}\n");
-    assert_fails(audit_log_read(scene->deleter, "", 0, describe, NULL, &scene->err), scene->err,
+    assert_fails(audit_read(scene->state, "", 0, describe, NULL, &scene->err), scene->err,
                  ERR_UNSUPPORTED, "newer release");
 }
 

@@ -40,7 +40,7 @@ static void each_batch_lies_between_two_checks_and_holds_commits(void **state) {
 
 static void a_quiet_table_gets_parallel_requests_after_the_first(void **state) {
     struct scene *scene = *state;
-    scene_doom(scene, 2001, 0);
+    scene_doom(scene, 2500, 0);
     assert_ok(scene_run(scene), scene->err);
     assert_int_equal(files_left(scene), 0);
     assert_int_equal(scene_delete_requests(scene), 3);

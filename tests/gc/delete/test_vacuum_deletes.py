@@ -36,17 +36,6 @@ def test_one_slow_down_and_one_failed_key_cost_two_more_requests(tarn, bucket, t
         assert "_delta_log" in relay.seen[relay.seen.index(request) + 1].path
 
 
-@pytest.mark.release
-def test_2500_files_take_three_requests(tarn, bucket, tmp_path):
-    dead = put_dead_table(bucket, tmp_path, "t", 2500)
-    wait_until_due(tarn, bucket.url, 2500)
-    with Relay(tarn, bucket.server) as relay:
-        assert tarn.json("vacuum", bucket.url, *AT_ONCE)["files"] == 2500
-    assert sorted(len(request.deletes) for request in relay.deletes()) == [500, 1000, 1000]
-    assert len(relay.seen) < 80
-    assert not dead & bucket.keys()
-
-
 def test_a_key_that_is_denied_is_reported_and_not_counted(tarn, bucket, tmp_path):
     key, = put_dead_table(bucket, tmp_path, "t", 1)
     wait_until_due(tarn, bucket.url, 1)
