@@ -71,34 +71,42 @@ struct checkpoint {
     size_t count;
 };
 
-static int unexpected(const struct parquet_field *field, const char *what, struct err *err) {
-    return err_set(err, ERR_UNSUPPORTED, "column %s %s", field->path, what);
+/* A writer that infers its schema makes a plain leaf of whatever was null in every row. */
+static const struct parquet_field *child_or_leaf(const struct parquet_footer *footer,
+                                                 const struct parquet_field *field,
+                                                 const char *name) {
+    if (!name || (field && field->type != PARQUET_GROUP))
+        return field;
+    return parquet_child(footer, field, name);
+}
+
+static bool has_shape(const struct parquet_field *field, const struct parquet_field *leaf,
+                      enum shape shape) {
+    return field->leaf_count == (shape >= SHAPE_MAP_KEYS ? 2 : 1) &&
+           leaf->repetition == (shape >= SHAPE_LIST);
 }
 
 /* `group` is the action's own field. */
 static int choose_column(struct checkpoint *checkpoint, const struct parquet_field *group,
                          const struct column_spec *spec, struct err *err) {
     const struct parquet_footer *footer = parquet_describe(checkpoint->reader);
+    const struct parquet_field *parent = child_or_leaf(footer, group, spec->outer);
+    const struct parquet_field *field = child_or_leaf(footer, parent, spec->name);
     bool first = spec == COLUMNS || spec[-1].kind != spec->kind;
-    const struct parquet_field *parent =
-        spec->outer ? parquet_child(footer, group, spec->outer) : group;
-    const struct parquet_field *field = parquet_child(footer, parent, spec->name);
-    if (!field) {
-        bool needed = first || (parent && spec->outer && spec->shape == SHAPE_TEXT);
-        return needed ? err_set(err, ERR_UNSUPPORTED, "column %s has no field %s",
-                                parent ? parent->path : "", spec->name)
-                      : 0;
-    }
-    if (field->leaf_count != (spec->shape >= SHAPE_MAP_KEYS ? 2 : 1))
-        return unexpected(field, "has an unknown shape", err);
+    if (!field && parent && (first || (spec->outer && spec->shape == SHAPE_TEXT)))
+        return err_set(err, ERR_UNSUPPORTED, "column %s has no field %s", parent->path, spec->name);
+    if (!field)
+        return 0;
+    size_t index = spec->shape == SHAPE_MAP_VALUES && field->leaf_count > 1;
     const struct parquet_field *leaf =
-        footer->leaves[field->first_leaf + (spec->shape == SHAPE_MAP_VALUES)];
-    if (leaf->repetition != (spec->shape >= SHAPE_LIST) || group->repetition > 0)
-        return unexpected(field, "has an unknown shape", err);
+        field->leaf_count ? footer->leaves[field->first_leaf + index] : NULL;
+    bool shaped = leaf && field != parent && has_shape(field, leaf, spec->shape);
+    if (parent->repetition > 0 || (!shaped && field != leaf))
+        return err_set(err, ERR_UNSUPPORTED, "column %s has an unknown shape", field->path);
     struct column *column = &checkpoint->columns[checkpoint->count++];
     column->spec = spec;
     column->action_level = group->definition;
-    column->typed = (leaf->type == PARQUET_BYTE_ARRAY) == (spec->shape != SHAPE_NUMBER);
+    column->typed = shaped && (leaf->type == PARQUET_BYTE_ARRAY) == (spec->shape != SHAPE_NUMBER);
     return parquet_select(checkpoint->reader, leaf, &column->cell, err);
 }
 
@@ -110,7 +118,9 @@ static int choose_columns(struct checkpoint *checkpoint, struct err *err) {
         if (group && choose_column(checkpoint, group, spec, err) < 0)
             return -1;
     }
-    if (checkpoint->count == 0)
+    /* One part of a checkpoint may hold only actions that name no files. */
+    if (checkpoint->count == 0 && !parquet_child(footer, footer->fields, "txn") &&
+        !parquet_child(footer, footer->fields, "domainMetadata"))
         return err_set(err, ERR_CORRUPT, "it has none of the columns of a checkpoint");
     return 0;
 }

@@ -8,9 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A writer's log cleanup can take a file away between the listing and the read. */
-enum { MAX_ATTEMPTS = 3 };
-
 static bool recognise(const char *key, size_t *root_length) {
     for (const char *at = key; (at = strstr(at, DELTA_LOG_FOLDER)); at++) {
         if (at == key || at[-1] == '/') {
@@ -51,9 +48,9 @@ static void find_gaps(const struct delta_log *log, const struct delta_state *sta
 }
 
 static int read_checksum(struct format_scan *scan, const struct delta_log *log,
-                         struct delta_state *state, bool advanced, struct err *err) {
+                         struct delta_state *state, struct err *err) {
     const struct delta_file *checksum = log->versions[log->version_count - 1].checksum;
-    if (!advanced && delta_state_has_seen(state, checksum))
+    if (delta_state_has_seen(state, checksum))
         return 0;
     state->file_count = GC_UNSET;
     return checksum ? delta_read_file_count(scan, checksum, &state->file_count, err) : 0;
@@ -86,32 +83,47 @@ static void describe(const struct delta_log *log, struct delta_state *state,
     out->detail = settings;
 }
 
+/* Goes on from the state if this log continues the one that it was made from. */
+static int replay_log(struct format_scan *scan, const struct delta_log *log,
+                      struct delta_state *state, struct err *err) {
+    enum delta_lineage lineage = delta_state_lineage(state, log);
+    if (lineage == LINEAGE_SAME)
+        return delta_replay(scan, log, state, true, err);
+    if (lineage == LINEAGE_UNPROVEN && state->settings.id) {
+        char *id = xstrdup(state->settings.id);
+        int rc = delta_replay(scan, log, state, false, err);
+        bool same_table = text_equal(id, state->settings.id);
+        free(id);
+        if (rc < 0 || same_table)
+            return rc;
+    }
+    delta_state_free(state);
+    format_restart(scan);
+    return delta_replay(scan, log, state, true, err);
+}
+
 static int read_listed(struct format_scan *scan, const struct delta_log *log,
                        struct delta_state *state, struct format_table *out, struct err *err) {
-    enum delta_lineage lineage = delta_state_lineage(state, log);
-    if (lineage == LINEAGE_BROKEN) {
-        delta_state_free(state);
-        format_restart(scan);
-    }
-    int64_t known = state->version;
-    int rc = delta_replay(scan, log, state, lineage, err);
+    int rc = replay_log(scan, log, state, err);
     out->version = state->version;
+    /* A fault in the listing is the better reason, since others follow from it. */
     if ((rc < 0 && !delta_is_refusal(err)) || delta_log_check(log, err) < 0 || rc < 0 ||
         delta_settings_check(&state->settings, err) < 0 ||
         delta_settings_retention(&state->settings, &out->retention_ms, err) < 0 ||
-        read_checksum(scan, log, state, state->version != known, err) < 0)
+        read_checksum(scan, log, state, err) < 0)
         return -1;
     describe(log, state, out);
     return 0;
 }
 
-static int read_once(struct format_scan *scan, struct delta_state *state, struct format_table *out,
-                     struct err *err) {
+static int read_table(struct format_scan *scan, struct format_table *out, struct err *err) {
     struct delta_log log;
     if (list_log(scan, &log, err) < 0)
         return -1;
     out->not_a_table = !log.exists;
-    int rc = log.exists ? read_listed(scan, &log, state, out, err) : 0;
+    struct delta_state state = delta_state_load(scan->state, scan->state_length);
+    int rc = log.exists ? read_listed(scan, &log, &state, out, err) : 0;
+    delta_state_free(&state);
     if (rc < 0 && delta_is_refusal(err)) {
         out->refused = xstrdup(err->msg);
         rc = 0;
@@ -120,17 +132,6 @@ static int read_once(struct format_scan *scan, struct delta_state *state, struct
         out->tip = delta_log_tip(&log, out->refused != NULL);
     delta_log_free(&log);
     return rc;
-}
-
-static int read_table(struct format_scan *scan, struct format_table *out, struct err *err) {
-    struct delta_state state = delta_state_load(scan->state, scan->state_length);
-    for (unsigned attempt = 1;; attempt++) {
-        int rc = read_once(scan, &state, out, err);
-        delta_state_free(&state);
-        if (rc == 0 || attempt == MAX_ATTEMPTS ||
-            (err->code != ERR_STALE && err->code != ERR_NOT_FOUND))
-            return rc;
-    }
 }
 
 static struct name_verdict judge_name(const struct format_table *table, const char *path,

@@ -7,7 +7,6 @@
 #include "gc/formats/delta/replay.h"
 
 #include "base/mem.h"
-#include "base/text.h"
 #include "gc/formats/delta/changes.h"
 #include "gc/formats/delta/read.h"
 
@@ -127,16 +126,15 @@ static int read_checkpoint(struct replay *replay, const struct delta_version *ve
 /* A removal that left no trace happened before the gap ended, and so long before the checkpoint
  * that this dropped its tombstone. A retention above the default may have been set only after an
  * earlier checkpoint had dropped it. */
-static void raise_horizon(struct replay *replay, int64_t checkpoint_ms) {
-    struct delta_state *state = replay->state;
+static int64_t latest_lost_removal(const struct replay *replay, int64_t checkpoint_ms) {
+    const struct delta_state *state = replay->state;
     int64_t retention_ms = 0;
     struct err ignored;
     if (delta_settings_retention(&state->settings, &retention_ms, &ignored) < 0)
         retention_ms = 0;
     int64_t dropped_before_ms =
         MAX(checkpoint_ms, state->time_ms) - MIN(retention_ms, DELTA_DEFAULT_RETENTION_MS);
-    state->horizon_ms =
-        MAX(state->horizon_ms, delta_time(MIN(replay->gap_end_ms, dropped_before_ms)));
+    return delta_time(MIN(replay->gap_end_ms, dropped_before_ms));
 }
 
 static int restart_from_checkpoint(struct replay *replay, const struct delta_version *version,
@@ -145,10 +143,10 @@ static int restart_from_checkpoint(struct replay *replay, const struct delta_ver
     int64_t time_ms = checkpoint_time(version);
     if (!version->commit)
         enter_version(replay, version->number, time_ms);
-    /* The horizon, which the checkpoint has yet to tell, is the real time of these drops. */
-    format_drop_all(replay->scan, version->number, 0);
+    /* By the retention known so far. If the checkpoint has a shorter one, the horizon mends it. */
+    format_drop_all(replay->scan, version->number, latest_lost_removal(replay, time_ms));
     if (read_checkpoint(replay, version, MIN(time_ms, replay->gap_end_ms), err) == 0) {
-        raise_horizon(replay, time_ms);
+        state->horizon_ms = MAX(state->horizon_ms, latest_lost_removal(replay, time_ms));
         replay->exact = true;
         return 0;
     }
@@ -195,7 +193,7 @@ static int replay_versions(struct replay *replay, struct err *err) {
 }
 
 int delta_replay(struct format_scan *scan, const struct delta_log *log, struct delta_state *state,
-                 enum delta_lineage lineage, struct err *err) {
+                 bool continuous, struct err *err) {
     if (log->version_count == 0)
         return 0;
     struct replay replay = {.scan = scan,
@@ -203,19 +201,14 @@ int delta_replay(struct format_scan *scan, const struct delta_log *log, struct d
                             .state = state,
                             .commits = prefetch_new(scan->store, scan->priority),
                             .fresh = state->version == GC_UNSET,
-                            .exact = lineage != LINEAGE_UNPROVEN,
+                            .exact = continuous,
                             .last_checkpoint = delta_log_last_checkpoint(log),
                             .gap_end_ms = FORMAT_OPEN};
-    char *id = xstrdup(state->settings.id);
     int rc = replay_versions(&replay, err);
     prefetch_free(replay.commits);
     if (rc == 0 && replay.refusal.code != ERR_NONE) {
         *err = replay.refusal;
         rc = -1;
-    } else if (rc == 0 && lineage == LINEAGE_UNPROVEN &&
-               (!id || !text_equal(id, state->settings.id))) {
-        rc = err_set(err, ERR_STALE, "the table was replaced by another");
     }
-    free(id);
     return rc;
 }

@@ -5,12 +5,12 @@
 #include "gc/formats/delta/state.h"
 
 /* Reports the versions and references that `state` has not covered, and advances it. A new state
- * means that the catalog starts empty. `lineage` is that of the state to this log.
+ * means that the catalog starts empty. Unless the log is known to be `continuous` with the state,
+ * its first new checkpoint replaces the live files.
  *
  * It reads on after a file that it refuses, since the files that a refused table names are still
- * spared in other tables. ERR_STALE or ERR_NOT_FOUND: the log is not the one that was listed, or
- * not the one that the state was made from. */
+ * spared in other tables. */
 int delta_replay(struct format_scan *scan, const struct delta_log *log, struct delta_state *state,
-                 enum delta_lineage lineage, struct err *err);
+                 bool continuous, struct err *err);
 
 #endif

@@ -56,6 +56,24 @@ def test_a_large_checkpoint(tarn, table, options):
     assert history(tarn, table)[4]["files"] == 14_001
 
 
+def put_parts(table, *parts):
+    """A checkpoint whose parts have only the columns that their rows need, of the types that pyarrow infers."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    for number, rows in enumerate(parts, 1):
+        name = f"{table.version:020}.checkpoint.{number:010}.{len(parts):010}.parquet"
+        pq.write_table(pa.Table.from_pylist(rows), table.log / name)
+
+
+def test_the_parts_of_a_checkpoint_may_lack_columns(tarn, table):
+    put_parts(table, [{"add": {"path": "live", "deletionVector": None}, "remove": None}], [{"txn": {"appId": "a"}}],
+              [{"protocol": {"minReaderVersion": 1, "minWriterVersion": 2, "readerFeatures": None}}],
+              [{"metaData": {"id": table.id, "partitionColumns": [], "configuration": None}}])
+    table.trim()
+    assert plan(tarn, table) == {"expired"}
+
+
 def test_what_only_the_checkpoint_names_is_kept(tarn, table):
     table.live["unlogged"] = table.write("unlogged", at=0)
     table.checkpoint()
@@ -130,7 +148,11 @@ FAULTS = {
     "of another version": lambda table: (path := table.checkpoint("v2-classic")[-1]).rename(
         path.with_name(f"{2:020}.checkpoint.parquet")),
     "compression codec 4": lambda table: table.checkpoint(compression="brotli"),
-    "none of the columns": lambda table: table.put(f"_delta_log/{3:020}.checkpoint.parquet", other_parquet()),
+    "none of the columns": lambda table: put_parts(table, [{"id": 1}]),
+    "column add has no field path": lambda table: put_parts(table, [{"add": {"file": "x"}}]),
+    "path has an unknown type": lambda table: put_parts(table, [{"add": {"path": 1}}]),
+    "storageType has an unknown type": lambda table: put_parts(table, [{"add": {"path": "x", "deletionVector": "v"}}]),
+    "add.path has an unknown shape": lambda table: put_parts(table, [{"add": {"path": ["x"]}}]),
     "log has no metaData": lambda table: table.commit_path(0).write_text(json.dumps(protocol())),
     "reader 4": lambda table: table.commit({"protocol": {"minReaderVersion": 4, "minWriterVersion": 7}}),
     "unknown feature liquid": lambda table: table.commit(protocol("appendOnly", "liquid")),
@@ -140,15 +162,6 @@ FAULTS = {
     'storage type "r"': lambda table: table.commit(vector("r", "v.bin")),
     "bad % escape": lambda table: table.commit(add("x", path="100%/x")),
 }
-
-
-def other_parquet():
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    sink = pa.BufferOutputStream()
-    pq.write_table(pa.table({"id": [1]}), sink)
-    return sink.getvalue().to_pybytes()
 
 
 @pytest.mark.parametrize("reason", FAULTS)
