@@ -24,8 +24,8 @@ enum { AVRO_TOP = -1 };
 
 /* A field that the caller wants. Its type may be in a union with null. */
 struct avro_field {
-    int parent; /* the index of an earlier AVRO_RECORD field, or AVRO_TOP */
-    int id;     /* its "field-id" in the schema */
+    int parent;       /* the index of an earlier AVRO_RECORD field, or AVRO_TOP */
+    int id;           /* its "field-id" in the schema */
     const char *name; /* counts only if no field of the record has the id */
     enum avro_want want;
     bool required; /* a file or record without it is ERR_CORRUPT */

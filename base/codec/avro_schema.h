@@ -5,7 +5,7 @@
 #include "base/codec/avro.h"
 
 enum avro_shape {
-    SHAPE_FIXED,  /* `size` bytes: boolean, float, double, fixed */
+    SHAPE_FIXED, /* `size` bytes: boolean, float, double, fixed */
     SHAPE_NULL,
     SHAPE_NUMBER, /* int, long, enum */
     SHAPE_BYTES,  /* bytes, string */

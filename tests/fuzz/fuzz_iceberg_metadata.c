@@ -1,5 +1,5 @@
-/* Any bytes as an Iceberg metadata file. Its condensed form, which the catalog keeps, must parse and
- * name just as much. */
+/* Any bytes as an Iceberg metadata file. Its condensed form, which the catalog keeps, must parse
+ * and name just as much. */
 #include "base/text.h"
 #include "gc/formats/iceberg/expiry.h"
 #include "gc/formats/iceberg/names.h"

@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "gc/formats/digest.h"
+#include "gc/rules.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -159,7 +160,9 @@ struct expiry head_adopt(struct table *table, const struct document *head) {
                       "--trust-newest-metadata",
                       name_of(&table->metadata[0]));
 
-    struct expiry expiry = expiry_plan(head, table->scan->now_ms, out->retention_ms);
+    const struct format_scan *scan = table->scan;
+    struct rules rules = rules_for(scan->policy, scan->root, "iceberg", out->retention_ms);
+    struct expiry expiry = expiry_plan(head, scan->now_ms, rules.retain_ms);
     check_snapshots(table, head, &expiry);
     return expiry;
 }

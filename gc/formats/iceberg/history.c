@@ -30,8 +30,8 @@ struct walk {
     struct expiry expiry;
     struct commit latest;    /* the committed file that was read last */
     struct commit successor; /* the lowest one above the file being read */
-    /* The version of `latest` waits here until the file before it shows whether it was an edit. */
-    bool waiting;
+    /* The version of `latest` waits here: the file before it shows whether it made a snapshot. */
+    struct format_version waiting; /* none if its number is GC_UNSET */
     int64_t waiting_snapshot;
     char *waiting_operation;
 };
@@ -154,16 +154,12 @@ static void note_metadata_files(struct walk *walk, const struct step *step) {
 
 /* `earlier` is the committed file before the waiting one, or NULL. */
 static void report_waiting(struct walk *walk, const struct document *earlier) {
-    if (!walk->waiting)
-        return;
-    bool same_snapshot = earlier && earlier->current_snapshot_id == walk->waiting_snapshot;
-    struct format_version version = {.version = walk->latest.number,
-                                     .time_ms = walk->latest.time_ms,
-                                     .operation = same_snapshot ? NULL : walk->waiting_operation};
-    format_version(walk->table->scan, &version);
+    if (!earlier || earlier->current_snapshot_id != walk->waiting_snapshot)
+        walk->waiting.operation = walk->waiting_operation;
+    if (walk->waiting.version != GC_UNSET)
+        format_version(walk->table->scan, &walk->waiting);
     free(walk->waiting_operation);
     walk->waiting_operation = NULL;
-    walk->waiting = false;
 }
 
 static void note_commit(struct walk *walk, const struct step *step, int64_t time_ms) {
@@ -177,9 +173,13 @@ static void note_commit(struct walk *walk, const struct step *step, int64_t time
         table_raise_horizon(walk->table, walk->latest.time_ms);
     }
     walk->latest = (struct commit){number, time_ms};
-    walk->waiting = number >= 0;
+    walk->waiting = (struct format_version){
+        .version = number,
+        .time_ms = document->updated_ms > 0 ? document->updated_ms : time_ms,
+        .replaced_ms = step->need.dropped_ms,
+    };
     walk->waiting_snapshot = document->current_snapshot_id;
-    for (size_t i = 0; walk->waiting && i < document->snapshot_count; i++)
+    for (size_t i = 0; i < document->snapshot_count; i++)
         if (document->snapshots[i].id == document->current_snapshot_id && !walk->waiting_operation)
             walk->waiting_operation = xstrdup(document->snapshots[i].operation);
 }
@@ -270,6 +270,7 @@ int table_read_history(struct table *table, struct err *err) {
         .logged = json_object(),
         .latest = {GC_UNSET, FORMAT_OPEN},
         .successor = {GC_UNSET, FORMAT_OPEN},
+        .waiting = {.version = GC_UNSET},
     };
     struct digest_job job = {
         .objects = objects,

@@ -8,8 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { READ_TRIES = 3 };
-
 static bool is_metadata_file(const char *path) {
     int64_t number;
     const char *name = text_after(path, ICEBERG_FOLDER);
@@ -61,7 +59,7 @@ static int read_steps(struct table *table, struct err *err) {
     if (head_check_names(table, err) < 0 || table_read_history(table, err) < 0 ||
         table_read_snapshots(table, err) < 0)
         return -1;
-    return table_report(table, err);
+    return table_report(table, REF_METADATA, err);
 }
 
 static void free_detail(void *visible) {
@@ -70,27 +68,11 @@ static void free_detail(void *visible) {
     free(visible);
 }
 
-static void forget(struct format_table *out) {
-    free(out->refused);
-    free(out->refused_to_delete);
-    free(out->gaps);
-    free(out->tip);
-    strings_free(&out->notes);
-    free_detail(out->detail);
-}
-
-/* A commit may replace the hint, or delete an old metadata file, while they are read. */
 static int read_table(struct format_scan *scan, struct format_table *out, struct err *err) {
-    const struct format_table blank = *out;
-    for (unsigned tries = 1;; tries++) {
-        struct table table = {.scan = scan, .out = out};
-        int rc = read_steps(&table, err);
-        table_free(&table);
-        if (rc == 0 || err->code != ERR_NOT_FOUND || tries == READ_TRIES)
-            return rc;
-        forget(out);
-        *out = blank;
-    }
+    struct table table = {.scan = scan, .out = out};
+    int rc = read_steps(&table, err);
+    table_free(&table);
+    return rc;
 }
 
 static struct name_verdict judge_name(const struct format_table *table, const char *path,

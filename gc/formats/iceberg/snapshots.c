@@ -3,11 +3,20 @@
  * An Avro file that was cut between two blocks still parses. So a manifest's length and number of
  * entries are held against its list, and a list against the snapshot's summary. */
 #include "base/mem.h"
+#include "base/text.h"
 #include "gc/formats/iceberg/manifest.h"
 #include "gc/formats/iceberg/table.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <xxhash.h>
+
+/* Many manifests can name one file, so its needs are joined in memory. To bound that, a large
+ * table's files are taken in rounds, by the hash of their bare names. Later rounds read only memos.
+ */
+enum { FILES_PER_ROUND = 200000, MAX_ROUNDS = 256 };
 
 struct manifest {
     UT_hash_handle hh;
@@ -41,6 +50,7 @@ struct reach {
     const struct object **objects;
     void **owners;
     size_t object_count;
+    uint64_t round, rounds;
 };
 
 /* An expiry may have cleaned away what only older metadata names. But if it is there and cannot be
@@ -76,7 +86,6 @@ static int run_job(struct reach *reach, struct digest_job job, struct err *err) 
     job.count = reach->object_count;
     job.max_size = MANIFEST_MAX_BYTES;
     job.context = reach;
-    reach->object_count = 0;
     return digest_run(reach->table->scan, &job, err);
 }
 
@@ -141,6 +150,11 @@ static int make_manifest(void *context, size_t index, const struct buf *content,
     return manifest_digest(content, out, err);
 }
 
+static bool is_in_round(const struct reach *reach, const char *path) {
+    const char *name = key_name(path);
+    return reach->rounds == 1 || XXH3_64bits(name, strlen(name)) % reach->rounds == reach->round;
+}
+
 static int use_manifest(void *context, size_t index, struct digest digest, const struct err *fault,
                         struct err *err) {
     (void)err;
@@ -150,22 +164,41 @@ static int use_manifest(void *context, size_t index, struct digest digest, const
     manifest->read = !fault;
     if (fault)
         note_fault(reach->table, need, fault);
+    manifest->entries = manifest->files = 0;
     for (struct manifest_entry entry; manifest_next(&digest, &entry); manifest->entries++) {
-        if (entry.path) {
+        manifest->files += entry.path != NULL;
+        if (entry.path && is_in_round(reach, entry.path))
             table_need_path(reach->table, entry.path, entry.kind, need)->size = entry.size;
-            manifest->files++;
-        }
     }
     return 0;
 }
 
+/* By the largest snapshot, since snapshots share most of their files. */
+static uint64_t count_rounds(const struct reach *reach) {
+    const int64_t most = (int64_t)FILES_PER_ROUND * (MAX_ROUNDS - 1);
+    int64_t largest = 0;
+    for (size_t r = 0; r < reach->reading_count; r++) {
+        int64_t entries = 0;
+        for (size_t i = 0; i < reach->readings[r].claim_count; i++)
+            entries += MIN(reach->readings[r].claims[i].entries, most - entries);
+        largest = MAX(largest, entries);
+    }
+    return (uint64_t)largest / FILES_PER_ROUND + 1;
+}
+
 static int read_manifests(struct reach *reach, struct err *err) {
+    reach->object_count = 0;
     for (struct manifest *manifest = reach->manifests; manifest; manifest = manifest->hh.next)
         if (enlist(reach, manifest->file, &manifest->object, manifest, err) < 0)
             return -1;
     struct digest_job job = {
         .version = MANIFEST_DIGEST_VERSION, .make = make_manifest, .use = use_manifest};
-    return run_job(reach, job, err);
+    reach->rounds = count_rounds(reach);
+    for (reach->round = 0; reach->round < reach->rounds; reach->round++)
+        if ((reach->round > 0 && table_report(reach->table, REF_DELETES, err) < 0) ||
+            run_job(reach, job, err) < 0)
+            return -1;
+    return 0;
 }
 
 static int check_claim(const struct table *table, const struct claim *claim, struct err *fault) {
@@ -214,6 +247,12 @@ static void check_kept_by_head(struct table *table, const struct reading *readin
             table_refuse_expiry(table, reading->claims[i].manifest->file->name);
 }
 
+static void note_unreadable(struct table *table, const struct spans *versions) {
+    for (size_t i = 0; i < versions->count; i++)
+        *ARRAY_ADD(table->out->gaps, table->out->gap_count) = (struct format_gap){
+            table->numbers[versions->items[i].first], table->numbers[versions->items[i].last]};
+}
+
 static void free_manifest(struct manifest *manifest) {
     object_free(&manifest->object);
     free(manifest);
@@ -224,7 +263,9 @@ int table_read_snapshots(struct table *table, struct err *err) {
     int rc = read_lists(&reach, err) < 0 ? -1 : read_manifests(&reach, err);
     for (size_t i = 0; i < reach.reading_count; i++) {
         struct reading *reading = &reach.readings[i];
-        if (rc == 0 && is_whole(table, reading) && reading->snapshot->in_parent)
+        if (rc < 0 || !is_whole(table, reading))
+            note_unreadable(table, &reading->snapshot->need.read_by);
+        else if (reading->snapshot->in_parent)
             check_kept_by_head(table, reading);
         object_free(&reading->object);
         free(reading->claims);

@@ -212,14 +212,22 @@ static void count_expirable(struct table *table, const struct table_file *file) 
     table->out->expirable_bytes += listed == LISTED_YES ? size : file->size;
 }
 
-int table_report(struct table *table, struct err *err) {
-    for (const struct table_file *file = table->files; file; file = file->hh.next) {
-        if (file->need.listed && check_present(table, file, err) < 0)
-            return -1;
+int table_report(struct table *table, enum ref_kind last_kind, struct err *err) {
+    struct table_file *file = table->files;
+    int rc = 0;
+    HASH_CLEAR(hh, table->files);
+    for (struct table_file *next; file; file = next) {
+        next = file->hh.next;
+        if (rc < 0 || file->kind > last_kind) {
+            HASH_ADD_KEYPTR(hh, table->files, file->name, strlen(file->name), file);
+            continue;
+        }
+        if (file->need.listed)
+            rc = check_present(table, file, err);
         if (file->need.listed && !file->need.unexpired)
             count_expirable(table, file);
-    }
-    for (const struct table_file *file = table->files; file; file = file->hh.next)
         report_file(table, file);
-    return 0;
+        free_file(file);
+    }
+    return rc;
 }

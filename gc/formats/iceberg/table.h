@@ -68,7 +68,8 @@ struct table {
 int table_list(struct table *table, struct err *err);
 int table_read_history(struct table *table, struct err *err);
 int table_read_snapshots(struct table *table, struct err *err);
-int table_report(struct table *table, struct err *err);
+/* Reports the files of that kind and the kinds before it, and forgets them. */
+int table_report(struct table *table, enum ref_kind last_kind, struct err *err);
 void table_free(struct table *table);
 
 /* The first reason stays. */

@@ -92,16 +92,28 @@ static void read_log_name(const char *name, struct lake_name *out) {
         *out = (struct lake_name){LAKE_VERSION_LOG, ids[0], ids[1], LAKE_NO_ID, 0};
 }
 
+static bool resembles_record(const char *name) {
+    static const char *const extensions[] = {".meta", ".log", ".logs", ".slog", ".vlog"};
+    uint64_t id;
+    for (size_t i = 0; i < COUNT_OF(extensions); i++)
+        if (text_ends_with(name, extensions[i]))
+            return read_id(name, upper_digits, &id);
+    return false;
+}
+
 struct lake_name lake_name_of(const char *path) {
     struct lake_name out = {LAKE_UNKNOWN, LAKE_NO_ID, LAKE_NO_ID, LAKE_NO_ID, 0};
     const char *name = key_name(path);
+    bool in_meta = name == text_after(path, "meta/"), in_log = name == text_after(path, "log/");
     if (name == path && text_starts_with(name, "SCHEMA_"))
         out.kind = LAKE_SCHEMA;
     else if (name == text_after(path, "data/"))
         read_data_name(path, name, &out);
-    else if (name == text_after(path, "meta/"))
+    else if (in_meta)
         read_meta_name(name, &out);
-    else if (name == text_after(path, "log/"))
+    else if (in_log)
         read_log_name(name, &out);
+    if (out.kind == LAKE_UNKNOWN && (in_meta || in_log) && resembles_record(name))
+        out.kind = LAKE_NEW_FORM;
     return out;
 }

@@ -8,6 +8,7 @@
 
 enum lake_kind {
     LAKE_UNKNOWN,
+    LAKE_NEW_FORM,        /* starts and ends like metadata or a log, but is none of these */
     LAKE_SCHEMA,          /* SCHEMA_<id> */
     LAKE_DATA,            /* data/[<txn>_]<uuid>.<extension> */
     LAKE_TABLET,          /* meta/<tablet>_<version>.meta */

@@ -1,6 +1,7 @@
 #include "gc/formats/starrocks/partition.h"
 
 #include "base/mem.h"
+#include "base/text.h"
 #include "gc/formats/starrocks/decode.h"
 
 #include <stdlib.h>
@@ -143,6 +144,9 @@ static int list_files(struct loader *loader, const char *path, struct folder *fo
     for (size_t i = 0; i < folder->count; i++) {
         const struct object *object = &folder->objects[i];
         struct lake_name name = lake_name_of(object->key + strlen(loader->scan->root));
+        if (name.kind == LAKE_NEW_FORM)
+            return err_set(err, ERR_UNSUPPORTED, "%s%s: its name is of an unknown form", path,
+                           key_name(object->key));
         if (name.kind == LAKE_LOCK)
             loader->partition->lock = object->key;
         else if (name.kind != LAKE_UNKNOWN)

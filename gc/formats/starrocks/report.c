@@ -28,7 +28,7 @@ struct reporter {
     struct format_scan *scan;
     const struct partition *partition;
     struct detail *detail;
-    int64_t *numbers;    /* of each place */
+    int64_t *numbers; /* of each place */
     struct buf key;
 };
 

@@ -9,7 +9,6 @@
 #include <string.h>
 
 #define RETENTION_MS (30 * MINUTE_MS)
-enum { LOAD_TRIES = 3 };
 
 static bool recognise(const char *key, size_t *root_length) {
     size_t folder = key_folder_length(key);
@@ -41,16 +40,6 @@ static char *make_tip(const char *root, const struct partition *partition) {
     return buf_take(&tip);
 }
 
-/* StarRocks' own vacuum may be deleting old metadata meanwhile. */
-static int load_steadily(struct format_scan *scan, struct partition *partition, struct err *err) {
-    for (unsigned tries = 1;; tries++) {
-        int rc = partition_load(scan, partition, err);
-        if (rc == 0 || err->code != ERR_NOT_FOUND || tries == LOAD_TRIES)
-            return rc;
-        partition_free(partition);
-    }
-}
-
 static int read_partition(struct format_scan *scan, struct format_table *out, struct err *err) {
     out->retention_ms = RETENTION_MS;
     if (lake_root_is_shared(scan))
@@ -58,7 +47,7 @@ static int read_partition(struct format_scan *scan, struct format_table *out, st
                        "it has the layout from before StarRocks 3.2, where all partitions of a "
                        "table share one folder and their versions cannot be told apart");
     struct partition partition;
-    int rc = load_steadily(scan, &partition, err);
+    int rc = partition_load(scan, &partition, err);
     if (partition.version_count > 0) {
         out->version = partition.metas[0].name.version;
         out->tip = make_tip(scan->root, &partition);

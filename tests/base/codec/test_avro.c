@@ -1,5 +1,5 @@
-#include "base/codec/avro.h"
 #include "base/buf.h"
+#include "base/codec/avro.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "tests/support/unit.h"

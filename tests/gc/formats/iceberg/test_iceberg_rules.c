@@ -53,7 +53,8 @@ static void paths_match_their_location_literally(void **state) {
             fail_msg("%s below %s is misread", cases[i].uri, cases[i].location);
 }
 
-/* Snapshot N was made at time 10 * N. 1 to 4 are main's history; 5 and 6 fork from 1; 7 is alone. */
+/* Snapshot N was made at time 10 * N. 1 to 4 are main's history; 5 and 6 fork from 1; 7 is alone.
+ */
 static struct document history_with(const char *fields) {
     static const int parents[] = {-1, 1, 2, 3, 1, 5, -1};
     struct buf text = {0};

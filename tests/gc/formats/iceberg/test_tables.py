@@ -10,7 +10,7 @@ import pytest
 from tests.gc.delete.relay import Relay
 from tests.gc.formats.asking import after, files_in, notes, plan, refusal
 from tests.gc.formats.iceberg.writer import (
-    DAY, ENTRY_SCHEMA, HOUR, OLD, Overwritten, Table, avro, without_last_block)
+    DAY, ENTRY_SCHEMA, HOUR, LIST_SCHEMA, OLD, Overwritten, Table, avro, without_last_block)
 from tests.support.waiting import wait_for
 
 TRUST = "--trust-newest-metadata"
@@ -207,14 +207,11 @@ def test_4194_a_young_unreferenced_file_stays(tarn, root):
     assert plan(tarn, root) == plan(tarn, root, "--retain", "0", "--force") == {old}
 
 
-@pytest.mark.parametrize("strays", [0, pytest.param(1000, marks=pytest.mark.release)])
-def test_4194_a_file_that_a_commit_adopts_during_the_pass_stays(tarn, server, bucket, root, strays):
-    """With a thousand more files in metadata/, the tip is checked by number."""
+def test_4194_a_file_that_a_commit_adopts_during_the_pass_stays(tarn, server, bucket, root):
     table = Table(root, location=bucket.url)
     adopted, orphan = table.files("adopted", "orphan")
     first = table.snapshot([])
     bucket.put_tree(root)
-    bucket.put_many({f"metadata/.{n}.crc": b"" for n in range(strays)})
     wait_for(lambda: plan(tarn, bucket.url, *AT_ONCE) == {adopted, orphan})
     table.snapshot([adopted])
     shutil.rmtree(tarn.home / "state")
@@ -281,6 +278,7 @@ def test_history_why_and_what_an_expiry_would_free(tarn, root):
     assert history() == [(1, None, 0, 0, True), (2, "append", 2, 20, True), (3, None, 2, 20, True),
                          (4, "overwrite", 1, 10, True), (5, "append", 2, 20, True)]
     assert expirable() == tally([a, *table.avro[first]])
+    assert expirable("--retain", "1h", "--force") == expirable(*after(days=5))
     assert expirable(*after(days=5)) == tally([a, *table.avro[first], *table.avro[second]])
     assert "Expiring the old snapshots" in tarn.run("du", root).stdout
     why = tarn.json("why", root / a)
@@ -296,6 +294,22 @@ def test_keep_versions_keeps_what_older_metadata_files_reach(tarn, root):
     assert plan(tarn, root, "--keep-versions", 2) == set()
 
 
+def test_a_table_too_large_for_one_round_gives_the_same_answer(tarn, root):
+    table = Table(root)
+    files = table.files(*map(str, range(40)))
+    first = table.snapshot(files[:30])
+    table.snapshot(files[10:])
+    garbage = table.expire(first) | set(files[:10])
+    # A list and a manifest of 450,000 deletion records, which keep nothing.
+    manifest, manifest_list = table.avro[table.snapshot([], ref=None)]
+    table.put(manifest, avro(ENTRY_SCHEMA, [entry(status=2)], "deflate", repeat=450_000))
+    table.put(manifest_list, avro(LIST_SCHEMA, [{
+        "manifest_path": table.uri(manifest), "manifest_length": len(table.read(manifest)),
+        "added_data_files_count": 0, "existing_data_files_count": 0, "deleted_data_files_count": 450_000}]))
+    assert plan(tarn, root) == garbage
+    assert tarn.json("du", root)["classes"]["live"]["files"] == 30
+
+
 def test_each_file_is_fetched_once_and_many_at_a_time(tarn, bucket, make_proxy, root):
     table = Table(root, location=bucket.url)
     for n in range(20):
@@ -306,7 +320,7 @@ def test_each_file_is_fetched_once_and_many_at_a_time(tarn, bucket, make_proxy, 
     def fetches():
         proxy.reset()
         assert tarn.json("du", bucket.url, "--endpoint", proxy.endpoint)["classes"]["live"]["files"] == 1
-        return proxy.stats()["requests"]["GET"]
+        return proxy.stats()["requests"]["GET"] - 1  # one asks whether the bucket is versioned
 
     assert fetches() == 21 + 20 + 20
     assert proxy.stats()["max_concurrent"] >= 4
@@ -384,7 +398,7 @@ def faults():
         ("which is missing", lambda table: table.snapshot(["data/../data/new.parquet"])),
         ("outside the table", lambda table: commit_with(snapshots=table.doc["snapshots"] + [
             {"snapshot-id": 7, "manifest-list": "s3://other/snap.avro"}])(table)),
-        ("old.parquet", lambda table: table.snapshot(["s3://other/t/data/old.parquet"])),
+        ("old.parquet", lambda table: table.snapshot(["s3://other/old.parquet"])),
         ("manifest list says", rewrite(0, without_last_block)),
         ("summary says", rewrite(1, without_last_block)),
         ("cut short", rewrite(1, lambda content: content[:-1])),
@@ -458,8 +472,12 @@ def test_random_tables_agree_with_an_independent_reader(tarn, shared, tmp_path):
 
 
 @pytest.mark.threaded
-def test_the_background_reaper_and_the_views(tarn, tmp_path):
+@pytest.mark.parametrize("strays", [0, 1000])
+def test_the_background_reaper_and_the_views(tarn, tmp_path, strays):
+    """In a metadata folder of more than one page, new commits are found by their number."""
     by_path, by_catalog = Overwritten(tmp_path / "lake/p"), Overwritten(tmp_path / "lake/c", catalog=True)
+    for n in range(strays):
+        by_path.put(f"metadata/.{n}.crc", b"")
     expected, untrusted = files_in(by_path.root) - by_path.garbage, files_in(by_catalog.root)
     mount = tarn.mount(tmp_path / "lake", "--reap", "on", "--reap-interval", "200ms")
     wait_for(lambda: files_in(by_path.root) == expected, "the garbage to go")

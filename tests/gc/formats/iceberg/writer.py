@@ -45,10 +45,10 @@ def compress(codec, plain):
     return packed + (zlib.crc32(plain).to_bytes(4, "big") if codec == "snappy" else b"")
 
 
-def avro(schema, rows, codec="null"):
-    """A container with one block for each row."""
+def avro(schema, rows, codec="null", repeat=1):
+    """A container with one block for each row, which holds it `repeat` times."""
     header = {"avro.schema": json.dumps(schema).encode(), "avro.codec": codec.encode()}
-    blocks = [b"\2" + encode("bytes", compress(codec, encode(schema, row))) for row in rows]
+    blocks = [encode("long", repeat) + encode("bytes", compress(codec, encode(schema, row) * repeat)) for row in rows]
     return SYNC.join([b"Obj\1" + encode({"type": "map", "values": "bytes"}, header), *blocks, b""])
 
 

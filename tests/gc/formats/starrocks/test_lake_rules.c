@@ -29,6 +29,8 @@ static void names_give_their_kind_and_ids(void **state) {
         {"data/000000000000000a_" UUID ".dat", {LAKE_DATA, NONE, NONE, 10, 0}},
         {"data/000000000000000a_" UUID "_1_7.vi", {LAKE_DATA, NONE, NONE, 10, 58}},
         {"data/" UUID ".sst", {LAKE_DATA, NONE, NONE, NONE, 0}},
+        {"meta/" TEN "_FFFFFFFFFFFFFFFF.meta", {LAKE_NEW_FORM, NONE, NONE, NONE, 0}},
+        {"log/" ONE "_" TEN "_" ONE ".log", {LAKE_NEW_FORM, NONE, NONE, NONE, 0}},
         {"SCHEMA_" TEN, {LAKE_SCHEMA, NONE, NONE, NONE, 0}},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -38,11 +40,14 @@ static void names_give_their_kind_and_ids(void **state) {
             fail_msg("%s is misread", cases[i].path);
     }
     static const char *const unknown[] = {
-        "meta/000000000000000a_" ONE ".meta", "meta/" TEN "_" ONE ".meta.tmp",
-        "meta/" TEN "_FFFFFFFFFFFFFFFF.meta", "meta/image/" TEN "_" ONE ".meta",
-        "log/" ONE "_" TEN "_" ONE ".log",    "log/" ONE "_",
-        "data/" TEN "_" UUID ".dat",          "data/" UUID ".txt",
-        "load_spill/" UUID ".dat",            "",
+        "meta/000000000000000a_" ONE ".meta",
+        "meta/" TEN "_" ONE ".meta.tmp",
+        "meta/image/" TEN "_" ONE ".meta",
+        "log/" ONE "_",
+        "data/" TEN "_" UUID ".dat",
+        "data/" UUID ".txt",
+        "load_spill/" UUID ".dat",
+        "",
     };
     for (size_t i = 0; i < COUNT_OF(unknown); i++)
         if (lake_name_of(unknown[i]).kind != LAKE_UNKNOWN)
@@ -65,7 +70,8 @@ static void the_floor_needs_a_complete_version_that_was_visible(void **state) {
         {"an old one is visible", "yyyy", 3, {1, 2, 3, 4}, {0}, {1, 2, NEVER, NEVER}},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct lake_version versions[] = {{.number = 2}, {.number = 3}, {.number = 7}, {.number = 8}};
+        struct lake_version versions[] = {
+            {.number = 2}, {.number = 3}, {.number = 7}, {.number = 8}};
         for (size_t v = 0; v < COUNT_OF(versions); v++) {
             versions[v].complete = cases[i].complete[v] == 'y';
             versions[v].commit_ms = cases[i].commit_ms[v];

@@ -201,8 +201,9 @@ def test_keep_versions(tarn, root):
 def test_the_visible_version_frees_the_newest_garbage_or_holds_back(tarn, root):
     partition = Compacted(root)
     last = partition.file(60)
+    partition.publish(5, {1: live(partition.merged, partition.c)})
     partition.publish(6, {1: live(last) + inputs(partition.merged, partition.c)})
-    assert plan(tarn, root) == partition.garbage
+    assert plan(tarn, root) == partition.garbage | {meta(1, 4)}
     assert plan(tarn, root, "--visible-version", 6) == (
         partition.garbage | data(partition.merged, partition.c) | {meta(1, 4), meta(1, 5)})
     assert plan(tarn, root, "--visible-version", 3) == {meta(1, 1), meta(1, 2)}
@@ -310,6 +311,7 @@ FAULTS = [
     ("unknown field 30", LOG, pb(1, 1) + pb(2, 70) + pb(10, pb(1, pb(30, "a.dat")))),
     ("unknown field 5", meta(0, 6), pb(5, 1) + struct.pack("<Q", 2)),
     ("cut short or damaged", NEWEST, IDS + TIME + pb(5, "a.dat")),
+    ("name is of an unknown form", f"log/{1:016X}_{70:016X}_{1:016X}.log", pb(1, 1) + pb(2, 70)),
     ("decoding it takes more than", NEWEST, IDS + TIME + pb(4, b"") * 1_200_000),
 ]
 
@@ -358,7 +360,7 @@ def random_partition(root, rng):
     partition = Partition(root, checksummed=rng.random() < 0.5)
     ages = [OLD, OLD, OLD, HOUR, MINUTE]
     tablets = {tablet: set() for tablet in range(1, rng.randint(2, 4))}
-    names, records, version = [], [], 1
+    names, records, young, version = [], [], set(), 1
     for txn in rng.sample(range(10, 99), rng.randint(1, 8)):
         version += rng.choice([1, 1, 3])
         names += [partition.file(txn), partition.file(txn)]
@@ -368,7 +370,8 @@ def random_partition(root, rng):
             garbage = dropped if rng.random() < 0.8 else {rng.choice(names)}
             written, committed = rng.choices(ages, [3, 3, 3, 3, 1], k=2)
             if rng.random() < 0.93 or not records:
-                partition.publish(version, {tablet: live(*held) + inputs(*garbage)}, written, committed)
+                paths = partition.publish(version, {tablet: live(*held) + inputs(*garbage)}, written, committed)
+                young |= paths if written < 30 * MINUTE else set()
                 records.append((version, tablet, held, garbage, min(written, committed) > 30 * MINUTE))
     logs = {}
     for name in rng.sample(names, 2):
@@ -385,7 +388,7 @@ def random_partition(root, rng):
     protected = {name for v, _, held, garbage, _ in records if v >= floor
                  for name in (held | garbage if v > floor else held)}
     protected |= {name for path, (_, held, _) in logs.items() if path not in settled for name in held}
-    return data(*known - protected) | settled | {meta(tablet, v) for v, tablet, *_ in records if v < floor}
+    return data(*known - protected) | settled | {meta(tablet, v) for v, tablet, *_ in records if v < floor} - young
 
 
 def test_random_partitions_follow_the_rule(tarn, tmp_path):
@@ -396,10 +399,14 @@ def test_random_partitions_follow_the_rule(tarn, tmp_path):
 
 
 @pytest.mark.threaded
-def test_the_background_reaper_and_the_views(tarn, tmp_path):
+@pytest.mark.parametrize("strays", [0, 1000])
+def test_the_background_reaper_and_the_views(tarn, tmp_path, strays):
+    """In a meta/ of more than one page, new versions are found by one tablet's newest files."""
     path = f"{SERVICE}/db1/2/3"
     partition = Compacted(tmp_path / "volume" / path)
     partition.file(3, age=9 * DAY)
+    for n in range(strays):
+        partition.put(f"meta/{n}.tmp", b"")
     expected = files_in(partition.root) - partition.garbage
     mount = tarn.mount(tmp_path / "volume", "--reap", "on", "--reap-interval", "200ms")
     wait_for(lambda: files_in(partition.root) == expected, "the garbage to go")
@@ -409,5 +416,5 @@ def test_the_background_reaper_and_the_views(tarn, tmp_path):
     last = partition.file(60)
     expected |= data(last) | partition.publish(6, {1: live(last) + inputs(partition.merged, partition.c)})
     expected |= partition.publish(7, {1: live(last)})
-    expected -= data(partition.merged, partition.c) | {meta(1, 4), meta(1, 5)}
+    expected -= data(partition.merged, partition.c) | {meta(1, 4)}  # version 5 was written minutes ago
     wait_for(lambda: files_in(partition.root) == expected, "the next garbage to go")
