@@ -186,21 +186,6 @@ static uint64_t count_rounds(const struct reach *reach) {
     return (uint64_t)largest / FILES_PER_ROUND + 1;
 }
 
-static int read_manifests(struct reach *reach, struct err *err) {
-    reach->object_count = 0;
-    for (struct manifest *manifest = reach->manifests; manifest; manifest = manifest->hh.next)
-        if (enlist(reach, manifest->file, &manifest->object, manifest, err) < 0)
-            return -1;
-    struct digest_job job = {
-        .version = MANIFEST_DIGEST_VERSION, .make = make_manifest, .use = use_manifest};
-    reach->rounds = count_rounds(reach);
-    for (reach->round = 0; reach->round < reach->rounds; reach->round++)
-        if ((reach->round > 0 && table_report(reach->table, REF_DELETES, err) < 0) ||
-            run_job(reach, job, err) < 0)
-            return -1;
-    return 0;
-}
-
 static int check_claim(const struct table *table, const struct claim *claim, struct err *fault) {
     const struct manifest *manifest = claim->manifest;
     const char *name = table_show(table, manifest->file->name);
@@ -253,6 +238,35 @@ static void note_unreadable(struct table *table, const struct spans *versions) {
             table->numbers[versions->items[i].first], table->numbers[versions->items[i].last]};
 }
 
+static void check_snapshots(struct reach *reach) {
+    for (size_t i = 0; i < reach->reading_count; i++) {
+        const struct reading *reading = &reach->readings[i];
+        if (!is_whole(reach->table, reading))
+            note_unreadable(reach->table, &reading->snapshot->need.read_by);
+        else if (reading->snapshot->in_parent)
+            check_kept_by_head(reach->table, reading);
+    }
+}
+
+static int read_manifests(struct reach *reach, struct err *err) {
+    reach->object_count = 0;
+    for (struct manifest *manifest = reach->manifests; manifest; manifest = manifest->hh.next)
+        if (enlist(reach, manifest->file, &manifest->object, manifest, err) < 0)
+            return -1;
+    struct digest_job job = {
+        .version = MANIFEST_DIGEST_VERSION, .make = make_manifest, .use = use_manifest};
+    reach->rounds = count_rounds(reach);
+    for (reach->round = 0; reach->round < reach->rounds; reach->round++) {
+        if (run_job(reach, job, err) < 0)
+            return -1;
+        if (reach->round == 0)
+            check_snapshots(reach);
+        if (table_report(reach->table, REF_DELETES, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 static void free_manifest(struct manifest *manifest) {
     object_free(&manifest->object);
     free(manifest);
@@ -262,13 +276,8 @@ int table_read_snapshots(struct table *table, struct err *err) {
     struct reach reach = {.table = table};
     int rc = read_lists(&reach, err) < 0 ? -1 : read_manifests(&reach, err);
     for (size_t i = 0; i < reach.reading_count; i++) {
-        struct reading *reading = &reach.readings[i];
-        if (rc < 0 || !is_whole(table, reading))
-            note_unreadable(table, &reading->snapshot->need.read_by);
-        else if (reading->snapshot->in_parent)
-            check_kept_by_head(table, reading);
-        object_free(&reading->object);
-        free(reading->claims);
+        object_free(&reach.readings[i].object);
+        free(reach.readings[i].claims);
     }
     HASH_FREE_ALL(reach.manifests, free_manifest);
     free(reach.readings);
