@@ -273,10 +273,8 @@ static void a_view_shows_a_commit_that_is_newer_than_its_listing(void **state) {
     struct fixture *f = *state;
     make_table(f);
     f->time.now_ms = clock_system()->now_ms(clock_system());
-    /* The first listing of the log is the search for the table, and the second is the reader's. */
     fault_store_add(f->source.store, (struct fault){.ops = FAULT_OP(STORE_LIST),
                                                     .key_has = "_delta_log/",
-                                                    .skip = 1,
                                                     .times = 1,
                                                     .before = commit_d,
                                                     .context = f});
