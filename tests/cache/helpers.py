@@ -1,0 +1,60 @@
+"""What the cache's tests on a real mount share."""
+
+import os
+import random
+import time
+
+from tests.support.tarn import drop_pages
+from tests.support.waiting import wait_for
+
+KIB, MIB = 1 << 10, 1 << 20
+PIECE = 64 * KIB
+
+
+def noise(size, seed=0):
+    """Bytes in which no two pages are alike. Cheap, since most of each page is repeated."""
+    filler = random.Random(seed).randbytes(4096 - 8)
+    return b"".join(page.to_bytes(8, "little") + filler for page in range(-(-size // 4096)))[:size]
+
+
+def read_uncached(path):
+    """Read the file past the kernel's page cache."""
+    drop_pages(path)
+    return path.read_bytes()
+
+
+def pread(path, length, offset):
+    with open(path, "rb", buffering=0) as file:
+        return os.pread(file.fileno(), length, offset)
+
+
+def downloaded(proxy):
+    """The bytes since the last call, once read-ahead has come to rest. Listings count too."""
+    seen = [None]
+
+    def at_rest():
+        seen.append(proxy.stats())
+        return seen[-3:] == [seen[-1]] * 3
+
+    wait_for(at_rest, "downloads to end")
+    proxy.reset()
+    return seen[-1]["bytes_down"]
+
+
+def disk_use(folder):
+    """As du counts it. Files may go meanwhile, so those that were listed and are still there."""
+    paths = [folder, *(os.path.join(top, name) for top, folders, names in os.walk(folder) for name in folders + names)]
+    total = 0
+    for path in paths:
+        try:
+            total += os.lstat(path).st_blocks * 512
+        except FileNotFoundError:
+            pass
+    return total
+
+
+def wait_for_writer(folder):
+    """Until the cache folder has stopped growing."""
+    before = None
+    while before != (before := disk_use(folder)):
+        time.sleep(0.1)
