@@ -9,6 +9,11 @@
 
 #include <sys/uio.h>
 
+/* What a mount tells the kernel. Its read-ahead runs on past the end of a Parquet column by up to
+ * twice its window, and for a large read the window grows to the size of a request. All that must
+ * be downloaded, while the cache's own read-ahead makes a wide window needless. */
+enum { CACHE_KERNEL_REQUEST = 128 << 10, CACHE_KERNEL_READ_AHEAD = 32 << 10 };
+
 enum cache_policy { CACHE_SLRU, CACHE_LRU };
 enum cache_populate { POPULATE_AUTO, POPULATE_ALWAYS, POPULATE_NEVER };
 

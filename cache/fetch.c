@@ -1,5 +1,6 @@
 #include "cache/fetch.h"
 
+#include "base/log.h"
 #include "base/mem.h"
 #include "cache/ahead.h"
 #include "cache/footers.h"
@@ -8,6 +9,7 @@
 #include "cache/tiers.h"
 #include "cache/usage.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -180,6 +182,8 @@ void fetch_pieces(struct cache *cache, struct usage *usage, uint64_t first, uint
     request->get.sink = take_bytes;
     request->done = finish;
     request->context = fetch;
+    log_debug("fetch %s: %" PRIu64 " bytes at %" PRIu64 "%s", object->key, request->get.length,
+              request->get.offset, fetch->hurried ? "" : ", ahead");
     cache->store->submit(cache->store, request);
 }
 

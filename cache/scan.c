@@ -24,10 +24,8 @@ struct column_news scan_observe(struct usage *usage, struct span read) {
             usage->early_reads[usage->early_read_count++] = read;
         return (struct column_news){.chunk = NO_CHUNK};
     }
-    /* A read of the footer takes along the end of the last chunks, and is no use of those. */
-    if (read.end == usage->object.size && read.end - read.start <= PIECE_BYTES + PAGE_BYTES &&
-        read.start > 0 && footer->marks.columns_read == 0)
-        return (struct column_news){.chunk = NO_CHUNK};
+    if (usage->object.size <= 2 * PIECE_BYTES)
+        usage_note_data(usage);
     struct column_news news =
         columns_observe(&area->columns, &footer->marks, footer->layout, read, usage->knows_footer);
     if (!news.progress)

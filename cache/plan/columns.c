@@ -1,11 +1,12 @@
 #include "cache/plan/columns.h"
 
 #include "base/mem.h"
+#include "cache/cache.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#define KERNEL_WINDOW (128 * KIB)
+#define KERNEL_WINDOW ((uint64_t)CACHE_KERNEL_REQUEST)
 #define SPILL_BYTES (2 * KERNEL_WINDOW)
 enum { ENTERED = 1, HALF_READ = 2 };
 enum { FIRST_DEPTH = 2, MAX_DEPTH = 256, HALVE_AT = 8, FEWEST_LEADING = 4 };
@@ -91,6 +92,15 @@ static uint64_t gap_before(const struct file_marks *marks, struct span read) {
     return gap;
 }
 
+/* The kernel skips pages that it has, so what it reads along need not follow a recent read. */
+static bool follows_entered_chunk(const struct file_marks *marks, const struct layout *layout,
+                                  uint32_t place, uint64_t offset) {
+    while (place-- > 0 && layout->chunks[layout->in_order[place]].end + SPILL_BYTES > offset)
+        if (marks->chunks[layout->in_order[place]] & ENTERED)
+            return true;
+    return false;
+}
+
 /* `place` is that of the first chunk that the read touches. */
 static uint32_t wanted_chunk(const struct file_marks *marks, const struct layout *layout,
                              uint32_t place, struct span read, uint64_t gap) {
@@ -106,8 +116,8 @@ static uint32_t wanted_chunk(const struct file_marks *marks, const struct layout
         return starting;
     if (marks->chunks[first] & ENTERED)
         return first;
-    bool jumped = gap >= SPILL_BYTES;
-    bool mapped = read.end - read.start > PIECE_BYTES && lead < KERNEL_WINDOW / 2 + PAGE_BYTES;
+    bool jumped = gap >= SPILL_BYTES && !follows_entered_chunk(marks, layout, place, read.start);
+    bool mapped = lead < CACHE_KERNEL_READ_AHEAD / 2 + PAGE_BYTES;
     if (jumped && mapped)
         return starting;
     if (layout->chunks[first].start > read.start)
@@ -152,7 +162,11 @@ struct column_news columns_observe(struct column_scan *scan, struct file_marks *
     uint64_t gap = read.start == 0 && !knows_footer ? 0 : gap_before(marks, read);
     marks->read_ends[marks->reads++ % RECENT_READS] = read.end;
 
-    news.chunk = wanted_chunk(marks, layout, place, read, gap);
+    /* A read of the footer takes along the ends of the last chunks, and is no use of those. */
+    uint64_t data_end = layout->chunks[layout->in_order[layout->in_order_count - 1]].end;
+    bool for_footer = read.end > data_end && read.start + PIECE_BYTES + PAGE_BYTES >= data_end;
+    if (!for_footer)
+        news.chunk = wanted_chunk(marks, layout, place, read, gap);
     if (news.chunk != NO_CHUNK) {
         if (span_holds(read, layout->chunks[news.chunk].start))
             learn_margin(&scan->columns[news.chunk % scan->count].before,
@@ -170,6 +184,7 @@ struct column_news columns_observe(struct column_scan *scan, struct file_marks *
         if (span_holds(read, span.end - 1) && (marks->chunks[chunk] & ENTERED))
             learn_margin(&scan->columns[chunk % scan->count].after, read.end - span.end);
     }
+    news.progress &= !for_footer;
     return news;
 }
 

@@ -1,15 +1,15 @@
 /* cache/plan/columns.h: works out from reads which columns a query uses, and how many row groups to
  * fetch ahead of it. No I/O and no lock.
  *
- * The reads are the kernel's, and not the engine's: they start on a page boundary (under mmap, up
- * to 64 KiB early), and run on by up to 256 KiB into chunks that nobody wants. So a chunk counts as
+ * The reads are the kernel's, and not the engine's: they start on a page boundary (under mmap, a
+ * few pages early), and run on by up to 256 KiB into chunks that nobody wants. So a chunk counts as
  * entered only when a read jumps into it, or gets deeper into it than the kernel would alone. */
 #ifndef TARN_CACHE_PLAN_COLUMNS_H
 #define TARN_CACHE_PLAN_COLUMNS_H
 
 #include "cache/plan/layout.h"
 
-enum { RECENT_READS = 32 };
+enum { RECENT_READS = 128 };
 #define NO_CHUNK UINT32_MAX
 
 /* What the present query has read of one file. */
