@@ -92,6 +92,12 @@ int s3_add_checksum(struct s3_call *call, struct err *err);
 /* Whether the store has refused the kind of checksum. The next will then be of another. */
 bool s3_checksum_refused(struct s3_call *call);
 
+/* read.c */
+
+/* Like s3_check(), with ERR_NOT_FOUND and ERR_STALE. It may need an exchange of its own, and the
+ * call then fails after that. */
+int s3_check_found(struct s3_call *call, struct err *err);
+
 /* The first steps: read.c, list.c, write.c, delete.c. */
 int s3_head(struct s3_call *call, struct err *err);
 int s3_get(struct s3_call *call, struct err *err);

@@ -24,17 +24,18 @@ static int after_bucket_check(struct s3_call *call, struct err *err) {
 }
 
 /* A 404 to a HEAD has no body, so it may as well be about the bucket. */
-static int check_reply(struct s3_call *call, struct err *err) {
+int s3_check_found(struct s3_call *call, struct err *err) {
     const struct http_reply *reply = &call->exchange.reply;
     if (reply->status == 404 && s3_refused_with(call, "NoSuchKey"))
         return no_such_key(err);
     if (reply->status == 404 && !call->error.code[0] && text_equal(call->exchange.method, "HEAD")) {
         if (reply->answered_us - call->s3->bucket_seen_us < BUCKET_TRUSTED_US)
             return no_such_key(err);
+        const char *key = call->key;
         s3_send(call, "GET", NULL, after_bucket_check);
         url_add_parameter(&call->query, "list-type", "2");
         url_add_parameter(&call->query, "max-keys", "1");
-        url_add_parameter(&call->query, "prefix", call->request->key);
+        url_add_parameter(&call->query, "prefix", key);
         return S3_SENDING;
     }
     return s3_precondition_failed(call) ? changed(err) : s3_check(call, err);
@@ -64,7 +65,7 @@ static int read_object(const struct s3_call *call, const struct content_range *r
 
 static int after_head(struct s3_call *call, struct err *err) {
     struct store_request *request = call->request;
-    int rc = check_reply(call, err);
+    int rc = s3_check_found(call, err);
     if (rc != 0)
         return rc;
     const char *token = http_header(&call->exchange.reply, TOKEN_HEADER);
@@ -121,7 +122,7 @@ static bool take_bytes(struct http_exchange *exchange, const char *bytes, size_t
 }
 
 static int after_empty_range(struct s3_call *call, struct err *err) {
-    int rc = check_reply(call, err);
+    int rc = s3_check_found(call, err);
     if (rc != 0 || (rc = read_version(call, NULL, err)) < 0)
         return rc;
     if (call->to_deliver > 0)
@@ -137,7 +138,7 @@ static int after_get(struct s3_call *call, struct err *err) {
     }
     if (call->exchange.reply.status == 416)
         return s3_send(call, "HEAD", request->key, after_empty_range);
-    int rc = check_reply(call, err);
+    int rc = s3_check_found(call, err);
     if (rc != 0 || (!request->get.object.key && (rc = accept_body(call, err)) < 0))
         return rc;
     return call->to_deliver > 0 ? err_set(err, ERR_TRANSIENT, "the reply ends early") : 0;

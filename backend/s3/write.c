@@ -123,12 +123,24 @@ int s3_upload_part(struct s3_call *call, struct err *err) {
     return send_body(call, err);
 }
 
+static int after_source_check(struct s3_call *call, struct err *err) {
+    int rc = s3_check_found(call, err);
+    if (rc != 0)
+        return rc;
+    *err = call->verdict;
+    return -1;
+}
+
 static int after_copy(struct s3_call *call, struct err *err) {
     const char *source = call->request->write.source_key;
     if (s3_precondition_failed(call))
         return err_set(err, ERR_STALE, "from %s: the object has changed", source);
     if (s3_refused_with(call, "NoSuchKey"))
         return err_set(err, ERR_NOT_FOUND, "from %s: no such key", source);
+    if (s3_refused_with(call, "InvalidArgument")) { /* SeaweedFS says so of a missing source */
+        s3_check(call, &call->verdict);
+        return s3_send(call, "HEAD", source, after_source_check);
+    }
     return s3_check(call, err) < 0 ? -1 : take_etag_from_body(call, err);
 }
 

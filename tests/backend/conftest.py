@@ -1,6 +1,21 @@
 import pytest
 
 from tests.backend.driver import Store
+from tests.backend.mock import Mock
+
+
+@pytest.fixture
+def mock():
+    """mock(answer) starts a Mock."""
+    mocks = []
+
+    def start(answer):
+        mocks.append(Mock(answer))
+        return mocks[-1]
+
+    yield start
+    for each in mocks:
+        each.stop()
 
 
 @pytest.fixture

@@ -26,12 +26,13 @@ def refusal(call, *args, **kwargs):
 class Store:
     """store("head", key="a") sends one request, and returns its result or raises Refusal."""
 
-    def __init__(self, program, host, source, options, **popen):
+    def __init__(self, program, host, source, options, launcher=(), **popen):
         self.scratch = host.home / "scratch"
         self.log_path = host.home / "store_tool.log"
         with open(self.log_path, "ab") as log:
-            self.process = subprocess.Popen([program, str(source), json.dumps(options)], env=host.env, text=True,
-                                            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, **popen)
+            self.process = subprocess.Popen([*launcher, program, str(source), json.dumps(options)], env=host.env,
+                                            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True,
+                                            **popen)
 
     def answer(self):
         reply = json.loads(self.process.stdout.readline())

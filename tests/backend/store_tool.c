@@ -176,6 +176,7 @@ static json_t *run_request(struct store *store, json_t *command, struct err *err
             abort();
     struct call *call = xcalloc(1, sizeof *call);
     call->request = (struct store_request){.op = (enum store_op)op, .key = text(command, "key")};
+    call->request.timeout_ms = (int64_t)number(command, "timeout_ms");
     if (text(command, "file"))
         call->file = fopen(text(command, "file"), op == STORE_GET ? "we" : "re");
     describe(call, command);
@@ -225,8 +226,8 @@ static json_t *state_json(const struct source *source) {
     return json_pack("{ss ss ss sI sI sI sI sI}", "url", store->url, "identity", store->identity,
                      "prefix", source->prefix, "now_ms", (json_int_t)store->now_ms(store),
                      "requests", (json_int_t)stats.requests, "retries", (json_int_t)stats.retries,
-                     "bytes_down", (json_int_t)stats.bytes_down, "bytes_up",
-                     (json_int_t)stats.bytes_up);
+                     "bytes_down", (json_int_t)stats.bytes_down, "hedged",
+                     (json_int_t)stats.hedged);
 }
 
 static json_t *run_command(const struct source *source, json_t *command, struct err *err) {

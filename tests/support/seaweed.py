@@ -24,6 +24,8 @@ class Seaweed(Server):
             free.add(free_port())
         ports = dict(zip(names, free))
         self.port = ports["s3.port"]
+        self._sockets = [Path(f"/tmp/seaweedfs-{name.partition('.')[0]}-grpc-{port}.sock")
+                         for name, port in ports.items() if name.endswith("grpc")]
         options = {
             **ports, "dir": "data", "ip": "127.0.0.1", "ip.bind": "127.0.0.1", "master.telemetry": "false",
             "master.volumeSizeLimitMB": 256, "master.raftHashicorp": "true", "volume.max": 2000,
@@ -39,10 +41,16 @@ class Seaweed(Server):
                 cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
         try:
             wait_for(self._ready, "SeaweedFS to start")
-            Bucket(self).put("ready", b"a volume server has joined")
+            for _ in range(2):  # a new master takes many seconds to grant its second volume
+                Bucket(self).put("ready", b"yes")
         except BaseException:
             self.stop()
             raise
+
+    def stop(self):
+        super().stop()
+        for path in self._sockets:
+            path.unlink(missing_ok=True)
 
     def _ready(self):
         assert self.process.poll() is None, "SeaweedFS has exited"
