@@ -174,6 +174,8 @@ static void digest_reply(void *argument) {
         snprintf(call->error.code, sizeof call->error.code, "%s", code);
     if (!call->refused || s3_refused_with(call, "NoSuchKey"))
         call->s3->bucket_seen_us = reply->answered_us;
+    else if (s3_refused_with(call, "NoSuchBucket"))
+        call->s3->bucket_seen_us = 0;
     if (call->refused && call->resends++ < MAX_RESENDS &&
         (follow_region(call) || follow_clock(call)))
         transmit(call);

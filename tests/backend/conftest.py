@@ -24,7 +24,7 @@ def open_store(tool, tarn):
     stores = []
 
     def start(source, popen=None, **options):
-        stores.append(Store(tool("backend/store_tool"), tarn, source, {"io_timeout_ms": 60_000, **options},
+        stores.append(Store(tool("backend/store_tool"), tarn, source, {"io_timeout_ms": 30_000, **options},
                             **(popen or {})))
         stores[-1].answer()
         return stores[-1]
