@@ -8,12 +8,14 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum {
     PARALLEL_RANGES = 10,
     /* A range's last page overlaps the next range, so each cut wastes up to one request. */
-    FREE_CUTS = 12,
-    KEYS_TO_EARN_A_CUT = 4000,
+    EARLY_CUTS = 12,
+    KEYS_FOR_AN_EARLY_CUT = 250,
+    KEYS_FOR_A_LATER_CUT = 4000,
 };
 
 /* The keys in (after, last]. NULL is no bound. */
@@ -66,13 +68,14 @@ static bool trim_page(struct listing *page, const char *last) {
  * cut seldom. */
 static void cut_range(struct walk *walk, struct key_range *range, const struct listing *page) {
     size_t idle = PARALLEL_RANGES - 1 - walk->waiter.pending;
-    size_t allowed = FREE_CUTS + walk->keys / KEYS_TO_EARN_A_CUT - walk->cuts;
+    size_t allowed = MIN(walk->keys / KEYS_FOR_AN_EARLY_CUT, EARLY_CUTS) +
+                     walk->keys / KEYS_FOR_A_LATER_CUT - walk->cuts;
     if (!page->seekable || page->count == 0)
         return;
     double pages_seen = (double)walk->keys / (double)page->count;
     struct strings cuts = {0};
     key_split(page, strlen(walk->prefix), range->last, pages_seen < 4 ? 0.9 : pages_seen / 4,
-              idle < allowed ? idle : allowed, &cuts);
+              MIN(idle, allowed), &cuts);
     for (size_t i = 0; i < cuts.count; i++)
         start_range(walk, cuts.items[i], i + 1 < cuts.count ? cuts.items[i + 1] : range->last);
     if (cuts.count > 0) {

@@ -8,7 +8,8 @@ static void the_host_depends_on_the_region_and_the_name(void **state) {
     static const struct {
         const char *bucket, *region, *addressing, *key, *want;
     } cases[] = {
-        {"lake", "eu-west-1", NULL, "p=a b/+", "https://lake.s3.eu-west-1.amazonaws.com/p%3Da%20b/%2B"},
+        {"lake", "eu-west-1", NULL, "p=a b/+",
+         "https://lake.s3.eu-west-1.amazonaws.com/p%3Da%20b/%2B"},
         {"lake", "cn-north-1", NULL, NULL, "https://lake.s3.cn-north-1.amazonaws.com.cn/"},
         {"lake", "us-east-1", "path", "k", "https://s3.us-east-1.amazonaws.com/lake/k"},
         {"my.lake", "us-east-1", NULL, NULL, "https://s3.us-east-1.amazonaws.com/my.lake"},

@@ -5,7 +5,8 @@
 
 #define BODY(text) (&(struct buf){.data = (char *)(text), .length = strlen(text)})
 #define TIME "<LastModified>1970-01-02T00:00:00.250Z</LastModified>"
-#define OBJECT(key) "<Contents><Key>" key "</Key>" TIME "<ETag>\"e\"</ETag><Size>5</Size></Contents>"
+#define OBJECT(key)                                                                                \
+    "<Contents><Key>" key "</Key>" TIME "<ETag>\"e\"</ETag><Size>5</Size></Contents>"
 #define PAGE(content) "<ListBucketResult>" content "</ListBucketResult>"
 #define LAST "<IsTruncated>false</IsTruncated>"
 #define MORE "<IsTruncated>true</IsTruncated>"
@@ -60,8 +61,11 @@ static void a_page_that_is_not_whole_fails(void **state) {
 
 static void a_key_is_deleted_only_if_the_reply_says_so(void **state) {
     (void)state;
-    struct store_deletion items[] = {{.key = "gone"}, {.key = "unmentioned"}, {.key = "both"},
-                                     {"v", .version_id = "1"}, {"v", .version_id = "2"}};
+    struct store_deletion items[] = {{.key = "gone"},
+                                     {.key = "unmentioned"},
+                                     {.key = "both"},
+                                     {"v", .version_id = "1"},
+                                     {"v", .version_id = "2"}};
     static const enum err_code want[] = {ERR_NONE, ERR_TRANSIENT, ERR_DENIED, ERR_NONE,
                                          ERR_THROTTLED};
     struct store_deletion *pointers[COUNT_OF(items)];
@@ -84,8 +88,9 @@ static void content_ranges(void **state) {
     struct content_range range;
     assert_true(s3_read_content_range("bytes 5-6000000000/7000000000", &range));
     assert_true(range.first == 5 && range.last == 6000000000 && range.size == 7000000000);
-    static const char *const bad[] = {NULL,           "bytes */10",   "bytes 0-9/*",  "bytes 5-4/10",
-                                      "bytes 0-10/10", "bytes -1-4/9", "items 0-1/10", "bytes 0-1/9x"};
+    static const char *const bad[] = {NULL,           "bytes */10",    "bytes 0-9/*",
+                                      "bytes 5-4/10", "bytes 0-10/10", "bytes -1-4/9",
+                                      "items 0-1/10", "bytes 0-1/9x"};
     for (size_t i = 0; i < COUNT_OF(bad); i++)
         assert_false(s3_read_content_range(bad[i], &range));
 }

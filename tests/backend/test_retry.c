@@ -148,7 +148,8 @@ static void a_cut_read_never_goes_on_in_another_version(void **state) {
     run_clock(rig);
     fault_store_add(rig->faults,
                     (struct fault){.error = ERR_TRANSIENT, .cut_after = 1000, .times = 1});
-    fault_store_add(rig->faults, (struct fault){.before = replace_file, .context = rig, .times = 1});
+    fault_store_add(rig->faults,
+                    (struct fault){.before = replace_file, .context = rig, .times = 1});
     assert_reads(rig, rig->data + 1, SIZE - 1);
 }
 
@@ -160,8 +161,9 @@ static void a_lost_reply_is_told_from_a_lost_race(void **state) {
                                                 .error = ERR_TRANSIENT,
                                                 .lose_reply = true,
                                                 .times = 1});
-    fault_store_add(rig->faults,
-                    (struct fault){.ops = FAULT_OP(STORE_HEAD), .error = ERR_TRANSIENT, .times = 1});
+    fault_store_add(
+        rig->faults,
+        (struct fault){.ops = FAULT_OP(STORE_HEAD), .error = ERR_TRANSIENT, .times = 1});
     assert_ok(store_put(rig->store, STORE_WAITED, "commit", "a", 1, absent, NULL, &rig->err),
               rig->err);
     assert_fails(store_put(rig->store, STORE_WAITED, "commit", "a", 1, absent, NULL, &rig->err),

@@ -6,7 +6,6 @@
 #include "tests/support/unit.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 enum { PAGE = 1000 };
 
@@ -116,10 +115,11 @@ static void every_key_comes_once_in_few_requests_and_rounds(void **state) {
             struct err err;
             assert_ok(walk(&bucket, shape, counts[i], &err), err);
             unsigned pages = counts[i] / PAGE, rounds = bucket.rounds[bucket.requests - 1];
-            printf("shape %d, %u keys: %u requests in %u rounds\n", shape, counts[i], bucket.requests, rounds);
-            if (bucket.requests > (counts[i] <= PAGE ? 1 : pages + pages / 4 + 14) ||
-                (shape != FOREIGN && pages >= 10 && rounds > pages * 2 / 3))
-                printf("FAIL shape %d, %u keys: %u requests in %u rounds\n", shape, counts[i],
+            if (bucket.requests > (counts[i] <= PAGE ? 1
+                                   : pages < 2       ? 6
+                                                     : pages + pages / 4 + 14) ||
+                (shape != FOREIGN && pages >= 10 && rounds > pages * 3 / 4))
+                fail_msg("shape %d, %u keys: %u requests in %u rounds", shape, counts[i],
                          bucket.requests, rounds);
         }
     }

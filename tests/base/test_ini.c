@@ -29,7 +29,8 @@ static void every_way_to_save_a_file_reads_the_same(void **state) {
         "\xef\xbb\xbf[Table a]\nRETAIN : 7 days",
         " [ Table a ] \t\nRetain\t=\t\"7 days\"  \n",
         "[\"Table a\"] ; note]\nretain = '7 days' # \"note\n; retain = 1\n#\n\n",
-        "[Table a]\nretain\xc2\xa0=\xc2\xa0" "7 days\xc2\xa0\n",
+        "[Table a]\nretain\xc2\xa0=\xc2\xa0"
+        "7 days\xc2\xa0\n",
     };
     const char *want = "2:0 [Table a] retain=<7 days>\n";
     for (size_t i = 0; i < COUNT_OF(texts); i++)
@@ -44,7 +45,8 @@ static void every_way_to_save_a_file_reads_the_same(void **state) {
 
 static void values_and_headings_keep_their_own_punctuation(void **state) {
     (void)state;
-    const char *text = "a = x=y#z;w:v\nb = \"x ; y\"\nc = \"p q\" \"r\"\n[t[1]/a #2/]\nd =\n  e = it's\n";
+    const char *text =
+        "a = x=y#z;w:v\nb = \"x ; y\"\nc = \"p q\" \"r\"\n[t[1]/a #2/]\nd =\n  e = it's\n";
     assert_reads(text, strlen(text),
                  "1:0 [] a=<x=y#z;w:v>\n2:0 [] b=<x ; y>\n3:0 [] c=<\"p q\" \"r\">\n"
                  "5:0 [t[1]/a #2/] d=<>\n6:2 [t[1]/a #2/] e=<it's>\n");
@@ -62,8 +64,8 @@ static void nothing_long_is_cut(void **state) {
 static void an_error_names_the_line_and_does_not_quote_it(void **state) {
     (void)state;
     char *too_long = xasprintf("\nsecret = %070000d", 1);
-    const char *texts[] = {"[a]\r\nsecret\r\n", "\n[secret", "\n[a] secret", "\n= secret",
-                           "\nrefused = secret", too_long};
+    const char *texts[] = {"[a]\r\nsecret\r\n", "\n[secret",          "\n[a] secret",
+                           "\n= secret",        "\nrefused = secret", too_long};
     struct err err;
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         assert_fails(ini_read_text("file", texts[i], strlen(texts[i]), describe, NULL, &err), err,
