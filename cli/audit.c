@@ -1,6 +1,8 @@
 #include "gc/audit.h"
 
 #include "base/mem.h"
+#include "base/text.h"
+#include "cli/folders.h"
 #include "cli/report.h"
 #include "cli/target.h"
 #include "gc/pass.h"
@@ -39,16 +41,26 @@ static int show_audit(struct job *job, struct err *err) {
     struct printer printer = {.job = job};
     if (json)
         printer.stream = json_stream_open(job->out, json_object(), "entries");
-    char *address = xasprintf("%s/%s", job->source->store->url, job->request.prefix);
-    int rc = audit_read(gc_state_dir(job->gc), address, job->settings->since_ms,
+    const struct store *store = job->source->store;
+    struct strings folders = {0};
+    /* Each directory has a state folder of its own, and /lake's holds entries for /lake/events. */
+    if (text_starts_with(store->url, "file://") && !job->settings->state_dir)
+        list_state_folders(&folders);
+    if (!strings_contain(&folders, gc_state_dir(job->gc)))
+        strings_add(&folders, gc_state_dir(job->gc));
+    char *address = xasprintf("%s/%s", store->url, job->request.prefix);
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < folders.count; i++)
+        rc = audit_read(folders.items[i], address, job->settings->since_ms,
                         json ? print_json : print_text, &printer, err);
     free(address);
+    strings_free(&folders);
     if (rc < 0)
         return -1;
     if (json)
         json_stream_close(&printer.stream);
     else if (printer.count == 0)
-        print_line(job->out, "This state folder's audit log has nothing under %s.", job->target);
+        print_line(job->out, "This host's audit log has nothing under %s.", job->target);
     return EXIT_DONE;
 }
 

@@ -10,6 +10,8 @@ void ensure_home(void);
 
 /* One for each bucket or local directory. */
 char *state_folder(const struct settings *settings, const struct store *store);
+/* Adds every such folder that exists. */
+void list_state_folders(struct strings *out);
 /* One for each mount point. */
 char *cache_folder(const struct settings *settings, const char *mountpoint);
 char *staging_folder(const struct settings *settings, const char *state_dir);

@@ -63,8 +63,10 @@ static void print_totals(const struct printer *printer) {
     } else if (settings->list) {
         print_line(job->out, "In the trash: %s.", format_tally(total).text);
     } else {
-        print_line(job->out, "Restored %s. No reaper takes them for %s.", format_tally(total).text,
-                   format_duration(settings->hold_ms).text);
+        print_line(job->out, "Restored %s.", format_tally(total).text);
+        if (total.files > 0 && settings->hold_ms > 0)
+            print_line(job->out, "No reaper takes them for %s.",
+                       format_duration(settings->hold_ms).text);
         if (existing > 0)
             print_line(job->out, "Left %s alone: the key is taken.", format_files(existing).text);
     }
