@@ -15,13 +15,14 @@ static const struct admission WARMED = {ADMIT_EVICTING, "loaded by tarn warm"},
                                          "the query that reads it is still running"},
                               SELECTIVE = {ADMIT_EVICTING, "a selective read of a table"};
 
-/* A sweep is certain only at its end, when the harm is done. So a query that is still running
- * counts as one once it has been through most of the partitions. */
+/* A sweep is certain only at its end. If the answer cannot wait for that, a second partition is
+ * taken for one: a wrong guess costs one more download, where the other error costs the cache. The
+ * count of partitions may include some that hold no live file, so most of many will do too. */
 static bool sweeps_partitions(const struct admission_facts *facts) {
-    if (facts->partitions < 2)
+    if (facts->partitions < 2 || facts->partitions_read < 2)
         return false;
-    return facts->partitions_read >= facts->partitions ||
-           (facts->partitions > 4 && facts->partitions_read > facts->partitions / 4 * 3);
+    return facts->hurried || facts->partitions_read >= facts->partitions ||
+           (facts->partitions > 8 && facts->partitions_read > facts->partitions / 4 * 3);
 }
 
 const struct admission *admission_judge(const struct admission_facts *facts) {
@@ -44,7 +45,7 @@ const struct admission *admission_judge(const struct admission_facts *facts) {
     if (sweeps_partitions(facts))
         return &ALL_PARTITIONS;
     bool may_become_sweep = facts->columns_unknown || facts->columns > 1 || facts->partitions > 1;
-    return may_become_sweep && !facts->final ? &RUNNING : &SELECTIVE;
+    return may_become_sweep && !facts->over && !facts->hurried ? &RUNNING : &SELECTIVE;
 }
 
 const char *admission_decision(const struct admission *admission) {

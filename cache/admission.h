@@ -14,8 +14,9 @@ enum admission_right {
 struct admission_facts {
     enum cache_populate populate;
     bool warmed, written, asked_again, in_table;
-    bool unread; /* fetched ahead, and not asked for yet */
-    bool final;  /* the query is over, or the answer cannot wait */
+    bool unread;  /* fetched ahead, and not asked for yet */
+    bool over;    /* the query has ended */
+    bool hurried; /* it has not, but there is no room to wait for that */
     bool columns_unknown;
     unsigned columns, columns_read;       /* of a Parquet file; else 0 */
     unsigned partitions, partitions_read; /* of the table, by the present query */

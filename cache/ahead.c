@@ -169,7 +169,7 @@ void ahead_fetch(struct cache *cache, struct read *read, struct stream *stream) 
         fetch_stream(cache, read, stream, window);
     if (read->news.progress)
         scan_fetch_ahead(cache, usage, read->news.group);
-    bool stray = stream->bytes == read->span.end - read->span.start;
+    bool stray = stream->reads == 1;
     if (read->missed && stray && !is_parquet(usage) && cache->bulk.usage != usage &&
         scatter_observe(&usage->scatter, read->span))
         start_bulk(cache, usage);

@@ -138,6 +138,12 @@ static size_t choose_columns(const struct layout *layout, const struct strings *
     return found;
 }
 
+/* The kernel reads on past a chunk's end, in the very request that the engine waits for. */
+static struct span with_spill(struct span chunk) {
+    uint64_t spill = most((chunk.end - chunk.start) / 8, CACHE_KERNEL_READ_AHEAD);
+    return (struct span){chunk.start, chunk.end + least(spill, 2 * (uint64_t)CACHE_KERNEL_REQUEST)};
+}
+
 static size_t add_columns(struct ranges *ranges, const struct footer *footer,
                           const struct strings *names, uint64_t size) {
     const struct layout *layout = footer->layout;
@@ -145,7 +151,7 @@ static size_t add_columns(struct ranges *ranges, const struct footer *footer,
     size_t found = choose_columns(layout, names, chosen);
     for (uint32_t place = 0; place < layout->in_order_count; place++)
         if (chosen[layout->in_order[place] % layout->columns])
-            ranges_add(ranges, layout->chunks[layout->in_order[place]], size);
+            ranges_add(ranges, with_spill(layout->chunks[layout->in_order[place]]), size);
     ranges_add(ranges, (struct span){least(footer->start, excess(size, PIECE_BYTES)), size}, size);
     free(chosen);
     return found;

@@ -37,6 +37,12 @@ struct column_news scan_observe(struct usage *usage, struct span read) {
         area->foreseen_scanned += usage->foreseen;
         usage->foreseen = false;
     }
+    /* Recent files count for more than earlier ones. */
+    if (area->files_scanned >= MAX_NEXT_FILES) {
+        area->files_scanned /= 2;
+        area->files_foreseen /= 2;
+        area->foreseen_scanned /= 2;
+    }
     return news;
 }
 
@@ -135,7 +141,7 @@ static void guess_columns(struct cache *cache, struct usage *usage, uint32_t gro
 static bool foresee(struct area *area, struct usage *usage) {
     if (usage->foreseen || usage->scanned)
         return true;
-    if (area->files_foreseen >= 1 + area->files_scanned / 2 + 4 * area->foreseen_scanned)
+    if (area->files_foreseen >= 1 + area->files_scanned / 4 + 4 * area->foreseen_scanned)
         return false;
     usage->foreseen = true;
     area->files_foreseen++;
@@ -214,7 +220,7 @@ void scan_fetch_ahead(struct cache *cache, struct usage *usage, uint32_t group) 
     if (area->files_scanned < 2 && !(usage->in_table && usage->partition))
         reach.groups = (uint32_t)least(reach.groups, 1);
     if (reach.groups == 0 || reach.bytes == 0 || !cache->guide.following || cache->closing ||
-        !columns_any_in_use(&area->columns))
+        columns_in_use(&area->columns) == 0)
         return;
     usage->next_files = reach;
     if (usage->next_files_queued)

@@ -56,6 +56,7 @@ struct block {
     uint16_t downloaded; /* since the last pass, so this one's reads count as the store's */
     bool admitted;       /* it has won the right to evict */
     bool asked_again, written;
+    bool hurried; /* its admission could not wait for the end of its query */
     bool protect; /* it earned the protected segment before it reached the disk */
     bool spilled; /* the disk evicted it; it goes back only when memory does too */
     bool writing, preloaded, suspect;

@@ -66,27 +66,26 @@ static bool is_unread(const struct block *block) {
     return !block->written && (!pass_started(&block->pass) || !(block_held(block) & ~block->fresh));
 }
 
-static const struct admission *judge(const struct cache *cache, const struct block *block,
-                                     bool final) {
+static const struct admission *judge(const struct cache *cache, const struct block *block) {
     struct admission_facts facts = {
         .populate = cache->options.populate,
         .written = block->written,
         .asked_again = block->asked_again,
         .unread = is_unread(block),
-        .final = final,
+        .hurried = block->hurried,
     };
     usage_add_facts(block->entry->usage, &facts);
     return admission_judge(&facts);
 }
 
 /* Judges the block, and records the result. */
-static enum admission_right earn_right(struct cache *cache, struct block *block, bool final) {
+static enum admission_right earn_right(struct cache *cache, struct block *block) {
     struct entry *entry = block->entry;
     if (entry->forgotten)
         return ADMIT_NOWHERE;
     if (block->admitted)
         return ADMIT_EVICTING;
-    const struct admission *admission = judge(cache, block, final);
+    const struct admission *admission = judge(cache, block);
     if (!entry->admission || !is_unread(block))
         entry->admission = admission;
     block->admitted = admission->right == ADMIT_EVICTING;
@@ -101,7 +100,7 @@ static bool awaits_decision(const struct cache *cache, const struct block *block
         return false;
     bool could_gain = cache->memory.capacity > 0 ||
                       (disk_enabled(cache) && (block_held(block) & ~block->map.pieces));
-    return could_gain && judge(cache, block, false)->right == ADMIT_UNDECIDED;
+    return could_gain && judge(cache, block)->right == ADMIT_UNDECIDED;
 }
 
 static bool awaits_disk(const struct block *block) {
@@ -128,7 +127,8 @@ void tiers_tidy(struct cache *cache, struct block *block) {
 
 static void offer_to_disk_again(struct cache *cache, struct block *block) {
     block->spilled = false;
-    disk_offer(cache, block->frame, earn_right(cache, block, true));
+    block->hurried = true;
+    disk_offer(cache, block->frame, earn_right(cache, block));
 }
 
 static void evict_from_memory(struct cache *cache, struct frame *frame) {
@@ -172,18 +172,14 @@ void tiers_add(struct cache *cache, struct block *block, unsigned number, struct
     frame->filled_us = cache_now_us(cache);
 }
 
-static void admit(struct cache *cache, struct block *block, bool final) {
+void tiers_admit(struct cache *cache, struct block *block) {
     if (!block->frame)
         return;
-    enum admission_right right = earn_right(cache, block, final);
+    enum admission_right right = earn_right(cache, block);
     if (!block->spilled)
         disk_offer(cache, block->frame, right);
     place(cache, block->frame, right);
     tiers_tidy(cache, block);
-}
-
-void tiers_admit(struct cache *cache, struct block *block) {
-    admit(cache, block, false);
 }
 
 void tiers_touch(struct cache *cache, struct block *block) {
@@ -286,7 +282,8 @@ static void decide_oldest(struct cache *cache, uint64_t bytes) {
         struct block *block = frame_of(node)->block;
         if (awaits_decision(cache, block)) {
             bytes = excess(bytes, node->weight);
-            admit(cache, block, true);
+            block->hurried = true;
+            tiers_admit(cache, block);
         }
     }
 }

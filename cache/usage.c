@@ -207,7 +207,7 @@ void usage_add_facts(const struct usage *usage, struct admission_facts *facts) {
     if (!usage)
         return;
     facts->in_table = usage->in_table;
-    facts->final |= usage->decided;
+    facts->over = usage->decided;
     if (usage->partition) {
         facts->partitions = (unsigned)least(usage->area->partitions, PARTITION_BITS);
         facts->partitions_read = usage->area->partitions_read;
@@ -218,6 +218,9 @@ void usage_add_facts(const struct usage *usage, struct admission_facts *facts) {
     if (footer && usage->partition) {
         facts->columns = footer->layout->columns;
         facts->columns_read = usage->copied ? facts->columns : footer->marks.columns_read;
+        /* What the query read of the files before is the best guess at the rest of this one. */
+        if (facts->hurried && columns_in_use(&usage->area->columns) == facts->columns)
+            facts->columns_read = facts->columns;
     }
 }
 

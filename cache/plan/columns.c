@@ -195,11 +195,11 @@ static bool column_in_use(const struct column_scan *scan, uint32_t column) {
     return use->chunks >= (use->certain ? 1 : 2) && 2 * use->chunks >= scan->most_chunks;
 }
 
-bool columns_any_in_use(const struct column_scan *scan) {
+uint32_t columns_in_use(const struct column_scan *scan) {
+    uint32_t count = 0;
     for (uint32_t column = 0; column < scan->count; column++)
-        if (column_in_use(scan, column))
-            return true;
-    return false;
+        count += column_in_use(scan, column);
+    return count;
 }
 
 bool columns_expect(const struct column_scan *scan, const struct file_marks *marks,

@@ -54,7 +54,7 @@ struct column_news columns_observe(struct column_scan *scan, struct file_marks *
                                    const struct layout *layout, struct span read,
                                    bool knows_footer);
 
-bool columns_any_in_use(const struct column_scan *scan);
+uint32_t columns_in_use(const struct column_scan *scan);
 /* Whether the query is expected to read this chunk, and has not begun to. */
 bool columns_expect(const struct column_scan *scan, const struct file_marks *marks,
                     const struct layout *layout, uint32_t chunk);

@@ -4,16 +4,16 @@
 
 /* The kernel's requests overtake each other by a few of its windows. */
 #define REORDER_BYTES (512 * KIB)
-/* The kernel's own read-ahead makes a short run of any read, except at the start of a file, where
- * a large first request shows a reader that means to go on. */
-#define RUN_FROM_START (128 * KIB)
+/* The kernel's own read-ahead makes a short run of any large read. That is no sign of a reader that
+ * means to go on, unless it is at the start of the file or is made of many small reads. */
+#define SHORTEST_RUN (128 * KIB)
 #define RUN_FROM_INSIDE (512 * KIB)
 #define SURE_RUN (4 * MIB)
 /* What is wasted at the end of a run this long does not matter. */
 #define LONG_RUN (256 * MIB)
 /* Parallel ranges bring about this much in the time that one miss takes. */
 #define BYTES_PER_MISS (12 * MIB)
-enum { ABANDONED_AFTER_READS = 24, GAIN = 4, DENSE_MISSES = 64, FEWEST_MISSES = 8 };
+enum { ABANDONED_AFTER_READS = 24, MANY_READS = 6, GAIN = 4, DENSE_MISSES = 64, FEWEST_MISSES = 8 };
 
 static bool continues(const struct stream *stream, struct span read) {
     return stream->bytes > 0 && read.start <= stream->span.end + REORDER_BYTES &&
@@ -65,6 +65,7 @@ struct stream *streams_observe(struct streams *streams, struct span read) {
     found->span.start = least(found->span.start, read.start);
     found->span.end = most(found->span.end, read.end);
     found->bytes += read.end - read.start;
+    found->reads++;
     found->last_read = streams->reads;
     return found;
 }
@@ -74,7 +75,8 @@ uint64_t stream_window(const struct streams *streams, const struct stream *strea
     uint64_t run = least(stream->bytes, length);
     bool from_start = stream->span.start == 0;
     bool strided = run < length / 2;
-    if (strided || run < (from_start ? RUN_FROM_START : RUN_FROM_INSIDE))
+    bool deliberate = from_start || stream->reads >= MANY_READS;
+    if (strided || run < (deliberate ? SHORTEST_RUN : RUN_FROM_INSIDE))
         return 0;
     uint64_t gain = from_start || run >= SURE_RUN ? GAIN : 1;
     if (streams->usual_length > LONG_RUN)

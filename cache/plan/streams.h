@@ -11,8 +11,9 @@ enum { STREAM_COUNT = 16 };
 /* A run of reads that follow each other. */
 struct stream {
     struct span span;
-    uint64_t bytes;     /* read so far */
-    uint64_t fetched;   /* fetching ahead has reached this offset; the caller's to set */
+    uint64_t bytes;   /* read so far */
+    uint64_t fetched; /* fetching ahead has reached this offset; the caller's to set */
+    uint32_t reads;
     uint32_t last_read; /* on the count of all reads */
 };
 

@@ -170,7 +170,7 @@ def test_warming_columns_loads_those_alone(tarn, bucket, proxy, pq, rows, parque
     mount = tarn.mount(bucket.url)
     first = tarn.json("warm", mount / "a.parquet", "--columns", "c1,C5")
     assert first["cached_bytes"] == 0
-    assert 2 * GROUPS * CHUNK <= first["fetched_bytes"] <= 2 * GROUPS * (CHUNK + 2 * PIECE) + MIB // 2
+    assert 2 * GROUPS * CHUNK <= first["fetched_bytes"] <= 2 * GROUPS * (CHUNK * 9 // 8 + 2 * PIECE) + MIB // 2
     assert first["fetched_bytes"] == pytest.approx(downloaded(proxy), abs=20 * KIB)
     assert pq.read_table(mount / "a.parquet", columns=["c1", "c5"]).equals(rows.select(["c1", "c5"]))
     assert proxy.stats()["requests"]["GET"] == 0

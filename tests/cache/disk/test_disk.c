@@ -116,7 +116,7 @@ static void another_store_does_not_get_this_ones_blocks(void **state) {
 static void a_full_or_failing_disk_is_a_miss(void **state) {
     struct cache_rig *rig = *state;
     const struct object *first = cache_rig_make(rig, "a", 2 * MIB);
-    const struct object *second = cache_rig_make(rig, "b", 2 * MIB);
+    const struct object *second = cache_rig_make(rig, "other/b", 2 * MIB);
     cache_rig_open(rig, 0, 8 * MIB);
     cache_rig_scan(rig, first);
     rig->write_errno = ENOSPC;
