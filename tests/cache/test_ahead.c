@@ -111,7 +111,8 @@ static size_t two_threads_with_a_half_each(size_t i) {
 }
 
 static size_t scattered(size_t i) {
-    return (i * i * 13 + i * 40) % SMALL_FILES;
+    static const size_t picks[] = {17, 72, 108, 102, 97, 8, 32, 15, 63, 115, 57, 60, 83, 48, 26};
+    return picks[i];
 }
 
 static void the_next_small_files_are_fetched_ahead(void **state) {

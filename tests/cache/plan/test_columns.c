@@ -123,8 +123,8 @@ static void a_new_query_replaces_the_old_columns(void **state) {
     for (uint32_t group = 0; group < 10; group++)
         read_columns(query, group, 1, 1, 0);
     for (uint32_t group = 0; group < 12; group++)
-        read_columns(query, group, 6, 6, 0);
-    assert_int_equal(expected_columns(query), 1 << 6);
+        read_columns(query, group, 7, 7, 0);
+    assert_int_equal(expected_columns(query), 1 << 7);
 }
 
 static void skipping_row_groups_ends_the_prefetch(void **state) {
