@@ -311,9 +311,7 @@ void fetcher_stop(struct fetcher *fetcher) {
             store->cancel(store, &fetch->head);
     }
     while ((fetch = LIST_FIRST(&fetcher->running))) {
-        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot tell that a removal moves the head
-         */
-
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misreads the list macros */
         fetch->waiters++;
         while (!fetch->finished)
             pthread_cond_wait(&fetch->ended, fetcher->lock);

@@ -99,7 +99,6 @@ static void drop_fact(struct folders *folders, struct folder *folder, struct fac
 
 static void evict_oldest(struct folders *folders) {
     struct memory *memory = TAILQ_FIRST(&folders->memories);
-    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot tell that a removal moves the head */
     struct folder *folder = memory->folder;
     if (memory->is_fact) {
         /* An older listing would bring back what this fact corrected. */
@@ -111,6 +110,7 @@ static void evict_oldest(struct folders *folders) {
         drop_fact(folders, folder, fact);
     } else {
         const struct span *span = CONTAINER_OF(memory, struct span, memory);
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misreads the list macros */
         drop_span(folders, folder, span_index(folder, span->page->after, false));
     }
     drop_if_empty(folders, folder);

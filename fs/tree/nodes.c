@@ -133,6 +133,7 @@ void node_keep(struct nodes *nodes, struct node *node, enum keeping keeping) {
         return;
     node_hold(node);
     stop_keeping(nodes, node);
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misreads the list macros */
     node->keeping = keeping;
     TAILQ_INSERT_TAIL(&nodes->kept[keeping], node, in_kept);
     if (++nodes->kept_count[keeping] > KEPT_LIMITS[keeping])
@@ -142,12 +143,8 @@ void node_keep(struct nodes *nodes, struct node *node, enum keeping keeping) {
 void nodes_free(struct nodes *nodes) {
     for (int i = 0; i < KEEPING_COUNT; i++)
         while (!TAILQ_EMPTY(&nodes->kept[i]))
-            /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot tell that a removal moves the
-             * head */
             stop_keeping(nodes, TAILQ_FIRST(&nodes->kept[i]));
     while (!TAILQ_EMPTY(&nodes->known))
-        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot tell that a removal moves the head
-         */
         node_forget(nodes, TAILQ_FIRST(&nodes->known), UINT64_MAX);
     node_release(nodes, nodes->root);
 }

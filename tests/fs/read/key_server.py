@@ -105,7 +105,8 @@ class KeyServer(ThreadingHTTPServer):
         if self.stutter and step == "pause":
             entries, token = [], f"go:{index}"
         else:
-            entries, at = self.page(prefix, "delimiter" in query, int(index), min(PAGE, int(query.get("max-keys", PAGE))))
+            size = min(PAGE, int(query.get("max-keys", PAGE)))
+            entries, at = self.page(prefix, "delimiter" in query, int(index), size)
             token = None if at is None else f"pause:{at}"
         ending = f"<NextContinuationToken>{token}</NextContinuationToken>" if token else ""
         return (f"<ListBucketResult><EncodingType>url</EncodingType><IsTruncated>{str(bool(token)).lower()}"

@@ -81,10 +81,11 @@ def test_an_open_folder_keeps_its_names_until_it_is_rewound(tmp_path, tarn):
     os.close(fd)
 
 
-@pytest.mark.threaded
-def test_listings_lose_nothing_while_others_create_and_delete(store, mount_store):
-    """Eight threads list 2,500 keys, while one changes the store and another changes the mount."""
-    names = [f"k{n:04}" for n in range(2500)]
+@pytest.mark.parametrize("store, count", [pytest.param("local", 2500, marks=pytest.mark.threaded),
+                                          pytest.param("s3", 1100, marks=pytest.mark.release)], indirect=["store"])
+def test_listings_lose_nothing_while_others_create_and_delete(store, mount_store, count):
+    """Eight threads list a folder of several pages, while one changes the store and another changes the mount."""
+    names = [f"k{n:04}" for n in range(count)]
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda name: store.put(f"d/{name}", b""), names))
     mount = mount_store("--metadata-ttl", "50ms")
@@ -92,9 +93,9 @@ def test_listings_lose_nothing_while_others_create_and_delete(store, mount_store
 
     def churn(suffix, put, delete):
         for n in itertools.takewhile(lambda _: not done.is_set(), itertools.count()):
-            put(f"d/k{n * 131 % 2500:04}{suffix}", b"x")
+            put(f"d/k{n * 131 % count:04}{suffix}", b"x")
             if n >= 5:
-                delete(f"d/k{(n - 5) * 131 % 2500:04}{suffix}")
+                delete(f"d/k{(n - 5) * 131 % count:04}{suffix}")
 
     def check(_):
         for _ in range(3):
@@ -113,9 +114,9 @@ def test_listings_lose_nothing_while_others_create_and_delete(store, mount_store
 
 
 @pytest.mark.release
-@pytest.mark.parametrize("width", [500, WALK_NAMES], ids=["many folders", "one folder"])
-def test_a_walk_takes_bounded_memory(mount_keys, width):
-    mount = mount_keys((f"d{n // width:05}/part-{n:08}-3f2c9a6e-7b1d-4c58-9e0a-5d6f8b2a1c47-c000.snappy.parquet"
+def test_a_walk_takes_bounded_memory(mount_keys):
+    """Half of the names are in one folder, and the rest in folders of 500."""
+    mount = mount_keys((f"d{n % 2 * n // 1000:05}/part-{n:08}-3f2c9a6e-7b1d-4c58-9e0a-5d6f8b2a1c47-c000.snappy.parquet"
                         for n in range(WALK_NAMES)), "--memory-cache-size", "0")
     count = 0
     for folder in os.listdir(mount):

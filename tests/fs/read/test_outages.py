@@ -19,7 +19,8 @@ def python(code, *args):
                             stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
 
 
-@pytest.mark.parametrize("fault, error", [({"down": True}, errno.EIO), ({"error_rate": 1, "status": 403}, errno.EACCES)])
+@pytest.mark.parametrize("fault, error", [({"down": True}, errno.EIO),
+                                          ({"error_rate": 1, "status": 403}, errno.EACCES)])
 def test_a_store_error_is_not_taken_for_a_missing_file(bucket, proxy, tarn, fault, error):
     bucket.put("d/file", b"data")
     mount = tarn.mount(bucket.url, "--io-timeout", "300ms")

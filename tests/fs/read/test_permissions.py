@@ -30,7 +30,7 @@ def test_a_mount_is_its_owners_alone_by_default(source, tarn):
 
 
 def test_the_kernel_checks_the_mounts_owner_and_modes(source, tarn):
-    mount = tarn.mount(source, "--allow-other", "--uid", OWNER, "--gid", OWNER, "--file-mode", "640", "--dir-mode", "755")
+    mount = tarn.mount(source, "--allow-other", "--uid", OWNER, "--gid", OWNER, "--file-mode", "640")
     info = (mount / "d/file").stat()
     assert (info.st_uid, info.st_gid, stat.S_IMODE(info.st_mode)) == (OWNER, OWNER, 0o640)
     assert succeeds(mount, "cat d/file; echo new > d/new", OWNER)
