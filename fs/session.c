@@ -59,6 +59,11 @@ void session_negotiate(struct fuse_conn_info *connection) {
      * kernel then keeps by itself. */
     connection->want = connection->capable & (FUSE_CAP_ASYNC_READ | FUSE_CAP_ATOMIC_O_TRUNC |
                                               FUSE_CAP_READDIRPLUS | FUSE_CAP_PARALLEL_DIROPS);
+    /* libfuse derives the size of the largest read from that of the largest write. */
+    connection->max_write = CACHE_KERNEL_REQUEST;
+    unsigned page_size = (unsigned)getpagesize();
+    connection->max_readahead =
+        page_size > CACHE_KERNEL_READ_AHEAD ? page_size : CACHE_KERNEL_READ_AHEAD;
     connection->max_background = MAX_BACKGROUND;
     connection->congestion_threshold = MAX_BACKGROUND;
     replying_to_init = true;
