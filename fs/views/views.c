@@ -4,8 +4,8 @@
 #include "base/mem.h"
 #include "base/pool.h"
 #include "base/text.h"
+#include "fs/ops/pending.h"
 #include "fs/posix.h"
-#include "fs/process.h"
 #include "fs/views/query.h"
 
 #include <errno.h>
@@ -30,14 +30,14 @@ struct views {
     struct places *places;
     struct pool *workers;
     int64_t started_ms;
-    atomic_bool closing;
+    struct pendings pendings;
 };
 
 /* A request that waits on gc. run() replies, unless it fails. */
 struct task {
     struct views *views;
-    fuse_req_t req;
-    pid_t caller;
+    struct pending pending;
+    atomic_bool abandoned; /* its caller was killed, or the mount is ending */
     int (*run)(struct task *task, struct err *err);
     struct query query;
     struct place place;
@@ -63,14 +63,19 @@ struct views *views_new(const struct fs_options *options, const struct source *s
     views->places = places_new();
     views->workers = pool_new("view", WORKERS);
     views->started_ms = clock->now_ms(clock);
+    pthread_mutex_init(&views->pendings.lock, NULL);
+    pthread_cond_init(&views->pendings.wake, NULL);
+    pendings_start(&views->pendings);
     return views;
 }
 
 void views_free(struct views *views) {
     if (!views)
         return;
-    views->closing = true;
+    pendings_stop(&views->pendings);
     pool_free(views->workers);
+    pthread_cond_destroy(&views->pendings.wake);
+    pthread_mutex_destroy(&views->pendings.lock);
     places_free(views->places);
     snapshots_free(views->query.recent);
     free(views);
@@ -81,8 +86,12 @@ static bool still_wanted(void *context, const char *stage, uint64_t done, uint64
     (void)done;
     (void)total;
     const struct task *task = context;
-    return !task->views->closing &&
-           !(fuse_req_interrupted(task->req) && process_is_killed(task->caller));
+    return !task->abandoned;
+}
+
+/* NULL if it has been answered. */
+static fuse_req_t take_request(struct task *task) {
+    return pending_take(&task->views->pendings, &task->pending);
 }
 
 static int errno_for(const struct task *task, const struct err *err) {
@@ -96,10 +105,10 @@ static int errno_for(const struct task *task, const struct err *err) {
 static void run_task(void *argument) {
     struct task *task = argument;
     struct err err;
-    if (!still_wanted(task, NULL, 0, 0))
-        fuse_reply_err(task->req, EIO);
-    else if (task->run(task, &err) < 0)
-        fuse_reply_err(task->req, errno_for(task, &err));
+    int error = !task->abandoned && task->run(task, &err) < 0 ? errno_for(task, &err) : EIO;
+    fuse_req_t unanswered = take_request(task);
+    if (unanswered)
+        fuse_reply_err(unanswered, error);
     object_free(&task->place.object);
     free(task->name);
     free(task);
@@ -110,9 +119,9 @@ static void start_task(struct views *views, fuse_req_t req, const struct task *m
     struct task *task = xmalloc(sizeof *task);
     *task = *model;
     task->views = views;
-    task->req = req;
+    task->pending.abandoned = &task->abandoned;
+    pending_add(&views->pendings, &task->pending, req);
     task->query = views->query;
-    task->caller = fuse_req_ctx(req)->pid;
     task->query.progress = (struct gc_progress){task, still_wanted};
     pool_submit(views->workers, run_task, task);
 }
@@ -158,7 +167,9 @@ static int run_lookup(struct task *task, struct err *err) {
     struct place child;
     if (query_child(&task->query, &task->place, task->name, &child, err) < 0)
         return -1;
-    reply_entry(task->views, task->req, &child);
+    fuse_req_t req = take_request(task);
+    if (req)
+        reply_entry(task->views, req, &child);
     object_free(&child.object);
     return 0;
 }
@@ -215,7 +226,8 @@ static int run_opendir(struct task *task, struct err *err) {
     struct open_folder *folder = xmalloc(sizeof *folder);
     *folder = (struct open_folder){{task->place.scope, object_copy(&task->place.object)}, snapshot};
     task->info.fh = (uintptr_t)folder;
-    if (fuse_reply_open(task->req, &task->info) != 0)
+    fuse_req_t req = take_request(task);
+    if (!req || fuse_reply_open(req, &task->info) != 0)
         close_folder(folder);
     return 0;
 }
@@ -305,12 +317,13 @@ static int run_describe(struct task *task, struct err *err) {
     struct buf value = {0};
     find_fact(task->name, &fact);
     int rc = query_fact(&task->query, task->place.object.key, fact, &value, err);
-    if (rc == 0 && task->size == 0)
-        fuse_reply_xattr(task->req, value.length);
-    else if (rc == 0 && task->size < value.length)
-        fuse_reply_err(task->req, ERANGE);
-    else if (rc == 0)
-        fuse_reply_buf(task->req, value.data, value.length);
+    fuse_req_t req = rc == 0 ? take_request(task) : NULL;
+    if (req && task->size == 0)
+        fuse_reply_xattr(req, value.length);
+    else if (req && task->size < value.length)
+        fuse_reply_err(req, ERANGE);
+    else if (req)
+        fuse_reply_buf(req, value.data, value.length);
     buf_free(&value);
     return rc;
 }

@@ -21,11 +21,6 @@
 #define ENTRY_PREFIX "entry-"
 #define DATA_PREFIX "data-"
 
-/* An entry is four fields, each ended by a NUL, because a key need not be UTF-8: the format's
- * version, the store's identity, the key, and the upload's id (empty for a probe). */
-#define ENTRY_VERSION "tarn-staging 1"
-enum { FIELD_VERSION, FIELD_STORE, FIELD_KEY, FIELD_UPLOAD, FIELD_COUNT };
-
 enum { ENTRY_LIMIT = 64 * 1024, NAME_DIGITS = 16 };
 #define UNDO_TIMEOUT_MS (5 * SECOND_MS)
 
@@ -44,10 +39,7 @@ static struct journal_entry random_name(const char *prefix) {
 }
 
 static int delete_probe(struct store *store, const char *key, struct err *err) {
-    const char *name = strstr(key, PROBE_PREFIX);
-    if (!name)
-        return err_set(err, ERR_CORRUPT, "the staging journal is damaged: that is no probe");
-    char *table = xstrndup(key, (size_t)(name - key));
+    char *table = xstrndup(key, (size_t)(strstr(key, PROBE_PREFIX) - key));
     struct store_deletion probe = {.key = key};
     struct store_request request = {
         .op = STORE_DELETE,
@@ -76,33 +68,19 @@ static void warn_of_leftover(const struct leftover *leftover, const struct err *
              err->msg);
 }
 
-/* False if the entry was cut short. */
-static bool split_fields(const struct buf *text, const char *fields[FIELD_COUNT]) {
-    size_t at = 0;
-    for (size_t i = 0; i < FIELD_COUNT && at < text->length; i++) {
-        fields[i] = text->data + at;
-        at += strlen(fields[i]) + 1;
-        if (i == FIELD_COUNT - 1)
-            return at == text->length;
-    }
-    return false;
-}
-
 /* Fails only if the store is out of reach, when the other entries are not worth a try. */
 static int recover_entry(struct store *store, const char *path) {
     struct buf text = {0};
     struct err err;
-    const char *fields[FIELD_COUNT] = {0};
+    const char *identity;
+    struct leftover leftover;
     int rc = 0;
-    if (file_read(path, ENTRY_LIMIT, &text, &err) < 0) {
-        log_warn("%s", err.msg);
-    } else if (!text_starts_with(ENTRY_VERSION, buf_text(&text))) {
-        log_warn("%s is in a format that this release does not know, and is left alone", path);
-    } else if (!split_fields(&text, fields)) {
-        unlink(path);
-    } else if (text_equal(fields[FIELD_STORE], store->identity)) {
-        const char *id = fields[FIELD_UPLOAD];
-        struct leftover leftover = {fields[FIELD_KEY], *id ? id : NULL};
+    if (file_read(path, ENTRY_LIMIT, &text, &err) < 0 ||
+        entry_decode(&text, &identity, &leftover, &err) < 0) {
+        log_warn("passing over the staging journal's %s: %s", path, err.msg);
+        if (err.code == ERR_CORRUPT)
+            unlink(path);
+    } else if (text_equal(identity, store->identity)) {
         if (undo(store, &leftover, &err) == 0) {
             log_info("cleared what an earlier mount left unfinished at %s", leftover.key);
             unlink(path);
@@ -198,11 +176,8 @@ static int create_in(const struct journal *journal, const struct journal_entry *
 
 int journal_add(struct journal *journal, const struct leftover *leftover, struct journal_entry *out,
                 struct err *err) {
-    const char *fields[FIELD_COUNT] = {ENTRY_VERSION, journal->store->identity, leftover->key,
-                                       leftover->upload_id ? leftover->upload_id : ""};
     struct buf text = {0};
-    for (size_t i = 0; i < FIELD_COUNT; i++)
-        buf_add(&text, fields[i], strlen(fields[i]) + 1);
+    entry_encode(journal->store->identity, leftover, &text);
     *out = random_name(ENTRY_PREFIX);
     int rc = 0;
     int fd = create_in(journal, out);

@@ -6,16 +6,9 @@
 #define TARN_FS_WRITE_JOURNAL_H
 
 #include "backend/store.h"
-
-/* A probe's key is a table's root, this, and a token. */
-#define PROBE_PREFIX "_tarn/probe-"
+#include "fs/write/entry.h"
 
 struct journal;
-
-/* An unfinished upload, or with no `upload_id`, a probe that is to be deleted. */
-struct leftover {
-    const char *key, *upload_id;
-};
 
 struct journal_entry {
     char name[32];

@@ -5,6 +5,7 @@ import io
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -121,6 +122,7 @@ def check_totals(bucket: Bucket) -> None:
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the nodes are stopped
     folder = Path(tempfile.mkdtemp(prefix="tarn-spark-"))
     print(f"Logs are in {folder}, which stays if anything fails.", flush=True)
     server = Minio(folder / "minio")

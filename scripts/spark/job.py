@@ -24,7 +24,7 @@ def main(lake: str, workers: int) -> None:
     for _ in range(2):  # the second round replaces the output of the first
         totals.write.mode("overwrite").partitionBy("region").parquet(f"{lake}/totals")
     written = spark.read.parquet(f"{lake}/totals").select(totals.columns)
-    if written.exceptAll(totals).count() or totals.exceptAll(written).count():
+    if sorted(written.collect()) != sorted(totals.collect()):
         sys.exit("Spark reads back other rows than it wrote")
     spark.stop()
 

@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import shutil
+import signal
 import subprocess
 import time
 
@@ -115,6 +116,17 @@ def test_a_view_fails_while_the_store_does(bucket, proxy, tarn, lake, table):
     time.sleep(1.05)
     with fails_with(errno.EIO, errno.EACCES):
         os.listdir(mount / ".tarn/live/t")
+
+
+def test_a_reader_that_waits_for_a_view_can_be_killed(bucket, proxy, tarn):
+    mount = tarn.mount(bucket.url, "--reap", "off")
+    proxy.faults(down=True)
+    proxy.reset()
+    with subprocess.Popen(["ls", mount / ".tarn/live"]) as reader:
+        wait_for(proxy.requests, "the view to ask the store")
+        reader.kill()
+        assert reader.wait(timeout=30) == -signal.SIGKILL
+    proxy.faults()
 
 
 def test_nothing_in_a_view_can_be_changed(lake, mount):

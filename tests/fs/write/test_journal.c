@@ -77,8 +77,11 @@ static void an_entry_that_is_not_understood_deletes_nothing(void **state) {
     buf_printf(&entry, "tarn-staging 1%c%s%ckey%cid%c", 0, rig->store->identity, 0, 0, 0);
     for (size_t length = 0; length < entry.length; length++)
         assert_false(survives(rig, entry.data, length));
-    static const char other_store[] = "tarn-staging 1\0s3://other\0key\0";
+    static const char other_store[] = "tarn-staging 1\0s3://other\0key\0id";
     assert_true(survives(rig, other_store, sizeof other_store));
+    buf_truncate(&entry, 0);
+    entry_encode(rig->store->identity, &(struct leftover){.key = "key"}, &entry);
+    assert_false(survives(rig, entry.data, entry.length));
     buf_truncate(&entry, 0);
     buf_printf(&entry, "tarn-staging 2%c%s%ckey%c%c", 0, rig->store->identity, 0, 0, 0);
     assert_true(survives(rig, entry.data, entry.length));
