@@ -60,7 +60,7 @@ static uint64_t fair_window(struct cache *cache, struct usage *usage) {
     /* Files that were read one after another are counted too, so only a full buffer is shared. */
     if (cache->buffer.used + cache->incoming_bytes < WIDEST_WINDOW)
         return WIDEST_WINDOW;
-    return most(WIDEST_WINDOW / most(census->now, census->before), 2 * SMALLEST_REQUEST);
+    return most(WIDEST_WINDOW / most(1, most(census->now, census->before)), 2 * SMALLEST_REQUEST);
 }
 
 static void fetch_stream(struct cache *cache, const struct read *read, struct stream *stream,

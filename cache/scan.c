@@ -12,6 +12,8 @@
 #define SCAN_WINDOW (48 * MIB)
 /* A longer chunk is fetched as it is read, this far ahead. */
 #define CHUNK_WINDOW (16 * MIB)
+/* In a file this small, reads of the footer and of data cannot be told apart. */
+#define TINY_PARQUET (384 * KIB)
 enum { MAX_NEXT_FILES = 32, MAX_CHUNKS_WALKED = 1 << 14 };
 
 static const struct fetch_order PREFETCH = {FETCH_AHEAD, LARGEST_REQUEST, NULL};
@@ -24,7 +26,7 @@ struct column_news scan_observe(struct usage *usage, struct span read) {
             usage->early_reads[usage->early_read_count++] = read;
         return (struct column_news){.chunk = NO_CHUNK};
     }
-    if (usage->object.size <= 2 * PIECE_BYTES)
+    if (usage->object.size <= TINY_PARQUET)
         usage_note_data(usage);
     struct column_news news =
         columns_observe(&area->columns, &footer->marks, footer->layout, read, usage->knows_footer);

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define KERNEL_WINDOW ((uint64_t)CACHE_KERNEL_REQUEST)
+#define FOOTER_GUESS (320 * KIB)
 #define SPILL_BYTES (2 * KERNEL_WINDOW)
 enum { ENTERED = 1, HALF_READ = 2 };
 enum { FIRST_DEPTH = 2, MAX_DEPTH = 256, HALVE_AT = 8, FEWEST_LEADING = 4 };
@@ -66,6 +67,11 @@ static void count_chunk(struct column_scan *scan, struct column_use *use) {
         scan->columns[column].chunks /= 2;
 }
 
+static void mark_column(struct file_marks *marks, uint32_t column) {
+    marks->columns_read += !marks->columns[column];
+    marks->columns[column] = true;
+}
+
 static void mark_chunk(struct column_scan *scan, struct file_marks *marks, uint32_t chunk,
                        uint8_t mark, struct column_news *news) {
     if (marks->chunks[chunk] & mark)
@@ -76,8 +82,8 @@ static void mark_chunk(struct column_scan *scan, struct file_marks *marks, uint3
     marks->chunks[chunk] |= mark;
     if (marks->chunks[chunk] == (ENTERED | HALF_READ))
         scan->columns[column].certain = true;
-    marks->columns_read += !marks->columns[column];
-    marks->columns[column] = true;
+    mark_column(marks, column);
+    marks->begun = true;
     news->group = chunk / scan->count;
     news->progress = true;
     visit_group(scan, marks, news->group);
@@ -101,17 +107,25 @@ static bool follows_entered_chunk(const struct file_marks *marks, const struct l
     return false;
 }
 
-/* `place` is that of the first chunk that the read touches. */
+/* The first chunk that starts inside the read, or NO_CHUNK. Here and below, `place` is that of the
+ * first chunk that the read touches. */
+static uint32_t starting_chunk(const struct layout *layout, uint32_t place, struct span read) {
+    place += layout->chunks[layout->in_order[place]].start < read.start;
+    if (place == layout->in_order_count ||
+        layout->chunks[layout->in_order[place]].start >= read.end)
+        return NO_CHUNK;
+    return layout->in_order[place];
+}
+
+static uint64_t lead_of(const struct layout *layout, uint32_t chunk, struct span read) {
+    return chunk == NO_CHUNK ? UINT64_MAX : layout->chunks[chunk].start - read.start;
+}
+
 static uint32_t wanted_chunk(const struct file_marks *marks, const struct layout *layout,
                              uint32_t place, struct span read, uint64_t gap) {
     uint32_t first = layout->in_order[place];
-    uint32_t starting = first;
-    if (layout->chunks[first].start < read.start)
-        starting = place + 1 < layout->in_order_count ? layout->in_order[place + 1] : NO_CHUNK;
-    uint64_t lead = UINT64_MAX;
-    if (starting != NO_CHUNK && span_holds(read, layout->chunks[starting].start))
-        lead = layout->chunks[starting].start - read.start;
-
+    uint32_t starting = starting_chunk(layout, place, read);
+    uint64_t lead = lead_of(layout, starting, read);
     if (gap > 0 && lead < PAGE_BYTES)
         return starting;
     if (marks->chunks[first] & ENTERED)
@@ -142,6 +156,26 @@ static bool reads_again(const struct file_marks *marks, const struct layout *lay
     return false;
 }
 
+/* Engines guess the footer's length, and so read the ends of the last chunks along with it. */
+static bool is_for_footer(const struct file_marks *marks, const struct layout *layout,
+                          uint32_t place, struct span read) {
+    uint64_t data_end = layout->chunks[layout->in_order[layout->in_order_count - 1]].end;
+    if (marks->begun || read.start + FOOTER_GUESS < data_end)
+        return false;
+    return read.end > data_end ||
+           lead_of(layout, starting_chunk(layout, place, read), read) >= PAGE_BYTES;
+}
+
+/* The kernel now has those chunks, so the query's own reads of them will not be seen. */
+static void note_passed_over(struct file_marks *marks, const struct layout *layout, uint32_t place,
+                             struct span read) {
+    for (; place < layout->in_order_count; place++) {
+        uint32_t chunk = layout->in_order[place];
+        if (span_holds(read, middle(layout->chunks[chunk])))
+            mark_column(marks, chunk % layout->columns);
+    }
+}
+
 static void learn_margin(uint32_t *margin, uint64_t seen) {
     *margin = (uint32_t)most(least(seen, KERNEL_WINDOW), *margin - *margin / 8);
 }
@@ -153,6 +187,10 @@ struct column_news columns_observe(struct column_scan *scan, struct file_marks *
     uint32_t place = layout_seek(layout, read.start);
     if (place == layout->in_order_count)
         return news;
+    if (is_for_footer(marks, layout, place, read)) {
+        note_passed_over(marks, layout, place, read);
+        return news;
+    }
     if (!scan_matches(scan, layout))
         scan_restart(scan, layout);
     if (reads_again(marks, layout, place, read)) {
@@ -162,11 +200,7 @@ struct column_news columns_observe(struct column_scan *scan, struct file_marks *
     uint64_t gap = read.start == 0 && !knows_footer ? 0 : gap_before(marks, read);
     marks->read_ends[marks->reads++ % RECENT_READS] = read.end;
 
-    /* A read of the footer takes along the ends of the last chunks, and is no use of those. */
-    uint64_t data_end = layout->chunks[layout->in_order[layout->in_order_count - 1]].end;
-    bool for_footer = read.end > data_end && read.start + PIECE_BYTES + PAGE_BYTES >= data_end;
-    if (!for_footer)
-        news.chunk = wanted_chunk(marks, layout, place, read, gap);
+    news.chunk = wanted_chunk(marks, layout, place, read, gap);
     if (news.chunk != NO_CHUNK) {
         if (span_holds(read, layout->chunks[news.chunk].start))
             learn_margin(&scan->columns[news.chunk % scan->count].before,
@@ -184,7 +218,6 @@ struct column_news columns_observe(struct column_scan *scan, struct file_marks *
         if (span_holds(read, span.end - 1) && (marks->chunks[chunk] & ENTERED))
             learn_margin(&scan->columns[chunk % scan->count].after, read.end - span.end);
     }
-    news.progress &= !for_footer;
     return news;
 }
 

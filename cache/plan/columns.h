@@ -19,6 +19,7 @@ struct file_marks {
     uint32_t columns_read;
     uint64_t read_ends[RECENT_READS];
     unsigned reads;
+    bool begun; /* something other than the footer was read */
 };
 
 void file_marks_init(struct file_marks *marks, const struct layout *layout);

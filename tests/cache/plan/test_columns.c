@@ -106,6 +106,7 @@ static void a_small_neighbour_that_is_always_read_is_expected(void **state) {
 static void a_look_at_one_chunk_or_the_footer_predicts_nothing(void **state) {
     struct query *query = *state;
     uint64_t end = query->layout->chunks[GROUPS * COLUMNS - 1].end;
+    assert_int_equal(observe(query, end - 80 * KIB, 32 * KIB).chunk, NO_CHUNK);
     assert_int_equal(observe(query, end - 3000, 3 * PAGE_BYTES).chunk, NO_CHUNK);
     struct column_news news = observe(query, query->layout->chunks[10].start + 100 * KIB, 4096);
     assert_int_equal(news.chunk, 10);
