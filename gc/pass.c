@@ -17,17 +17,6 @@ static void take_roots(struct known_tables *tables, struct strings *roots) {
     known_tables_free(tables);
 }
 
-int gc_find_tables(struct gc *gc, const struct gc_request *request, struct strings *roots,
-                   struct err *err) {
-    struct work work;
-    work_init(&work, request->progress, STORE_BACKGROUND);
-    struct known_tables tables = {0};
-    int rc = markers_walk(gc->source->store, request->prefix, &work, &tables, err);
-    take_roots(&tables, roots);
-    work_destroy(&work);
-    return rc;
-}
-
 int gc_search_tables(struct gc *gc, const struct gc_progress *progress, struct strings *roots,
                      struct err *err) {
     const struct source *source = gc->source;
@@ -50,10 +39,25 @@ int gc_table_above(struct gc *gc, const char *key, char **root, struct err *err)
     return rc;
 }
 
+/* By the catalog, which the other tables' own passes keep current. Never 0. */
+static int sum_outside_references(struct gc *gc, uint64_t *sum, struct err *err) {
+    struct known_tables tables = {0};
+    int rc =
+        record_list(gc->catalog, gc->source->store->identity, gc->source->prefix, &tables, err);
+    *sum = 0;
+    for (size_t i = 0; i < tables.count; i++)
+        *sum += tables.items[i].outside_sum;
+    *sum |= 1;
+    known_tables_free(&tables);
+    return rc;
+}
+
 static int finish_pass(struct survey *survey, struct survey_table *table,
                        const struct delete_terms *terms, struct pass_result *out, struct err *err) {
     struct delete_result result = {0};
-    int rc = terms ? sweep_table(survey, table, terms, NULL, NULL, &result, err) : 0;
+    int rc = table->spared ? sum_outside_references(survey->gc, &out->outside_sum, err) : 0;
+    if (rc == 0 && terms)
+        rc = sweep_table(survey, table, terms, NULL, NULL, &result, err);
     out->end = result.end;
     out->failed = result.failed;
     result.failed = (struct strings){0};
@@ -111,6 +115,11 @@ void pass_result_free(struct pass_result *result) {
 int pass_tip_moved(struct gc *gc, const struct pass_result *last, bool *moved, struct err *err) {
     *moved = !last->table.recognised_only;
     if (!*moved || !last->tip)
+        return 0;
+    uint64_t sum = 0;
+    if (last->outside_sum != 0 && sum_outside_references(gc, &sum, err) < 0)
+        return -1;
+    if (sum != last->outside_sum)
         return 0;
     return format_named(last->table.format)
         ->tip_moved(gc->source->store, STORE_BACKGROUND, last->table.root, last->tip, moved, err);

@@ -15,10 +15,6 @@ int64_t gc_now_ms(struct gc *gc);
 /* Of the time that one read of one table's metadata took. */
 struct latency_summary gc_walk_time(struct gc *gc);
 
-/* Adds the root of every table at or under the prefix, nested ones too, by one flat listing. */
-int gc_find_tables(struct gc *gc, const struct gc_request *request, struct strings *roots,
-                   struct err *err);
-
 /* Adds the root of every table of the source that is known so far, after looking for new ones at
  * little cost: it lists by folder, never inside a table, comes back ever more rarely to a folder
  * that holds no table and does not change, and leaves the rest of a large tree to the next call.
@@ -39,6 +35,8 @@ struct pass_result {
     enum delete_end end;
     struct strings failed; /* keys that could not be deleted */
     char *tip;             /* for pass_tip_moved(); NULL if only a pass can tell */
+    uint64_t
+        outside_sum; /* of all tables' references to other tables, if one spared a file; or 0 */
 };
 
 /* One pass over the table whose root is the request's prefix, at background priority: lists it,
@@ -50,8 +48,8 @@ int pass_run(struct gc *gc, const struct gc_request *request, const struct delet
              struct pass_result *out, struct err *err);
 void pass_result_free(struct pass_result *result);
 
-/* Whether the table has changed since that pass, in at most 2 requests. A table that is only
- * recognised never has, at no cost. */
+/* Whether the table has changed since that pass, or one that kept a file of it may have let go, in
+ * at most 2 requests. A table that is only recognised never has, at no cost. */
 int pass_tip_moved(struct gc *gc, const struct pass_result *last, bool *moved, struct err *err);
 
 #endif

@@ -23,7 +23,7 @@ static const char schema[] =
     "BEGIN IMMEDIATE;"
     "CREATE TABLE tables (id INTEGER PRIMARY KEY AUTOINCREMENT, store TEXT, root TEXT, format TEXT,"
     "  version INTEGER, first_version INTEGER, retention_ms INTEGER, ref_count INTEGER,"
-    "  ref_sum INTEGER, outside_count INTEGER, outside_sum INTEGER, open_data INTEGER,"
+    "  ref_sum INTEGER, outside_sum INTEGER, open_data INTEGER,"
     "  provisional INTEGER, lineage INTEGER, addresses INTEGER, story INTEGER, tip TEXT,"
     "  state BLOB, checksum INTEGER, UNIQUE (store, root, format));"
     "CREATE TABLE versions (table_id INTEGER, version INTEGER, time_ms INTEGER,"

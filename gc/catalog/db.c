@@ -29,6 +29,7 @@ static enum err_code code_of(int result) {
     case SQLITE_CONSTRAINT:
     case SQLITE_MISMATCH:
     case SQLITE_PROTOCOL:
+    case SQLITE_READONLY: /* a byte of the header can say so */
         return ERR_CORRUPT;
     case SQLITE_FULL:
         return ERR_NO_SPACE;

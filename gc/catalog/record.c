@@ -9,7 +9,7 @@
 #include <xxhash.h>
 
 #define NUMBER_COLUMNS                                                                             \
-    "version, first_version, retention_ms, ref_count, ref_sum, outside_count, outside_sum, "       \
+    "version, first_version, retention_ms, ref_count, ref_sum, outside_sum, "                      \
     "open_data, provisional, lineage, addresses, story"
 
 enum { NUMBER_COUNT = sizeof(struct record_numbers) / sizeof(int64_t) };
@@ -77,11 +77,11 @@ void record_save(struct record *record) {
     db_run(record->db,
            "INSERT OR REPLACE INTO tables (id, store, root, format, tip, state, "
            "checksum, " NUMBER_COLUMNS
-           ") VALUES (nullif(?, 0), ?,?,?,?,?,?, ?,?,?,?,?,?,?,?,?,?,?,?)",
-           "ittttbiiiiiiiiiiiii", record->id, record->store, record->root, record->format,
+           ") VALUES (nullif(?, 0), ?,?,?,?,?,?, ?,?,?,?,?,?,?,?,?,?,?)",
+           "ittttbiiiiiiiiiiii", record->id, record->store, record->root, record->format,
            record->tip, record->state.data, record->state.length, checksum(record), n->version,
-           n->first_version, n->retention_ms, n->ref_count, n->ref_sum, n->outside_count,
-           n->outside_sum, n->open_data, n->provisional, n->lineage, n->addresses, n->story);
+           n->first_version, n->retention_ms, n->ref_count, n->ref_sum, n->outside_sum,
+           n->open_data, n->provisional, n->lineage, n->addresses, n->story);
     if (record->id == 0)
         record->id = db_number(record->db, "SELECT last_insert_rowid()", "");
 }
@@ -188,7 +188,7 @@ void known_tables_sort(struct known_tables *tables) {
         if (compare_tables(last, &tables->items[i]) != 0) {
             *++last = tables->items[i];
         } else {
-            last->reaches_outside |= tables->items[i].reaches_outside;
+            last->outside_sum |= tables->items[i].outside_sum;
             free(tables->items[i].root);
         }
     }
@@ -209,7 +209,7 @@ int record_list(struct catalog *catalog, const char *store, const char *prefix,
         return -1;
     char *end = db_prefix_end(prefix);
     sqlite3_stmt *row = db_query(db,
-                                 "SELECT root, format, outside_count OR outside_sum FROM tables"
+                                 "SELECT root, format, outside_sum FROM tables"
                                  " WHERE store = ? AND root >= ? AND root < ?",
                                  "ttt", store, prefix, end);
     while (db_next(db, row)) {
@@ -218,7 +218,7 @@ int record_list(struct catalog *catalog, const char *store, const char *prefix,
         if (!format || !format->read || !text_starts_with(root, prefix))
             continue;
         known_tables_add(out, root, strlen(root), format);
-        out->items[out->count - 1].reaches_outside = sqlite3_column_int(row, 2);
+        out->items[out->count - 1].outside_sum = (uint64_t)sqlite3_column_int64(row, 2);
     }
     free(end);
     known_tables_sort(out);

@@ -12,10 +12,10 @@
 /* Only int64_t, in the order of the columns. */
 struct record_numbers {
     int64_t version, first_version, retention_ms;
-    int64_t ref_count, ref_sum;         /* equal sums mean equal references */
-    int64_t outside_count, outside_sum; /* of those that lie outside the root */
-    int64_t open_data, provisional;     /* counts */
-    int64_t lineage;   /* changes when a reader that keeps state has to start again */
+    int64_t ref_count, ref_sum;     /* equal sums mean equal references */
+    int64_t outside_sum;            /* of those that lie outside the root */
+    int64_t open_data, provisional; /* counts */
+    int64_t lineage;                /* changes when a reader that keeps state has to start again */
     int64_t addresses; /* the fingerprint of the address book, if any name depends on it; or 0 */
     int64_t story;     /* a digest of the last reports, if they were the whole story; or 0 */
 };
@@ -108,7 +108,7 @@ void record_prune(struct record *record, const struct strings *names);
 struct known_table {
     char *root;
     const struct format *format;
-    bool reaches_outside;
+    uint64_t outside_sum; /* as in its record; 0 if it references nothing outside its root */
 };
 
 struct known_tables {

@@ -70,10 +70,8 @@ static void account(struct record *record, const struct format_ref *ref, int sig
     uint64_t hash = ref_hash(ref);
     numbers->ref_count += sign;
     add_wrapping(&numbers->ref_sum, sign, hash);
-    if (is_outside(record, ref->name)) {
-        numbers->outside_count += sign;
+    if (is_outside(record, ref->name))
         add_wrapping(&numbers->outside_sum, sign, hash);
-    }
     if (ref->first == REF_PROVISIONAL)
         numbers->provisional += sign;
     else if (ref->kind == REF_DATA && ref->last == FORMAT_OPEN)

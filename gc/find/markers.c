@@ -26,21 +26,23 @@ const char *markers_own_folder(const char *key) {
     return found ? found + 1 : NULL;
 }
 
-const struct format *markers_hidden_by(const char *link, size_t *root_length) {
-    /* Other formats' folders have everyday names, so those count only by what they hold. */
-    char *folder = xasprintf("%s/", link);
-    const struct format *found = NULL;
-    for (size_t i = 0; !found && i < format_count; i++) {
-        const char *name = key_name(link);
-        *root_length = (size_t)(name - link);
-        for (const char *const *marker = formats[i]->markers; *marker; marker++)
-            if (strchr("._", **marker) && text_equal(folder + *root_length, *marker))
-                found = formats[i];
-        if (!found && formats[i]->recognise(link, root_length))
-            found = formats[i];
+/* Other formats' folders have everyday names, so those count only by what they hold. */
+static bool is_hidden_marker_folder(const struct format *format, const char *name) {
+    for (const char *const *marker = format->markers; *marker; marker++)
+        if (strchr("._", **marker) && text_equal(text_after(*marker, name), "/"))
+            return true;
+    return false;
+}
+
+/* Whether a link of this name stands where a table keeps its metadata; if so, which table's. */
+static const struct format *hidden_by(const char *link, size_t *root_length) {
+    for (size_t i = 0; i < format_count; i++) {
+        *root_length = key_folder_length(link);
+        if (is_hidden_marker_folder(formats[i], key_name(link)) ||
+            formats[i]->recognise(link, root_length))
+            return formats[i];
     }
-    free(folder);
-    return found;
+    return NULL;
 }
 
 /* Markers come in runs, so a look at the last few keeps the list short. */
@@ -70,7 +72,7 @@ void markers_scan_page(const struct listing *page, const char *prefix,
             if (formats[f]->recognise(page->objects[i].key, &length))
                 add_root(tables, page->objects[i].key, length, formats[f], prefix);
     for (size_t i = 0; i < page->skipped.count; i++) {
-        const struct format *format = markers_hidden_by(page->skipped.items[i], &length);
+        const struct format *format = hidden_by(page->skipped.items[i], &length);
         if (format)
             add_root(tables, page->skipped.items[i], length, format, prefix);
     }

@@ -10,7 +10,7 @@ typedef uint32_t format_set;
 void markers_add_tables(struct known_tables *tables, const char *root, format_set set);
 
 /* Where `_tarn/` starts a component of the key, or NULL. No table lies under it. */
-const char *markers_own_folder(const char *key);
+__attribute__((nonnull)) const char *markers_own_folder(const char *key);
 
 /* Adds the tables that the keys of a flat listing mark, if their roots are at or under `prefix`.
  * Call known_tables_sort() after the last page. */
@@ -18,9 +18,6 @@ void markers_scan_page(const struct listing *page, const char *prefix, struct kn
 /* Adds the tables at or under the prefix, by one flat listing. */
 int markers_walk(struct store *store, const char *prefix, struct work *work,
                  struct known_tables *tables, struct err *err);
-
-/* Whether a link of this name stands where a table keeps its metadata; if so, which table's. */
-const struct format *markers_hidden_by(const char *link, size_t *root_length);
 
 struct folder_probe {
     format_set formats;     /* of which it is a root */

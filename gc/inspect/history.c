@@ -111,7 +111,7 @@ int gc_history(struct gc *gc, const struct gc_request *request, struct gc_histor
     struct work work;
     work_init(&work, request->progress, STORE_AHEAD);
     struct recent_question question = {
-        .prefix = request->prefix, .policy = request->policy, .work = &work};
+        .prefix = request->prefix, .policy = request->policy, .work = &work, .afresh = true};
     int rc = recent_use(gc, &question, use_survey, &(struct history_question){request->prefix, out},
                         err);
     work_destroy(&work);

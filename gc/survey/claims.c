@@ -82,7 +82,7 @@ static void add_new_holders(struct survey *survey, const struct source *source,
     size_t old_count = survey->claims->count;
     for (size_t t = 0; t < tables->count; t++) {
         const struct known_table *table = &tables->items[t];
-        bool wanted = table->format->read && (all || table->reaches_outside);
+        bool wanted = table->format->read && (all || table->outside_sum != 0);
         for (size_t i = 0; wanted && i < old_count; i++) {
             const struct table_place *place = &survey->claims->holders[i].place;
             wanted = place->format != table->format || !text_equal(place->root, table->root) ||

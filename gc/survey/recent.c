@@ -150,14 +150,19 @@ static bool is_current(struct survey_table *table, struct gc *gc,
 }
 
 static bool serves(struct survey *survey, const struct recent_question *question) {
-    if (!survey || survey->terms.consult < question->consult)
+    if (!survey || question->afresh || survey->terms.consult < question->consult)
         return false;
+    bool any = false;
     for (size_t i = 0; i < survey->table_count; i++) {
         struct survey_table *table = &survey->tables[i];
-        if (concerns(survey, table, question->prefix) && !is_current(table, survey->gc, question))
+        if (!concerns(survey, table, question->prefix))
+            continue;
+        if (!is_current(table, survey->gc, question))
             return false;
+        any = true;
     }
-    return true;
+    /* A table that is newer than the survey must not look empty. */
+    return any || gc_steady_us(survey->gc) - survey->read_us < question->max_age_ms * 1000;
 }
 
 static int fill_slot(struct gc *gc, struct slot *slot, const char *prefix,

@@ -14,6 +14,7 @@ struct recent_question {
     struct work *work;
     enum consult consult;
     int64_t max_age_ms; /* a table that was read earlier than that has its tip checked */
+    bool afresh;        /* files may have gone without a commit, and that matters */
 };
 
 typedef int (*survey_fn)(void *context, struct survey *survey, struct err *err);
