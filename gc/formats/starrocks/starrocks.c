@@ -65,7 +65,7 @@ static int read_partition(struct format_scan *scan, struct format_table *out, st
 const struct format format_starrocks = {
     .name = "starrocks",
     .recognise = recognise,
-    .markers = (const char *const[]){"meta/", NULL},
+    .markers = (const char *const[]){"meta/", "log/", NULL},
     .read = read_partition,
     .tip_moved = folder_tip_moved,
     .judge_name = partition_judge_name,

@@ -15,8 +15,9 @@ def test_pyiceberg_writes_and_expires_and_the_reaper_frees_the_files(need, tarn,
     python = need(TOOLS / "iceberg/bin/python")
     mount = tarn.mount(f"{bucket.url}/lake", "--reap", "on", "--reap-interval", "200ms", "--retain", "iceberg=1s",
                        "--force", "--trust-newest-metadata")
-    with subprocess.Popen([python, Path(__file__).with_name("pyiceberg_client.py"), tmp_path / "catalog.db", mount],
-                          env={"HOME": str(tmp_path)}, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as client:
+    command = [python, Path(__file__).with_name("pyiceberg_client.py"), tmp_path / "catalog.db", mount]
+    with subprocess.Popen(command, env={"HOME": str(tmp_path)}, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                          text=True) as client:
         expired = {path.replace(f"file://{mount}", "lake") for path in json.loads(client.stdout.readline())}
         assert sum(key.endswith(".parquet") for key in expired) == 4
         wait_for(lambda: mount.stats()["reaper"]["deleted_files"] >= len(expired), "the expired files to go")

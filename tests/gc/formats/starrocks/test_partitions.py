@@ -322,11 +322,12 @@ def test_what_is_not_understood_refuses_that_partition_only(tarn, tmp_path):
         Compacted(top / str(index)).put(path, content)
     linked = Compacted(top / "linked")
     os.symlink(meta(1, 5)[5:], linked.root / NEWEST)
+    os.symlink(tmp_path, Compacted(top / "linked logs").root / "log")
     sound = Compacted(top / "sound")
     done = tarn.json("vacuum", top, code=3)
     assert set(done["keys"]) == {f"sound/{key}" for key in sound.garbage}
     refused = {table["path"]: table["refused"] for table in done["tables"]}
-    assert "not a regular file" in refused["linked"]
+    assert "not a regular file" in refused["linked"] and "link" in refused["linked logs"]
     for index, (reason, path, _) in enumerate(FAULTS):
         assert reason in refused[str(index)] and path in refused[str(index)]
 
@@ -393,7 +394,8 @@ def random_partition(root, rng):
 
 def test_random_partitions_follow_the_rule(tarn, tmp_path):
     top = tmp_path / "table"
-    expected = {f"{seed}/{key}" for seed in range(120) for key in random_partition(top / str(seed), random.Random(seed))}
+    expected = {f"{seed}/{key}" for seed in range(120)
+                for key in random_partition(top / str(seed), random.Random(seed))}
     assert {key.split("/")[1] for key in expected} == {"data", "log", "meta"}
     assert plan(tarn, top) == expected
 
