@@ -8,9 +8,10 @@
 #include <sys/param.h>
 
 enum {
-    NEW_PER_SEARCH = 512, /* folders that a cheap search lists for the first time ... */
-    OLD_PER_SEARCH = 16,  /* ... and again */
-    MAX_REST = 256,       /* cheap searches that a quiet folder may sit out */
+    NEW_PER_SEARCH = 512,    /* folders that a cheap search lists for the first time ... */
+    OLD_PER_SEARCH = 16,     /* ... and again */
+    LEADING_PER_SEARCH = 32, /* folders that lead to tables, on average */
+    MAX_REST = 256,          /* cheap searches that a quiet folder may sit out */
     /* A complete search of more requests than this serves for this many times as long as it took.
      */
     COSTLY_REQUESTS = 100,
@@ -33,6 +34,7 @@ struct folder {
 struct atlas {
     struct folder *top;
     uint64_t searches;
+    unsigned leading; /* how many folders lead to a table */
     int64_t reuse_until_us;
 };
 
@@ -117,7 +119,8 @@ struct wave {
 };
 
 /* A folder on the way to a table is where the next is likely to appear, so it rests only as long as
- * its size demands. Any other rests twice as long each time that nothing has changed. */
+ * its size and the number of such folders demand. Any other rests twice as long each time that
+ * nothing has changed. */
 static int list_folder(void *context, size_t index, struct err *err) {
     struct wave *wave = context;
     struct folder *folder = wave->folders.items[index];
@@ -129,7 +132,10 @@ static int list_folder(void *context, size_t index, struct err *err) {
         return -1;
     bool changed = set_children(folder, &probe.folders) || !folder->listed;
     bool likely = changed || folder->leads_to_table || folder == wave->atlas->top;
-    folder->rest = MIN(MAX(likely ? 1 : 2 * folder->rest, probe.requests), MAX_REST);
+    unsigned rest = likely ? 1 : 2 * folder->rest;
+    if (!changed && folder->leads_to_table && folder != wave->atlas->top)
+        rest += wave->atlas->leading / LEADING_PER_SEARCH;
+    folder->rest = MIN(MAX(rest, probe.requests), MAX_REST);
     folder->due = wave->atlas->searches + folder->rest;
     folder->formats = probe.formats;
     folder->listed = true;
@@ -191,12 +197,14 @@ static int list_levels(struct wave *wave, enum search_depth depth, struct err *e
 
 static void collect(struct atlas *atlas, struct known_tables *out) {
     struct folders all = flatten(atlas->top);
+    atlas->leading = 0;
     for (size_t i = all.count; i-- > 0;) {
         struct folder *folder = all.items[i];
         markers_add_tables(out, folder->prefix, folder->formats);
         folder->leads_to_table = folder->formats != 0;
         for (size_t c = 0; c < folder->child_count; c++)
             folder->leads_to_table |= folder->children[c]->leads_to_table;
+        atlas->leading += folder->leads_to_table && !folder->formats;
     }
     free((void *)all.items);
     known_tables_sort(out);

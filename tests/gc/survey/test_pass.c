@@ -231,6 +231,23 @@ static void searches_grow_cheap_and_still_find_every_table(void **state) {
         assert_true(++searches < 300);
 }
 
+static void a_lake_of_many_folders_is_not_listed_whole_each_time(void **state) {
+    struct fixture *f = *state;
+    enum { DATABASES = 100, SEARCHES = 12 };
+    for (int i = 0; i < DATABASES; i++) {
+        char root[32];
+        snprintf(root, sizeof root, "db%d/t/", i);
+        commit(f, root, 0, CREATE);
+    }
+    assert_true(search_finds(f, "db99/t/"));
+    fault_store_reset_counts(f->source.store);
+    commit(f, "db7/new/", 0, CREATE);
+    for (int i = 1; i < SEARCHES; i++)
+        assert_true(search_finds(f, "db0/t/"));
+    assert_true(search_finds(f, "db7/new/"));
+    assert_in_range(fault_store_count(f->source.store, 0), DATABASES, 32 * SEARCHES);
+}
+
 static void a_pass_leaves_nested_tables_to_their_own_and_sees_a_drop(void **state) {
     struct fixture *f = *state;
     commit(f, "t/inner/", 0, CREATE);
@@ -309,6 +326,7 @@ int main(void) {
         TEST(a_clone_made_since_the_last_pass_is_found_before_deleting),
         TEST(a_log_rewritten_during_a_sweep_ends_it),
         TEST(searches_grow_cheap_and_still_find_every_table),
+        TEST(a_lake_of_many_folders_is_not_listed_whole_each_time),
         TEST(a_pass_leaves_nested_tables_to_their_own_and_sees_a_drop),
         TEST(work_can_be_cancelled_at_any_step),
         TEST(a_view_shows_a_commit_that_is_newer_than_its_listing),
