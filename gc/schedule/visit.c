@@ -91,6 +91,18 @@ static void write_line(const struct turn *turn) {
     buf_free(&line);
 }
 
+static int64_t next_due_ms(const struct reaper *reaper, const struct pass_result *last) {
+    if (last->end != DELETE_FINISHED)
+        return 0;
+    int64_t due_ms = last->table.next_due_ms == GC_UNSET ? INT64_MAX : last->table.next_due_ms;
+    /* The trash that this pass filled was not in its listing. */
+    int64_t now_ms = gc_now_ms(reaper->gc);
+    int64_t trash_ms = reaper->policy->trash_ms;
+    if (trash_ms > 0 && last->table.deleted.files > 0 && trash_ms < due_ms - now_ms)
+        return now_ms + trash_ms;
+    return due_ms;
+}
+
 /* Needs the mutex. */
 static void record_pass(const struct turn *turn) {
     struct watched_table *table = turn->table;
@@ -101,8 +113,8 @@ static void record_pass(const struct turn *turn) {
     table->refused = !failed && last->table.refused != NULL;
     record->passed_us = record->visited_us;
     record->has_tip = !failed && last->tip != NULL;
-    record->has_due = last->end != DELETE_FINISHED || last->table.next_due_ms != GC_UNSET;
-    record->due_ms = last->end != DELETE_FINISHED ? 0 : last->table.next_due_ms;
+    record->due_ms = next_due_ms(turn->reaper, last);
+    record->has_due = record->due_ms != INT64_MAX;
     /* A pass that got some files deleted is worth repeating soon, whatever else went wrong. */
     bool setback = (failed || table->refused || table->gone) && last->table.deleted.files == 0;
     record->setbacks = setback ? record->setbacks + 1 : 0;

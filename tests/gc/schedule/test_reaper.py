@@ -45,7 +45,7 @@ def test_engines_read_while_exactly_the_expired_files_go(need, make_tarn, bucket
     def read(mount):
         table = deltalake.DeltaTable(str(mount / "lake/events"))
         assert sorted(table.to_pyarrow_table()["id"].to_pylist()) == [30, 31, 32, 33]
-        files = [str(path) for path in mount.path.glob(".tarn/live/lake/events/*/*.parquet")]
+        files = [str(path) for path in (mount / ".tarn/live/lake/events").glob("*/*.parquet")]
         assert duckdb.sql(f"select sum(id) from read_parquet({files})").fetchall() == [(126,)]
         return {path.partition(".tarn/live/")[2] for path in files}
 
