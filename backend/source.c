@@ -9,9 +9,11 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define DEFAULT_TIMEOUT_MS (2 * MINUTE_MS)
-#define PROBE_TIMEOUT_MS (4 * SECOND_MS)
+#define QUICK_PROBE_MS (2 * SECOND_MS)
+#define PATIENT_PROBE_MS (6 * SECOND_MS)
 #define LETTERS_AND_DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
 enum { S3_SLOTS = 80, LONGEST_BUCKET = 255 };
@@ -55,18 +57,32 @@ static int split_bucket(const char *rest, char **bucket, char **prefix, struct e
                 : 0;
 }
 
-static int probe(const struct source *source, struct store *s3, int64_t patience_ms,
-                 struct err *err) {
+static int list_one_key(const struct source *source, int64_t patience_ms, struct err *err) {
     struct store_request request = {
         .op = STORE_LIST,
         .key = source->prefix,
-        .timeout_ms = patience_ms < PROBE_TIMEOUT_MS ? patience_ms : PROBE_TIMEOUT_MS,
+        .timeout_ms = patience_ms,
         .list = {.by_folder = true, .max_keys = 1},
     };
-    if (store_run(source->store, &request, err) == 0) {
-        listing_free(&request.list.page);
+    int rc = store_run(source->store, &request, err);
+    store_request_discard(&request);
+    return rc;
+}
+
+/* A store that is slow or in trouble gets more time than an address that refuses to connect. */
+static bool deserves_patience(const struct source *source, const struct err *err) {
+    struct store_stats stats;
+    source->store->stats(source->store, &stats);
+    return (err->code == ERR_TRANSIENT || err->code == ERR_THROTTLED) &&
+           (stats.requests > 0 || stats.retries == 0);
+}
+
+static int probe(const struct source *source, struct store *s3, int64_t timeout, struct err *err) {
+    if (list_one_key(source, MIN(timeout, QUICK_PROBE_MS), err) == 0)
         return 0;
-    }
+    if (timeout > QUICK_PROBE_MS && deserves_patience(source, err) &&
+        list_one_key(source, MIN(timeout, PATIENT_PROBE_MS), err) == 0)
+        return 0;
     char *endpoint = s3_store_endpoint(s3);
     if (s3->now_ms(s3) == 0 && err->code == ERR_TRANSIENT)
         err_set(err, err->code,

@@ -20,10 +20,10 @@ struct local {
     int root;
     atomic_bool closing;
     _Atomic uint64_t requests, bytes_down, bytes_up;
+    _Atomic uint64_t serial; /* of tokens */
     pthread_mutex_t lock;   /* for these two lists, and each request's `state` */
     struct cursor *cursors; /* of listings that have more pages, oldest first */
     struct upload *uploads;
-    uint64_t serial;
 };
 
 struct job {

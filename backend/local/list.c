@@ -97,8 +97,7 @@ static struct level *resume_walk(struct local *local, const char *token) {
     return top;
 }
 
-/* Returns the token. */
-static char *park_walk(struct lister *lister) {
+static void park_walk(struct lister *lister) {
     struct local *local = lister->local;
     for (struct level *level = lister->top; level; level = level->parent) {
         if (level->fd >= 0)
@@ -108,13 +107,11 @@ static char *park_walk(struct lister *lister) {
     struct cursor *cursor = xcalloc(1, sizeof *cursor);
     cursor->top = lister->top;
     cursor->parked_us = local->clock->steady_us(local->clock);
+    cursor->token = xstrdup(lister->page->next);
     lister->top = NULL;
     pthread_mutex_lock(&local->lock);
-    char *token = xasprintf("%" PRIu64 ":%s", ++local->serial, buf_text(&lister->key));
-    cursor->token = xstrdup(token);
     DL_APPEND(local->cursors, cursor);
     pthread_mutex_unlock(&local->lock);
-    return token;
 }
 
 static bool is_after(const struct lister *lister, const char *key) {
@@ -291,8 +288,12 @@ int local_list(struct job *job, struct err *err) {
     }
     if (rc == 0)
         rc = fill_page(job, &lister, err);
-    if (rc == 0 && lister.top)
-        lister.page->next = park_walk(&lister);
+    if (rc == 0 && lister.top) {
+        lister.page->next = xasprintf("%" PRIu64 ":%s", ++job->local->serial, buf_text(&lister.key));
+        /* Whoever asks for a few keys at first is only looking whether there are any. */
+        if (token || !request->list.max_keys || request->list.max_keys >= PAGE_KEYS)
+            park_walk(&lister);
+    }
     pop_all(&lister.top);
     buf_free(&lister.key);
     return rc;

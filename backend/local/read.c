@@ -60,6 +60,7 @@ static int changed(struct err *err) {
 
 int version_open(const struct local *local, const char *key, const char *etag, struct version *out,
                  struct err *err) {
+    *out = (struct version){.fd = -1};
     int folder = look_up(local, key, &out->status);
     if (folder < 0)
         return lookup_error(local, errno, err);

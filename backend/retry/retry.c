@@ -9,7 +9,7 @@
 #include <sys/param.h>
 #include <utlist.h>
 
-enum { TICK_US = 10 * 1000, LATE_TICK_US = 100 * 1000 };
+enum { TICK_US = 10 * 1000, LATE_TICK_US = 100 * 1000, LONGEST_DELETE_WAIT_US = 5000 * 1000 };
 
 int64_t retry_now_us(const struct retry *retry) {
     return retry->clock->steady_us(retry->clock);
@@ -90,6 +90,16 @@ static void expire_queued(struct retry *retry, int64_t now_us) {
     }
 }
 
+/* Its caller checked that the keys may go just before it asked, and that check grows old. */
+static void expire_queued_deletes(struct retry *retry, int64_t now_us) {
+    struct call *call, *following;
+    DL_FOREACH_SAFE(retry->queues[STORE_BACKGROUND], call, following) {
+        if (call->request->op == STORE_DELETE && !call->request->remove.repeat &&
+            now_us - call->queued_us >= LONGEST_DELETE_WAIT_US)
+            abandon(call, &(struct err){.code = ERR_THROTTLED, .msg = "not sent: reads go first"});
+    }
+}
+
 /* A call that kept its slot goes at once. Another is first in its queue. */
 static void end_rest(struct call *call) {
     if (call->slot) {
@@ -112,6 +122,7 @@ static void cancel_if_out_of_grace(struct call *call, int64_t now_us) {
 static struct call *tick(struct retry *retry, int64_t now_us, bool may_hedge) {
     struct call *ended = NULL, *call, *following;
     expire_queued(retry, now_us);
+    expire_queued_deletes(retry, now_us);
     DL_FOREACH_SAFE (retry->active, call, following) {
         call_note_progress(call, now_us);
         cancel_if_out_of_grace(call, now_us);

@@ -9,8 +9,8 @@ from tests.backend.driver import refusal
 
 MIB = 1 << 20
 DATA = random.Random(1).randbytes(5 * MIB + 1000)
-ODD_NAMES = ["a b", "a+b", "a%20b", "100%", "q?x=1&y#z", "żółć 日本", "<tag>&\"'", "semi;colon,=@$", " edge ", "tab\there",
-             "line\nfeed", "car\rriage", "~*()!"]
+ODD_NAMES = ["a b", "a+b", "a%20b", "100%", "q?x=1&y#z", "żółć 日本", "<tag>&\"'", "semi;colon,=@$",
+             " edge ", "tab\there", "line\nfeed", "car\rriage", "~*()!"]
 
 
 @pytest.fixture(params=["local", pytest.param("s3", marks=pytest.mark.interop)])

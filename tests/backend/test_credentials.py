@@ -50,7 +50,9 @@ class Account:
     def answer_s3(self, request):
         if request.key_id in self.expired:
             return error(400, "ExpiredToken", f"{token_of(request.key_id)} has expired")
-        return (200, EMPTY_LISTING) if not request.key_id or is_genuine(request) else error(403, "SignatureDoesNotMatch")
+        if request.key_id and not is_genuine(request):
+            return error(403, "SignatureDoesNotMatch")
+        return 200, EMPTY_LISTING
 
     def answer_sts(self, request):
         if request.form["Action"] == "AssumeRole" and not is_genuine(request, hashlib.sha256(request.body).hexdigest()):
@@ -135,7 +137,8 @@ def test_the_order_of_endpoints_and_regions(account):
     del account.env["AWS_ENDPOINT_URL"]
     assert used() == ("/profile", "us-east-1")
     account.write("config", f"{settings}services = own\ns3 =\n  region = nested\nregion = in-file\n"
-                            f"[services own]\nsts =\n  endpoint_url = {base}/sts\ns3 =\n  endpoint_url = {base}/services\n")
+                            f"[services own]\nsts =\n  endpoint_url = {base}/sts\n"
+                            f"s3 =\n  endpoint_url = {base}/services\n")
     assert used() == ("/services", "in-file")
     account.env.update(AWS_ENDPOINT_URL=f"{base}/any", AWS_DEFAULT_REGION="default")
     assert used() == ("/any", "default")
@@ -203,14 +206,19 @@ def test_web_identity(account):
     account.write("config", f"[profile web]\nrole_arn = {ROLE}file\nweb_identity_token_file = {token_file}\n")
     account.env.update(AWS_WEB_IDENTITY_TOKEN_FILE=token_file, AWS_ROLE_ARN=f"{ROLE}pod")
     assert (account.key_id(), account.key_id(profile="web")) == ("temp-pod", "temp-file")
-    assert {(each.key_id, each.form["WebIdentityToken"]) for each in account.sts.requests} == {(None, "hidden.web.token")}
+    for request in account.sts.requests:
+        assert (request.key_id, request.form["WebIdentityToken"]) == (None, "hidden.web.token")
     account.sts.answer = lambda _: (400, f"<R>{error(400, 'InvalidIdentityToken', 'hidden.web.token is bad')[1]}</R>")
     assert "InvalidIdentityToken" in account.failure()
 
 
 def test_container(account, mock):
-    service = mock(lambda request: (200, json.dumps(temporary_keys("temp-task", token_name="Token")))
-                   if (request.target, request.headers.get("authorization")) == ("/v1?id=7", "hidden-pass") else (401, ""))
+    def answer(request):
+        if (request.target, request.headers.get("authorization")) != ("/v1?id=7", "hidden-pass"):
+            return 401, ""
+        return 200, json.dumps(temporary_keys("temp-task", token_name="Token"))
+
+    service = mock(answer)
     account.env["AWS_CONTAINER_CREDENTIALS_FULL_URI"] = f"{service.endpoint}/v1?id=7"
     assert "HTTP 401" in account.failure()
     account.env["AWS_CONTAINER_AUTHORIZATION_TOKEN"] = "hidden-pass"

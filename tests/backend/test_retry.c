@@ -214,6 +214,27 @@ static void slots_are_kept_for_what_is_waited_for(void **state) {
         take(&waiter, ERR_NONE);
 }
 
+static void a_delete_that_waited_too_long_is_not_sent(void **state) {
+    struct rig *rig = *state;
+    struct waiter waiter = WAITER_INIT;
+    struct store_request reads[SLOTS];
+    fault_store_add(rig->faults, (struct fault){.hold = true});
+    for (size_t i = 0; i < COUNT_OF(reads); i++) {
+        reads[i] = head(STORE_WAITED);
+        waiter_submit(&waiter, rig->store, &reads[i]);
+    }
+    struct store_request delete = {.op = STORE_DELETE,
+                                   .priority = STORE_BACKGROUND,
+                                   .remove = {&(struct store_deletion){.key = "f"}, .count = 1}};
+    waiter_submit(&waiter, rig->store, &delete);
+    fake_clock_advance(&rig->time, 5000);
+    assert_ptr_equal(take(&waiter, ERR_THROTTLED), &delete);
+    fault_store_release(rig->faults);
+    while (waiter.pending > 0)
+        take(&waiter, ERR_NONE);
+    assert_int_equal(fault_store_count(rig->faults, FAULT_OP(STORE_DELETE)), 0);
+}
+
 static void closing_ends_what_is_sent_resting_or_queued(void **state) {
     struct rig *rig = *state;
     struct waiter waiter = WAITER_INIT;
@@ -316,6 +337,7 @@ int main(void) {
         PLAIN(a_lost_reply_is_told_from_a_lost_race),
         PLAIN(a_delete_is_repeated_only_on_request),
         PLAIN(slots_are_kept_for_what_is_waited_for),
+        PLAIN(a_delete_that_waited_too_long_is_not_sent),
         PLAIN(closing_ends_what_is_sent_resting_or_queued),
         PLAIN(winding_down_ends_only_what_is_stuck),
         HEDGING(a_silent_read_is_sent_again_and_a_silent_write_is_not),

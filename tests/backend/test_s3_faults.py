@@ -92,8 +92,8 @@ def test_a_store_without_crc_checksums_gets_md5(store, proxy, bucket):
     assert bucket.get("f") == DATA
 
 
-@pytest.mark.parametrize("fault, code", [({"error_rate": 1}, "THROTTLED"), ({"error_rate": 1, "status": 200}, "TRANSIENT"),
-                                         ({"down": True}, "TRANSIENT")])
+@pytest.mark.parametrize("fault, code", [
+    ({"error_rate": 1}, "THROTTLED"), ({"error_rate": 1, "status": 200}, "TRANSIENT"), ({"down": True}, "TRANSIENT")])
 def test_a_delete_is_sent_once(store, proxy, bucket, fault, code):
     bucket.put("f", b"x")
     proxy.faults(count=1, **fault)

@@ -29,8 +29,7 @@ static void every_way_to_save_a_file_reads_the_same(void **state) {
         "\xef\xbb\xbf[Table a]\nRETAIN : 7 days",
         " [ Table a ] \t\nRetain\t=\t\"7 days\"  \n",
         "[\"Table a\"] ; note]\nretain = '7 days' # \"note\n; retain = 1\n#\n\n",
-        "[Table a]\nretain\xc2\xa0=\xc2\xa0"
-        "7 days\xc2\xa0\n",
+        "[Table a]\nretain\u00a0=\u00a07 days\u00a0\n",
     };
     const char *want = "2:0 [Table a] retain=<7 days>\n";
     for (size_t i = 0; i < COUNT_OF(texts); i++)
