@@ -21,8 +21,8 @@ struct local {
     atomic_bool closing;
     _Atomic uint64_t requests, bytes_down, bytes_up;
     _Atomic uint64_t serial; /* of tokens */
-    pthread_mutex_t lock;   /* for these two lists, and each request's `state` */
-    struct cursor *cursors; /* of listings that have more pages, oldest first */
+    pthread_mutex_t lock;    /* for these two lists, and each request's `state` */
+    struct cursor *cursors;  /* of listings that have more pages, oldest first */
     struct upload *uploads;
 };
 

@@ -289,7 +289,8 @@ int local_list(struct job *job, struct err *err) {
     if (rc == 0)
         rc = fill_page(job, &lister, err);
     if (rc == 0 && lister.top) {
-        lister.page->next = xasprintf("%" PRIu64 ":%s", ++job->local->serial, buf_text(&lister.key));
+        lister.page->next =
+            xasprintf("%" PRIu64 ":%s", ++job->local->serial, buf_text(&lister.key));
         /* Whoever asks for a few keys at first is only looking whether there are any. */
         if (token || !request->list.max_keys || request->list.max_keys >= PAGE_KEYS)
             park_walk(&lister);

@@ -93,7 +93,7 @@ static void expire_queued(struct retry *retry, int64_t now_us) {
 /* Its caller checked that the keys may go just before it asked, and that check grows old. */
 static void expire_queued_deletes(struct retry *retry, int64_t now_us) {
     struct call *call, *following;
-    DL_FOREACH_SAFE(retry->queues[STORE_BACKGROUND], call, following) {
+    DL_FOREACH_SAFE (retry->queues[STORE_BACKGROUND], call, following) {
         if (call->request->op == STORE_DELETE && !call->request->remove.repeat &&
             now_us - call->queued_us >= LONGEST_DELETE_WAIT_US)
             abandon(call, &(struct err){.code = ERR_THROTTLED, .msg = "not sent: reads go first"});

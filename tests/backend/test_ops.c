@@ -63,8 +63,9 @@ static void a_whole_read_keeps_to_its_limit(void **state) {
 static void a_range_is_filled_or_fails(void **state) {
     struct rig *rig = *state;
     char bytes[4] = "xxx";
-    assert_ok(store_read_range(rig->store, STORE_WAITED, &rig->object, SIZE - 3, 3, bytes, &rig->err),
-              rig->err);
+    assert_ok(
+        store_read_range(rig->store, STORE_WAITED, &rig->object, SIZE - 3, 3, bytes, &rig->err),
+        rig->err);
     assert_memory_equal(bytes, "\0\0\0", 4);
     assert_fails(
         store_read_range(rig->store, STORE_WAITED, &rig->object, SIZE - 3, 4, bytes, &rig->err),
