@@ -76,13 +76,19 @@ static int read_bytes(struct input *in, struct input *out, struct err *err) {
     return read_long(in, &length, err) < 0 ? -1 : take(in, (uint64_t)length, out, err);
 }
 
-/* The number of items in the next run of an array or map; 0 ends it. */
-static int read_run(struct input *in, uint64_t *count, struct err *err) {
-    int64_t items, byte_size;
-    if (read_long(in, &items, err) < 0)
-        return -1;
-    *count = items < 0 ? 0 - (uint64_t)items : (uint64_t)items;
-    return items < 0 ? read_long(in, &byte_size, err) : 0;
+/* Whether an array or map has another item: 1, 0, or -1 on an error. Items come in counted runs,
+ * and `left`, which starts at 0, is what remains of one. */
+static int next_item(struct input *in, uint64_t *left, struct err *err) {
+    if (*left == 0) {
+        int64_t items, byte_size;
+        if (read_long(in, &items, err) < 0 || (items < 0 && read_long(in, &byte_size, err) < 0))
+            return -1;
+        if (items == 0)
+            return 0;
+        *left = items < 0 ? 0 - (uint64_t)items : (uint64_t)items;
+    }
+    --*left;
+    return 1;
 }
 
 static int decode(struct reader *reader, struct input *in, const struct avro_type *type, int slot,
@@ -110,20 +116,14 @@ static int decode_union(struct reader *reader, struct input *in, const struct av
 
 static int skip_items(struct reader *reader, struct input *in, const struct avro_type *type,
                       unsigned depth) {
-    for (;;) {
-        uint64_t count;
-        if (read_run(in, &count, reader->err) < 0)
+    int more;
+    for (uint64_t left = 0; (more = next_item(in, &left, reader->err)) > 0;) {
+        struct input key;
+        if ((type->shape == SHAPE_MAP && read_bytes(in, &key, reader->err) < 0) ||
+            decode(reader, in, type->members[0].type, UNWANTED, depth + 1) < 0)
             return -1;
-        if (count == 0)
-            return 0;
-        for (; count > 0; count--) {
-            struct input key;
-            if (type->shape == SHAPE_MAP && read_bytes(in, &key, reader->err) < 0)
-                return -1;
-            if (decode(reader, in, type->members[0].type, UNWANTED, depth + 1) < 0)
-                return -1;
-        }
     }
+    return more;
 }
 
 /* Passes over one value, and keeps it if `slot` is a wanted field. */
@@ -246,22 +246,17 @@ static int choose_codec(struct reader *reader, const struct input *name) {
 }
 
 static int read_properties(struct reader *reader, struct input *in, struct input *schema) {
-    for (;;) {
-        uint64_t count;
-        if (read_run(in, &count, reader->err) < 0)
+    int more;
+    for (uint64_t left = 0; (more = next_item(in, &left, reader->err)) > 0;) {
+        struct input key, value;
+        if (read_bytes(in, &key, reader->err) < 0 || read_bytes(in, &value, reader->err) < 0)
             return -1;
-        if (count == 0)
-            return 0;
-        for (; count > 0; count--) {
-            struct input key, value;
-            if (read_bytes(in, &key, reader->err) < 0 || read_bytes(in, &value, reader->err) < 0)
-                return -1;
-            if (input_is(&key, "avro.schema"))
-                *schema = value;
-            if (input_is(&key, "avro.codec") && choose_codec(reader, &value) < 0)
-                return -1;
-        }
+        if (input_is(&key, "avro.schema"))
+            *schema = value;
+        if (input_is(&key, "avro.codec") && choose_codec(reader, &value) < 0)
+            return -1;
     }
+    return more;
 }
 
 static int read_header(struct reader *reader, struct input *in) {

@@ -72,15 +72,9 @@ const char *table_resolve(struct table *table, const char *path) {
 
 struct table_file *table_need_name(struct table *table, const char *name, enum ref_kind kind,
                                    const struct need *need) {
-    size_t length = strlen(name);
     struct table_file *file;
-    HASH_FIND(hh, table->files, name, length, file);
-    if (!file) {
-        file = xcalloc(1, sizeof *file + length + 1);
-        memcpy(file->name, name, length + 1);
-        file->kind = kind;
-        HASH_ADD_KEYPTR(hh, table->files, file->name, length, file);
-    }
+    HASH_FIND_OR_ADD(table->files, name, file);
+    file->kind = MAX(file->kind, kind);
     need_merge(&file->need, need);
     return file;
 }

@@ -38,16 +38,9 @@ static struct tablet *tablet_named(struct loader *loader, int64_t id) {
 
 static struct lake_data *note_name(struct partition *partition, const char *name, size_t place,
                                    size_t free_from) {
-    size_t length = strlen(name);
     struct lake_data *data;
-    HASH_FIND(hh, partition->data, name, length, data);
-    if (!data) {
-        data = xcalloc(1, sizeof *data + length + 1);
-        memcpy(data->name, name, length + 1);
-        data->first_named = place;
-        HASH_ADD_KEYPTR(hh, partition->data, data->name, length, data);
-    }
-    data->first_named = MIN(data->first_named, place);
+    HASH_FIND_OR_ADD(partition->data, name, data);
+    data->first_named = place; /* places come newest first */
     data->free_from = MAX(data->free_from, free_from);
     return data;
 }
