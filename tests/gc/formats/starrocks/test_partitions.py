@@ -160,7 +160,8 @@ def test_32307_a_second_pass_fetches_and_deletes_nothing_again(tarn, server, buc
             relay.seen.clear()
             return [path for path in paths if not path.startswith("_tarn/")]
 
-        wait_for(lambda: tarn.json("vacuum", f"{bucket.url}/p", *NO_GRACE)["files"] == 5)
+        wait_for(lambda: plan(tarn, f"{bucket.url}/p", *NO_GRACE) == partition.garbage)  # by the store's clock
+        assert tarn.json("vacuum", f"{bucket.url}/p", *NO_GRACE)["files"] == 5
         assert len(fetched()) == 6
         assert tarn.json("vacuum", f"{bucket.url}/p", *NO_GRACE)["files"] == 0
         assert not relay.deletes() and fetched() == []
@@ -179,14 +180,12 @@ def test_a_version_that_is_written_again_is_read_again(tarn, root):
 
 def test_a_schema_change_that_starts_during_a_pass_stops_it(tarn, server, bucket, root):
     partition = Compacted(root)
-    bucket.put_tree(root)
-    wait_for(lambda: plan(tarn, bucket.url, *NO_GRACE) == partition.garbage)
+    bucket.put_tree(root, "t/")
+    wait_for(lambda: plan(tarn, f"{bucket.url}/t", *NO_GRACE) == partition.garbage)
     log = partition.log(70, pb(5, pb(1, rowset(partition.a))), tablet=2)
     with Relay(tarn, server) as relay:
         # The image is the last thing that a reading looks for.
         relay.intercept = lambda request: "image" in request.path and bucket.put(f"t/{log}", (root / log).read_bytes())
-        bucket.put_tree(root, "t/")
-        bucket.delete(f"t/{log}")
         tarn.run("vacuum", f"{bucket.url}/t", *NO_GRACE, code=None)
         assert f"t/{log}" in bucket.keys() and not relay.deletes()
 
