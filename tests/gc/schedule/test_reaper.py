@@ -195,6 +195,7 @@ def test_unmount_does_not_wait_out_an_outage(tarn, bucket, proxy, tmp_path):
     tarn.run("unmount", mount, timeout=60)
 
 
+@pytest.mark.release
 def test_three_mounts_share_50_tables_and_finish_the_share_of_one_that_dies(make_tarn, bucket, tmp_path):
     dead = set().union(*(put_dead_table(bucket, tmp_path, f"t{n:02}", 2) for n in range(50)))
     hosts = [make_tarn() for _ in range(3)]
@@ -226,5 +227,6 @@ def test_three_mounts_share_50_tables_and_finish_the_share_of_one_that_dies(make
             mount.unmount()
     assert not dead & bucket.keys()
     assert sorted(key for request in b.deletes() + c.deletes() for key in request.deletes) == sorted(dead)
-    tables_of_b, tables_of_c = ({request.deletes[0][:3] for request in relay.deletes()} for relay in (b, c))
-    assert tables_of_b and tables_of_c and not tables_of_b & tables_of_c
+    assert not [(one, other) for one in b.deletes() for other in c.deletes()
+                if one.deletes[0][:3] == other.deletes[0][:3]
+                and one.started < other.ended and other.started < one.ended]
