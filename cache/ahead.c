@@ -31,6 +31,9 @@ struct stream *ahead_observe(struct cache *cache, struct read *read) {
         usage->knows_footer = true;
     usage->copied = !usage->knows_footer && stream->span.start == 0 &&
                     stream->bytes >= least(usage->object.size, MIB);
+    uint64_t memory = cache->memory.capacity;
+    usage->overflows = stream->bytes > most(memory / 8, 2 * MIB) &&
+                       usage->object.size - stream->span.start > memory;
     footer_expect(cache, read);
     read->news.chunk = NO_CHUNK;
     if (is_parquet(usage))

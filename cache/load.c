@@ -53,7 +53,7 @@ static bool offer_block(const struct offer *offer, struct usage *usage, uint64_t
     struct cache *cache = offer->cache;
     uint64_t bytes = least(BLOCK_BYTES, offer->object.size - number * BLOCK_BYTES);
     /* A written block is only worth the disk's time while that is not needed for reads. */
-    while (cache->disk.backlog_since_us && cache->buffer.used > BUFFER_BYTES / 2)
+    while (cache->disk.backlog.exists && cache->buffer.used > BUFFER_BYTES / 2)
         wait_for_change(cache);
     if (usage->entry->forgotten || !offer_fits(cache, bytes))
         return false;

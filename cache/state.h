@@ -116,6 +116,7 @@ struct usage {
     struct streams streams;
     struct scatter scatter;
     uint64_t streaming_second; /* the last in which it was counted among the streams */
+    bool overflows; /* a scan is under way that is longer than the memory tier */
     bool read_to_end;          /* by the last read, after fetching ahead */
     uint64_t trail;            /* the one that fetched it ahead; 0: none */
 
@@ -169,6 +170,13 @@ struct usages {
     LIST_HEAD(area_bucket, area) areas[AREA_BUCKETS];
 };
 
+/* The writer's work since it was last idle. Older work counts for less. */
+struct backlog {
+    bool exists;
+    int64_t since_us;
+    uint64_t queued, written;
+};
+
 struct disk {
     int folder; /* -1: the tier is off */
     uint32_t unit;
@@ -179,8 +187,7 @@ struct disk {
     struct block_id *removals;
     size_t removal_count;
     uint64_t folder_bytes;
-    int64_t backlog_since_us; /* 0: the writer is idle */
-    uint64_t backlog_written;
+    struct backlog backlog;
     int64_t paused_until_us;
     uint64_t shortfall; /* of the capacity, on a disk that turned out full */
     int64_t shortfall_until_us, warned_us;

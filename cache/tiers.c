@@ -144,6 +144,18 @@ static void evict_from_memory(struct cache *cache, struct frame *frame) {
     }
 }
 
+/* Memory could keep only the tail of such a scan, which the next would evict before it got there.
+ * Passing through a few buffers that stay in the processor's cache is also much the faster. */
+static bool bypasses_memory(const struct cache *cache, const struct frame *frame) {
+    const struct block *block = frame->block;
+    const struct usage *usage = block->entry->usage;
+    if (!usage || frame->in_memory_tier ||
+        (!awaits_disk(block) && (frame->held & ~block->map.pieces)))
+        return false;
+    bool bulk = cache->bulk.usage == usage && usage->object.size > cache->memory.capacity;
+    return usage->overflows || (bulk && is_unread(block));
+}
+
 static void place(struct cache *cache, struct frame *frame, enum admission_right right) {
     struct policy *memory = &cache->memory;
     memory->overhead = excess(index_footprint(&cache->index) + cache->footers.used +
@@ -154,7 +166,7 @@ static void place(struct cache *cache, struct frame *frame, enum admission_right
     bool fits = policy_fits(memory, frame->in_memory_tier ? &frame->node : &newcomer, weight);
     bool may_evict = right == ADMIT_EVICTING && weight + memory->overhead <= memory->capacity;
     bool stays = frame->in_memory_tier && weight == frame->node.weight;
-    frame_move(cache, frame, right != ADMIT_NOWHERE && (fits || may_evict || stays));
+    frame_move(cache, frame, right != ADMIT_NOWHERE && (fits || may_evict || stays) && !bypasses_memory(cache, frame));
     for (struct policy_node *victim;
          policy_overfull(memory) && (victim = policy_victim(memory, &frame->node));)
         evict_from_memory(cache, frame_of(victim));

@@ -16,7 +16,7 @@
 #define PAUSE_AFTER_ERROR_US QUIET_US
 #define SHORTFALL_US (10 * QUIET_US)
 #define WARNING_INTERVAL_US (600 * QUIET_US)
-enum { SLOW_BYTES_PER_US = 100 };
+enum { SLOW_BYTES_PER_US = 30 };
 
 /* What the file takes on disk, and its line in the saved order. */
 static uint32_t file_weight(const struct disk *disk, uint32_t length, unsigned pieces) {
@@ -93,6 +93,11 @@ static bool can_take(struct cache *cache, const struct block *block, bool evicts
     return policy_fits(&disk->policy, &block->disk_node, weight);
 }
 
+/* Making a file takes about as long as writing a piece. */
+static uint64_t work_in(const struct block *block, unsigned pieces) {
+    return most(pieces_bytes(block->map.length, pieces), PIECE_BYTES);
+}
+
 void disk_offer(struct cache *cache, struct frame *frame, enum admission_right right) {
     struct disk *disk = &cache->disk;
     const struct block *block = frame->block;
@@ -106,11 +111,11 @@ void disk_offer(struct cache *cache, struct frame *frame, enum admission_right r
         return;
     frame->queued = true;
     TAILQ_INSERT_TAIL(&disk->queue, frame, write_link);
-    if (!disk->backlog_since_us) {
-        disk->backlog_since_us = cache_now_us(cache) | 1;
-        disk->backlog_written = 0;
+    if (!disk->backlog.exists) {
+        disk->backlog = (struct backlog){.exists = true, .since_us = cache_now_us(cache)};
         pthread_cond_signal(&disk->work);
     }
+    disk->backlog.queued += work_in(block, frame->held & ~block->map.pieces);
 }
 
 void disk_withdraw(struct cache *cache, struct frame *frame) {
@@ -119,15 +124,23 @@ void disk_withdraw(struct cache *cache, struct frame *frame) {
     frame->queued = frame->dirty = false;
 }
 
-/* A healthy disk falls behind for moments, and read-ahead had better wait for it than leave holes
- * in the cache. */
+/* A healthy disk falls behind for moments, or by a little when the processor is busy. Read-ahead
+ * had better wait for that than leave holes in the cache. */
 bool disk_is_behind(const struct cache *cache) {
-    const struct disk *disk = &cache->disk;
-    if (!disk->backlog_since_us)
-        return false;
-    int64_t age_us = cache_now_us(cache) - disk->backlog_since_us;
-    return age_us > 3 * QUIET_US ||
-           (age_us > QUIET_US / 2 && disk->backlog_written < (uint64_t)age_us * SLOW_BYTES_PER_US);
+    const struct backlog *backlog = &cache->disk.backlog;
+    int64_t age_us = cache_now_us(cache) - backlog->since_us;
+    return backlog->exists && age_us > QUIET_US / 2 &&
+           (backlog->written < backlog->queued / 2 ||
+            backlog->written < (uint64_t)age_us * SLOW_BYTES_PER_US);
+}
+
+static void note_written(struct backlog *backlog, uint64_t bytes, int64_t now_us) {
+    backlog->written += bytes;
+    if (now_us - backlog->since_us < 2 * QUIET_US)
+        return;
+    backlog->since_us += (now_us - backlog->since_us) / 2;
+    backlog->queued /= 2;
+    backlog->written /= 2;
 }
 
 static void evict_overflow(struct cache *cache, const struct block *spared) {
@@ -203,7 +216,7 @@ static void write_block(struct cache *cache, struct block *block) {
     cache_lock(cache);
     block->writing = false;
     disk->folder_bytes = folder_bytes;
-    disk->backlog_written += most(pieces_bytes(map.length, added), PIECE_BYTES);
+    note_written(&disk->backlog, work_in(block, added), cache_now_us(cache));
     if (block->generation != generation)
         disk_discard(cache, &id);
     else if (error)
@@ -238,7 +251,7 @@ static void *run_writer(void *argument) {
         } else if (disk->stopping) {
             break;
         } else {
-            disk->backlog_since_us = 0;
+            disk->backlog.exists = false;
             pthread_cond_wait(&disk->work, &cache->lock);
         }
     }

@@ -195,7 +195,7 @@ static bool is_busy(struct cache *cache) {
     cache_lock(cache);
     const struct disk *disk = &cache->disk;
     bool busy = cache->incoming_bytes > 0 || cache->queued_offers > 0 || disk->recovering ||
-                disk->backlog_since_us || disk->removal_count > 0;
+                disk->backlog.exists || disk->removal_count > 0;
     cache_unlock(cache);
     return busy;
 }
