@@ -2,7 +2,7 @@
 
 enum {
     ASSUMED_STORE_US = 20000, /* until a request was timed; the first diverted one will be */
-    NEVER_SLOW_US = 4000,     /* a busy processor delays a healthy disk's reads by this much */
+    NEVER_SLOW_US = 10000,    /* a busy processor delays a healthy disk's reads by this much */
     PAUSE_US = 10000000,
     TURNS = 8,
 };

@@ -7,6 +7,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* Both sides are timed on reads of up to this many pieces. */
+enum { ADAPTOR_PIECES = 4 };
+
 struct adaptor {
     int64_t store_us; /* what a small read takes from the store; 0 before the first */
     uint16_t slow;    /* a bit for each of the last 16 disk reads: it took longer than that */

@@ -5,6 +5,7 @@
 #include "cache/footers.h"
 #include "cache/index.h"
 #include "cache/scan.h"
+#include "cache/tiers.h"
 #include "cache/trails.h"
 #include "cache/usage.h"
 
@@ -13,7 +14,7 @@
 #define BULK_INCOMING (56 * MIB)
 /* A file this small costs hardly more than its first piece. */
 #define TINY_FILE (256 * KIB)
-enum { REQUESTS_PER_WINDOW = 8, PRELOADED_BLOCKS = 4 };
+enum { REQUESTS_PER_WINDOW = 8, PRELOADED_BLOCKS = 8, MAX_PRELOADS = 16 };
 
 static bool is_parquet(const struct usage *usage) {
     return usage->entry->footer || usage->footer_state == FOOTER_LOADING;
@@ -84,12 +85,31 @@ static void fetch_stream(struct cache *cache, const struct read *read, struct st
         stream->fetched = fetch_span(cache, usage, (struct span){start, end}, &order);
 }
 
-static void preload_from_disk(struct cache *cache, const struct read *read) {
+/* While the disk is slow, the store supplies its share of a scan's blocks too. */
+static void preload_block(struct cache *cache, struct usage *usage, struct block *block) {
+    unsigned pieces = block->map.pieces & ~block_held(block);
+    if (!pieces || block->preloaded || block->loading || cache->disk.preloads >= MAX_PRELOADS ||
+        !buffer_make_room(cache, BLOCK_BYTES, true))
+        return;
+    block->preloaded = (uint16_t)pieces;
+    block->downloaded &= (uint16_t)(~pieces | block->fresh);
+    if (!adaptor_diverts(&cache->adaptor, cache_now_us(cache))) {
+        disk_preload(cache, usage, block);
+        return;
+    }
+    unsigned first = (unsigned)__builtin_ctz(pieces);
+    unsigned count = (unsigned)__builtin_ctz(~(pieces >> first));
+    fetch_pieces(cache, usage, block->number * BLOCK_PIECES + first, count,
+                 &(struct fetch_order){.kind = FETCH_DIVERTED});
+}
+
+static void preload_from_disk(struct cache *cache, const struct read *read, uint64_t window) {
     uint64_t current = read->span.end / BLOCK_BYTES;
-    for (uint64_t number = current + 1; number <= current + PRELOADED_BLOCKS; number++) {
+    uint64_t last = least(current + PRELOADED_BLOCKS, (read->span.end + window) / BLOCK_BYTES);
+    for (uint64_t number = current + 1; number <= last; number++) {
         struct block *block = block_find(cache, read->usage->entry, number);
         if (block)
-            disk_preload(cache, block);
+            preload_block(cache, read->usage, block);
     }
 }
 
@@ -164,8 +184,8 @@ void ahead_fetch(struct cache *cache, struct read *read, struct stream *stream) 
     read_request(read);
 
     uint64_t window = may_stream(usage, stream) ? stream_window(&usage->streams, stream) : 0;
-    if (window > 0 && read->on_disk)
-        preload_from_disk(cache, read);
+    if (window > 0 && (read->on_disk || read->preloaded || read->cold))
+        preload_from_disk(cache, read, window);
     if (!read->cold)
         return;
     if (window > 0)

@@ -13,7 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { DIVERTED_TIMEOUT_MS = 1000, TIMED_PIECES = 4 };
+enum { DIVERTED_TIMEOUT_MS = 1000 };
 
 struct fetch {
     struct store_request request;
@@ -58,7 +58,7 @@ static void deliver(struct fetch *fetch, struct piece *piece) {
     if (fetch->tally)
         fetch->tally->bytes += piece->length;
     bool comparable = fetch->needed || fetch->kind == FETCH_DIVERTED;
-    if (comparable && fetch->next == least(fetch->end, fetch->first + TIMED_PIECES))
+    if (comparable && fetch->next == least(fetch->end, fetch->first + ADAPTOR_PIECES))
         adaptor_store_took(&cache->adaptor, cache_now_us(cache) - fetch->started_us);
     cache_unlock(cache);
     reads_finish(&ready);
@@ -95,6 +95,7 @@ static void fail(struct fetch *fetch, struct read_list *ready) {
                 fetch->usage->object.key);
     for (uint64_t piece = fetch->next; piece < fetch->end; piece++) {
         struct block *block = end_loading(fetch, piece);
+        block->downloaded &= (uint16_t)~piece_bit(piece);
         block_check(cache, block);
         tiers_admit(cache, block);
     }
@@ -142,8 +143,10 @@ static bool begin_loading(struct fetch *fetch, uint64_t piece) {
     bool awaited = reads_await(fetch->usage, piece);
     block->loading |= bit;
     cache->incoming_bytes += piece_footprint(length_of(fetch, piece));
-    if (fetch->kind != FETCH_DIVERTED && fetch->kind != FETCH_WARM)
+    if (fetch->kind != FETCH_WARM)
         block->downloaded |= bit;
+    if (fetch->kind == FETCH_DIVERTED && (block->map.pieces & bit))
+        cache->stats.diverted_bytes += length_of(fetch, piece);
     if (!awaited && (fetch->kind == FETCH_AHEAD || fetch->kind == FETCH_BULK)) {
         block->fresh |= bit;
         cache->stats.prefetch_bytes += length_of(fetch, piece);

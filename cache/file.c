@@ -68,9 +68,10 @@ void cache_file_close(struct cache_file *file) {
 }
 
 static void record_pass(struct cache *cache, struct block *block, struct span read) {
-    block->written = block->preloaded = false;
+    block->written = false;
     if (pass_record(&block->pass, span_in_block(read, block->number))) {
-        block->downloaded &= block->fresh | block->loading;
+        block->downloaded &= block->fresh | block->loading | block->preloaded;
+        block->from_disk &= block->preloaded;
         tiers_access(cache, block);
     } else {
         tiers_touch(cache, block);
@@ -78,6 +79,7 @@ static void record_pass(struct cache *cache, struct block *block, struct span re
     unsigned used = block->fresh & pieces_touched(read, block->number);
     cache->stats.prefetch_used_bytes += pieces_bytes(block->map.length, used);
     block->fresh &= (uint16_t)~used;
+    block->preloaded &= (uint16_t)~pieces_touched(read, block->number);
 }
 
 /* Fills `parts`, and returns where they came from. */

@@ -66,7 +66,7 @@ static void gather_slot(struct read *read, uint64_t piece) {
         slot->piece = piece_share(kept);
         slot->state = SLOT_FILLED;
         slot->source = on_disk && cache->memory.capacity == 0 ? FROM_DISK : FROM_MEMORY;
-    } else if (on_disk) {
+    } else if (on_disk && !((block->loading & bit) && read->attempts == 1)) {
         slot->state = SLOT_ON_DISK;
         slot->source = FROM_DISK;
         read->on_disk = true;
@@ -74,21 +74,20 @@ static void gather_slot(struct read *read, uint64_t piece) {
         await_slot(read, slot);
         read->missed |= !(block->loading & bit);
     }
+    if (slot->state == SLOT_FILLED && (block->from_disk & bit))
+        slot->source = FROM_DISK;
     if (block->downloaded & bit)
         slot->source = FROM_STORE;
+    read->preloaded |= (block->from_disk & bit) != 0;
     read->cold |= slot->state == SLOT_AWAITED || (block->downloaded & bit);
 }
 
 static void divert(struct read *read) {
     read->diverted = true;
     read->on_disk = false;
-    for (uint64_t i = 0; i < read->count; i++) {
-        if (read->slots[i].state != SLOT_ON_DISK)
-            continue;
-        await_slot(read, &read->slots[i]);
-        read->cache->stats.diverted_bytes +=
-            piece_length(read->usage->object.size, read->first + i);
-    }
+    for (uint64_t i = 0; i < read->count; i++)
+        if (read->slots[i].state == SLOT_ON_DISK)
+            await_slot(read, &read->slots[i]);
 }
 
 void read_gather(struct read *read) {
@@ -151,28 +150,16 @@ static void load_block(struct read *read, uint64_t number, unsigned wanted) {
     struct cache *cache = read->cache;
     uint64_t base = number * BLOCK_PIECES;
     struct piece *pieces[BLOCK_PIECES] = {0};
-    for (unsigned i = 0; i < BLOCK_PIECES; i++)
-        if (wanted & piece_bit(i))
-            pieces[i] = piece_new(cache->pieces, piece_length(read->usage->object.size, base + i));
-    cache_unlock(cache);
-    int64_t started_us = cache_now_us(cache);
-    bool loaded = disk_read(cache, read->usage->entry, number, pieces);
-    int64_t took_us = cache_now_us(cache) - started_us;
-    cache_lock(cache);
-
-    adaptor_disk_took(&cache->adaptor, took_us);
+    bool loaded = disk_load(cache, read->usage, number, wanted, pieces);
     struct block *block = usage_block(cache, read->usage, number);
     for (unsigned i = 0; i < BLOCK_PIECES; i++) {
-        if (!pieces[i])
+        if (!(wanted & piece_bit(i)))
             continue;
         struct slot *slot = &read->slots[base + i - read->first];
         slot->state = loaded ? SLOT_FILLED : SLOT_EMPTY;
-        if (loaded) {
-            slot->piece = pieces[i];
+        slot->piece = pieces[i];
+        if (loaded)
             tiers_add(cache, block, i, pieces[i]);
-        } else {
-            piece_release(pieces[i]);
-        }
     }
     tiers_admit(cache, block);
     buffer_trim(cache);

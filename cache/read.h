@@ -30,7 +30,7 @@ struct read {
 
     bool missed; /* some piece was neither cached nor on its way */
     bool cold;   /* some piece is the store's: missed, or fetched for this pass */
-    bool on_disk, diverted;
+    bool on_disk, preloaded, diverted;
     struct column_news news;
 
     LIST_ENTRY(read) link;

@@ -54,12 +54,14 @@ struct block {
     uint16_t loading;    /* on their way from the store */
     uint16_t fresh;      /* fetched ahead, and not asked for yet */
     uint16_t downloaded; /* since the last pass, so this one's reads count as the store's */
+    uint16_t preloaded;  /* asked of the disk ahead of a scan, and not read yet */
+    uint16_t from_disk;  /* loaded for this pass, so its reads count as the disk's */
     bool admitted;       /* it has won the right to evict */
     bool asked_again, written;
     bool hurried; /* its admission could not wait for the end of its query */
     bool protect; /* it earned the protected segment before it reached the disk */
     bool spilled; /* the disk evicted it; it goes back only when memory does too */
-    bool writing, preloaded, suspect;
+    bool writing, suspect;
 };
 
 struct entry {
@@ -116,7 +118,7 @@ struct usage {
     struct streams streams;
     struct scatter scatter;
     uint64_t streaming_second; /* the last in which it was counted among the streams */
-    bool overflows; /* a scan is under way that is longer than the memory tier */
+    bool overflows;            /* a scan is under way that is longer than the memory tier */
     bool read_to_end;          /* by the last read, after fetching ahead */
     uint64_t trail;            /* the one that fetched it ahead; 0: none */
 
@@ -184,11 +186,12 @@ struct disk {
     pthread_t writer, recoverer;
     pthread_cond_t work;
     TAILQ_HEAD(frame_queue, frame) queue;
+    unsigned queued_count, preloads;
     struct block_id *removals;
     size_t removal_count;
     uint64_t folder_bytes;
     struct backlog backlog;
-    int64_t paused_until_us;
+    int64_t paused_until_us, buffered_until_us;
     uint64_t shortfall; /* of the capacity, on a disk that turned out full */
     int64_t shortfall_until_us, warned_us;
     uint64_t unrecovered_bytes; /* at most this much lies in files that are not indexed yet */

@@ -48,6 +48,7 @@ static void frame_drop(struct cache *cache, struct frame *frame) {
     release_pieces(frame, frame->held);
     free(frame);
     block->frame = NULL;
+    block->preloaded = 0;
     block->spilled = false;
     block->protect = false;
     block_check(cache, block);
@@ -111,7 +112,7 @@ void tiers_tidy(struct cache *cache, struct block *block) {
     struct frame *frame = block->frame;
     if (!frame || frame->in_memory_tier)
         return;
-    unsigned needed = frame->held & block->fresh;
+    unsigned needed = frame->held & (block->fresh | block->preloaded);
     if (awaits_decision(cache, block))
         needed = frame->held;
     else if (awaits_disk(block))
@@ -166,7 +167,9 @@ static void place(struct cache *cache, struct frame *frame, enum admission_right
     bool fits = policy_fits(memory, frame->in_memory_tier ? &frame->node : &newcomer, weight);
     bool may_evict = right == ADMIT_EVICTING && weight + memory->overhead <= memory->capacity;
     bool stays = frame->in_memory_tier && weight == frame->node.weight;
-    frame_move(cache, frame, right != ADMIT_NOWHERE && (fits || may_evict || stays) && !bypasses_memory(cache, frame));
+    frame_move(cache, frame,
+               right != ADMIT_NOWHERE && (fits || may_evict || stays) &&
+                   !bypasses_memory(cache, frame));
     for (struct policy_node *victim;
          policy_overfull(memory) && (victim = policy_victim(memory, &frame->node));)
         evict_from_memory(cache, frame_of(victim));
@@ -207,7 +210,7 @@ void tiers_access(struct cache *cache, struct block *block) {
     if (!((block_held(block) | block->map.pieces) & ~block->fresh))
         return;
     policy_promote(&cache->disk.policy, &block->disk_node);
-    if (frame) {
+    if (frame && (frame->held & ~block->preloaded)) {
         block->protect = block->disk_node.segment == SEGMENT_NONE;
         policy_promote(home_of(cache, frame), &frame->node);
     }

@@ -21,17 +21,18 @@ struct header {
     char magic[8];
     uint64_t order;
     uint32_t length, count;
+    uint64_t checksums[BLOCK_PIECES];
     uint64_t checksum;
 };
 
 _Static_assert(sizeof(struct header) == BLOCK_HEADER_BYTES, "the header has no padding");
 
 static const char MAGIC[8] = "tarnblk1";
-enum { HEADER_PLACE = BLOCK_PIECES, CHECKSUM_BYTES = sizeof(uint64_t) };
+enum { HEADER_PLACE = BLOCK_PIECES, FEWEST_DIRECT_PIECES = 8 };
 
-/* Pieces that follow each other in the file, with their checksums. */
+/* Pieces that follow each other in the file. */
 struct transfer {
-    struct iovec parts[2 * BLOCK_PIECES + 1];
+    struct iovec parts[BLOCK_PIECES + 2];
     int count;
     uint64_t offset, length;
 };
@@ -72,6 +73,7 @@ static unsigned piece_in_slot(uint64_t order, unsigned slot) {
 static struct header make_header(const struct block_id *id, const struct block_map *map) {
     struct header header = {.order = map->order, .length = map->length, .count = piece_count(map)};
     memcpy(header.magic, MAGIC, sizeof MAGIC);
+    memcpy(header.checksums, map->checksums, sizeof header.checksums);
     header.checksum = checksum(id, HEADER_PLACE, &header, offsetof(struct header, checksum));
     return header;
 }
@@ -83,6 +85,7 @@ bool block_file_parse_header(const unsigned char bytes[BLOCK_HEADER_BYTES],
     if (header.length > BLOCK_BYTES || header.count == 0 || header.count > BLOCK_PIECES)
         return false;
     *out = (struct block_map){.length = header.length};
+    memcpy(out->checksums, header.checksums, sizeof out->checksums);
     for (unsigned slot = 0; slot < header.count; slot++) {
         unsigned piece = piece_in_slot(header.order, slot);
         if (piece_length(header.length, piece) == 0)
@@ -95,9 +98,13 @@ bool block_file_parse_header(const unsigned char bytes[BLOCK_HEADER_BYTES],
     return memcmp(&header, &expected, sizeof header) == 0;
 }
 
+/* A block of one short piece is not worth a page of padding. */
+static uint64_t padded(uint32_t block_length, uint64_t bytes) {
+    return block_length < PIECE_BYTES ? bytes : units_in(bytes, PAGE_BYTES) * PAGE_BYTES;
+}
+
 uint64_t block_file_size(uint32_t length, unsigned pieces) {
-    return BLOCK_HEADER_BYTES + pieces_bytes(length, pieces) +
-           (uint64_t)__builtin_popcount(pieces) * CHECKSUM_BYTES;
+    return padded(length, BLOCK_HEADER_BYTES) + padded(length, pieces_bytes(length, pieces));
 }
 
 static int open_file(int folder, const struct block_id *id, int flags) {
@@ -137,84 +144,108 @@ static int transfer_read(int fd, struct transfer *transfer) {
 }
 
 static int read_pieces(int fd, const struct block_map *map,
-                       struct piece *const pieces[BLOCK_PIECES], uint64_t sums[BLOCK_PIECES]) {
+                       struct piece *const pieces[BLOCK_PIECES]) {
     struct transfer transfer = {0};
-    uint64_t offset = BLOCK_HEADER_BYTES;
+    uint64_t offset = block_file_size(map->length, 0);
     for (unsigned slot = 0; slot < piece_count(map); slot++) {
         unsigned piece = piece_in_slot(map->order, slot);
-        if (pieces[piece]) {
-            if (transfer.count == 0)
-                transfer.offset = offset;
-            transfer_add(&transfer, &sums[piece], CHECKSUM_BYTES);
-            transfer_add(&transfer, pieces[piece]->bytes, pieces[piece]->length);
-        } else {
+        if (!pieces[piece] || offset != transfer.offset + transfer.length) {
             int error = transfer_read(fd, &transfer);
             if (error)
                 return error;
+            transfer.offset = offset;
         }
-        offset += CHECKSUM_BYTES + piece_length(map->length, piece);
+        if (pieces[piece])
+            transfer_add(&transfer, pieces[piece]->bytes, pieces[piece]->length);
+        offset += padded(map->length, piece_length(map->length, piece));
     }
     return transfer_read(fd, &transfer);
 }
 
-int block_file_read(int folder, const struct block_id *id, const struct block_map *map,
-                    struct piece *const pieces[BLOCK_PIECES]) {
-    int fd = open_file(folder, id, O_RDONLY);
+/* 0 if any is short, which direct I/O does not take. */
+static unsigned count_whole(struct piece *const pieces[BLOCK_PIECES]) {
+    unsigned count = 0;
+    for (unsigned i = 0; i < BLOCK_PIECES; i++) {
+        if (pieces[i] && pieces[i]->length < PIECE_BYTES)
+            return 0;
+        count += pieces[i] != NULL;
+    }
+    return count;
+}
+
+static int read_file(int folder, const struct block_id *id, int flags, const struct block_map *map,
+                     struct piece *const pieces[BLOCK_PIECES]) {
+    int fd = open_file(folder, id, O_RDONLY | flags);
     if (fd < 0)
         return errno;
-    uint64_t sums[BLOCK_PIECES] = {0};
-    int error = read_pieces(fd, map, pieces, sums);
+    int error = read_pieces(fd, map, pieces);
     close(fd);
+    return error;
+}
+
+/* Here and below, EINVAL is a file system that has no direct I/O. */
+int block_file_read(int folder, const struct block_id *id, const struct block_map *map,
+                    struct piece *const pieces[BLOCK_PIECES]) {
+    bool direct = !map->in_page_cache && count_whole(pieces) > 0;
+    int error = direct ? read_file(folder, id, O_DIRECT, map, pieces) : EINVAL;
+    if (error == EINVAL)
+        error = read_file(folder, id, 0, map, pieces);
     for (unsigned i = 0; i < BLOCK_PIECES && !error; i++)
-        if (pieces[i] && (!(map->pieces & piece_bit(i)) ||
-                          sums[i] != checksum(id, i, pieces[i]->bytes, pieces[i]->length)))
+        if (pieces[i] &&
+            (!(map->pieces & piece_bit(i)) ||
+             map->checksums[i] != checksum(id, i, pieces[i]->bytes, pieces[i]->length)))
             error = EBADMSG;
     return error;
 }
 
-static int transfer_write(int fd, const struct transfer *transfer) {
-    ssize_t written = pwritev(fd, transfer->parts, transfer->count, (off_t)transfer->offset);
-    if (written < 0)
-        return errno;
-    return (uint64_t)written == transfer->length ? 0 : ENOSPC;
-}
-
-int block_file_append(int folder, const struct block_id *id, struct block_map *map,
-                      struct piece *const pieces[BLOCK_PIECES]) {
-    bool is_new = map->pieces == 0;
-    struct header header;
-    uint64_t sums[BLOCK_PIECES];
-    struct transfer transfer = {.offset = is_new ? 0 : block_file_size(map->length, map->pieces)};
-    if (is_new)
-        transfer_add(&transfer, &header, sizeof header);
-    for (unsigned i = 0; i < BLOCK_PIECES; i++) {
-        if (!pieces[i])
-            continue;
-        sums[i] = checksum(id, i, pieces[i]->bytes, pieces[i]->length);
-        transfer_add(&transfer, &sums[i], CHECKSUM_BYTES);
-        transfer_add(&transfer, pieces[i]->bytes, pieces[i]->length);
-        map->order |= (uint64_t)i << (4 * piece_count(map));
-        map->pieces |= piece_bit(i);
-    }
-    header = make_header(id, map);
-
-    int fd = open_file(folder, id, is_new ? O_WRONLY | O_CREAT | O_TRUNC : O_WRONLY);
+/* The header goes last, unless it is part of the transfer. */
+static int write_file(int folder, const struct block_id *id, int flags,
+                      const struct transfer *transfer, const void *header) {
+    int fd = open_file(folder, id, O_WRONLY | flags);
     if (fd < 0)
         return errno;
-    int error = transfer_write(fd, &transfer);
-    if (!error && !is_new && pwrite_fully(fd, &header, sizeof header, 0) < 0)
+    ssize_t written = pwritev(fd, transfer->parts, transfer->count, (off_t)transfer->offset);
+    int error = written < 0 ? errno : 0;
+    if (!error && (uint64_t)written != transfer->length)
+        error = ENOSPC;
+    if (!error && transfer->offset > 0 && pwrite_fully(fd, header, BLOCK_HEADER_BYTES, 0) < 0)
         error = errno;
     if (close(fd) < 0 && !error)
         error = errno;
     return error;
 }
 
-void block_file_preload(int folder, const struct block_id *id) {
-    int fd = open_file(folder, id, O_RDONLY);
-    if (fd < 0)
-        return;
-    (void)posix_fadvise(fd, 0, 0, POSIX_FADV_WILLNEED);
-    close(fd);
+int block_file_append(int folder, const struct block_id *id, struct block_map *map,
+                      struct piece *const pieces[BLOCK_PIECES], bool direct) {
+    static const unsigned char zeros[PAGE_BYTES];
+    _Alignas(PAGE_BYTES) unsigned char page[PAGE_BYTES] = {0};
+    bool is_new = map->pieces == 0;
+    struct transfer transfer = {.offset = is_new ? 0 : block_file_size(map->length, map->pieces)};
+    if (is_new)
+        transfer_add(&transfer, page, block_file_size(map->length, 0));
+    for (unsigned i = 0; i < BLOCK_PIECES; i++) {
+        if (!pieces[i])
+            continue;
+        transfer_add(&transfer, pieces[i]->bytes, pieces[i]->length);
+        map->checksums[i] = checksum(id, i, pieces[i]->bytes, pieces[i]->length);
+        map->order |= (uint64_t)i << (4 * piece_count(map));
+        map->pieces |= piece_bit(i);
+    }
+    /* Only a block's last piece can be short, and that is the last of these. */
+    uint64_t padding =
+        block_file_size(map->length, map->pieces) - transfer.offset - transfer.length;
+    if (padding > 0)
+        transfer_add(&transfer, (void *)zeros, padding);
+    struct header header = make_header(id, map);
+    memcpy(page, &header, sizeof header);
+
+    int flags = is_new ? O_CREAT | O_TRUNC : 0;
+    direct = direct && is_new && count_whole(pieces) >= FEWEST_DIRECT_PIECES;
+    int error = direct ? write_file(folder, id, flags | O_DIRECT, &transfer, page) : EINVAL;
+    if (error != EINVAL)
+        return error;
+    map->in_page_cache = true;
+    return write_file(folder, id, flags, &transfer, page);
 }
 
 void block_file_remove(int folder, const struct block_id *id) {

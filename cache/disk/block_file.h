@@ -1,6 +1,9 @@
-/* cache/disk/block_file.h: one block as one file. A header lists the pieces in the order in which
- * they were appended, and each piece follows its checksum, so the file has no holes. Every checksum
- * covers the block's identity: a file that is damaged, cut or misplaced reads as corrupt.
+/* cache/disk/block_file.h: one block as one file. A header lists the pieces, with their checksums,
+ * in the order in which they were appended, so the file has no holes. Every checksum covers the
+ * block's identity: a file that is damaged, cut or misplaced reads as corrupt.
+ *
+ * The kernel already caches what is read through the mount, and a second copy costs both memory and
+ * time. So pieces start on page boundaries, and can go past the page cache.
  *
  * Threads: reads may overlap an append to the same file, and appends may not overlap each other.
  * A function that does I/O returns 0 or an errno, which is EBADMSG for a corrupt file. */
@@ -23,12 +26,14 @@ struct block_name {
 
 /* What a block's file holds. With no pieces, there is no file. */
 struct block_map {
+    uint64_t checksums[BLOCK_PIECES];
     uint64_t order;  /* four bits for each piece's number, the first in the lowest */
     uint32_t length; /* of the whole block */
     uint16_t pieces;
+    bool in_page_cache; /* it was written there, and is best read from there */
 };
 
-enum { BLOCK_HEADER_BYTES = 32 };
+enum { BLOCK_HEADER_BYTES = 160 };
 
 uint64_t block_id_hash(const struct block_id *id);
 struct block_name block_file_name(const struct block_id *id);
@@ -45,11 +50,9 @@ int block_file_inspect(int folder, const struct block_id *id, struct block_map *
 int block_file_read(int folder, const struct block_id *id, const struct block_map *map,
                     struct piece *const pieces[BLOCK_PIECES]);
 /* Appends each of `pieces` that is not NULL, and updates the map. After a failure the file must be
- * removed. */
+ * removed. `direct` lets a new file of many whole pieces go straight to the disk. */
 int block_file_append(int folder, const struct block_id *id, struct block_map *map,
-                      struct piece *const pieces[BLOCK_PIECES]);
-/* Asks the kernel to start reading the file. */
-void block_file_preload(int folder, const struct block_id *id);
+                      struct piece *const pieces[BLOCK_PIECES], bool direct);
 void block_file_remove(int folder, const struct block_id *id);
 
 #endif

@@ -7,6 +7,7 @@
 #include "cache/disk/recovery.h"
 #include "cache/index.h"
 #include "cache/tiers.h"
+#include "cache/usage.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -16,7 +17,12 @@
 #define PAUSE_AFTER_ERROR_US QUIET_US
 #define SHORTFALL_US (10 * QUIET_US)
 #define WARNING_INTERVAL_US (600 * QUIET_US)
-enum { SLOW_BYTES_PER_US = 30 };
+enum {
+    SLOW_BYTES_PER_US = 30,
+
+    DIRECT_BACKLOG = 24,
+    SLOW_DIRECT_WRITE_US = 30000
+};
 
 /* What the file takes on disk, and its line in the saved order. */
 static uint32_t file_weight(const struct disk *disk, uint32_t length, unsigned pieces) {
@@ -110,6 +116,7 @@ void disk_offer(struct cache *cache, struct frame *frame, enum admission_right r
     if (!frame->dirty || block->loading)
         return;
     frame->queued = true;
+    disk->queued_count++;
     TAILQ_INSERT_TAIL(&disk->queue, frame, write_link);
     if (!disk->backlog.exists) {
         disk->backlog = (struct backlog){.exists = true, .since_us = cache_now_us(cache)};
@@ -121,6 +128,7 @@ void disk_offer(struct cache *cache, struct frame *frame, enum admission_right r
 void disk_withdraw(struct cache *cache, struct frame *frame) {
     if (frame->queued)
         TAILQ_REMOVE(&cache->disk.queue, frame, write_link);
+    cache->disk.queued_count -= frame->queued;
     frame->queued = frame->dirty = false;
 }
 
@@ -189,6 +197,12 @@ static void write_failed(struct cache *cache, struct block *block, int error) {
     }
 }
 
+/* The disk takes what it can directly, and the page cache absorbs the rest. */
+static bool writes_directly(const struct cache *cache) {
+    const struct disk *disk = &cache->disk;
+    return disk->queued_count < DIRECT_BACKLOG && cache_now_us(cache) >= disk->buffered_until_us;
+}
+
 /* Lets go of the lock meanwhile. The block is kept alive by `writing`, but its frame may go. */
 static void write_block(struct cache *cache, struct block *block) {
     struct disk *disk = &cache->disk;
@@ -200,15 +214,18 @@ static void write_block(struct cache *cache, struct block *block) {
     struct block_id id = block_identity(block);
     struct block_map map = block->map;
     uint32_t generation = block->generation;
+    bool direct = writes_directly(cache);
     block->writing = true;
     weigh(cache, block, weight_once_written(disk, block));
     evict_overflow(cache, block);
     remove_files(cache);
     cache_unlock(cache);
 
+    int64_t started_us = cache_now_us(cache);
     int error = injected_fault(cache, true);
     if (!error)
-        error = block_file_append(disk->folder, &id, &map, pieces);
+        error = block_file_append(disk->folder, &id, &map, pieces, direct);
+    int64_t ended_us = cache_now_us(cache);
     uint64_t folder_bytes = cache_folder_overhead(disk->folder);
     for (unsigned i = 0; i < BLOCK_PIECES; i++)
         piece_release(pieces[i]);
@@ -216,7 +233,9 @@ static void write_block(struct cache *cache, struct block *block) {
     cache_lock(cache);
     block->writing = false;
     disk->folder_bytes = folder_bytes;
-    note_written(&disk->backlog, work_in(block, added), cache_now_us(cache));
+    note_written(&disk->backlog, work_in(block, added), ended_us);
+    if (!map.in_page_cache && ended_us - started_us > SLOW_DIRECT_WRITE_US)
+        disk->buffered_until_us = ended_us + (ended_us - started_us) * 4;
     if (block->generation != generation)
         disk_discard(cache, &id);
     else if (error)
@@ -259,53 +278,78 @@ static void *run_writer(void *argument) {
     return NULL;
 }
 
-bool disk_read(struct cache *cache, struct entry *entry, uint64_t number,
-               struct piece *const pieces[BLOCK_PIECES]) {
-    struct block_id id = {entry->name, entry->version, number};
-    cache_lock(cache);
-    struct block *block = block_find(cache, entry, number);
-    struct block_map map = block ? block->map : (struct block_map){0};
-    uint32_t generation = block ? block->generation : 0;
+bool disk_load(struct cache *cache, struct usage *usage, uint64_t number, unsigned wanted,
+               struct piece *pieces[BLOCK_PIECES]) {
+    struct block *block = usage_block(cache, usage, number);
+    if (wanted & ~block->map.pieces)
+        return false;
+    struct block_id id = block_identity(block);
+    struct block_map map = block->map;
+    uint32_t generation = block->generation;
     cache_unlock(cache);
-    for (unsigned i = 0; i < BLOCK_PIECES; i++)
-        if (pieces[i] && !(map.pieces & piece_bit(i)))
-            return false;
 
+    for (unsigned i = 0; i < BLOCK_PIECES; i++)
+        if (wanted & piece_bit(i))
+            pieces[i] = piece_new(cache->pieces,
+                                  piece_length(usage->object.size, number * BLOCK_PIECES + i));
+    int64_t started_us = cache_now_us(cache);
     int error = injected_fault(cache, false);
     if (!error)
         error = block_file_read(cache->disk.folder, &id, &map, pieces);
-    if (!error)
-        return true;
+    int64_t took_us = cache_now_us(cache) - started_us;
+    for (unsigned i = 0; i < BLOCK_PIECES && error; i++) {
+        piece_release(pieces[i]);
+        pieces[i] = NULL;
+    }
 
     cache_lock(cache);
-    block = block_find(cache, entry, number);
+    adaptor_disk_took(&cache->adaptor,
+                      took_us /
+                          (int64_t)most(1, (unsigned)__builtin_popcount(wanted) / ADAPTOR_PIECES));
+    block = usage_block(cache, usage, number);
     /* If the file was evicted meanwhile, nothing is wrong. */
-    if (block && block->generation == generation && block->map.pieces) {
+    if (error && block->generation == generation && block->map.pieces) {
         note_error(cache, "read", error);
         disk_drop(cache, block);
     }
-    cache_unlock(cache);
-    return false;
+    if (!error)
+        block->from_disk |= wanted;
+    return !error;
 }
 
 struct preload {
-    int folder;
-    struct block_id id;
+    struct cache *cache;
+    struct usage *usage;
+    uint64_t number;
+    unsigned pieces;
 };
 
 static void run_preload(void *argument) {
-    struct preload *preload = argument;
-    block_file_preload(preload->folder, &preload->id);
-    free(preload);
+    struct preload *job = argument;
+    struct cache *cache = job->cache;
+    struct piece *pieces[BLOCK_PIECES] = {0};
+    cache_lock(cache);
+    bool loaded = disk_load(cache, job->usage, job->number, job->pieces, pieces);
+    struct block *block = usage_block(cache, job->usage, job->number);
+    /* A reader that has come meanwhile has read its pieces by itself. */
+    for (unsigned i = 0; i < BLOCK_PIECES && loaded; i++) {
+        if (block->preloaded & job->pieces & piece_bit(i))
+            tiers_add(cache, block, i, pieces[i]);
+        piece_release(pieces[i]);
+    }
+    tiers_admit(cache, block);
+    cache->disk.preloads--;
+    buffer_trim(cache);
+    usage_release(cache, job->usage);
+    cache_unlock(cache);
+    free(job);
 }
 
-void disk_preload(struct cache *cache, struct block *block) {
-    if (block->preloaded || !(block->map.pieces & ~block_held(block)))
-        return;
-    block->preloaded = true;
-    struct preload *preload = xmalloc(sizeof *preload);
-    *preload = (struct preload){cache->disk.folder, block_identity(block)};
-    pool_submit(cache->io, run_preload, preload);
+void disk_preload(struct cache *cache, struct usage *usage, struct block *block) {
+    cache->disk.preloads++;
+    struct preload *job = xmalloc(sizeof *job);
+    *job = (struct preload){cache, usage_hold(cache, usage), block->number, block->preloaded};
+    pool_submit(cache->io, run_preload, job);
 }
 
 int disk_open(struct cache *cache, size_t max_blocks, struct err *err) {

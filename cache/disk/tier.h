@@ -27,11 +27,11 @@ void disk_discard(struct cache *cache, const struct block_id *id);
 /* To be called when `unrecovered_bytes` changed. */
 void disk_recount(struct cache *cache);
 
-/* Unlocked. Reads and checks each of `pieces` that is not NULL, or returns false. A file that
- * fails is dropped. */
-bool disk_read(struct cache *cache, struct entry *entry, uint64_t number,
-               struct piece *const pieces[BLOCK_PIECES]);
-/* Has the kernel read the block's file in the background. */
-void disk_preload(struct cache *cache, struct block *block);
+/* Reads and checks the `wanted` pieces into new ones, and lets go of the lock meanwhile. If it
+ * cannot, `pieces` stays empty. A file that fails is dropped. */
+bool disk_load(struct cache *cache, struct usage *usage, uint64_t number, unsigned wanted,
+               struct piece *pieces[BLOCK_PIECES]);
+/* Loads the pieces that are marked `preloaded` in the background. */
+void disk_preload(struct cache *cache, struct usage *usage, struct block *block);
 
 #endif

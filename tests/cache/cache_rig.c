@@ -194,7 +194,7 @@ struct cache_origin cache_rig_read(struct cache_rig *rig, const struct object *o
 static bool is_busy(struct cache *cache) {
     cache_lock(cache);
     const struct disk *disk = &cache->disk;
-    bool busy = cache->incoming_bytes > 0 || cache->queued_offers > 0 || disk->recovering ||
+    bool busy = cache->incoming_bytes > 0 || cache->queued_offers > 0 || disk->preloads > 0 || disk->recovering ||
                 disk->backlog.exists || disk->removal_count > 0;
     cache_unlock(cache);
     return busy;

@@ -142,6 +142,19 @@ static void a_stuck_disk_does_not_hold_up_reads(void **state) {
     assert_in_range(buffered, 0, 88 * MIB);
 }
 
+/* Far apart, so that nothing is loaded ahead. */
+static struct cache_origin read_sparsely(struct cache_rig *rig, const struct object *object,
+                                         unsigned count) {
+    struct cache_origin total = {0};
+    for (uint64_t i = 0; i < count; i++) {
+        uint64_t offset = (i * 53 + 1) * 64 * KIB % object->size;
+        struct cache_origin origin = cache_rig_read(rig, object, offset, 64 * KIB);
+        total.disk += origin.disk;
+        total.store += origin.store;
+    }
+    return total;
+}
+
 static void hits_leave_a_slow_disk_and_come_back(void **state) {
     struct cache_rig *rig = *state;
     const struct object *object = cache_rig_make(rig, "a", 8 * MIB);
@@ -149,24 +162,26 @@ static void hits_leave_a_slow_disk_and_come_back(void **state) {
     cache_rig_scan(rig, object);
     cache_rig_open(rig, 0, 16 * MIB);
     rig->read_delay_ms = 30;
-    struct cache_origin slow = cache_rig_read(rig, object, 0, 4 * MIB);
+    struct cache_origin slow = read_sparsely(rig, object, 32);
     assert_true(slow.store > 0 && slow.disk > 0);
     assert_int_equal(cache_rig_stats(rig).diverted_bytes, slow.store);
+    rig->read_delay_ms = 80;
+    assert_in_range(cache_rig_scan(rig, object), 4 * MIB, 8 * MIB);
 
     rig->read_delay_ms = 0;
-    cache_rig_scan(rig, object);
+    read_sparsely(rig, object, 60);
     assert_int_equal(cache_rig_scan(rig, object), 0);
 }
 
 static void a_slow_disk_still_serves_when_the_store_is_down(void **state) {
     struct cache_rig *rig = *state;
-    const struct object *object = cache_rig_make(rig, "a", 2 * MIB);
+    const struct object *object = cache_rig_make(rig, "a", 8 * MIB);
     cache_rig_open(rig, 0, 16 * MIB);
     cache_rig_scan(rig, object);
     cache_rig_open(rig, 0, 16 * MIB);
     rig->read_delay_ms = 25;
     fault_store_add(rig->store, (struct fault){.error = ERR_TRANSIENT});
-    assert_int_equal(cache_rig_read(rig, object, 0, 2 * MIB).disk, 2 * MIB);
+    assert_int_equal(read_sparsely(rig, object, 16).disk, MIB);
     assert_int_equal(fault_store_count(rig->store, 0), 1);
 }
 
