@@ -15,7 +15,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-enum { CATALOG_VERSION = 1, MAX_IDLE = 4 };
+enum { CATALOG_VERSION = 1, MAX_IDLE = 10 };
 
 /* `last` is the largest integer while the current version needs the file. The sums let a reader
  * notice damage that leaves the file well-formed. */
@@ -140,7 +140,8 @@ static int open_file(struct catalog *catalog, struct connection *out, struct err
                   "PRAGMA cell_size_check = ON");
     if (version != CATALOG_VERSION)
         db_script(db, schema);
-    db_number(db, "SELECT 1 FROM tables, versions, refs, memos, sightings LIMIT 1", "");
+    /* It reads no row: preparing it shows that the schema is whole. */
+    db_run(db, "SELECT 1 FROM tables, versions, refs, memos, sightings LIMIT 0", "");
     return db_check(db, err);
 }
 
