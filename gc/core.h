@@ -27,6 +27,7 @@ int64_t gc_steady_us(struct gc *gc);
 /* What this process remembers of a table. Each starts at GC_UNSET. */
 enum note_kind {
     NOTE_CHECKED_US, /* when its record was last known to be current */
+    NOTE_ALOOF_US,   /* the same, if it then referenced only relative paths under its root */
     NOTE_SWEPT_US,   /* when a sweep of it last ended */
     NOTE_ANNOUNCED,  /* the version that the liveness hook has been told about */
     NOTE_KINDS,
@@ -42,6 +43,10 @@ struct table_place {
 int64_t gc_note(struct gc *gc, const struct table_place *place, enum note_kind kind);
 void gc_set_note(struct gc *gc, const struct table_place *place, enum note_kind kind,
                  int64_t value);
+
+/* The record was current at `since_us` or later. */
+void gc_note_checked(struct gc *gc, const struct table_place *place, const struct record *record,
+                     int64_t since_us);
 
 int gc_open_record(struct gc *gc, const struct table_place *place, struct work *work,
                    struct record *record, struct err *err);

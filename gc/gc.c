@@ -118,6 +118,15 @@ void gc_set_note(struct gc *gc, const struct table_place *place, enum note_kind 
     pthread_mutex_unlock(&gc->lock);
 }
 
+void gc_note_checked(struct gc *gc, const struct table_place *place, const struct record *record,
+                     int64_t since_us) {
+    bool aloof = record->numbers.outside_sum == 0 && record->numbers.addresses == 0;
+    struct table_note *note = lock_note(gc, place);
+    note->values[NOTE_CHECKED_US] = since_us;
+    note->values[NOTE_ALOOF_US] = aloof ? since_us : GC_UNSET;
+    pthread_mutex_unlock(&gc->lock);
+}
+
 int gc_open_record(struct gc *gc, const struct table_place *place, struct work *work,
                    struct record *record, struct err *err) {
     return record_open(record, gc->catalog, place->source->store->identity, place->root,

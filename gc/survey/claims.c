@@ -10,9 +10,9 @@
 #include <sys/param.h>
 #include <xxhash.h>
 
-/* A table that reaches into no other seldom starts to. So while a sweep lasts, and at all times in
- * a source of more tables than this, such a one is trusted for a minute. */
-enum { FEW_HOLDERS = 64 };
+/* A table that reaches into no other seldom starts to. So such a one is trusted for up to a minute
+ * while a sweep lasts, and by the reaper of a source with more tables than this. */
+enum { FEW_HOLDERS = 16 };
 #define TRUST_US (MINUTE_MS * 1000)
 
 struct holder {
@@ -227,6 +227,7 @@ struct round {
         bool must_answer; /* a failure of the store is not just its refusal */
     } * visits;
     size_t count;
+    size_t start; /* passes begin at different places, so that they do not queue at every lock */
 };
 
 static bool is_current(const struct round *round, const struct visit *visit,
@@ -248,7 +249,7 @@ static bool is_current(const struct round *round, const struct visit *visit,
                                  record->tip, &moved, &ignored) < 0 ||
         moved)
         return false;
-    gc_set_note(gc, place, NOTE_CHECKED_US, start_us);
+    gc_note_checked(gc, place, record, start_us);
     return true;
 }
 
@@ -281,7 +282,12 @@ static int bring_up_to_date(const struct round *round, const struct visit *visit
 
 static int visit_holder(void *context, size_t index, struct err *err) {
     const struct round *round = context;
-    const struct visit *visit = &round->visits[index];
+    const struct visit *visit = &round->visits[(index + round->start) % round->count];
+    const struct holder *holder = visit->holder;
+    int64_t aloof_us = gc_note(round->survey->gc, &holder->place, NOTE_ALOOF_US);
+    if (!holder->low && holder->inner.count == 0 && visit->since_us != INT64_MIN &&
+        aloof_us != GC_UNSET && aloof_us > visit->since_us)
+        return 0;
     struct record record;
     int rc = gc_open_record(round->survey->gc, &visit->holder->place, round->work, &record, err);
     if (rc == 0)
@@ -306,6 +312,8 @@ static uint64_t digest_of(const struct claims *claims) {
 }
 
 static int run_round(struct round *round, struct err *err) {
+    const char *prefix = round->survey->prefix;
+    round->start = (uint32_t)XXH3_64bits(prefix, strlen(prefix));
     int rc = work_each(round->count, visit_holder, round, err);
     free(round->visits);
     return rc < 0 ? -1 : inventory_check(round->survey->inventory, err);
@@ -327,6 +335,18 @@ int claims_gather(struct survey *survey, struct err *err) {
     return run_round(&round, err);
 }
 
+/* How much older than the listing a look at a table that reaches into no other may be. It must be
+ * later than the moment at which the last file fell due, since until then a clone of it was still
+ * legitimate. */
+static int64_t allowed_age_us(const struct survey *survey) {
+    if (!survey->terms.background || survey->claims->count <= FEW_HOLDERS)
+        return 0;
+    int64_t age_ms = TRUST_US / 1000;
+    for (size_t i = 0; i < survey->table_count; i++)
+        age_ms = MIN(age_ms, survey->now_ms - survey->tables[i].doomed_since_ms);
+    return age_ms * 1000;
+}
+
 int claims_consult(struct survey *survey, bool *changed, struct err *err) {
     struct claims *claims = survey->claims;
     if (find_all_holders(survey, survey->terms.consult, err) < 0)
@@ -339,11 +359,11 @@ int claims_consult(struct survey *survey, bool *changed, struct err *err) {
 
     uint64_t before = digest_of(claims);
     inventory_drop_claims(survey->inventory);
-    bool many = survey->terms.background && claims->count > FEW_HOLDERS;
+    int64_t age_us = allowed_age_us(survey);
     struct round round = {.survey = survey, .work = survey->terms.work};
     for (size_t i = 0; i < claims->count; i++) {
         struct holder *holder = &claims->holders[i];
-        int64_t since_us = survey->read_us - (many && !holder->low ? TRUST_US : 0);
+        int64_t since_us = survey->read_us - (holder->low ? 0 : age_us);
         holder->gathered = false;
         plan_visit(&round, holder, holder->own ? INT64_MIN : since_us,
                    holder->place.source != survey->gc->source);

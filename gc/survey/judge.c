@@ -177,6 +177,8 @@ static void hear_file(struct hearing *hearing, const struct object *object,
     if (verdict->class != CLASS_RECLAIMABLE)
         return;
     table->doomed++;
+    table->doomed_since_ms =
+        MAX(table->doomed_since_ms, verdict->orphan ? survey->now_ms : verdict->due_ms);
     if (survey->terms.to_delete)
         inventory_shelve(survey->inventory, SHELF_DOOMED, hearing->index,
                          &(struct shelf_item){.object = *object,

@@ -223,7 +223,7 @@ int reading_run(struct gc *gc, const struct table_place *place, struct record *r
     if (rc == 0)
         rc = store_reports(&scan, &out->table, err);
     if (rc == 0 && out->failure.code == ERR_NONE)
-        gc_set_note(gc, place, NOTE_CHECKED_US, start_us);
+        gc_note_checked(gc, place, record, start_us);
     latency_record(&gc->walk_time, gc_steady_us(gc) - start_us);
     out->numbers = record->numbers;
     journal_free(scan.journal);

@@ -47,10 +47,11 @@ struct survey_table {
     struct sightings sightings; /* as they were before this survey */
 
     struct gc_table_report report;
-    int64_t wake_ms;        /* when anything next falls due, Tarn's own objects too; or GC_UNSET */
-    uint64_t doomed;        /* files on SHELF_DOOMED */
-    bool spared;            /* a claim kept a file */
-    struct strings missing; /* files that a recent commit added and the listing lacks */
+    int64_t wake_ms;         /* when anything next falls due, Tarn's own objects too; or GC_UNSET */
+    uint64_t doomed;         /* files on SHELF_DOOMED */
+    int64_t doomed_since_ms; /* when the last of them became reclaimable */
+    bool spared;             /* a claim kept a file */
+    struct strings missing;  /* files that a recent commit added and the listing lacks */
 };
 
 struct survey {

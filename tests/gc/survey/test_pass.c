@@ -181,6 +181,33 @@ static void a_clone_made_since_the_last_pass_is_found_before_deleting(void **sta
     assert_false(exists(f, "t/c"));
 }
 
+static void many_neighbours_are_asked_again_only_for_new_garbage(void **state) {
+    struct fixture *f = *state;
+    enum { NEIGHBOURS = 40 };
+    for (int i = 0; i < NEIGHBOURS; i++) {
+        char root[32];
+        snprintf(root, sizeof root, "n%d/", i);
+        commit(f, root, 0, CREATE);
+    }
+    make_table(f);
+    assert_ok(pass(f, true), f->err);
+    commit(f, "t/", 2, REMOVE("c") ADD("d"));
+    fault_store_reset_counts(f->source.store);
+    assert_ok(pass(f, true), f->err);
+    assert_false(exists(f, "t/c"));
+    assert_in_range(fault_store_count(f->source.store, 0), 1, NEIGHBOURS / 2);
+
+    write_file(f->lake, "t/d", "d", 1);
+    commit(f, "n7/", 1, ADD("../t/d"));
+    char *drop = xasprintf("{\"remove\":{\"path\":\"d\",\"deletionTimestamp\":%lld}}\n",
+                           (long long)(f->time.now_ms - 7 * DAY_MS + 5));
+    commit(f, "t/", 3, drop);
+    free(drop);
+    assert_ok(pass(f, true), f->err);
+    assert_int_equal(f->result.table.next_due_ms, GC_UNSET);
+    assert_true(exists(f, "t/d"));
+}
+
 static void rewrite_log(void *context, const struct store_request *request) {
     (void)request;
     commit(context, "t/", 1, ADD("c"));
@@ -324,6 +351,7 @@ int main(void) {
         TEST(liveness_is_told_once_for_each_change),
         TEST(a_clone_that_commits_during_a_sweep_keeps_its_file),
         TEST(a_clone_made_since_the_last_pass_is_found_before_deleting),
+        TEST(many_neighbours_are_asked_again_only_for_new_garbage),
         TEST(a_log_rewritten_during_a_sweep_ends_it),
         TEST(searches_grow_cheap_and_still_find_every_table),
         TEST(a_lake_of_many_folders_is_not_listed_whole_each_time),
