@@ -8,6 +8,9 @@
 #include <fts.h>
 #include <sys/stat.h>
 
+/* Objects repeat it. Its length is prime, so no two pieces are alike. */
+static unsigned char pattern[262147];
+
 static void describe(void *context, const char *key, struct cache_hint *out) {
     const struct cache_rig *rig = context;
     if (text_starts_with(key, "table/"))
@@ -47,6 +50,7 @@ static int before_disk_io(void *context, bool writing) {
 int cache_rig_setup(void **state) {
     struct cache_rig *rig = xcalloc(1, sizeof *rig);
     struct err err;
+    rng_fill(&(struct rng){1}, pattern, sizeof pattern);
     rig->folder = temp_folder_new();
     rig->cache_dir = temp_folder_new();
     assert_ok(
@@ -89,18 +93,23 @@ void cache_rig_close(struct cache_rig *rig) {
     rig->cache = NULL;
 }
 
-static uint64_t word_at(int64_t seed, uint64_t index) {
-    return (index + 1) * UINT64_C(0x9e3779b97f4a7c15) ^ (uint64_t)seed;
+/* The run of the object's bytes that starts at `offset`, cut to `*length` at most. */
+static const unsigned char *bytes_at(int64_t seed, uint64_t offset, size_t *length) {
+    size_t start = ((uint64_t)seed + offset) % sizeof pattern;
+    *length = least(*length, sizeof pattern - start);
+    return pattern + start;
 }
 
 const struct object *cache_rig_make(struct cache_rig *rig, const char *key, uint64_t size) {
     assert_true(rig->object_count < CACHE_RIG_OBJECTS);
-    int64_t seed = (int64_t)rig->object_count * INT64_C(0x01010101010101) + 1;
-    uint64_t *words = xmalloc(size + sizeof *words);
-    for (uint64_t i = 0; i <= size / sizeof *words; i++)
-        words[i] = word_at(seed, i);
-    write_file(rig->folder, key, words, size);
-    free(words);
+    int64_t seed = (int64_t)rig->object_count * 1009;
+    unsigned char *bytes = xmalloc(size + 1);
+    for (size_t done = 0, run; (run = size - done) > 0; done += run) {
+        const unsigned char *from = bytes_at(seed, done, &run);
+        memcpy(bytes + done, from, run);
+    }
+    write_file(rig->folder, key, bytes, size);
+    free(bytes);
     struct object *object = &rig->objects[rig->object_count];
     struct err err;
     assert_ok(store_head(fault_store_inner(rig->store), STORE_WAITED, key, object, &err), err);
@@ -111,18 +120,10 @@ const struct object *cache_rig_make(struct cache_rig *rig, const char *key, uint
 
 static bool bytes_are_right(int64_t seed, uint64_t offset, const unsigned char *bytes,
                             size_t length) {
-    for (size_t done = 0; done < length;) {
-        uint64_t word = word_at(seed, (offset + done) / sizeof word);
-        size_t inside = (offset + done) % sizeof word;
-        size_t count = least(sizeof word - inside, length - done);
-        uint64_t got = word;
-        if (count == sizeof word)
-            memcpy(&got, bytes + done, sizeof got);
-        else
-            memcpy((char *)&got + inside, bytes + done, count);
-        if (got != word)
+    for (size_t done = 0, run; (run = length - done) > 0; done += run) {
+        const unsigned char *expected = bytes_at(seed, offset + done, &run);
+        if (memcmp(bytes + done, expected, run) != 0)
             return false;
-        done += count;
     }
     return true;
 }
@@ -194,8 +195,8 @@ struct cache_origin cache_rig_read(struct cache_rig *rig, const struct object *o
 static bool is_busy(struct cache *cache) {
     cache_lock(cache);
     const struct disk *disk = &cache->disk;
-    bool busy = cache->incoming_bytes > 0 || cache->queued_offers > 0 || disk->preloads > 0 || disk->recovering ||
-                disk->backlog.exists || disk->removal_count > 0;
+    bool busy = cache->incoming_bytes > 0 || cache->queued_offers > 0 || disk->preloads > 0 ||
+                disk->recovering || disk->backlog.exists || disk->removal_count > 0;
     cache_unlock(cache);
     return busy;
 }

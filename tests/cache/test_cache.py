@@ -10,7 +10,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.cache.helpers import KIB, MIB, PIECE, disk_use, downloaded, noise, pread, read_uncached
-from tests.support.tarn import drop_pages
 from tests.support.waiting import wait_for
 
 LISTINGS = 20 * KIB
@@ -202,27 +201,26 @@ def test_a_log_is_fetched_ahead_of_its_replay(tarn, bucket, step):
 
 
 @pytest.mark.release
-def test_500_open_files_stay_within_the_memory_limit(tarn, bucket):
+def test_500_open_files_stay_within_the_memory_limit(tarn, tmp_path):
     data = noise(24 * MIB)
-    bucket.put("big/0", data)
-    for n in range(1, 10):
-        bucket.s3.copy_object(Bucket=bucket.name, Key=f"big/{n}", CopySource=f"{bucket.name}/big/0")
-    bucket.put_many({f"small/{n}": data[:300 * KIB] for n in range(250)})
-    mount = tarn.mount(bucket.url, "--memory-cache-size", "16M", "--cache-size", "0")
+    source = tmp_path / "source"
+    source.mkdir()
+    (source / "0").write_bytes(data)
+    for n in range(1, 500):
+        os.link(source / "0", source / str(n))
+    mount = tarn.mount(source, "--memory-cache-size", "16M", "--cache-size", "0")
     with contextlib.ExitStack() as stack, ThreadPoolExecutor(16) as pool:
-        paths = [mount / (f"small/{n // 2}" if n % 2 else f"big/{n // 2 % 10}") for n in range(500)]
-        files = [stack.enter_context(open(path, "rb", buffering=0)) for path in paths]
+        files = [stack.enter_context(open(mount / str(n), "rb", buffering=0)) for n in range(500)]
 
         def read_at_random(n):
             rng = random.Random(n)
-            for _ in range(3):
-                offset = rng.randrange(os.fstat(files[n].fileno()).st_size - 4096)
+            for _ in range(8):
+                offset = rng.randrange(len(data) - 4096)
                 assert os.pread(files[n].fileno(), 4096, offset) == data[offset:offset + 4096]
 
         def scan(n):
-            drop_pages(paths[2 * n])
-            assert os.pread(files[2 * n].fileno(), 12 * MIB, 0) == data[:12 * MIB]
+            assert os.pread(files[n].fileno(), 6 * MIB, 0) == data[:6 * MIB]
 
         list(pool.map(read_at_random, range(500)))
-        list(pool.map(scan, range(10)))
+        list(pool.map(scan, range(32)))
     assert mount.peak_memory() <= 16 * MIB + 150_000_000

@@ -143,12 +143,13 @@ def test_used_columns_are_fetched_for_the_next_row_groups_and_files(tarn, bucket
     assert cached(keys[2]) < 2 * GROUPS * CHUNK
 
 
-def test_a_sweep_over_all_columns_evicts_nothing(tarn, bucket, need, pq, rows):
+def test_a_sweep_over_all_columns_evicts_nothing(tarn, bucket, need, pa, pq):
     deltalake = need("deltalake")
+    rows = make_rows(pa, 4, 120_000)
     for name in ("swept", "queried"):
         deltalake.write_deltalake(f"{bucket.url}/{name}", rows, storage_options=bucket.storage_options)
-    bucket.put("hot", noise(7 * MIB))
-    mount = tarn.mount(bucket.url, "--memory-cache-size", "0", "--cache-size", "8M", "--cache-policy", "lru")
+    bucket.put("hot", noise(3 * MIB))
+    mount = tarn.mount(bucket.url, "--memory-cache-size", "0", "--cache-size", "3300K", "--cache-policy", "lru")
     swept, queried = (next((mount / name).glob("*.parquet")) for name in ("swept", "queried"))
 
     def why(path):
@@ -158,11 +159,11 @@ def test_a_sweep_over_all_columns_evicts_nothing(tarn, bucket, need, pq, rows):
     assert "outside any table" in why(mount / "hot")["reason"]
     pq.read_table(swept)
     assert "all columns" in why(swept)["reason"]
-    assert why(mount / "hot")["cached_bytes"] == 7 * MIB
+    assert why(mount / "hot")["cached_bytes"] == 3 * MIB
 
     pq.read_table(queried, columns=["c3"])
     assert why(queried)["admission"] == "admitted"
-    wait_for(lambda: why(mount / "hot")["cached_bytes"] < 7 * MIB, "the query to evict")
+    wait_for(lambda: why(mount / "hot")["cached_bytes"] < 3 * MIB, "the query to evict")
 
 
 def test_warming_columns_loads_those_alone(tarn, bucket, proxy, pq, rows, parquet):

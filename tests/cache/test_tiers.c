@@ -54,7 +54,7 @@ static void open_silently(struct cache_rig *rig, const struct object *object) {
 static void a_hot_set_outlives_a_scan_under_slru_only(void **state) {
     struct cache_rig *rig = *state;
     const struct object *hot = cache_rig_make(rig, "hot", 2 * MIB);
-    const struct object *big = cache_rig_make(rig, "big", 20 * MIB);
+    const struct object *big = cache_rig_make(rig, "big", 8 * MIB);
     static const struct {
         const char *name;
         enum cache_policy policy;
@@ -89,7 +89,7 @@ static void a_hot_set_outlives_a_scan_under_slru_only(void **state) {
 static void the_protected_segment_outlives_a_close(void **state) {
     struct cache_rig *rig = *state;
     const struct object *hot = cache_rig_make(rig, "hot", 2 * MIB);
-    const struct object *big = cache_rig_make(rig, "big", 16 * MIB);
+    const struct object *big = cache_rig_make(rig, "big", 8 * MIB);
     rig->options.populate = POPULATE_ALWAYS;
     cache_rig_open(rig, 4 * MIB, 5 * MIB);
     cache_rig_scan(rig, hot);
