@@ -5,6 +5,7 @@
 #include "tests/support/fault_store.h"
 #include "tests/support/unit.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -199,8 +200,8 @@ static void many_neighbours_are_asked_again_only_for_new_garbage(void **state) {
 
     write_file(f->lake, "t/d", "d", 1);
     commit(f, "n7/", 1, ADD("../t/d"));
-    char *drop = xasprintf("{\"remove\":{\"path\":\"d\",\"deletionTimestamp\":%lld}}\n",
-                           (long long)(f->time.now_ms - 7 * DAY_MS + 5));
+    char *drop = xasprintf("{\"remove\":{\"path\":\"d\",\"deletionTimestamp\":%" PRId64 "}}\n",
+                           f->time.now_ms - 7 * DAY_MS + 5);
     commit(f, "t/", 3, drop);
     free(drop);
     assert_ok(pass(f, true), f->err);
