@@ -2,7 +2,6 @@
 
 import os
 import random
-import time
 
 from tests.support.tarn import drop_pages
 from tests.support.waiting import wait_for
@@ -51,10 +50,3 @@ def disk_use(folder):
         except FileNotFoundError:
             pass
     return total
-
-
-def wait_for_writer(folder):
-    """Until the cache folder has stopped growing."""
-    before = None
-    while before != (before := disk_use(folder)):
-        time.sleep(0.1)

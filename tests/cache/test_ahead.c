@@ -64,8 +64,8 @@ static void read_ahead_that_goes_unused_backs_off(void **state) {
 
 static void reading_the_heads_of_files_backs_off(void **state) {
     struct cache_rig *rig = *state;
-    for (char name = 'a'; name < 'e'; name++)
-        cache_rig_make(rig, (char[]){name, 0}, 8 * MIB);
+    for (int name = 'a'; name < 'e'; name++)
+        cache_rig_make(rig, (char[]){(char)name, 0}, 8 * MIB);
     cache_rig_open(rig, 64 * MIB, 0);
     cache_rig_read(rig, &rig->objects[0], 0, MIB);
     assert_in_range(cache_rig_downloaded(rig), 4 * MIB, 5 * MIB);

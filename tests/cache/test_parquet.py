@@ -143,11 +143,12 @@ def test_used_columns_are_fetched_for_the_next_row_groups_and_files(tarn, bucket
     assert cached(keys[2]) < 2 * GROUPS * CHUNK
 
 
-def test_a_sweep_over_all_columns_evicts_nothing(tarn, bucket, need, pa, pq):
+def test_a_sweep_over_all_columns_evicts_nothing(tarn, bucket, need, pa, pq, tmp_path):
     deltalake = need("deltalake")
     rows = make_rows(pa, 4, 120_000)
     for name in ("swept", "queried"):
-        deltalake.write_deltalake(f"{bucket.url}/{name}", rows, storage_options=bucket.storage_options)
+        deltalake.write_deltalake(tmp_path / name, rows)
+        bucket.put_tree(tmp_path / name, f"{name}/")
     bucket.put("hot", noise(3 * MIB))
     mount = tarn.mount(bucket.url, "--memory-cache-size", "0", "--cache-size", "3300K", "--cache-policy", "lru")
     swept, queried = (next((mount / name).glob("*.parquet")) for name in ("swept", "queried"))
@@ -178,10 +179,11 @@ def test_warming_columns_loads_those_alone(tarn, bucket, proxy, pq, rows, parque
     assert tarn.json("warm", mount / "a.parquet", "--columns", "c5")["fetched_bytes"] == 0
 
 
-def test_files_that_a_table_dropped_are_evicted_first(tarn, bucket, need, pa):
+def test_files_that_a_table_dropped_are_evicted_first(tarn, bucket, need, pa, tmp_path):
     deltalake = need("deltalake")
-    table = f"{bucket.url}/t"
-    deltalake.write_deltalake(table, make_rows(pa, 1, 400_000), storage_options=bucket.storage_options)
+    table = tmp_path / "t"
+    deltalake.write_deltalake(table, make_rows(pa, 1, 400_000))
+    bucket.put_tree(table, "t/")
     bucket.put_many({"old": noise(3 * MIB, 1), "new": noise(3 * MIB, 2)})
     mount = tarn.mount(bucket.url, "--memory-cache-size", "0", "--cache-size", "8M", "--populate", "always",
                        "--reap-interval", "100ms")
@@ -191,7 +193,10 @@ def test_files_that_a_table_dropped_are_evicted_first(tarn, bucket, need, pa):
         read_uncached(dropped)
     assert mount.stats()["cache"]["disk"]["protected_used"] >= 3 * MIB
 
-    deltalake.write_deltalake(table, make_rows(pa, 1, 10), mode="overwrite", storage_options=bucket.storage_options)
+    deltalake.write_deltalake(table, make_rows(pa, 1, 10), mode="overwrite")
+    for path in [*table.glob("*.parquet"), *table.glob("_delta_log/*1.json")]:
+        if path.name != dropped.name:
+            bucket.put(f"t/{path.relative_to(table)}", path.read_bytes())
     wait_for(lambda: mount.stats()["cache"]["disk"]["protected_used"] < MIB, "the mount to see the commit")
     read_uncached(mount / "new")
     wait_for(lambda: tarn.json("why", dropped)["cache"]["cached_bytes"] < 2 * MIB, "the dropped file to go")
