@@ -30,8 +30,7 @@ int op_access(struct call *call) {
 }
 
 int op_opendir(struct call *call) {
-    call->reply = (struct reply){REPLY_OPEN, .handle = handle_new(call->fs, call->node, false)};
-    return 0;
+    return reply_open(call, handle_new(call->fs, call->node, false));
 }
 
 /* Only a file's inode number and type, which tells the kernel nothing that it keeps. */

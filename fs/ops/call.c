@@ -36,25 +36,25 @@ int reply_attributes(struct call *call, const struct node *node) {
     return 0;
 }
 
-static struct fuse_file_info info_of(const struct handle *handle) {
+int reply_open(struct call *call, struct handle *handle) {
     bool is_folder = handle->node && handle->node->is_folder;
-    return (struct fuse_file_info){
+    call->reply.kind = REPLY_OPEN;
+    call->reply.handle = handle;
+    call->reply.info = (struct fuse_file_info){
         .fh = (uintptr_t)handle, .keep_cache = !is_folder, .noflush = !handle->writable};
+    return 0;
 }
 
 static int send_success(fuse_req_t req, const struct reply *reply) {
-    struct fuse_file_info info;
     switch (reply->kind) {
     case REPLY_ENTRY:
         return fuse_reply_entry(req, &reply->entry);
     case REPLY_ATTR:
         return fuse_reply_attr(req, &reply->entry.attr, reply->entry.attr_timeout);
     case REPLY_OPEN:
-        info = info_of(reply->handle);
-        return fuse_reply_open(req, &info);
+        return fuse_reply_open(req, &reply->info);
     case REPLY_CREATE:
-        info = info_of(reply->handle);
-        return fuse_reply_create(req, &reply->entry, &info);
+        return fuse_reply_create(req, &reply->entry, &reply->info);
     case REPLY_WRITTEN:
         return fuse_reply_write(req, reply->size);
     case REPLY_BYTES:

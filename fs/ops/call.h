@@ -23,7 +23,8 @@ struct reply {
     enum reply_kind kind;
     struct fuse_entry_param entry; /* REPLY_ATTR uses its attributes */
     struct handle *handle;         /* newly opened */
-    char *bytes;                   /* from malloc */
+    struct fuse_file_info info;
+    char *bytes; /* from malloc */
     size_t size;
 };
 
@@ -59,6 +60,7 @@ bool call_commit(struct call *call);
 
 /* Each returns 0. */
 int reply_entry(struct call *call, struct found found);
+int reply_open(struct call *call, struct handle *handle);
 int reply_attributes(struct call *call, const struct node *node);
 
 #endif

@@ -82,8 +82,7 @@ int op_open(struct call *call) {
         return result;
     }
     note_opener(call, handle, empties);
-    call->reply = (struct reply){REPLY_OPEN, .handle = handle};
-    return 0;
+    return reply_open(call, handle);
 }
 
 int op_open_view(struct call *call) {
@@ -97,8 +96,7 @@ int op_open_view(struct call *call) {
     handle_pin(fs, handle, &object);
     handle->view_key = NULL;
     note_opener(call, handle, false);
-    call->reply = (struct reply){REPLY_OPEN, .handle = handle};
-    return 0;
+    return reply_open(call, handle);
 }
 
 /* The kernel has just looked the name up, and keeps others from making it meanwhile. Whether
@@ -129,11 +127,9 @@ int op_create(struct call *call) {
         return result;
     struct handle *handle = handle_new(fs, node, true);
     note_opener(call, handle, true);
-    call->reply = (struct reply){
-        .kind = REPLY_CREATE,
-        .entry = node_entry(fs, tree_vouch(&fs->tree, node)),
-        .handle = handle,
-    };
+    reply_entry(call, tree_vouch(&fs->tree, node));
+    reply_open(call, handle);
+    call->reply.kind = REPLY_CREATE;
     node_release(&fs->tree.nodes, node);
     return 0;
 }

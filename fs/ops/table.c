@@ -36,10 +36,10 @@ static void run_on_name(fuse_req_t req, fuse_ino_t parent, const char *name, mod
     call_run(&call, operation);
 }
 
-static struct call call_on_handle(fuse_req_t req, const struct fuse_file_info *info) {
-    struct call call = call_of(req, 0);
+static struct call call_on_handle(fuse_req_t req, fuse_ino_t node,
+                                  const struct fuse_file_info *info) {
+    struct call call = call_of(req, views_own(node) ? 0 : node);
     call.handle = handle_of(info);
-    call.node = call.handle->node;
     return call;
 }
 
@@ -185,8 +185,7 @@ static void on_read(fuse_req_t req, fuse_ino_t node, size_t size, off_t offset,
 
 static void on_write(fuse_req_t req, fuse_ino_t node, const char *bytes, size_t size, off_t offset,
                      struct fuse_file_info *info) {
-    (void)node;
-    struct call call = call_on_handle(req, info);
+    struct call call = call_on_handle(req, node, info);
     call.bytes = bytes;
     call.size = size;
     call.offset = (uint64_t)offset;
@@ -195,8 +194,7 @@ static void on_write(fuse_req_t req, fuse_ino_t node, const char *bytes, size_t 
 }
 
 static void on_flush(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *info) {
-    (void)node;
-    struct call call = call_on_handle(req, info);
+    struct call call = call_on_handle(req, node, info);
     call_run(&call, op_flush);
 }
 
@@ -206,13 +204,12 @@ static void on_fsync(fuse_req_t req, fuse_ino_t node, int data_only, struct fuse
         fuse_reply_err(req, 0);
         return;
     }
-    struct call call = call_on_handle(req, info);
+    struct call call = call_on_handle(req, node, info);
     call_run(&call, op_fsync);
 }
 
 static void on_release(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *info) {
-    (void)node;
-    struct call call = call_on_handle(req, info);
+    struct call call = call_on_handle(req, node, info);
     call_run(&call, op_release);
 }
 
@@ -231,7 +228,7 @@ static void read_folder(fuse_req_t req, fuse_ino_t node, size_t size, off_t offs
         views_readdir(fs_of(req)->views, req, size, offset, info, plus);
         return;
     }
-    struct call call = call_on_handle(req, info);
+    struct call call = call_on_handle(req, node, info);
     call.size = size;
     call.offset = (uint64_t)offset;
     call.flags = plus;
