@@ -31,6 +31,8 @@ struct views {
     struct pool *workers;
     int64_t started_ms;
     struct pendings pendings;
+    pthread_mutex_t folders_lock;
+    LIST_HEAD(, open_folder) open_folders;
 };
 
 /* A request that waits on gc. run() replies, unless it fails. */
@@ -50,6 +52,7 @@ struct task {
 struct open_folder {
     struct place place;
     struct snapshot *snapshot;
+    LIST_ENTRY(open_folder) link;
 };
 
 struct views *views_new(const struct fs_options *options, const struct source *source,
@@ -65,8 +68,18 @@ struct views *views_new(const struct fs_options *options, const struct source *s
     views->started_ms = clock->now_ms(clock);
     pthread_mutex_init(&views->pendings.lock, NULL);
     pthread_cond_init(&views->pendings.wake, NULL);
+    pthread_mutex_init(&views->folders_lock, NULL);
     pendings_start(&views->pendings);
     return views;
+}
+
+static void close_folder(struct views *views, struct open_folder *folder) {
+    pthread_mutex_lock(&views->folders_lock);
+    LIST_REMOVE(folder, link);
+    pthread_mutex_unlock(&views->folders_lock);
+    snapshot_release(folder->snapshot);
+    object_free(&folder->place.object);
+    free(folder);
 }
 
 void views_free(struct views *views) {
@@ -76,6 +89,9 @@ void views_free(struct views *views) {
     pool_free(views->workers);
     pthread_cond_destroy(&views->pendings.wake);
     pthread_mutex_destroy(&views->pendings.lock);
+    while (!LIST_EMPTY(&views->open_folders))
+        close_folder(views, LIST_FIRST(&views->open_folders));
+    pthread_mutex_destroy(&views->folders_lock);
     places_free(views->places);
     snapshots_free(views->query.recent);
     free(views);
@@ -213,22 +229,20 @@ static struct open_folder *folder_of(const struct fuse_file_info *info) {
     return (struct open_folder *)(uintptr_t)info->fh; // NOLINT(performance-no-int-to-ptr)
 }
 
-static void close_folder(struct open_folder *folder) {
-    snapshot_release(folder->snapshot);
-    object_free(&folder->place.object);
-    free(folder);
-}
-
 static int run_opendir(struct task *task, struct err *err) {
     struct snapshot *snapshot;
     if (query_folder(&task->query, &task->place, &snapshot, err) < 0)
         return -1;
     struct open_folder *folder = xmalloc(sizeof *folder);
-    *folder = (struct open_folder){{task->place.scope, object_copy(&task->place.object)}, snapshot};
+    *folder = (struct open_folder){.place = {task->place.scope, object_copy(&task->place.object)},
+                                   .snapshot = snapshot};
+    pthread_mutex_lock(&task->views->folders_lock);
+    LIST_INSERT_HEAD(&task->views->open_folders, folder, link);
+    pthread_mutex_unlock(&task->views->folders_lock);
     task->info.fh = (uintptr_t)folder;
     fuse_req_t req = take_request(task);
     if (!req || fuse_reply_open(req, &task->info) != 0)
-        close_folder(folder);
+        close_folder(task->views, folder);
     return 0;
 }
 
@@ -289,14 +303,16 @@ static void fill_page(struct page *page, const struct open_folder *folder, off_t
 void views_readdir(struct views *views, fuse_req_t req, size_t size, off_t offset,
                    struct fuse_file_info *info, bool plus) {
     struct page page = {views, req, plus, xmalloc(size), size, 0};
+    /* The lock orders this after the thread that opened the folder, and before the closing one. */
+    pthread_mutex_lock(&views->folders_lock);
     fill_page(&page, folder_of(info), offset);
+    pthread_mutex_unlock(&views->folders_lock);
     fuse_reply_buf(req, page.bytes, page.used);
     free(page.bytes);
 }
 
 void views_releasedir(struct views *views, fuse_req_t req, struct fuse_file_info *info) {
-    (void)views;
-    close_folder(folder_of(info));
+    close_folder(views, folder_of(info));
     fuse_reply_err(req, 0);
 }
 

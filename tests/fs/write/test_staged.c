@@ -8,6 +8,13 @@
 #define PARTS FAULT_OP(STORE_UPLOAD_PART)
 #define LARGE (2 * PART_SIZE + 1000)
 
+/* TSan takes ten times as long over each byte. */
+#ifdef __SANITIZE_THREAD__
+enum { STEPS = 25 };
+#else
+enum { STEPS = 150 };
+#endif
+
 static void a_small_file_is_one_request_and_invisible_before_it(void **state) {
     struct write_rig *rig = *state;
     struct staged *file = rig_stage(rig, "a", "hello", 5);
@@ -177,7 +184,6 @@ static uint64_t near_an_edge(struct rng *rng) {
 
 static void random_changes_publish_what_a_model_holds(void **state) {
     struct write_rig *rig = *state;
-    enum { STEPS = 150 };
     const size_t capacity = 5 * PART_SIZE;
     static const char *const keys[] = {"a", "a", "b"};
     struct rng rng = {7};

@@ -106,6 +106,10 @@ int rig_publish(struct write_rig *rig, struct staged *file, const char *key, enu
 
 char *random_bytes(uint64_t seed, size_t length) {
     char *bytes = xmalloc(length);
-    rng_fill(&(struct rng){seed}, bytes, length);
+    /* Repeating is quick under a sanitizer, and with a prime period no two parts are alike. */
+    enum { PERIOD = 65537 };
+    rng_fill(&(struct rng){seed}, bytes, length < PERIOD ? length : PERIOD);
+    for (size_t at = PERIOD; at < length; at += PERIOD)
+        memcpy(bytes + at, bytes, length - at < PERIOD ? length - at : PERIOD);
     return bytes;
 }
