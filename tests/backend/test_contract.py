@@ -117,7 +117,8 @@ def test_a_marker_is_an_empty_folder(store):
     store.put("d/empty/")
     assert store.folders("d/") == ["d/empty/"]
     assert store("head", key="d/empty/")["size"] == 0
-    assert store.keys("d/empty/", by_folder=True) == ["d/empty/"]
+    listed, = store.objects("d/empty/", by_folder=True)
+    assert listed["key"] == "d/empty/" and store.get("d/empty/", etag=listed["etag"]) == b""
     assert store("delete", keys=["d/empty/"]) == ["NONE"]
     assert store.folders("d/") == []
 
