@@ -60,6 +60,7 @@ struct s3_call {
     size_t index;                 /* the key or upload at hand */
     unsigned part_pages;          /* read of that upload */
     bool whole_bucket;            /* uploads are listed without the prefix */
+    bool checks_source;           /* of a copy, in the store's stead */
     bool checksum_changed, batch_done;
 };
 

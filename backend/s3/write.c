@@ -3,6 +3,7 @@
 
 #include "backend/http/xml.h"
 #include "base/mem.h"
+#include "base/text.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -131,17 +132,41 @@ static int after_source_check(struct s3_call *call, struct err *err) {
     return -1;
 }
 
+static int source_changed(const struct s3_call *call, struct err *err) {
+    return err_set(err, ERR_STALE, "from %s: the object has changed",
+                   call->request->write.source_key);
+}
+
+/* SeaweedFS can refuse a copy's condition on the very ETag that it lists. A HEAD before and after
+ * an unconditional copy then takes the condition's place. */
+static int after_source_etag(struct s3_call *call, struct err *err) {
+    int rc = s3_check_found(call, err);
+    if (rc != 0)
+        return rc;
+    char *etag = s3_read_etag(http_header(&call->exchange.reply, "etag"));
+    bool same = text_equal(etag, call->request->write.source_etag);
+    free(etag);
+    if (!same)
+        return source_changed(call, err);
+    call->checks_source = true;
+    return call->request->write.result ? 0 : s3_copy(call, err);
+}
+
 static int after_copy(struct s3_call *call, struct err *err) {
     const char *source = call->request->write.source_key;
+    if (s3_precondition_failed(call) && s3_server_is(call, "SeaweedFS") && !call->checks_source)
+        return s3_send(call, "HEAD", source, after_source_etag);
     if (s3_precondition_failed(call))
-        return err_set(err, ERR_STALE, "from %s: the object has changed", source);
+        return source_changed(call, err);
     if (s3_refused_with(call, "NoSuchKey"))
         return err_set(err, ERR_NOT_FOUND, "from %s: no such key", source);
     if (s3_refused_with(call, "InvalidArgument")) { /* SeaweedFS says so of a missing source */
         s3_check(call, &call->verdict);
         return s3_send(call, "HEAD", source, after_source_check);
     }
-    return s3_check(call, err) < 0 ? -1 : take_etag_from_body(call, err);
+    if (s3_check(call, err) < 0 || take_etag_from_body(call, err) < 0)
+        return -1;
+    return call->checks_source ? s3_send(call, "HEAD", source, after_source_etag) : 0;
 }
 
 int s3_copy(struct s3_call *call, struct err *err) {
@@ -153,7 +178,7 @@ int s3_copy(struct s3_call *call, struct err *err) {
     url_encode(&source, request->write.source_key, true);
     s3_add_header(call, "x-amz-copy-source: /%s/%s", call->s3->address.bucket, source.data);
     buf_free(&source);
-    if (request->write.source_etag && *request->write.source_etag)
+    if (request->write.source_etag && *request->write.source_etag && !call->checks_source)
         s3_add_header(call, "x-amz-copy-source-if-match: \"%s\"", request->write.source_etag);
     if (request->op == STORE_UPLOAD_COPY_PART) {
         const struct store_body *range = &request->write.body;

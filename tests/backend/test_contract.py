@@ -158,7 +158,10 @@ def test_copy(store):
 def test_copy_in_parts(store):
     fields = {"source": "from", "etag": store.put("from", DATA), "size": len(DATA), "part_size": 5 * MIB}
     assert store("copy_in_parts", key="to", **fields) == store("head", key="to")["etag"]
+    store("copy_in_parts", key="parts", **fields)
+    store("copy", key="to", source="parts", etag=store("head", key="parts")["etag"])
     assert store.get("to") == DATA
+    store("delete", keys=["parts"])
     store.put("from", DATA[::-1])
     assert refusal(store, "copy_in_parts", key="other", **fields).code == "STALE"
     assert (store.keys(), store.items("uploads")) == (["from", "to"], [])
