@@ -143,12 +143,19 @@ def test_used_columns_are_fetched_for_the_next_row_groups_and_files(tarn, bucket
     assert cached(keys[2]) < 2 * GROUPS * CHUNK
 
 
+def put_table(deltalake, bucket, folder, data):
+    """A Delta table of that one Parquet file, under the folder's name."""
+    folder.mkdir()
+    (folder / "part-0.parquet").write_bytes(data)
+    deltalake.convert_to_deltalake(folder)
+    bucket.put_tree(folder, f"{folder.name}/")
+
+
 def test_a_sweep_over_all_columns_evicts_nothing(tarn, bucket, need, pa, pq, tmp_path):
     deltalake = need("deltalake")
     rows = make_rows(pa, 4, 120_000)
     for name in ("swept", "queried"):
-        deltalake.write_deltalake(tmp_path / name, rows)
-        bucket.put_tree(tmp_path / name, f"{name}/")
+        put_table(deltalake, bucket, tmp_path / name, encode(pq, rows, ROWS))
     bucket.put("hot", noise(3 * MIB))
     mount = tarn.mount(bucket.url, "--memory-cache-size", "0", "--cache-size", "3300K", "--cache-policy", "lru")
     swept, queried = (next((mount / name).glob("*.parquet")) for name in ("swept", "queried"))
@@ -179,11 +186,10 @@ def test_warming_columns_loads_those_alone(tarn, bucket, proxy, pq, rows, parque
     assert tarn.json("warm", mount / "a.parquet", "--columns", "c5")["fetched_bytes"] == 0
 
 
-def test_files_that_a_table_dropped_are_evicted_first(tarn, bucket, need, pa, tmp_path):
+def test_files_that_a_table_dropped_are_evicted_first(tarn, bucket, need, pa, pq, tmp_path):
     deltalake = need("deltalake")
     table = tmp_path / "t"
-    deltalake.write_deltalake(table, make_rows(pa, 1, 400_000))
-    bucket.put_tree(table, "t/")
+    put_table(deltalake, bucket, table, encode(pq, make_rows(pa, 1, 400_000), ROWS))
     bucket.put_many({"old": noise(3 * MIB, 1), "new": noise(3 * MIB, 2)})
     mount = tarn.mount(bucket.url, "--memory-cache-size", "0", "--cache-size", "8M", "--populate", "always",
                        "--reap-interval", "100ms")
