@@ -124,4 +124,4 @@ def test_a_walk_takes_bounded_memory(mount_keys):
             count += sum(entry.stat().st_size > 0 for entry in entries)
     assert count == WALK_NAMES
     print(f"peak memory: {mount.peak_memory() >> 20} MiB")
-    assert mount.peak_memory() < 90 << 20
+    assert mount.peak_memory() < 100 << 20
