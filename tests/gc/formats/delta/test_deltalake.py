@@ -80,7 +80,7 @@ class History:
 
 
 @pytest.mark.threaded
-@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.release)])
 def test_random_histories_while_the_reaper_runs(tarn, bucket, need, seed):
     history = History(need, bucket, seed)
     mount = tarn.mount(bucket.url, "--reap", "on", "--reap-interval", "100ms", "--retain", "0s", "--force",
