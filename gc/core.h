@@ -50,6 +50,8 @@ void gc_note_checked(struct gc *gc, const struct table_place *place, const struc
 
 int gc_open_record(struct gc *gc, const struct table_place *place, struct work *work,
                    struct record *record, struct err *err);
+/* For a table that has gone. */
+int gc_forget_record(struct gc *gc, struct record *record, struct err *err);
 
 static inline void tally_add(struct gc_tally *sum, struct gc_tally more) {
     sum->files += more.files;

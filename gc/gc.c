@@ -133,6 +133,13 @@ int gc_open_record(struct gc *gc, const struct table_place *place, struct work *
                        place->format->name, work, err);
 }
 
+int gc_forget_record(struct gc *gc, struct record *record, struct err *err) {
+    if (record->numbers.outside_sum != 0)
+        finder_note_loss(gc->finder);
+    record_forget(record);
+    return record_check(record, err);
+}
+
 void gc_table_report_free(struct gc_table_report *report) {
     free(report->root);
     free(report->format);

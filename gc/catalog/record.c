@@ -14,6 +14,8 @@
 
 enum { NUMBER_COUNT = sizeof(struct record_numbers) / sizeof(int64_t) };
 
+static const struct record_numbers no_numbers = {.version = GC_UNSET, .first_version = GC_UNSET};
+
 static uint64_t hash_text(const char *text, uint64_t seed) {
     return XXH3_64bits_withSeed(text, text ? strlen(text) : 0, seed);
 }
@@ -50,7 +52,7 @@ static void load(struct record *record) {
 int record_open(struct record *record, struct catalog *catalog, const char *store, const char *root,
                 const char *format, struct work *work, struct err *err) {
     *record = (struct record){.catalog = catalog, .store = store, .root = root, .format = format};
-    record->numbers.version = record->numbers.first_version = GC_UNSET;
+    record->numbers = no_numbers;
     char *name = xasprintf("record %s %s %s", format, store, root);
     record->lock = catalog_lock(catalog, name, work, NULL, err);
     free(name);
@@ -102,6 +104,8 @@ void record_forget(struct record *record) {
                "i", record->id);
     } while (db_number(db, "SELECT changes()", "") > 0 && sqlite3_sleep(2) >= 0);
     record->id = 0;
+    /* Or the sums would take the rows that have gone for damage. */
+    record->numbers = no_numbers;
 }
 
 /* It covers the object's version too, so a memo of another version simply does not match. */

@@ -227,6 +227,10 @@ int atlas_search(struct atlas *atlas, struct store *store, struct clock *clock,
     return rc;
 }
 
+void atlas_end_reuse(struct atlas *atlas) {
+    atlas->reuse_until_us = 0;
+}
+
 void atlas_doubt(struct atlas *atlas, const char *root) {
     struct folders all = flatten(atlas->top);
     for (size_t i = 0; i < all.count; i++)

@@ -15,5 +15,7 @@ int atlas_search(struct atlas *atlas, struct store *store, struct clock *clock,
                  enum search_depth depth, struct work *work, struct known_tables *out,
                  struct err *err);
 void atlas_doubt(struct atlas *atlas, const char *root);
+/* The last complete search no longer stands in for the next. */
+void atlas_end_reuse(struct atlas *atlas);
 
 #endif

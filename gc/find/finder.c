@@ -19,13 +19,15 @@ struct answer {
 
 struct source_atlas {
     char *name;
-    struct atlas *atlas; /* belongs to the thread that set `busy` */
+    struct atlas *atlas; /* it and `losses` belong to the thread that set `busy` */
+    uint64_t losses;     /* those that the atlas has been told of */
     bool busy;
     struct strings doubts;
 };
 
 struct finder {
     struct clock *clock;
+    _Atomic uint64_t losses;
     pthread_mutex_t lock; /* guards the rest, and is never held while listing */
     struct answer answers[ANSWER_SLOTS];
     struct source_atlas **atlases;
@@ -194,11 +196,23 @@ int finder_search(struct finder *finder, const struct source *source, enum searc
     while (!(entry = take_atlas(finder, source)))
         if (work_wait(work, "looking for tables", err) < 0)
             return -1;
+    uint64_t losses = finder->losses;
+    if (entry->losses != losses)
+        atlas_end_reuse(entry->atlas);
+    entry->losses = losses;
     int rc = atlas_search(entry->atlas, source->store, finder->clock, depth, work, out, err);
     pthread_mutex_lock(&finder->lock);
     entry->busy = false;
     pthread_mutex_unlock(&finder->lock);
     return rc;
+}
+
+void finder_note_loss(struct finder *finder) {
+    finder->losses++;
+}
+
+uint64_t finder_losses(const struct finder *finder) {
+    return finder->losses;
 }
 
 void finder_doubt(struct finder *finder, const struct source *source, const char *root) {

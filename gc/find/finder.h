@@ -34,5 +34,10 @@ int finder_search(struct finder *finder, const struct source *source, enum searc
                   struct work *work, struct known_tables *out, struct err *err);
 /* The next search looks at this root again, since its table has gone. */
 void finder_doubt(struct finder *finder, const struct source *source, const char *root);
+/* A table that referenced other tables' files has gone. It may be elsewhere now, so the next
+ * complete search of each source is complete whatever it costs. */
+void finder_note_loss(struct finder *finder);
+/* How often that has happened. */
+uint64_t finder_losses(const struct finder *finder);
 
 #endif

@@ -22,13 +22,13 @@ struct holder {
     bool own;             /* the survey has read it ... */
     int64_t own_sum;      /* ... and its references had this sum then */
     bool policy_applies;  /* else its own retention counts, if that is longer */
-    struct strings inner; /* the survey's tables inside it, whose files it may reference */
+    struct strings inner; /* the roots of the survey's tables inside it, as keys of its own store */
 
     bool unreadable; /* the store failed it before the plan was made */
     bool gathered;
     int64_t sum;      /* of its references when they were gathered */
     uint64_t digest;  /* of its claims */
-    char *low, *high; /* its least and greatest claim, or NULL */
+    char *low, *high; /* its least and greatest claim, expired or not; or NULL */
     bool anywhere;    /* a claim of it is matched by its end */
 };
 
@@ -45,6 +45,32 @@ static bool same_store(const struct source *a, const struct source *b) {
     return text_equal(a->store->identity, b->store->identity);
 }
 
+static char *address_of(const struct source *source, const char *key) {
+    return xasprintf("%s/%s", source->store->url, key);
+}
+
+/* By address, since one local folder inside another is a store of its own. */
+static void find_inner_tables(const struct survey *survey, struct holder *holder) {
+    const struct table_place *place = &holder->place;
+    char *top = address_of(survey->gc->source, "");
+    char *own = address_of(place->source, place->root);
+    const char *way_down = text_after(top, own); /* if the holder is at or above the whole store */
+    const char *root = way_down ? "" : text_after(own, top);
+    for (size_t i = 0; root && i < survey->table_count; i++) {
+        const struct survey_table *table = &survey->tables[i];
+        const char *below = text_after(table->place.root, root);
+        if (!below || !survey_understands(table))
+            continue;
+        char *inner = xasprintf("%s%s%s", place->root, way_down ? way_down : "", below);
+        if (!text_equal(inner, place->root) ||
+            (table->place.format != place->format && !table->reading.table.mirrored))
+            strings_add(&holder->inner, inner);
+        free(inner);
+    }
+    free(own);
+    free(top);
+}
+
 static struct holder *add_holder(struct survey *survey, const struct table_place *place) {
     struct claims *claims = survey->claims;
     struct holder *holder = ARRAY_ADD(claims->holders, claims->count);
@@ -53,15 +79,7 @@ static struct holder *add_holder(struct survey *survey, const struct table_place
     holder->idle = !place->format->read;
     holder->policy_applies = survey->terms.background && survey->terms.policy->force &&
                              place->source == survey->gc->source;
-    if (!same_store(place->source, survey->gc->source))
-        return holder;
-    for (size_t i = 0; i < survey->table_count; i++) {
-        const struct survey_table *table = &survey->tables[i];
-        const char *below = text_after(table->place.root, place->root);
-        if (below && survey_understands(table) &&
-            (*below || (table->place.format != place->format && !table->reading.table.mirrored)))
-            strings_add(&holder->inner, table->place.root);
-    }
+    find_inner_tables(survey, holder);
     return holder;
 }
 
@@ -106,6 +124,9 @@ static int find_holders(struct survey *survey, const struct source *source, enum
         rc = finder_search(gc->finder, source, SEARCH_COMPLETE, work, &tables, err);
     if (rc == 0 && how == CONSULT_ALL)
         rc = markers_walk(source->store, source->prefix, work, &tables, err);
+    if (rc == 0 && how == CONSULT_ALL && tables.count == 0 && source != gc->source)
+        log_warn("--references-from: %s/%s holds no table, so it keeps no file", source->store->url,
+                 source->prefix);
     add_new_holders(survey, source, &tables, how != CONSULT_CATALOG);
     known_tables_free(&tables);
     return rc;
@@ -127,8 +148,9 @@ static struct gc_policy policy_for(const struct survey *survey, const struct hol
     if (holder->place.source != survey->gc->source) {
         policy.locations = (struct strings){0};
         policy.mountpoint = NULL;
-        policy.override_count = 0;
     }
+    if (!same_store(holder->place.source, survey->gc->source))
+        policy.override_count = 0;
     return policy;
 }
 
@@ -143,30 +165,51 @@ static void note_range(struct holder *holder, const char *name) {
     }
 }
 
+/* One that has expired keeps nothing, but a restore can renew it, so the holder is watched. */
 static void add_claim(struct survey *survey, struct holder *holder, struct claim *claim) {
+    note_range(holder, claim->name);
+    if (claim->until_ms <= survey->now_ms)
+        return;
     claim->holder = (size_t)(holder - survey->claims->holders);
     inventory_add_claim(survey->inventory, claim);
     holder->digest +=
         XXH3_64bits_withSeed(claim->name, strlen(claim->name), (uint64_t)claim->until_ms);
-    note_range(holder, claim->name);
+}
+
+static bool leads_through_link(const struct survey *survey, const char *key) {
+    for (size_t i = 0; i < survey->links.count; i++) {
+        const char *rest = text_after(key, survey->links.items[i]);
+        if (rest && (*rest == '/' || !*rest))
+            return true;
+    }
+    return false;
 }
 
 /* Leaves out what can match no file of the survey. */
 static void claim_outside(struct survey *survey, struct holder *holder, const char *name,
                           int64_t until_ms) {
-    char *address = format_address(name)
-                        ? xstrdup(format_address(name))
-                        : xasprintf("%s/%s", holder->place.source->store->url, name);
+    char *address = format_address(name) ? xstrdup(format_address(name))
+                                         : address_of(holder->place.source, name);
     struct buf placed = {0};
     address_place(&survey->claims->book, address, &placed);
     struct claim claim = {.name = buf_text(&placed), .address = address, .until_ms = until_ms};
-    claim.loose = format_address(claim.name) != NULL;
+    claim.loose = format_address(claim.name) || leads_through_link(survey, claim.name);
     bool inside = !claim.loose && text_starts_with(claim.name, survey->prefix);
     bool by_end = claim.loose || (!inside && strstr(address, survey->prefix));
     holder->anywhere |= by_end;
     if (inside || by_end || holder->own)
         add_claim(survey, holder, &claim);
     buf_free(&placed);
+    free(address);
+}
+
+static void claim_inner(struct survey *survey, struct holder *holder, const char *name,
+                        int64_t until_ms) {
+    char *address = address_of(holder->place.source, name);
+    struct buf key = {0};
+    address_place(&survey->claims->book, address, &key);
+    add_claim(survey, holder, &(struct claim){.name = buf_text(&key), .until_ms = until_ms});
+    buf_free(&key);
     free(address);
 }
 
@@ -183,7 +226,7 @@ static struct table_facts facts_of(const struct survey *survey, const struct hol
     struct gc_policy policy = policy_for(survey, holder);
     struct rules rules =
         rules_for(&policy, holder->root, holder->place.format->name, numbers->retention_ms);
-    if (!holder->policy_applies)
+    if (!holder->policy_applies || rules_exclude(&policy, holder->root))
         rules.retain_ms = MAX(rules.retain_ms, numbers->retention_ms);
     struct record_versions versions = {0};
     if (rules.keep_versions > 0)
@@ -206,12 +249,10 @@ static int gather(struct survey *survey, struct holder *holder, struct record *r
     while (ref_cursor_next(&cursor)) {
         const char *name = buf_text(&cursor.group.name);
         int64_t until_ms = classify_needed_until(&facts, cursor.group.refs, cursor.group.count);
-        if (until_ms <= survey->now_ms)
-            continue;
         if (format_address(name) || !text_starts_with(name, holder->root))
             claim_outside(survey, holder, name, until_ms);
         else if (is_in_inner_table(holder, name))
-            add_claim(survey, holder, &(struct claim){.name = name, .until_ms = until_ms});
+            claim_inner(survey, holder, name, until_ms);
     }
     ref_cursor_close(&cursor);
     return record_check(record, err);
@@ -347,7 +388,7 @@ static int64_t allowed_age_us(const struct survey *survey) {
     return age_ms * 1000;
 }
 
-int claims_consult(struct survey *survey, bool *changed, struct err *err) {
+static int consult_once(struct survey *survey, bool *changed, struct err *err) {
     struct claims *claims = survey->claims;
     if (find_all_holders(survey, survey->terms.consult, err) < 0)
         return -1;
@@ -371,6 +412,18 @@ int claims_consult(struct survey *survey, bool *changed, struct err *err) {
     int rc = run_round(&round, err);
     *changed |= digest_of(claims) != before;
     return rc;
+}
+
+/* A clone that has gone may only have moved, to a place that the search had passed or left out. */
+int claims_consult(struct survey *survey, bool *changed, struct err *err) {
+    struct finder *finder = survey->gc->finder;
+    uint64_t losses;
+    do {
+        losses = finder_losses(finder);
+        if (consult_once(survey, changed, err) < 0)
+            return -1;
+    } while (finder_losses(finder) != losses);
+    return 0;
 }
 
 static bool reaches_into(const struct holder *holder, const char *root) {

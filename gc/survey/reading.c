@@ -187,10 +187,6 @@ static int store_reports(struct scan *scan, struct format_table *table, struct e
     struct record *record = scan->record;
     struct work *work = scan->terms->work;
     int64_t addresses = scan->absolute ? (int64_t)scan->book.fingerprint : 0;
-    if (table->not_a_table) {
-        record_forget(record);
-        return record_check(record, err);
-    }
     if (table->refused)
         return journal_apply_refused(scan->journal, record, table->tip, work, err);
     if (journal_apply(scan->journal, record, table, addresses, work, err) < 0)
@@ -221,7 +217,8 @@ int reading_run(struct gc *gc, const struct table_place *place, struct record *r
     int64_t start_us = gc_steady_us(gc);
     int rc = run_reader(&scan, place->format, out, err);
     if (rc == 0)
-        rc = store_reports(&scan, &out->table, err);
+        rc = out->table.not_a_table ? gc_forget_record(gc, record, err)
+                                    : store_reports(&scan, &out->table, err);
     if (rc == 0 && out->failure.code == ERR_NONE)
         gc_note_checked(gc, place, record, start_us);
     latency_record(&gc->walk_time, gc_steady_us(gc) - start_us);

@@ -98,10 +98,8 @@ static int forget_if_gone(struct survey *survey, const struct known_table *known
     struct record record;
     int rc = gc_open_record(gc, &(struct table_place){gc->source, known->root, known->format}, work,
                             &record, err);
-    if (rc == 0) {
-        record_forget(&record);
-        rc = record_check(&record, err);
-    }
+    if (rc == 0)
+        rc = gc_forget_record(gc, &record, err);
     record_close(&record);
     return rc;
 }

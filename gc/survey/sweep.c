@@ -111,13 +111,14 @@ static int judge_again(struct sweep *sweep, struct strings *named, struct err *e
 }
 
 static int recheck_once(struct sweep *sweep, bool *moved, struct strings *named, struct err *err) {
-    uint64_t serial;
-    if (own_tip_moved(sweep, moved, err) < 0 || (*moved && read_again(sweep, err) < 0) ||
-        claims_refresh(sweep->survey, sweep->index, *moved, &sweep->checks, &serial, err) < 0)
+    if (own_tip_moved(sweep, moved, err) < 0 || (*moved && read_again(sweep, err) < 0))
         return -1;
+    uint64_t serial;
+    int rc = claims_refresh(sweep->survey, sweep->index, *moved, &sweep->checks, &serial, err);
     *moved |= serial != sweep->claims_serial;
     sweep->claims_serial = serial;
-    return *moved ? judge_again(sweep, named, err) : 0;
+    /* One table that cannot be asked must not hide what the others have said. */
+    return *moved && judge_again(sweep, named, err) < 0 ? -1 : rc;
 }
 
 /* Even with a damaged catalog it must say whether a file that has gone is needed again. */

@@ -159,6 +159,68 @@ static void a_clone_that_commits_during_a_sweep_keeps_its_file(void **state) {
     assert_true(exists(f, "t/b"));
 }
 
+static void a_clone_that_is_restored_during_a_sweep_keeps_its_file(void **state) {
+    struct fixture *f = *state;
+    make_table(f);
+    commit(f, "clone/", 0, CREATE REMOVE("../t/b"));
+    fault_store_add(f->source.store, (struct fault){.ops = FAULT_OP(STORE_DELETE),
+                                                    .times = 1,
+                                                    .before = clone_takes_b,
+                                                    .context = f});
+    assert_ok(pass(f, true), f->err);
+    assert_false(exists(f, "t/a"));
+    assert_true(exists(f, "t/b"));
+}
+
+static void restore_a_and_fail_the_clone(void *context, const struct store_request *request) {
+    (void)request;
+    struct fixture *f = context;
+    commit(f, "t/", 2, ADD("a"));
+    fault_store_add(f->source.store, (struct fault){.key_has = "clone/", .error = ERR_TRANSIENT});
+}
+
+static void a_restore_is_honoured_though_a_clone_cannot_be_checked(void **state) {
+    struct fixture *f = *state;
+    make_table(f);
+    make_clone(f);
+    f->policy.trash_ms = DAY_MS;
+    fault_store_add(f->source.store, (struct fault){.ops = FAULT_OP(STORE_DELETE),
+                                                    .times = 1,
+                                                    .before = restore_a_and_fail_the_clone,
+                                                    .context = f});
+    assert_int_equal(pass(f, true), -1);
+    assert_true(exists(f, "t/a"));
+}
+
+static void take_a_second(void *context, const struct store_request *request) {
+    (void)request;
+    fake_clock_advance(context, SECOND_MS);
+}
+
+static void a_clone_that_moves_in_a_large_lake_is_searched_for_at_once(void **state) {
+    struct fixture *f = *state;
+    enum { FOLDERS = 110 };
+    for (int i = 0; i < FOLDERS; i++) {
+        char name[32];
+        snprintf(name, sizeof name, "raw/%d/file", i);
+        write_file(f->lake, name, "", 0);
+    }
+    make_table(f);
+    commit(f, "t/", 2, REMOVE("c"));
+    char *actions = xasprintf(CREATE ADD("%s/t/c"), f->lake);
+    commit(f, "clone/", 0, actions);
+    fault_store_add(
+        f->source.store,
+        (struct fault){.key_has = "raw/0/", .before = take_a_second, .context = &f->time});
+    assert_ok(pass(f, true), f->err);
+
+    commit(f, "raw/99/clone/", 0, actions);
+    free(actions);
+    temp_folder_remove(xasprintf("%s/clone", f->lake));
+    assert_ok(pass(f, true), f->err);
+    assert_true(exists(f, "t/c"));
+}
+
 static void a_clone_made_since_the_last_pass_is_found_before_deleting(void **state) {
     struct fixture *f = *state;
     make_table(f);
@@ -351,6 +413,9 @@ int main(void) {
         TEST(an_orphan_needs_two_passes_and_garbage_one),
         TEST(liveness_is_told_once_for_each_change),
         TEST(a_clone_that_commits_during_a_sweep_keeps_its_file),
+        TEST(a_clone_that_is_restored_during_a_sweep_keeps_its_file),
+        TEST(a_restore_is_honoured_though_a_clone_cannot_be_checked),
+        TEST(a_clone_that_moves_in_a_large_lake_is_searched_for_at_once),
         TEST(a_clone_made_since_the_last_pass_is_found_before_deleting),
         TEST(many_neighbours_are_asked_again_only_for_new_garbage),
         TEST(a_log_rewritten_during_a_sweep_ends_it),

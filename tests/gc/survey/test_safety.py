@@ -137,6 +137,54 @@ def test_a_refused_tables_last_known_references_count_until_it_is_dropped(plan, 
     assert plan(lake) == ["source/old"]
 
 
+def test_a_dropped_clone_does_not_cost_the_catalog_what_it_knows_of_others(plan, make_table, tmp_path):
+    source = make_table("source")
+    dropped = clone_of(tmp_path / "clones/dropped", f"{source.root}/live")
+    damaged = clone_of(tmp_path / "clones/damaged", f"{source.root}/old")
+    clones = ["--references-from", tmp_path / "clones"]
+    assert plan(source.root, *clones) == []
+    damaged.commit_path(1).write_text("{")
+    shutil.rmtree(dropped.root)
+    assert plan(source.root, *clones) == []
+
+
+def test_references_from_the_table_around_a_local_target_count(plan, make_table, lake):
+    outer, inner = make_table("outer"), make_table("outer/inner")
+    outer.commit(add("inner/old"))
+    for references in [outer.root, lake]:
+        assert plan(inner.root, "--references-from", references, *FORCE_NOW) == ["recent"]
+
+
+def test_a_clone_keeps_a_file_that_it_names_through_a_link(plan, make_table, lake):
+    make_table("v2")
+    (lake / "current").symlink_to("v2")
+    clone_of(lake / "clone", f"{lake}/current/old")
+    assert plan(lake, *FORCE_NOW) == ["v2/recent"]
+
+
+def test_a_short_retention_is_not_an_excluded_clones(plan, make_table, lake, tmp_path):
+    source = make_table("source")
+    source.commit(source.metadata(configuration={"delta.deletedFileRetentionDuration": "1 hour"}))
+    clone_of(lake / "clone", f"{source.root}/old").commit(remove(f"{source.root}/old"), at=ago(days=1))
+    (tmp_path / "tarn.conf").write_text("[clone]\nexclude = true\n")
+    assert plan(lake, "--retain=2h", "--config", tmp_path / "tarn.conf") == ["source/recent"]
+
+
+def test_a_clones_own_section_holds_when_it_is_read_as_a_reference(plan, bucket, make_table, lake, tmp_path):
+    make_table("source")
+    clone_of(lake / "clone", f"{bucket.url}/source/old").commit(remove(f"{bucket.url}/source/old"))
+    bucket.put_tree(lake)
+    (tmp_path / "tarn.conf").write_text(f"[{bucket.url}/clone]\nretain = 30d\n")
+    options = ["--references-from", bucket.url, "--config", tmp_path / "tarn.conf", "--as-of", rfc3339(ago(days=-9))]
+    assert plan(f"{bucket.url}/source", *options) == ["recent"]
+
+
+def test_references_from_a_place_without_tables_is_remarked(tarn, make_table, tmp_path):
+    source = make_table("source")
+    (tmp_path / "empty").mkdir()
+    assert "holds no table" in tarn.run("vacuum", source.root, "--references-from", tmp_path / "empty").stderr
+
+
 def test_a_mount_finds_a_clone_that_it_has_never_used(tarn, make_table, lake):
     source = make_table("source")
     mount = tarn.mount(lake, "--reap=off")
