@@ -16,6 +16,10 @@ from tests.support.tarn import BUILD, ROOT, Tarn
 for name in [name for name in os.environ if name.startswith("AWS_") or name.lower().endswith("_proxy")]:
     del os.environ[name]
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", AWS_CONFIG_FILE=os.devnull, AWS_SHARED_CREDENTIALS_FILE=os.devnull)
+# deltalake parses every trusted certificate for each table that it opens, which costs more than most tests.
+os.environ.pop("SSL_CERT_DIR", None)
+if certificate := min(Path("/etc/ssl/certs").glob("*.pem"), default=None):
+    os.environ["SSL_CERT_FILE"] = str(certificate)
 
 
 @pytest.hookimpl(hookwrapper=True)
