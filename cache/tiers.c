@@ -154,7 +154,7 @@ static bool bypasses_memory(const struct cache *cache, const struct frame *frame
         (!awaits_disk(block) && (frame->held & ~block->map.pieces)))
         return false;
     bool bulk = cache->bulk.usage == usage && usage->object.size > cache->memory.capacity;
-    return usage->overflows || (bulk && is_unread(block));
+    return usage->overflows || bulk;
 }
 
 static void place(struct cache *cache, struct frame *frame, enum admission_right right) {
