@@ -175,6 +175,7 @@ struct usages {
 /* The writer's work since it was last idle. Older work counts for less. */
 struct backlog {
     bool exists;
+    bool direct; /* the write under way goes past the page cache */
     int64_t since_us;
     uint64_t queued, written;
 };

@@ -14,6 +14,7 @@
 /* Of the buffer, for the unread rest of pieces, and for blocks whose admission is open. */
 #define LEFTOVER_BYTES (8 * MIB)
 #define UNDECIDED_BYTES (32 * MIB)
+enum { LONG_BACKLOG = 32 }; /* blocks */
 
 static struct frame *frame_of(struct policy_node *node) {
     return CONTAINER_OF(node, struct frame, node);
@@ -152,6 +153,9 @@ static bool bypasses_memory(const struct cache *cache, const struct frame *frame
     const struct usage *usage = block->entry->usage;
     if (!usage || frame->in_memory_tier ||
         (!awaits_disk(block) && (frame->held & ~block->map.pieces)))
+        return false;
+    /* But memory is the place for what the disk is slow to take. */
+    if (awaits_disk(block) && cache->disk.queued_count > LONG_BACKLOG)
         return false;
     bool bulk = cache->bulk.usage == usage && usage->object.size > cache->memory.capacity;
     return usage->overflows || bulk;

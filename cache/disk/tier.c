@@ -137,7 +137,9 @@ void disk_withdraw(struct cache *cache, struct frame *frame) {
 bool disk_is_behind(const struct cache *cache) {
     const struct backlog *backlog = &cache->disk.backlog;
     int64_t age_us = cache_now_us(cache) - backlog->since_us;
-    return backlog->exists && age_us > QUIET_US / 2 &&
+    /* A direct write that stalls says little: the page cache takes over after it. */
+    int64_t patience_us = backlog->direct ? 3 * QUIET_US / 2 : QUIET_US / 2;
+    return backlog->exists && age_us > patience_us &&
            (backlog->written < backlog->queued / 2 ||
             backlog->written < (uint64_t)age_us * SLOW_BYTES_PER_US);
 }
@@ -214,7 +216,7 @@ static void write_block(struct cache *cache, struct block *block) {
     struct block_id id = block_identity(block);
     struct block_map map = block->map;
     uint32_t generation = block->generation;
-    bool direct = writes_directly(cache);
+    bool direct = disk->backlog.direct = writes_directly(cache);
     block->writing = true;
     weigh(cache, block, weight_once_written(disk, block));
     evict_overflow(cache, block);
@@ -234,8 +236,10 @@ static void write_block(struct cache *cache, struct block *block) {
     block->writing = false;
     disk->folder_bytes = folder_bytes;
     note_written(&disk->backlog, work_in(block, added), ended_us);
-    if (!map.in_page_cache && ended_us - started_us > SLOW_DIRECT_WRITE_US)
+    if (!map.in_page_cache && ended_us - started_us > SLOW_DIRECT_WRITE_US) {
         disk->buffered_until_us = ended_us + (ended_us - started_us) * 4;
+        disk->backlog = (struct backlog){.exists = true, .since_us = ended_us};
+    }
     if (block->generation != generation)
         disk_discard(cache, &id);
     else if (error)
