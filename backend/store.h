@@ -161,7 +161,8 @@ struct store_request {
             struct version_page page; /* out */
         } versions;
         struct {
-            bool enabled; /* out */
+            bool enabled;     /* out */
+            bool exempt_keys; /* out: some keys get no versions all the same, as MinIO allows */
         } versioning;
     };
     void (*done)(struct store_request *request);

@@ -165,17 +165,19 @@ int s3_list_uploads(struct s3_call *call, struct err *err) {
     return S3_SENDING;
 }
 
-static void note_status(void *enabled, const char *parent, const char *name, const char *text) {
+static void note_status(void *context, const char *parent, const char *name, const char *text) {
+    struct store_request *request = context;
     if (!*parent && strcmp(name, "Status") == 0)
-        *(bool *)enabled = strcmp(text, "Enabled") == 0;
+        request->versioning.enabled = strcmp(text, "Enabled") == 0;
+    if (strcmp(parent, "ExcludedPrefixes") == 0)
+        request->versioning.exempt_keys = true;
 }
 
 static int after_versioning(struct s3_call *call, struct err *err) {
-    bool *enabled = &call->request->versioning.enabled;
-    *enabled = false;
+    call->request->versioning.enabled = call->request->versioning.exempt_keys = false;
     if (s3_check(call, err) < 0)
         return err->code == ERR_UNSUPPORTED ? 0 : -1;
-    return xml_read(&call->exchange.reply.body, NULL, note_status, enabled, err);
+    return xml_read(&call->exchange.reply.body, NULL, note_status, call->request, err);
 }
 
 int s3_versioning(struct s3_call *call, struct err *err) {

@@ -14,11 +14,15 @@
 
 enum { ID_DIGITS = 8, COPIES_PER_GROUP = 128 };
 
+enum versioned { VERSIONED_NONE, VERSIONED_SOME, VERSIONED_ALL };
+
 /* Where the bucket will not say, copies are right either way. */
-static bool keeps_versions(struct store *store) {
+static enum versioned versioned_keys(struct store *store) {
     struct store_request request = {.op = STORE_VERSIONING, .priority = STORE_AHEAD, .key = ""};
     struct err err;
-    return store_run(store, &request, &err) == 0 && request.versioning.enabled;
+    if (store_run(store, &request, &err) < 0 || !request.versioning.enabled)
+        return VERSIONED_NONE;
+    return request.versioning.exempt_keys ? VERSIONED_SOME : VERSIONED_ALL;
 }
 
 static bool needs_trash(const struct trash *trash, const struct victim *victim) {
@@ -32,7 +36,7 @@ static char *next_manifest_key(struct trash *trash) {
         hex_random(id, ID_DIGITS);
         trash->pass = xasprintf("%013" PRId64 "-%s", deleter_later_ms(trash->deleter), id);
     }
-    trash->by_markers = keeps_versions(trash->deleter->store);
+    trash->by_markers = versioned_keys(trash->deleter->store) == VERSIONED_ALL;
     trash->expires_ms = deleter_expiry_ms(trash->deleter, trash->duration_ms);
     char *stem = xasprintf("%s/%06zu", trash->pass, trash->batches++);
     char *key = own_key(trash->table, stem, (struct own_object){OWN_MANIFEST, trash->expires_ms});
@@ -220,7 +224,7 @@ static void rescue_file(void *context, size_t index) {
 
 void trash_bring_back(const struct trash *trash, const struct strings *keys) {
     struct rescue rescue = {.store = trash->deleter->store, .keys = keys};
-    if (trash->duration_ms == 0 && keeps_versions(rescue.store))
+    if (trash->duration_ms == 0 && versioned_keys(rescue.store) != VERSIONED_NONE)
         run_each(keys->count, rescue_version, &rescue);
     for (size_t i = 0; i < keys->count; i++)
         key_set_add(&rescue.wanted, keys->items[i]);

@@ -54,6 +54,24 @@ def test_a_far_too_short_vacuum_is_undone_from_another_host(need, make_tarn, buc
     assert first.json("vacuum", url, *AT_ONCE)["files"] == 0
 
 
+def test_the_trash_makes_copies_where_minio_exempts_keys_from_versioning(minio, tarn, bucket, tmp_path):
+    def exempt_the_table(params, **_):
+        params["body"] = (b"<VersioningConfiguration><Status>Enabled</Status>"
+                          b"<ExcludedPrefixes><Prefix>t/*</Prefix></ExcludedPrefixes></VersioningConfiguration>")
+
+    if bucket.server is not minio:
+        pytest.skip("only MinIO has excluded prefixes")
+    client = minio.client()
+    client.meta.events.register_first("before-call.s3.PutBucketVersioning", exempt_the_table)
+    client.put_bucket_versioning(Bucket=bucket.name, VersioningConfiguration={"Status": "Enabled"})
+    put_dead_table(bucket, tmp_path, "t", 2)
+    before = contents(bucket)
+    wait_until_due(tarn, bucket.url, 2)
+    assert tarn.json("vacuum", bucket.url, *TRASH)["files"] == 2
+    tarn.run("undelete", bucket.url)
+    assert contents(bucket) == before
+
+
 @pytest.mark.parametrize("run_again", [False, True])
 def test_a_kill_between_copy_and_delete_loses_nothing(make_tarn, bucket, tmp_path, versioned, run_again):
     put_dead_table(bucket, tmp_path, "t", 6)
