@@ -69,6 +69,10 @@ static void weigh_sighting(const struct bench *bench, const struct object *objec
     if (ruling->verdict.needed || (!ruling->verdict.orphan && !ends_horizon))
         return;
     struct sighting sighting = sightings_find(&bench->table->sightings, object);
+    /* It was seen as a write in progress, which may since have been committed and dropped again. */
+    if (ruling->verdict.orphan &&
+        sighting.first_ms < classify_after(object->mtime_ms, bench->facts->orphan_age_ms))
+        sighting.first_ms = 0;
     file->unconfirmed = survey->terms.background && !sighting.by_reaper;
     file->unreferenced_ms = ends_horizon ? sighting.first_ms : 0;
     ruling->verdict = classify(bench->facts, file);

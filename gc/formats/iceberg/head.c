@@ -39,22 +39,35 @@ static bool leads_to_head(const struct table *table, int64_t hint) {
            table->numbers[table->number_count - 1 - (size_t)steps] == hint;
 }
 
+/* A hint can lag by more than the log holds, and without these files no reader finds the table. */
+static void keep_way_from_hint(struct table *table, int64_t hint) {
+    for (size_t i = 0; i < table->metadata_count && table->metadata[i].number >= hint; i++) {
+        const struct metadata_file *file = &table->metadata[i];
+        struct need need = {
+            .last_version = file->number, .dropped_ms = FORMAT_OPEN, .committed = true};
+        if (file->naming == NAMING_PATH)
+            table_need_name(table, file->object->key, REF_METADATA, &need);
+    }
+}
+
 static int check_hint(void *context, size_t index, struct digest digest, const struct err *fault,
                       struct err *err) {
     (void)index;
     struct table *table = context;
     const char *hint = digest_text(&digest), *head = name_of(&table->metadata[0]);
     int64_t number;
+    bool numeric = text_to_int64(hint, strlen(hint), &number);
     if (fault && fault->code == ERR_NOT_FOUND) {
         *err = *fault;
         return -1;
     }
     if (fault)
         table_refuse(table, "%s", fault->msg);
-    else if (text_to_int64(hint, strlen(hint), &number) ? !leads_to_head(table, number)
-                                                        : !text_starts_with(head, hint))
+    else if (numeric ? !leads_to_head(table, number) : !text_starts_with(head, hint))
         table_refuse(table, "the version hint \"%.64s\" does not lead to " ICEBERG_FOLDER "%s",
                      hint, head);
+    else if (numeric)
+        keep_way_from_hint(table, number);
     return 0;
 }
 

@@ -53,12 +53,13 @@ struct reach {
     uint64_t round, rounds;
 };
 
-/* An expiry may have cleaned away what only older metadata names. But if it is there and cannot be
- * read, it could name any file. */
+/* What only older metadata names is no cause to refuse, but unread it could name any file. That
+ * holds for what is gone too, since an expiry can clean manifests away and leave their files. Only
+ * a commit that lost its race leaves nothing that anyone reads. */
 static void note_fault(struct table *table, const struct need *need, const struct err *fault) {
     if (need->listed)
         table_refuse(table, "%s", fault->msg);
-    else if (fault->code != ERR_NOT_FOUND)
+    else if (fault->code != ERR_NOT_FOUND || need->committed)
         table_raise_horizon(table, need->dropped_ms);
 }
 
@@ -72,6 +73,8 @@ static int enlist(struct reach *reach, struct table_file *file, struct object *o
     if (file->need.listed && (!inside || !object->key))
         table_refuse(table, "a listed snapshot needs %s, which %s", table_show(table, file->name),
                      inside ? "is missing" : "lies outside the table's location");
+    else if (!object->key && file->need.committed)
+        table_raise_horizon(table, file->need.dropped_ms);
     if (object->key) {
         file->size = object->size;
         size_t count = reach->object_count;

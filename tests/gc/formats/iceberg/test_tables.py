@@ -56,6 +56,46 @@ def test_metadata_that_was_deleted_within_the_grace_period_may_have_named_anythi
     assert plan(tarn, root, *after(days=5)) == table.garbage
 
 
+@pytest.mark.parametrize("index", [0, 1], ids=["manifest", "list"])
+def test_a_manifest_that_was_deleted_within_the_grace_period_may_have_named_anything(tarn, root, index):
+    table = Overwritten(root, expiry_age=DAY)
+    (root / table.avro[table.first][index]).unlink()
+    assert plan(tarn, root) == set()
+    assert plan(tarn, root, *after(days=5)) == table.garbage & files_in(root)
+
+
+def test_a_file_that_was_seen_before_its_commit_still_gets_its_grace_period(tarn, root):
+    def commit_and_clean_up():
+        table.commit(log_length=1)
+        for path in table.written[:-2]:
+            (root / path).unlink(missing_ok=True)
+
+    table = Table(root)
+    table.commit()
+    commit_and_clean_up()
+    table.age = 0
+    uploaded = table.files("uploaded")
+    assert tarn.json("vacuum", root)["keys"] == []
+
+    table.age = -9 * DAY
+    first = table.snapshot(uploaded)
+    table.snapshot([])
+    table.expire(first)
+    commit_and_clean_up()
+    assert plan(tarn, root, *after(days=10)) == set()
+    assert set(uploaded) <= plan(tarn, root, *after(days=15))
+
+
+def test_the_way_from_a_stale_hint_to_the_current_metadata_stays(tarn, root):
+    table = Table(root)
+    for _ in range(4):
+        table.commit(log_length=1)
+    table.put(HINT, b"2")
+    assert tarn.json("vacuum", root)["keys"] == [table.written[0]]
+    table.put(HINT, b"5")
+    assert plan(tarn, root) == set(table.written[1:3])
+
+
 def test_metadata_files_go_a_grace_period_after_they_left_the_log(tarn, root):
     table = Table(root, catalog=True)
     table.commit(ending=".gz.metadata.json")
