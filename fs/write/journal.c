@@ -38,6 +38,12 @@ static struct journal_entry random_name(const char *prefix) {
     return entry;
 }
 
+/* The staging folder may hold the user's files too, so only these very names are Tarn's. */
+static bool is_random_name(const char *name, const char *prefix) {
+    const char *digits = text_after(name, prefix);
+    return digits && strspn(digits, "0123456789abcdef") == NAME_DIGITS && !digits[NAME_DIGITS];
+}
+
 static int delete_probe(struct store *store, const char *key, struct err *err) {
     char *table = xstrndup(key, (size_t)(strstr(key, PROBE_PREFIX) - key));
     struct store_deletion probe = {.key = key};
@@ -101,9 +107,9 @@ static void recover_folder(struct store *store, const char *path) {
         bool reachable = true;
         for (const struct dirent *entry; (entry = readdir(folder));) {
             char *child = xasprintf("%s/%s", path, entry->d_name);
-            if (text_starts_with(entry->d_name, DATA_PREFIX))
+            if (is_random_name(entry->d_name, DATA_PREFIX))
                 unlink(child);
-            else if (reachable && text_starts_with(entry->d_name, ENTRY_PREFIX))
+            else if (reachable && is_random_name(entry->d_name, ENTRY_PREFIX))
                 reachable = recover_entry(store, child) == 0;
             free(child);
         }
@@ -121,7 +127,7 @@ static int enter_staging(struct journal *journal, const char *staging_dir, struc
         return err_sys(err, errno, "cannot open %s", staging_dir);
     int rc = flock(dirfd(staging), LOCK_EX);
     for (const struct dirent *entry; rc == 0 && (entry = readdir(staging));)
-        if (text_starts_with(entry->d_name, FOLDER_PREFIX) && entry->d_type != DT_LNK)
+        if (is_random_name(entry->d_name, FOLDER_PREFIX) && entry->d_type != DT_LNK)
             strings_adopt(others, xasprintf("%s/%s", staging_dir, entry->d_name));
     if (rc < 0 || mkdir(journal->path, 0700) < 0 ||
         (journal->folder = open(journal->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 ||

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/mem.h"
+#include "base/text.h"
 #include "fs/write/upload.h"
 
 #include <unistd.h>
@@ -59,11 +60,14 @@ static void what_cannot_be_undone_now_waits_for_the_next_mount(void **state) {
     rig_assert_keys(rig, "");
 }
 
+#define DEAD "mount-0123456789abcdef/"
+#define DEAD_ENTRY DEAD "entry-0123456789abcdef"
+
 static bool survives(struct write_rig *rig, const char *entry, size_t length) {
-    write_file(rig->staging, "mount-0/entry-0", entry, length);
-    write_file(rig->staging, "mount-0/data-0", "x", 1);
+    write_file(rig->staging, DEAD_ENTRY, entry, length);
+    write_file(rig->staging, DEAD "data-0123456789abcdef", "x", 1);
     mount_again(rig);
-    char *path = xasprintf("%s/mount-0/entry-0", rig->staging);
+    char *path = xasprintf("%s/" DEAD_ENTRY, rig->staging);
     bool left = unlink(path) == 0;
     free(path);
     mount_again(rig);
@@ -89,11 +93,27 @@ static void an_entry_that_is_not_understood_deletes_nothing(void **state) {
     buf_free(&entry);
 }
 
+static void the_users_own_files_in_the_staging_folder_stay(void **state) {
+    struct write_rig *rig = *state;
+    static const char *const names[] = {"mount-backup/data-2024.csv", "mount-backup/entry-form",
+                                        DEAD "data-2024.csv"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        write_file(rig->staging, names[i], "x", 1);
+        mount_again(rig);
+        char *path = xasprintf("%s/%s", rig->staging, names[i]);
+        assert_int_equal(unlink(path), 0);
+        path[key_folder_length(path)] = '\0';
+        assert_int_equal(rmdir(path), 0);
+        free(path);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         RIG_TEST(only_a_dead_mounts_work_is_undone),
         RIG_TEST(what_cannot_be_undone_now_waits_for_the_next_mount),
         RIG_TEST(an_entry_that_is_not_understood_deletes_nothing),
+        RIG_TEST(the_users_own_files_in_the_staging_folder_stay),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
