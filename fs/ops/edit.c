@@ -115,7 +115,7 @@ void edit_preserve(struct fs *fs, struct node *node) {
 
 void edit_note_change(struct fs *fs, struct node *node, struct edit *edit) {
     edit->changes++;
-    edit->killed = false;
+    edit->touched = edit->killed = false;
     edit->failure = 0;
     node->mtime_ms = fs->clock->now_ms(fs->clock);
 }
@@ -162,13 +162,24 @@ int edit_publish(struct fs *fs, struct edit *edit, const char *key, enum write_m
     return 0;
 }
 
+/* Nobody asked a file that was only touched to replace what another host has put there since. */
+static int publish_at_own_key(struct fs *fs, struct edit *edit, const char *key,
+                              struct object *out) {
+    if (edit->exclusive || edit->touched) {
+        int result = edit_publish(fs, edit, key, WRITE_NEW, out);
+        if (edit->exclusive || result != ENOTSUP)
+            return result;
+    }
+    return edit_publish(fs, edit, key, WRITE_REPLACE, out);
+}
+
 static int store_in_turn(struct fs *fs, struct node *node, const char *key) {
     struct edit *edit = node->edit;
     uint64_t changes = edit->changes;
     struct object object;
     int result = change_admit(fs, key);
     if (result == 0)
-        result = edit_publish(fs, edit, key, edit->exclusive ? WRITE_NEW : WRITE_REPLACE, &object);
+        result = publish_at_own_key(fs, edit, key, &object);
     edit->failure = result;
     if (result != 0) {
         /* A lost race or a killed writer misleads nobody. */

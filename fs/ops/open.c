@@ -113,6 +113,7 @@ static int make_file(struct call *call, struct node **out) {
     if (result != 0)
         return result;
     edit->exclusive = call->flags & O_EXCL;
+    edit->touched = !(call->flags & O_TRUNC);
     change_vacate(fs, call->node, call->name);
     *out = change_add_node(call, call->node, call->name, call->attributes.st_mode);
     edit_attach(fs, *out, edit);

@@ -1,5 +1,6 @@
 #include "fs/ops/ops.h"
 
+#include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "fs/ops/change.h"
@@ -72,13 +73,23 @@ static void take_name(struct fs *fs, const struct turn *turn) {
     node_move(&fs->tree.nodes, turn->node, turn->folder, turn->name);
 }
 
+/* A commit stands even if its draft stays. An engine that was told otherwise would make it again,
+ * or delete the files that it names. */
+static int delete_old_key(struct fs *fs, const struct turn *turn) {
+    int result = change_delete(fs, turn->key);
+    if (result == 0 || !key_is_commit(turn->new_key))
+        return result;
+    log_warn("%s stays after it was committed as %s", turn->key, turn->new_key);
+    return 0;
+}
+
 static int move_staged(struct fs *fs, const struct turn *turn, enum write_mode mode,
                        struct object *out) {
     struct edit *edit = turn->node->edit;
     uint64_t changes = edit->changes;
     int result = edit_publish(fs, edit, turn->new_key, mode, out);
     if (result == 0 && turn->node->etag)
-        result = change_delete(fs, turn->key);
+        result = delete_old_key(fs, turn);
     if (result == 0) {
         edit->stored_changes = changes;
         edit->exclusive = false;

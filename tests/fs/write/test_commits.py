@@ -127,6 +127,23 @@ def test_a_lost_reply_is_neither_a_conflict_nor_a_second_commit(bucket, proxy, t
     assert any(kind == "HEAD" and target.endswith(key) for kind, target in log[lost:]), "the token settles it"
 
 
+@pytest.mark.parametrize("still_open", [False, True])
+def test_a_commit_stands_though_its_draft_cannot_be_deleted(bucket, proxy, tarn, still_open):
+    """An engine that is told that its commit failed deletes the files that the commit names."""
+    mount = tarn.mount(bucket.url)
+    draft = mount / "t/metadata/draft"
+    os.makedirs(draft.parent)
+    proxy.faults(error_rate=1, status=403, methods=["DELETE", "POST"])
+    with open(draft, "wb", buffering=0) as file:
+        file.write(b"one")
+        os.fsync(file.fileno())
+        if not still_open:
+            file.close()
+        os.rename(draft, mount / ICEBERG)
+    assert bucket.get(ICEBERG) == (mount / ICEBERG).read_bytes() == b"one"
+    assert "stays after it was committed" in mount.log()
+
+
 def test_a_store_that_ignores_the_condition_gets_no_commit(bucket, proxy, tarn):
     bucket.put(commit_key(0), b"zero")
     mount = tarn.mount(bucket.url)

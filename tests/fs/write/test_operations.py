@@ -75,6 +75,13 @@ def test_the_shell_writes_and_empty_files_arrive(store, mount):
     wait_for(lambda: contents_of(store) == {"a": b"one\ntwo\n", "new": b"", "emptied": b""}, "the empty files")
 
 
+def test_touch_never_empties_what_another_host_has_written_meanwhile(store, mount):
+    with open(mount / "a", "ab"):
+        store.put("a", b"theirs")
+    mount.unmount()
+    assert store.get("a") == b"theirs"
+
+
 def test_an_open_file_can_be_renamed_and_unlinked(store, mount):
     store.put("gone", b"old")
     with open(mount / "a", "wb", buffering=0) as moved, open(mount / "gone", "r+b", buffering=0) as unlinked:
