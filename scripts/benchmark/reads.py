@@ -166,12 +166,13 @@ def measure(lab: Lab, name: str, peers: list[str], runs: int, drop_cache_pages: 
     runner = Runner(lab, name)
     samples: dict[str, list[Sample]] = {}
     results: dict[str, Sample] = {}
-    for _ in range(runs):
+    for turn in range(runs):
         if name != "write":
             samples.setdefault("local disk", []).append(runner.on_disk())
         if name.startswith("query"):
             samples.setdefault("direct S3", []).append(runner.cold(f"s3://{BUCKET}"))
-        for contender in ["tarn", *(peer for peer in peers if not results or is_in_the_race(peer, results))]:
+        contenders = ["tarn", *(peer for peer in peers if not results or is_in_the_race(peer, results))]
+        for contender in contenders if turn % 2 == 0 else reversed(contenders):
             samples.setdefault(contender, []).append(runner.on_mount(contender, drop_cache_pages))
         results = {contender: median(taken) for contender, taken in samples.items()}
     return results
