@@ -119,6 +119,7 @@ struct block *block_get(struct cache *cache, struct entry *entry, uint64_t numbe
     block = xcalloc(1, sizeof *block);
     block->entry = entry;
     block->number = number;
+    block->generation = ++cache->disk.last_generation;
     block->pass = pass_history_take(cache->index.history, history_key(block));
     LIST_INSERT_HEAD(block_bucket(cache, entry, number), block, bucket_link);
     LIST_INSERT_HEAD(&entry->blocks, block, entry_link);

@@ -50,7 +50,7 @@ struct block {
     struct policy_node disk_node;
     struct block_map map;
     struct pass pass;
-    uint32_t generation; /* of its file */
+    uint32_t generation; /* of its file; never repeated, though the block be freed and made again */
     uint16_t loading;    /* on their way from the store */
     uint16_t fresh;      /* fetched ahead, and not asked for yet */
     uint16_t downloaded; /* since the last pass, so this one's reads count as the store's */
@@ -190,6 +190,7 @@ struct disk {
     unsigned queued_count, preloads;
     struct block_id *removals;
     size_t removal_count;
+    uint32_t last_generation;
     uint64_t folder_bytes;
     struct backlog backlog;
     int64_t paused_until_us, buffered_until_us;

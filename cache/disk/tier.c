@@ -68,7 +68,7 @@ void disk_drop(struct cache *cache, struct block *block) {
     disk_discard(cache, &id);
     policy_remove(&cache->disk.policy, &block->disk_node);
     block->map = (struct block_map){.length = block->map.length};
-    block->generation++;
+    block->generation = ++cache->disk.last_generation;
     block_check(cache, block);
 }
 

@@ -97,6 +97,8 @@ static void a_damaged_block_is_fetched_again(void **state) {
             continue; /* it is read only at the start */
         cache_rig_walk(rig, damages[i]);
         assert_in_range(cache_rig_scan(rig, object), MIB, 2 * MIB);
+        /* Pieces that were read ahead before the damage need no download until the next scan. */
+        assert_in_range(cache_rig_scan(rig, object), 0, MIB);
         assert_int_equal(cache_rig_scan(rig, object), 0);
     }
 }
