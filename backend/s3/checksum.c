@@ -8,10 +8,10 @@
 #include "base/text.h"
 
 #include <arpa/inet.h>
+#include <libdeflate.h>
 #include <openssl/evp.h>
 #include <stdlib.h>
 #include <string.h>
-#include <zlib.h>
 
 #define CRC_HEADER "x-amz-checksum-crc32"
 
@@ -20,14 +20,14 @@ enum { LARGEST_FOR_MD5 = 1 << 20, STEP = 256 << 10 };
 /* MD5 if there is a context for it, else the CRC. */
 struct checksum {
     EVP_MD_CTX *md5;
-    uLong crc;
+    uint32_t crc;
 };
 
 static void add_bytes(struct checksum *sum, const void *bytes, size_t length) {
     if (sum->md5)
         EVP_DigestUpdate(sum->md5, bytes, length);
     else
-        sum->crc = crc32_z(sum->crc, bytes, length);
+        sum->crc = libdeflate_crc32(sum->crc, bytes, length);
 }
 
 static int add_file(struct checksum *sum, const struct http_exchange *exchange, struct err *err) {
@@ -49,7 +49,7 @@ static int add_file(struct checksum *sum, const struct http_exchange *exchange, 
 
 static void add_header(struct s3_call *call, const struct checksum *sum) {
     unsigned char digest[EVP_MAX_MD_SIZE], text[2 * EVP_MAX_MD_SIZE];
-    uint32_t crc = htonl((uint32_t)sum->crc);
+    uint32_t crc = htonl(sum->crc);
     unsigned length = sizeof crc;
     memcpy(digest, &crc, sizeof crc);
     if (sum->md5)
