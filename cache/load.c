@@ -14,6 +14,8 @@
 #define WARM_INCOMING (56 * MIB)
 enum { RECHECK_US = 50000, MAX_QUEUED_OFFERS = 256 };
 
+enum { OFFERED_BACKLOG = 8 }; /* blocks that wait for the disk */
+
 struct offer {
     struct cache *cache;
     struct object object;
@@ -53,8 +55,11 @@ static bool offer_block(const struct offer *offer, struct usage *usage, uint64_t
     struct cache *cache = offer->cache;
     uint64_t bytes = least(BLOCK_BYTES, offer->object.size - number * BLOCK_BYTES);
     /* A written block is only worth the disk's time while that is not needed for reads. */
-    while (cache->disk.backlog.exists && cache->buffer.used > BUFFER_BYTES / 2)
+    while (cache->disk.backlog.exists &&
+           (cache->buffer.used > BUFFER_BYTES / 2 || cache->disk.queued_count >= OFFERED_BACKLOG))
         wait_for_change(cache);
+    /* Like a scan that memory cannot hold, it goes to the disk alone. */
+    usage->overflows |= offer->object.size > cache->memory.capacity;
     if (usage->entry->forgotten || !offer_fits(cache, bytes))
         return false;
     struct piece *pieces[BLOCK_PIECES] = {0};

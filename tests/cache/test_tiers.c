@@ -178,6 +178,15 @@ static void written_data_takes_free_space_only(void **state) {
     assert_int_equal(cache_rig_scan(rig, first), 0);
 }
 
+static void a_written_file_that_memory_cannot_hold_goes_to_the_disk_alone(void **state) {
+    struct cache_rig *rig = *state;
+    const struct object *object = cache_rig_make(rig, "table/a", 6 * MIB);
+    cache_rig_open(rig, 4 * MIB, 16 * MIB);
+    offer(rig, object);
+    assert_int_equal(cache_rig_explain(rig, object).disk_bytes, 6 * MIB);
+    assert_int_equal(cache_rig_stats(rig).memory.used, 0);
+}
+
 static void dead_files_go_first_and_deleted_ones_at_once(void **state) {
     struct cache_rig *rig = *state;
     const struct object *old = cache_rig_make(rig, "table/a", 2 * MIB);
@@ -234,6 +243,7 @@ int main(void) {
         cache_rig_test(a_sweep_over_partitions_evicts_nothing),
         cache_rig_test(populate_never_keeps_only_what_is_warmed),
         cache_rig_test(written_data_takes_free_space_only),
+        cache_rig_test(a_written_file_that_memory_cannot_hold_goes_to_the_disk_alone),
         cache_rig_test(dead_files_go_first_and_deleted_ones_at_once),
         cache_rig_test(warming_reports_what_was_there),
     };
