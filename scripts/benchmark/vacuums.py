@@ -122,7 +122,7 @@ def read_one_commit(lab: Lab) -> None:
         bucket.put_many({file_name(n): b"" for n in versions} | dict(commit(n, [n]) for n in versions))
         lab.link.reset()
         tarn(lab, "vacuum", bucket.url, "--dry-run")
-        reads = lab.link.stats()["requests"]["GET"]
+        reads = sum(kind == "GET" and "/_delta_log/" in path for kind, path in lab.link.control("GET", "/__log"))
         rows.append([label, str(reads)])
     lab.goal("incremental: log files read after one new commit", reads, 1)
     print_table(rows, 1)
