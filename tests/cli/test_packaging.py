@@ -105,9 +105,11 @@ def test_a_user_who_is_not_root_mounts_writes_and_vacuums(as_root, lake, open_fo
     run("chown", "-R", user.pw_uid, open_folder)
     job = """set -e; mkdir mnt; ./tarn mount lake mnt; trap './tarn unmount mnt' EXIT
              echo written > mnt/new; cat lake/new; ./tarn vacuum mnt"""
-    # Debian's /dev/fuse is open to all. A container's may not be, so the namespace gets one that is.
+    # On a booted Debian, /dev/fuse is open to all and /etc/mtab exists, as fusermount3 needs. A container
+    # may lack both, so the namespace gets its own.
     script = f"""set -e; mkdir dev; mount -t tmpfs none dev; mknod -m 666 dev/fuse c 10 229
                  mount --bind dev/fuse /dev/fuse
+                 [ -e /etc/mtab ] || (cp -a /etc dev/; ln -sf /proc/self/mounts dev/etc/mtab; mount -B dev/etc /etc)
                  exec setpriv --reuid {user.pw_uid} --regid {user.pw_gid} --clear-groups sh -c "$0" """
     text = run("unshare", "-m", "sh", "-c", script, job, cwd=open_folder,
                env={"PATH": "/usr/bin:/bin", "HOME": str(open_folder)})
