@@ -206,9 +206,13 @@ static void slots_are_kept_for_what_is_waited_for(void **state) {
     rig->store->hurry(rig->store, &ahead[SLOTS]);
     assert_ptr_equal(take(&waiter, ERR_NONE), &ahead[SLOTS]);
     rig->store->cancel(rig->store, &ahead[0]);
-    assert_ptr_equal(take(&waiter, ERR_CANCELLED), &ahead[0]);
-    assert_ptr_equal(take(&waiter, ERR_NONE), &ahead[SLOTS - 1]);
-    assert_ptr_equal(take(&waiter, ERR_NONE), &background);
+    /* A slot is handed on before its last user is told, so these three end in any order. */
+    for (int i = 0; i < 3; i++) {
+        struct store_request *ended = waiter_take(&waiter);
+        assert_true(ended == &ahead[0] || ended == &ahead[SLOTS - 1] || ended == &background);
+        assert_int_equal(ended->err.code, ended == &ahead[0] ? ERR_CANCELLED : ERR_NONE);
+        store_request_discard(ended);
+    }
     fault_store_release(rig->faults);
     while (waiter.pending > 0)
         take(&waiter, ERR_NONE);
