@@ -1,6 +1,8 @@
 """S3 servers on loopback, their buckets, and the proxy that makes them slow or faulty."""
 
+import contextlib
 import http.client
+import itertools
 import json
 import os
 import socket
@@ -18,10 +20,18 @@ REGION = "us-east-1"
 TOOLS = Path(os.environ.get("TARN_TOOLS") or Path.home() / ".cache/tarn-tools")
 
 
+# A port that the kernel picks can go to an outgoing connection before the server has bound it. So these
+# lie below its range, and each pytest worker goes round 500 of its own.
+FIRST_PORT = 10000 + int(os.environ.get("PYTEST_XDIST_WORKER", "gw39")[2:]) % 40 * 500
+PORT_TURNS = itertools.count(os.getpid() * 20)
+
+
 def free_port():
-    with socket.socket() as sock:
-        sock.bind(("127.0.0.1", 0))
-        return sock.getsockname()[1]
+    for turn in itertools.islice(PORT_TURNS, 500):
+        with socket.socket() as sock, contextlib.suppress(OSError):
+            sock.bind(("127.0.0.1", FIRST_PORT + turn % 500))
+            return sock.getsockname()[1]
+    raise AssertionError("no port is free")
 
 
 def request(port, method, path, body=None):
