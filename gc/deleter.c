@@ -1,10 +1,10 @@
 /* A job goes batch by batch, and each attempt at a batch takes these steps:
  *
  *   wait for a turn, check the lease     nothing is held while waiting
- *   list the files again                 if their listing is old, or older than the lease
+ *   list the files again                 the orphans; all if their listing may be out of date
  *   hold the mount's commits, claim      rule 8
  *   write the intent                     rule 9
- *   look for a hold, check the tip       rule 3: nothing slow comes between this and the delete
+ *   look for holds, check the tip        rule 3: nothing slow comes between this and the delete
  *   delete
  *   let commits go, check the tip again  rule 3 */
 #include "gc/deleter.h"
@@ -115,16 +115,17 @@ static bool has_lease(struct run *run) {
     return run->lease || stop(run, DELETE_LEASED);
 }
 
-/* The lease's last holder may have deleted these very files since they were listed. */
+/* The lease's last holder may have deleted these very files since they were listed. An orphan's
+ * writer may have tried again under the same name, which no commit shows yet. */
 static bool refresh_listing(struct run *run) {
     int64_t now = now_us(run);
     bool before_lease = run->lease && !run->relisted;
-    if (!before_lease && now - run->seen_us < OLD_LISTING_MS * INT64_C(1000))
-        return true;
+    bool fresh = !before_lease && now - run->seen_us < OLD_LISTING_MS * INT64_C(1000);
     struct err err;
-    if (batch_look_again(&run->batch, run->deleter, run->job->table, &err) < 0)
+    if (batch_look_again(&run->batch, run->deleter, run->job->table, fresh, &err) < 0)
         return fail(run, &err);
-    run->seen_us = now;
+    if (!fresh)
+        run->seen_us = now;
     run->relisted = true;
     return true;
 }
@@ -183,14 +184,24 @@ static bool write_intent(struct run *run) {
     return audit_flush(&run->audit, &err) == 0 || fail(run, &err);
 }
 
+static int find_hold(const struct run *run, char **reason, struct err *err) {
+    const struct delete_job *job = run->job;
+    int64_t until_ms = GC_UNSET;
+    if (hold_find(run->deleter, job->table, &until_ms, err) < 0)
+        return -1;
+    if (until_ms == GC_UNSET)
+        return job->find_hold ? job->find_hold(job->context, reason, err) : 0;
+    *reason = xasprintf("held by an undelete until %s", format_time(until_ms).text);
+    return 0;
+}
+
 static bool table_allows(struct run *run) {
     struct err err;
-    int64_t held_until_ms = GC_UNSET;
-    if (hold_find(run->deleter, run->job->table, &held_until_ms, &err) < 0)
+    char *hold = NULL;
+    if (find_hold(run, &hold, &err) < 0)
         return fail(run, &err);
-    if (held_until_ms != GC_UNSET) {
-        strings_adopt(&run->result->notes,
-                      xasprintf("held by an undelete until %s", format_time(held_until_ms).text));
+    if (hold) {
+        strings_adopt(&run->result->notes, hold);
         return stop(run, DELETE_HELD);
     }
     return guard_before(&run->guard, &run->batch, &err) == 0 || fail(run, &err);
@@ -344,11 +355,16 @@ static size_t request_size(const struct gc_policy *policy) {
 
 static int conclude(struct run *run, struct err *err) {
     struct delete_result *result = run->result;
-    result->left = MAX(run->job->count, run->taken) - result->deleted.files - run->vanished;
     if (run->open > 0)
         strings_adopt(
             &result->notes,
             xasprintf("%" PRIu64 " file(s) stay until they are closed on the mount", run->open));
+    if (run->has_file && !run->stopped)
+        strings_adopt(&result->notes,
+                      xasprintf("%" PRIu64 " expired metadata or trash file(s) wait for %" PRIu64
+                                " file(s) that must go first",
+                                run->job->count - run->taken,
+                                run->taken - result->deleted.files - run->vanished));
     if (run->err.code != ERR_NONE) {
         *err = run->err;
         return -1;

@@ -56,6 +56,9 @@ struct delete_job {
      * or has gone already. Fails if the plan no longer holds: the table is refused now, its log was
      * rewritten, or its retention grew. */
     int (*recheck)(void *context, bool *moved, struct strings *named, struct err *err);
+    /* Optional; called before each attempt. Sets *reason, from malloc, if the table has a hold of
+     * its format's own, and never with a failure. */
+    int (*find_hold)(void *context, char **reason, struct err *err);
     /* The file has gone. May be NULL. */
     gc_file_fn gone;
 };
@@ -64,13 +67,12 @@ enum delete_end {
     DELETE_FINISHED,
     DELETE_PAUSED, /* by proceed(), or because a folder is being renamed */
     DELETE_LEASED, /* another host is at work on the table */
-    DELETE_HELD,   /* an undelete left a hold since the listing */
+    DELETE_HELD,   /* a hold has appeared since the listing */
 };
 
 struct delete_result {
     enum delete_end end;
     struct gc_tally deleted;
-    uint64_t left;         /* files that were open, named again, changed, failed or not reached */
     struct strings failed; /* keys that could not be deleted, or that went and are needed again */
     struct strings notes;  /* for the table's report */
 };

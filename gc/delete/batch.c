@@ -103,13 +103,21 @@ static bool page_covers(const struct listing *page, const char *first, const cha
            (!page->next || strcmp(key, page->objects[page->count - 1].key) <= 0);
 }
 
+static bool is_own(const struct victim *victim, const char *table) {
+    return text_starts_with(victim->object.key + strlen(table), OWN_FOLDER);
+}
+
+static bool is_orphan(const struct victim *victim, const char *table) {
+    return victim->versions.last == GC_UNSET && !is_own(victim, table);
+}
+
 int batch_look_again(struct batch *batch, const struct deleter *deleter, const char *table,
-                     struct err *err) {
+                     bool only_orphans, struct err *err) {
     struct listing page = {0};
     const char *first = NULL; /* the key for which the page was asked */
     for (size_t i = 0; i < batch->count; i++) {
         struct victim *victim = &batch->victims[i];
-        if (victim->fate != FATE_PENDING)
+        if (victim->fate != FATE_PENDING || (only_orphans && !is_orphan(victim, table)))
             continue;
         if (!first || !page_covers(&page, first, victim->object.key)) {
             listing_free(&page);
@@ -156,7 +164,7 @@ static enum fate fate_of(enum err_code result) {
 /* Tarn's own folders never outlive their files, whatever the table's format. */
 static const char *prune_below(const struct batch *batch, const struct delete_job *job) {
     for (size_t i = 0; i < batch->count; i++)
-        if (!text_starts_with(batch->victims[i].object.key + strlen(job->table), OWN_FOLDER))
+        if (!is_own(&batch->victims[i], job->table))
             return job->prune_below;
     return job->table;
 }

@@ -39,10 +39,11 @@ void victim_settle(struct victim *victim, enum fate fate, const char *trouble);
 /* Settles every file that is still pending. */
 void batch_settle(struct batch *batch, enum fate fate, const char *trouble);
 
-/* Lists the pending files again, and settles those that have gone or changed. It costs at most one
- * request for each file, or for each page of the table if that is fewer. */
+/* Lists the pending files again, or only the orphans among them, and settles those that have gone
+ * or changed. It costs at most one request for each file, or for each page of the table if that is
+ * fewer. */
 int batch_look_again(struct batch *batch, const struct deleter *deleter, const char *table,
-                     struct err *err);
+                     bool only_orphans, struct err *err);
 
 struct batch_reply {
     size_t deleted;

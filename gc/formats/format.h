@@ -147,6 +147,9 @@ struct format {
      * requests, and best 1: it runs around every batch. Tarn's own deletes are no change. */
     int (*tip_moved)(struct store *store, enum store_priority priority, const char *root,
                      const char *tip, bool *moved, struct err *err);
+    /* Optional: looks for a cause of `held` that the tip does not show, before a batch. Sets
+     * *reason, from malloc, or leaves it alone. The scan is not one for the format_*() calls. */
+    int (*find_hold)(const struct format_scan *scan, char **reason, struct err *err);
     /* `path` is relative to the root, and never under `_tarn/`. Pure. `orphans_asked` says that the
      * operator gave an orphan age for this table. */
     struct name_verdict (*judge_name)(const struct format_table *table, const char *path,

@@ -24,7 +24,7 @@ struct holder {
     bool policy_applies;  /* else its own retention counts, if that is longer */
     struct strings inner; /* the roots of the survey's tables inside it, as keys of its own store */
 
-    bool unreadable; /* the store failed it before the plan was made */
+    bool unreadable; /* the store failed it before the plan was made, and ever since */
     bool gathered;
     int64_t sum;      /* of its references when they were gathered */
     uint64_t digest;  /* of its claims */
@@ -38,6 +38,7 @@ struct claims {
     size_t count;
     pthread_mutex_t lock; /* held through claims_refresh() */
     uint64_t serial;
+    bool sweeping;      /* claims_refresh() has been called */
     int64_t visited_us; /* when it last looked at every holder */
 };
 
@@ -299,21 +300,24 @@ static int bring_up_to_date(const struct round *round, const struct visit *visit
     struct survey *survey = round->survey;
     struct holder *holder = visit->holder;
     struct gc_policy policy = policy_for(survey, holder);
-    if (is_current(round, visit, record, &policy))
+    if (is_current(round, visit, record, &policy)) {
+        holder->unreadable &= visit->since_us == INT64_MIN;
         return 0;
+    }
     struct reading reading = {0};
     struct reading_terms terms = {.policy = &policy, .now_ms = survey->now_ms, .work = round->work};
     int rc = reading_run(survey->gc, &holder->place, record, &terms, &reading, err);
     const char *name = rules_table_name(holder->root);
-    if (rc == 0 && reading.failure.code != ERR_NONE && visit->must_answer) {
+    bool failed = reading.failure.code != ERR_NONE;
+    holder->unreadable = failed && (holder->unreadable || !survey->claims->sweeping);
+    if (rc == 0 && failed && visit->must_answer) {
         *err = reading.failure;
         rc = err_prefix(err, "cannot read the references of the table %s", name);
-    } else if (rc == 0 && reading.failure.code != ERR_NONE) {
-        holder->unreadable = true;
     } else if (rc == 0 && reading.table.not_a_table) {
         holder->idle = true;
         finder_doubt(survey->gc->finder, holder->place.source, holder->root);
-    } else if (rc == 0 && reading.table.refused && holder->place.source != survey->gc->source) {
+    } else if (rc == 0 && !failed && reading.table.refused &&
+               holder->place.source != survey->gc->source) {
         log_warn("--references-from: only the last known references of the table %s count: %s",
                  name, reading.table.refused);
     }
@@ -440,11 +444,15 @@ int claims_refresh(struct survey *survey, size_t table, bool moved, struct work 
     bool all = now_us - claims->visited_us > TRUST_US && now_us - survey->read_us > TRUST_US;
     if (all)
         claims->visited_us = now_us;
+    bool first = !claims->sweeping;
+    claims->sweeping = true;
     struct round round = {.survey = survey, .work = work};
     for (size_t i = 0; i < claims->count; i++) {
         struct holder *holder = &claims->holders[i];
         if (i != table && !holder->unreadable && reaches_into(holder, claims->holders[table].root))
             plan_visit(&round, holder, now_us, true);
+        else if (holder->unreadable && first)
+            plan_visit(&round, holder, now_us, false);
         else if (all || (i == table && moved))
             plan_visit(&round, holder, now_us - TRUST_US, false);
     }

@@ -18,7 +18,8 @@ bool claims_mix_formats(const struct claims *claims);
 /* While tables are swept; any thread may call these two. */
 
 /* Adds the new claims of each holder that reaches into this table, of the table itself if it has
- * `moved`, and now and then of all others. *serial changes whenever claims were added. */
+ * `moved`, and now and then of all others. The first call also tries again those that the store
+ * failed, since any of them may be a clone. *serial changes whenever claims were added. */
 int claims_refresh(struct survey *survey, size_t table, bool moved, struct work *work,
                    uint64_t *serial, struct err *err);
 

@@ -201,15 +201,20 @@ static int store_reports(struct scan *scan, struct format_table *table, struct e
     return record_check(record, err);
 }
 
+struct format_scan reading_scan(const struct table_place *place,
+                                const struct reading_terms *terms) {
+    return (struct format_scan){.store = place->source->store,
+                                .priority = terms->work->priority,
+                                .root = place->root,
+                                .source_prefix = place->source->prefix,
+                                .policy = terms->policy,
+                                .now_ms = terms->now_ms};
+}
+
 int reading_run(struct gc *gc, const struct table_place *place, struct record *record,
                 const struct reading_terms *terms, struct reading *out, struct err *err) {
     struct scan scan = {
-        .public = {.store = place->source->store,
-                   .priority = terms->work->priority,
-                   .root = place->root,
-                   .source_prefix = place->source->prefix,
-                   .policy = terms->policy,
-                   .now_ms = terms->now_ms},
+        .public = reading_scan(place, terms),
         .terms = terms,
         .record = record,
     };

@@ -26,6 +26,8 @@ struct reading {
 int reading_run(struct gc *gc, const struct table_place *place, struct record *record,
                 const struct reading_terms *terms, struct reading *out, struct err *err);
 void reading_free(struct reading *reading);
+/* What a reader is told of the table, without any state. */
+struct format_scan reading_scan(const struct table_place *place, const struct reading_terms *terms);
 
 /* Whether the record's names are the ones that this policy would give. */
 bool reading_fits_policy(const struct record *record, const struct table_place *place,

@@ -6,6 +6,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+/* After a look for a format's hold, the next waits this many times as long as it took. */
+enum { HOLD_REST = 4 };
+
 struct sweep {
     struct survey *survey;
     const struct survey_table *table;
@@ -14,6 +17,7 @@ struct sweep {
     struct shelf_cursor plan;
     struct reading latest; /* zeroed until the table has been read again */
     uint64_t claims_serial;
+    int64_t look_us; /* when the next look for a hold is due */
     gc_file_fn gone;
     void *context;
 };
@@ -136,6 +140,23 @@ static int recheck(void *context, bool *moved, struct strings *named, struct err
     return -1;
 }
 
+static int find_hold(void *context, char **reason, struct err *err) {
+    struct sweep *sweep = context;
+    struct survey *survey = sweep->survey;
+    const struct table_place *place = &sweep->table->place;
+    int64_t start_us = gc_steady_us(survey->gc);
+    if (!place->format->find_hold || start_us < sweep->look_us)
+        return 0;
+    struct format_scan scan =
+        reading_scan(place, &(struct reading_terms){.policy = survey->terms.policy,
+                                                    .now_ms = survey->now_ms,
+                                                    .work = &sweep->checks});
+    int rc = place->format->find_hold(&scan, reason, err);
+    int64_t end_us = gc_steady_us(survey->gc);
+    sweep->look_us = end_us + HOLD_REST * (end_us - start_us);
+    return rc;
+}
+
 static int run_job(struct sweep *sweep, const struct delete_terms *terms, bool waited,
                    struct delete_result *out, struct err *err) {
     struct survey *survey = sweep->survey;
@@ -155,6 +176,7 @@ static int run_job(struct sweep *sweep, const struct delete_terms *terms, bool w
         .context = sweep,
         .next = next_file,
         .recheck = recheck,
+        .find_hold = find_hold,
         .gone = file_gone,
     };
     int rc = deleter_run(survey->gc->deleter, &job, out, err);

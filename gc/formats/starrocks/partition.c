@@ -1,5 +1,6 @@
 #include "gc/formats/starrocks/partition.h"
 
+#include "backend/ops.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "gc/formats/starrocks/decode.h"
@@ -130,6 +131,11 @@ static int read_files(struct loader *loader, struct lake_file *files, size_t cou
     return rc;
 }
 
+static void note_lock(char **hold, const char *key) {
+    if (!*hold)
+        *hold = xasprintf("meta/%s pins a version", key_name(key));
+}
+
 static int list_files(struct loader *loader, const char *path, struct folder *folder,
                       struct lake_file **files, size_t *count, struct err *err) {
     if (folder_list(loader->scan, path, folder, err) < 0)
@@ -141,7 +147,7 @@ static int list_files(struct loader *loader, const char *path, struct folder *fo
             return err_set(err, ERR_UNSUPPORTED, "%s%s: its name is of an unknown form", path,
                            key_name(object->key));
         if (name.kind == LAKE_LOCK)
-            loader->partition->lock = object->key;
+            note_lock(&loader->partition->lock, object->key);
         else if (name.kind != LAKE_UNKNOWN)
             *ARRAY_ADD(*files, *count) = (struct lake_file){.object = object, .name = name};
     }
@@ -200,10 +206,36 @@ void partition_free(struct partition *partition) {
     HASH_FREE_ALL(partition->data, free_data);
     for (size_t i = 0; i < partition->log_count; i++)
         buf_free(&partition->logs[i].digest);
+    free(partition->lock);
     free(partition->logs);
     free(partition->metas);
     free(partition->versions);
     folder_free(&partition->meta_folder);
     folder_free(&partition->log_folder);
     *partition = (struct partition){0};
+}
+
+struct lock_search {
+    size_t root_length;
+    char *hold;
+};
+
+static int note_locks(void *context, struct listing *page, struct err *err) {
+    (void)err;
+    struct lock_search *search = context;
+    for (size_t i = 0; i < page->count; i++)
+        if (lake_name_of(page->objects[i].key + search->root_length).kind == LAKE_LOCK)
+            note_lock(&search->hold, page->objects[i].key);
+    return 0;
+}
+
+int partition_find_lock(const struct format_scan *scan, char **hold, struct err *err) {
+    struct lock_search search = {.root_length = strlen(scan->root)};
+    char *prefix = xasprintf("%smeta/", scan->root);
+    int rc = store_list(scan->store, scan->priority, prefix, true, NULL, note_locks, &search, err);
+    free(prefix);
+    if (!search.hold)
+        return rc;
+    *hold = search.hold;
+    return 0;
 }

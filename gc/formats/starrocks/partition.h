@@ -36,7 +36,7 @@ struct partition {
     struct lake_version *versions; /* oldest first */
     size_t version_count;
     struct lake_data *data; /* by name */
-    const char *lock;       /* the key of a lock, if there is one */
+    char *lock;             /* the hold that a lock makes, if there is one */
     bool captured;          /* change data capture is on */
 };
 
@@ -44,5 +44,8 @@ struct partition {
  * caller's to free even after a failure, and then holds as much as was listed. */
 int partition_load(struct format_scan *scan, struct partition *out, struct err *err);
 void partition_free(struct partition *partition);
+
+/* Lists meta/, and sets *hold, from malloc, if a lock is there. */
+int partition_find_lock(const struct format_scan *scan, char **hold, struct err *err);
 
 #endif

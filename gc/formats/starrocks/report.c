@@ -120,7 +120,7 @@ static char *find_hold(const struct reporter *reporter, int64_t *horizon_ms) {
     if (log_hold)
         return log_hold;
     if (partition->lock)
-        return xasprintf("meta/%s pins a version", key_name(partition->lock));
+        return xstrdup(partition->lock);
     if (partition->captured)
         return xstrdup("change data capture is on, and reads old versions");
     for (size_t i = 0; i < partition->version_count; i++)

@@ -62,12 +62,20 @@ static int read_partition(struct format_scan *scan, struct format_table *out, st
     return rc;
 }
 
+/* A snapshot lies outside the partition, and the tip of a large meta/ leaves locks out. */
+static int find_hold(const struct format_scan *scan, char **reason, struct err *err) {
+    if (partition_find_lock(scan, reason, err) < 0)
+        return -1;
+    return *reason || scan->policy->ignore_snapshots ? 0 : lake_find_snapshot(scan, reason, err);
+}
+
 const struct format format_starrocks = {
     .name = "starrocks",
     .recognise = recognise,
     .markers = (const char *const[]){"meta/", "log/", NULL},
     .read = read_partition,
     .tip_moved = folder_tip_moved,
+    .find_hold = find_hold,
     .judge_name = partition_judge_name,
     .free_detail = partition_free_detail,
     .has_coordinator = true,

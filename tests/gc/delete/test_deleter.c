@@ -95,7 +95,7 @@ static void a_file_that_a_new_commit_names_stays_and_so_does_its_metadata(void *
                 scene_holds(scene, scene_key(5).text, NULL));
     assert_true(scene_holds(scene, scene_key(6).text, NULL));
     assert_int_equal(scene->result.deleted.files, 4);
-    assert_int_equal(scene->result.left, 3);
+    assert_int_equal(files_left(scene), 3);
     assert_int_equal(scene_audited(scene, "kept"), 2);
 }
 
@@ -203,6 +203,9 @@ static void a_key_that_keeps_failing_is_reported_and_stops_later_stages(void **s
         assert_false(strings_contain(&scene->gone, scene_key(1).text));
         assert_true(scene_holds(scene, scene_key(4).text, NULL));
         assert_int_equal(scene_audited(scene, "failed"), i + 1);
+        assert_int_equal(scene->result.notes.count, 1);
+        assert_contains(scene->result.notes.items[0],
+                        "1 expired metadata or trash file(s) wait for 1 ");
     }
 }
 
@@ -213,7 +216,7 @@ static void a_store_that_refuses_a_whole_request_is_not_asked_again(void **state
     fault_store_add(scene->store, (struct fault){.ops = DELETES, .error = ERR_DENIED});
     assert_fails(scene_run(scene), scene->err, ERR_DENIED, "");
     assert_int_equal(scene_delete_requests(scene), 1);
-    assert_int_equal(scene->result.left, 6);
+    assert_int_equal(files_left(scene), 6);
 }
 
 static int64_t ms_to_delete(struct scene *scene, size_t count) {
@@ -249,7 +252,7 @@ static void an_open_file_stays(void **state) {
     scene_doom(scene, 3, 0);
     assert_ok(scene_run(scene), scene->err);
     assert_true(scene_holds(scene, scene->open_key, NULL));
-    assert_int_equal(scene->result.left, 1);
+    assert_int_equal(files_left(scene), 1);
     assert_int_equal(fault_store_count(scene->store, FAULT_OP(STORE_COPY)), 2);
 }
 
@@ -275,7 +278,7 @@ static void files_of_an_old_listing_are_looked_at_again(void **state) {
     assert_ok(scene_run(scene), scene->err);
     assert_true(scene_holds(scene, scene_key(1).text, "written again"));
     assert_int_equal(scene->result.deleted.files, 1);
-    assert_int_equal(scene->result.left, 2);
+    assert_int_equal(scene_count(scene, "t/", ""), 2);
 
     scene_doom_key(scene, "t/\xc3\xa9", 0);
     assert_ok(scene_run(scene), scene->err);
@@ -327,7 +330,7 @@ static void a_job_can_be_paused_or_cancelled_between_batches(void **state) {
     scene_doom(scene, 5, 0);
     assert_ok(scene_run(scene), scene->err);
     assert_int_equal(scene->result.end, DELETE_PAUSED);
-    assert_int_equal(scene->result.left, 3);
+    assert_int_equal(files_left(scene), 3);
 
     scene->job.terms = NULL;
     scene->job.progress = &(struct gc_progress){.step = step_until_two};

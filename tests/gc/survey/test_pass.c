@@ -1,6 +1,7 @@
-/* Passes, searches and hooks, on Delta tables in a local store whose requests are counted. */
+/* Passes, searches and hooks, on tables in a local store whose requests are counted. */
 #include "base/mem.h"
 #include "gc/pass.h"
+#include "gc/undelete.h"
 #include "tests/support/fake_clock.h"
 #include "tests/support/fault_store.h"
 #include "tests/support/unit.h"
@@ -22,6 +23,7 @@ struct fixture {
     struct gc *gc;
     struct gc_policy policy;
     struct pass_result result;
+    struct gc_report report;
     struct buf flips;
     struct err err;
 };
@@ -63,6 +65,7 @@ static int set_up(void **state) {
 static int tear_down(void **state) {
     struct fixture *f = *state;
     pass_result_free(&f->result);
+    gc_report_free(&f->report);
     gc_close(f->gc);
     source_close(&f->source);
     temp_folder_remove(f->folder);
@@ -102,6 +105,20 @@ static int pass(struct fixture *f, bool deleting) {
                     deleting ? &(struct delete_terms){0} : NULL, &f->result, &f->err);
 }
 
+/* `tarn vacuum` on the whole lake. */
+static int vacuum(struct fixture *f) {
+    gc_report_free(&f->report);
+    return gc_vacuum(f->gc, &(struct gc_request){.prefix = "", .policy = &f->policy}, false, NULL,
+                     NULL, &f->report, &f->err);
+}
+
+static void at_first_delete(struct fixture *f,
+                            void (*act)(void *fixture, const struct store_request *request)) {
+    fault_store_add(
+        f->source.store,
+        (struct fault){.ops = FAULT_OP(STORE_DELETE), .times = 1, .before = act, .context = f});
+}
+
 static void an_orphan_needs_two_passes_and_garbage_one(void **state) {
     struct fixture *f = *state;
     make_table(f);
@@ -123,6 +140,22 @@ static void an_orphan_needs_two_passes_and_garbage_one(void **state) {
     assert_false(exists(f, "t/orphan"));
     assert_int_equal(f->result.table.next_due_ms, GC_UNSET);
     assert_int_equal(f->result.table.oldest_kept_version, 1);
+}
+
+static void rewrite_orphan(void *context, const struct store_request *request) {
+    (void)request;
+    write_file(((struct fixture *)context)->lake, "t/orphan", "written again", 13);
+}
+
+static void an_orphan_that_is_written_again_during_a_vacuum_stays(void **state) {
+    struct fixture *f = *state;
+    make_table(f);
+    write_file(f->lake, "t/orphan", "o", 1);
+    write_file(f->lake, "t/other", "o", 1);
+    at_first_delete(f, rewrite_orphan);
+    assert_ok(vacuum(f), f->err);
+    assert_true(exists(f, "t/orphan"));
+    assert_false(exists(f, "t/other"));
 }
 
 static void liveness_is_told_once_for_each_change(void **state) {
@@ -150,10 +183,7 @@ static void a_clone_that_commits_during_a_sweep_keeps_its_file(void **state) {
     struct fixture *f = *state;
     make_table(f);
     make_clone(f);
-    fault_store_add(f->source.store, (struct fault){.ops = FAULT_OP(STORE_DELETE),
-                                                    .times = 1,
-                                                    .before = clone_takes_b,
-                                                    .context = f});
+    at_first_delete(f, clone_takes_b);
     assert_ok(pass(f, true), f->err);
     assert_false(exists(f, "t/a"));
     assert_true(exists(f, "t/b"));
@@ -163,10 +193,7 @@ static void a_clone_that_is_restored_during_a_sweep_keeps_its_file(void **state)
     struct fixture *f = *state;
     make_table(f);
     commit(f, "clone/", 0, CREATE REMOVE("../t/b"));
-    fault_store_add(f->source.store, (struct fault){.ops = FAULT_OP(STORE_DELETE),
-                                                    .times = 1,
-                                                    .before = clone_takes_b,
-                                                    .context = f});
+    at_first_delete(f, clone_takes_b);
     assert_ok(pass(f, true), f->err);
     assert_false(exists(f, "t/a"));
     assert_true(exists(f, "t/b"));
@@ -184,12 +211,112 @@ static void a_restore_is_honoured_though_a_clone_cannot_be_checked(void **state)
     make_table(f);
     make_clone(f);
     f->policy.trash_ms = DAY_MS;
-    fault_store_add(f->source.store, (struct fault){.ops = FAULT_OP(STORE_DELETE),
-                                                    .times = 1,
-                                                    .before = restore_a_and_fail_the_clone,
-                                                    .context = f});
+    at_first_delete(f, restore_a_and_fail_the_clone);
     assert_int_equal(pass(f, true), -1);
     assert_true(exists(f, "t/a"));
+}
+
+static void fail_the_clone_once(struct fixture *f) {
+    fault_store_add(f->source.store, (struct fault){.ops = FAULT_OP(STORE_GET),
+                                                    .key_has = "clone/",
+                                                    .times = 1,
+                                                    .error = ERR_TRANSIENT});
+}
+
+static void a_clone_that_the_store_failed_is_read_before_anything_goes(void **state) {
+    struct fixture *f = *state;
+    make_table(f);
+    commit(f, "clone/", 0, CREATE ADD("../t/a"));
+    fail_the_clone_once(f);
+    assert_ok(vacuum(f), f->err);
+    assert_non_null(f->report.tables[0].refused);
+    assert_true(exists(f, "t/a"));
+    assert_false(exists(f, "t/b"));
+}
+
+static void a_clone_that_answers_again_is_watched_again(void **state) {
+    struct fixture *f = *state;
+    make_table(f);
+    make_clone(f);
+    fail_the_clone_once(f);
+    at_first_delete(f, clone_takes_b);
+    assert_ok(pass(f, true), f->err);
+    assert_false(exists(f, "t/a"));
+    assert_true(exists(f, "t/b"));
+}
+
+static void make_clone_and_nested_table(void *context, const struct store_request *request) {
+    (void)request;
+    commit(context, "clone/", 0, CREATE ADD("../t/b"));
+    commit(context, "t/inner/", 0, CREATE ADD("d"));
+}
+
+static void ignore_entry(void *context, const struct undelete_entry *entry) {
+    (void)context, (void)entry;
+}
+
+/* The pass does not look for new tables while it deletes, so the trash is the remedy. */
+static void a_table_made_during_a_vacuum_is_mended_by_an_undelete(void **state) {
+    struct fixture *f = *state;
+    make_table(f);
+    write_file(f->lake, "t/inner/d", "d", 1);
+    f->policy.trash_ms = DAY_MS;
+    at_first_delete(f, make_clone_and_nested_table);
+    assert_ok(vacuum(f), f->err);
+    struct undelete_options no_hold = {.since_ms = GC_UNSET, .for_version = GC_UNSET};
+    struct gc_request request = {.prefix = "", .policy = &f->policy};
+    assert_ok(undelete_run(f->gc, &request, &no_hold, ignore_entry, NULL, &f->err), f->err);
+    assert_ok(vacuum(f), f->err);
+    assert_true(exists(f, "t/b") && exists(f, "t/inner/d"));
+    assert_false(exists(f, "t/a"));
+}
+
+#define LAKE_META(version) "t/meta/0000000000000001_000000000000000" #version ".meta"
+
+/* A StarRocks partition of one empty tablet, whose versions 2 and 3 have expired. */
+static void make_partition(struct fixture *f) {
+    const char *const keys[] = {LAKE_META(2), LAKE_META(3), LAKE_META(4), LAKE_META(5)};
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        const char id_version_time[] = {0x08, 1, 0x10, (char)(i + 2), 0x68, 1};
+        write_file(f->lake, keys[i], id_version_time, sizeof id_version_time);
+    }
+}
+
+static void assert_held_after_one_delete(struct fixture *f, const char *note) {
+    assert_ok(vacuum(f), f->err);
+    assert_false(exists(f, LAKE_META(2)));
+    assert_true(exists(f, LAKE_META(3)));
+    assert_contains(f->report.tables[0].notes.items[0], note);
+}
+
+static void take_snapshot(void *context, const struct store_request *request) {
+    (void)request;
+    write_file(((struct fixture *)context)->lake, "meta/image/snapshot/image.1", "", 0);
+}
+
+static void a_cluster_snapshot_stops_a_running_vacuum(void **state) {
+    struct fixture *f = *state;
+    make_partition(f);
+    at_first_delete(f, take_snapshot);
+    assert_held_after_one_delete(f, "cluster snapshot");
+}
+
+static void pin_version(void *context, const struct store_request *request) {
+    (void)request;
+    write_file(((struct fixture *)context)->lake,
+               "t/meta/0000000000000001_0000000000000003_0000000000000063.lock", "", 0);
+}
+
+static void a_lock_among_many_files_stops_a_running_vacuum(void **state) {
+    struct fixture *f = *state;
+    make_partition(f);
+    for (int i = 0; i < 1000; i++) {
+        char name[32];
+        snprintf(name, sizeof name, "t/meta/-%d.tmp", i);
+        write_file(f->lake, name, "", 0);
+    }
+    at_first_delete(f, pin_version);
+    assert_held_after_one_delete(f, "pins a version");
 }
 
 static void take_a_second(void *context, const struct store_request *request) {
@@ -279,10 +406,7 @@ static void rewrite_log(void *context, const struct store_request *request) {
 static void a_log_rewritten_during_a_sweep_ends_it(void **state) {
     struct fixture *f = *state;
     make_table(f);
-    fault_store_add(f->source.store, (struct fault){.ops = FAULT_OP(STORE_DELETE),
-                                                    .times = 1,
-                                                    .before = rewrite_log,
-                                                    .context = f});
+    at_first_delete(f, rewrite_log);
     assert_int_equal(pass(f, true), -1);
     assert_true(exists(f, "t/b"));
     assert_true(strings_contain(&f->result.failed, "t/a"));
@@ -411,10 +535,16 @@ int main(void) {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
     const struct CMUnitTest tests[] = {
         TEST(an_orphan_needs_two_passes_and_garbage_one),
+        TEST(an_orphan_that_is_written_again_during_a_vacuum_stays),
         TEST(liveness_is_told_once_for_each_change),
         TEST(a_clone_that_commits_during_a_sweep_keeps_its_file),
         TEST(a_clone_that_is_restored_during_a_sweep_keeps_its_file),
         TEST(a_restore_is_honoured_though_a_clone_cannot_be_checked),
+        TEST(a_clone_that_the_store_failed_is_read_before_anything_goes),
+        TEST(a_clone_that_answers_again_is_watched_again),
+        TEST(a_table_made_during_a_vacuum_is_mended_by_an_undelete),
+        TEST(a_cluster_snapshot_stops_a_running_vacuum),
+        TEST(a_lock_among_many_files_stops_a_running_vacuum),
         TEST(a_clone_that_moves_in_a_large_lake_is_searched_for_at_once),
         TEST(a_clone_made_since_the_last_pass_is_found_before_deleting),
         TEST(many_neighbours_are_asked_again_only_for_new_garbage),

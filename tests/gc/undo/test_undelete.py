@@ -7,6 +7,9 @@ import pytest
 
 from tests.gc.delete.dead_tables import AT_ONCE, REAP, dead_table, put_dead_table, wait_until_due
 from tests.gc.delete.relay import Relay
+from tests.gc.formats.asking import files_in
+from tests.gc.formats.iceberg.writer import Overwritten
+from tests.gc.formats.starrocks.writer import Compacted
 from tests.support.waiting import wait_for
 
 TRASH = (*AT_ONCE, "--trash", "1h")
@@ -135,6 +138,28 @@ def test_a_running_reaper_obeys_the_hold_until_it_ends(tarn, tmp_path):
     hold.unlink()
     table.commit(table.write("last.parquet"))
     wait_for(lambda: not (table.root / names[0]).exists(), "the files to go again")
+
+
+@pytest.mark.parametrize("write, version", [(Overwritten, 2), (Compacted, 3)], ids=["iceberg", "starrocks"])
+def test_data_and_metadata_come_back_and_make_a_version_readable_again(tarn, tmp_path, write, version):
+    table = write(tmp_path / "t")
+
+    def files():
+        return {path: (table.root / path).read_bytes() for path in files_in(table.root)}
+
+    def readable():
+        return {entry["version"] for entry in tarn.json("history", table)["versions"] if entry["readable"]}
+
+    before, versions = files(), readable()
+    assert set(tarn.json("vacuum", table, "--trash", "1h")["keys"]) == table.garbage
+    assert tarn.json("du", table)["classes"]["trash"]["files"] == len(table.garbage)
+    assert version not in readable()
+    tarn.run("undelete", table, "--for-version", version)
+    assert version in readable()
+    tarn.run("undelete", table)
+    assert (files(), readable()) == (before, versions)
+    held = tarn.json("vacuum", table, "--dry-run", "--retain", "0s", "--force")
+    assert held["keys"] == [] and "undelete" in held["tables"][0]["notes"][0]
 
 
 def test_a_version_number_needs_one_table(tarn, tmp_path):
