@@ -96,7 +96,7 @@ static void what_the_last_holder_deleted_is_not_counted_again(void **state) {
                                                  .context = scene});
     assert_ok(scene_run(scene), scene->err);
     assert_int_equal(scene->result.deleted.files, 2);
-    assert_int_equal(scene->result.left, 0);
+    assert_int_equal(scene_count(scene, "t/", ".parquet"), 0);
 }
 
 static void work_goes_on_where_a_lease_cannot_be_written(void **state) {
