@@ -51,6 +51,16 @@ def need():
 
 
 @pytest.fixture(scope="session")
+def pa(need):
+    return need("pyarrow")
+
+
+@pytest.fixture(scope="session")
+def pq(need):
+    return need("pyarrow.parquet")
+
+
+@pytest.fixture(scope="session")
 def shared(need):
     """The folder of public test tables that lies beside the checkout."""
     return need(ROOT.parent / "shared")

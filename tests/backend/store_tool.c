@@ -196,11 +196,9 @@ static int collect_keys(void *keys, struct listing *page, struct err *err) {
     return 0;
 }
 
-static json_t *list_keys(struct store *store, const char *prefix, bool parallel, struct err *err) {
+static json_t *walk_keys(struct store *store, const char *prefix, struct err *err) {
     json_t *keys = json_array();
-    if ((parallel
-             ? store_walk(store, STORE_BACKGROUND, prefix, collect_keys, keys, err)
-             : store_list(store, STORE_WAITED, prefix, false, NULL, collect_keys, keys, err)) == 0)
+    if (store_walk(store, STORE_BACKGROUND, prefix, collect_keys, keys, err) == 0)
         return keys;
     json_decref(keys);
     return NULL;
@@ -234,8 +232,8 @@ static json_t *run_command(const struct source *source, json_t *command, struct 
     const char *op = text(command, "op");
     if (text_equal(op, "state"))
         return state_json(source);
-    if (text_equal(op, "walk") || text_equal(op, "keys"))
-        return list_keys(source->store, text(command, "key"), text_equal(op, "walk"), err);
+    if (text_equal(op, "walk"))
+        return walk_keys(source->store, text(command, "key"), err);
     if (text_equal(op, "copy_in_parts"))
         return copy_in_parts(source->store, command, err);
     return run_request(source->store, command, err);

@@ -13,16 +13,6 @@ COLUMNS, GROUPS, ROWS = 8, 3, 100_000
 CHUNK = 8 * ROWS
 
 
-@pytest.fixture(scope="module")
-def pa(need):
-    return need("pyarrow")
-
-
-@pytest.fixture(scope="module")
-def pq(need):
-    return need("pyarrow.parquet")
-
-
 def make_rows(pa, columns, rows, seed=0):
     """Columns of random 64-bit numbers, which no writer can compress."""
     rng = random.Random(seed)

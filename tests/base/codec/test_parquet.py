@@ -13,16 +13,6 @@ NUMBERS = [leaf for leaf in LEAVES if leaf not in TEXTS]
 SMALL_PAGES = {"data_page_size": 200, "write_batch_size": 7}
 
 
-@pytest.fixture(scope="module")
-def pa(need):
-    return need("pyarrow")
-
-
-@pytest.fixture(scope="module")
-def pq(need):
-    return need("pyarrow.parquet")
-
-
 @pytest.fixture
 def read(tool):
     def run(path, *leaves, code=0):
