@@ -7,7 +7,8 @@
 #include <stdio.h>
 
 static bool fits_batch(const struct store_deletion *item) {
-    return *item->key && xml_can_hold(item->key);
+    struct err ignored;
+    return s3_check_key(item->key, &ignored) == 0 && xml_can_hold(item->key);
 }
 
 static void set_result(struct store_deletion *item, const struct err *failure) {

@@ -143,6 +143,7 @@ def test_no_key_climbs_out(store):
     for key in ("t/../secret", "../secret", "./secret", ""):
         assert refusal(store.put, key, b"y").code == "INVALID"
         assert refusal(store.get, key).code in ("INVALID", "NOT_FOUND")
+        assert store("delete", keys=[key]) == ["INVALID"]
     assert store.get("secret") == b"x"
 
 
