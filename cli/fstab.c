@@ -22,31 +22,38 @@ static bool is_for_others(const char *name) {
     return text_starts_with(name, "x-");
 }
 
-static void translate_options(const char *options, bool sloppy, struct strings *out) {
+static int translate_options(const char *options, bool sloppy, struct strings *out,
+                             struct err *err) {
+    int rc = 0;
     char *copy = xstrdup(options);
     for (char *rest = copy, *option; (option = strsep(&rest, ","));) {
         size_t length = strcspn(option, "=");
         char *name = option_name_normalise(option, length);
         if (strcmp(name, "ro") == 0)
             strings_add(out, "--read-only");
+        else if (strcmp(name, "remount") == 0)
+            rc = err_set(err, ERR_USAGE,
+                         "a mount's options cannot change; unmount it, and mount it again");
         else if (!is_for_others(name) && (!sloppy || option_find(name)))
             strings_adopt(out, xasprintf("--%s%s", name, option + length));
         free(name);
     }
     free(copy);
+    return rc;
 }
 
 int fstab_translate(char **words, struct strings *out, bool *pretend, struct err *err) {
     bool sloppy = false;
     *pretend = false;
-    for (; *words; words++) {
+    int rc = 0;
+    for (; rc == 0 && *words; words++) {
         const char *word = *words;
         if (*word != '-' || word[1] == '-') {
             strings_add(out, word);
         } else if (word[1] == 'o' && word[2]) {
-            translate_options(word + 2, sloppy, out);
+            rc = translate_options(word + 2, sloppy, out, err);
         } else if (strcmp(word, "-o") == 0 && words[1]) {
-            translate_options(*++words, sloppy, out);
+            rc = translate_options(*++words, sloppy, out, err);
         } else if (strcmp(word, "-t") == 0 && words[1]) {
             words++;
         } else if (strspn(word + 1, "sfnv") == strlen(word + 1)) {
@@ -57,5 +64,5 @@ int fstab_translate(char **words, struct strings *out, bool *pretend, struct err
                            "usage: mount.tarn SOURCE MOUNTPOINT [-sfnv] [-o OPTION,...]");
         }
     }
-    return 0;
+    return rc;
 }

@@ -50,3 +50,10 @@ def test_wrong_usage_names_its_cause_and_changes_nothing(tarn, lake, tmp_path, w
     done = tarn.run(*words.replace("LAKE", str(lake)).replace("MNT", str(tmp_path / "mnt")).split(), code=2)
     assert cause in done.stderr and len(done.stderr.splitlines()) == 1 and done.stdout == ""
     assert sorted(lake.rglob("*")) == before and not any((tmp_path / "mnt").iterdir())
+
+
+def test_the_fstab_helper_says_that_it_cannot_remount(tarn, lake, tmp_path):
+    helper = tmp_path / "mount.tarn"
+    helper.symlink_to(tarn.binary)
+    tarn.binary = helper
+    assert "unmount it, and mount it again" in tarn.run(lake, tmp_path, "-o", "ro,remount", code=2).stderr
