@@ -1,9 +1,11 @@
 #include "base/text.h"
 
 #include "base/buf.h"
+#include "base/mem.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 bool text_starts_with(const char *text, const char *prefix) {
     return text_after(text, prefix) != NULL;
@@ -21,6 +23,30 @@ const char *text_after(const char *text, const char *prefix) {
 
 bool text_equal(const char *a, const char *b) {
     return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+char *text_unquoted(const char *text) {
+    size_t length = strlen(text);
+    bool quoted = length >= 2 && strchr("\"'", *text) && text[length - 1] == *text;
+    return quoted ? xstrndup(text + 1, length - 2) : xstrdup(text);
+}
+
+size_t edit_distance(const char *a, const char *b) {
+    size_t length = strlen(b);
+    size_t *row = xcalloc(length + 1, sizeof *row);
+    for (size_t j = 0; j <= length; j++)
+        row[j] = j;
+    for (size_t i = 0; a[i]; i++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 0; j < length; j++) {
+            size_t changed = diagonal + (a[i] != b[j]);
+            diagonal = row[j + 1];
+            row[j + 1] = MIN(changed, MIN(row[j], row[j + 1]) + 1);
+        }
+    }
+    size_t distance = row[length];
+    free(row);
+    return distance;
 }
 
 const char *key_name(const char *key) {
@@ -94,7 +120,8 @@ bool percent_decode(char *text) {
     return true;
 }
 
-size_t utf8_sequence(const char *text) {
+/* The length of the valid UTF-8 sequence that `text` starts with, or 0. */
+static size_t utf8_sequence(const char *text) {
     static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
     const unsigned char *in = (const unsigned char *)text;
     if (in[0] < 0x80)

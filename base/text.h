@@ -12,6 +12,10 @@ bool text_ends_with(const char *text, const char *suffix);
 const char *text_after(const char *text, const char *prefix);
 /* Like strcmp() == 0, where NULL equals only NULL. */
 bool text_equal(const char *a, const char *b);
+/* A copy without the pair of quotes around it, if it has one. */
+char *text_unquoted(const char *text);
+/* The least number of letters to add, drop or change to turn one into the other. */
+size_t edit_distance(const char *a, const char *b);
 
 /* What follows the last '/'. */
 const char *key_name(const char *key);
@@ -31,8 +35,6 @@ bool text_to_int64(const char *digits, size_t length, int64_t *out);
 /* Undoes %XX once, in place; '+' stays. False on a bad escape or on %00. */
 bool percent_decode(char *text);
 
-/* The length of the valid UTF-8 sequence that `text` starts with, or 0. */
-size_t utf8_sequence(const char *text);
 bool utf8_valid(const char *text);
 /* A copy that is safe on a terminal or in a log line: control characters (C1 too) and bytes that
  * are not UTF-8 become \xNN. */

@@ -74,6 +74,7 @@ const struct command audit_command = {
     .groups = (TABLE_COMMAND_GROUPS & ~GROUP_RETENTION) | ONLY_AUDIT,
     .least_arguments = 1,
     .most_arguments = 1,
+    .reads_no_table = true,
     .start = target_run,
     .work = show_audit,
 };

@@ -40,7 +40,8 @@ struct command {
     unsigned groups;
     size_t least_arguments, most_arguments;
     bool takes_program;
-    bool takes_file; /* its target is a file, not a folder */
+    bool takes_file;     /* its target is a file, not a folder */
+    bool reads_no_table; /* so it works while a source of --references-from is out of reach */
     /* Runs in the user's process. Most use target_run(), which calls work() in the right place. */
     int (*start)(const struct invocation *invocation, struct err *err);
     int (*work)(struct job *job, struct err *err);

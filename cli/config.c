@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "cli/arguments.h"
+#include "cli/sections.h"
 #include "cli/values.h"
 
 #include <stdlib.h>
@@ -36,10 +37,7 @@ static int read_heading(struct reader *reader, const char *heading, struct err *
     const char *path = heading;
     if (strncasecmp(path, "table ", 6) == 0 || strncasecmp(path, "prefix ", 7) == 0)
         path = strchr(path, ' ');
-    path += strspn(path, " \t");
-    size_t length = strlen(path);
-    bool quoted = length >= 2 && strchr("\"'", *path) && path[length - 1] == *path;
-    reader->section = xstrndup(path + quoted, quoted ? length - 2 : length);
+    reader->section = text_unquoted(path + strspn(path, " \t"));
     if (!is_plain_path(reader->section))
         return err_set(err, ERR_USAGE,
                        "the section [%s] must name one table or prefix, with no '.', '..' or '*'",
@@ -67,7 +65,7 @@ static int read_section_key(struct reader *reader, const char *name, const char 
             name);
     if (strcmp(name, nearest) != 0)
         return err_set(err, ERR_USAGE, "unknown key '%s'; the nearest is '%s'", name, nearest);
-    if (override_set(&(struct gc_override){0}, name, value, err) < 0)
+    if (section_set(&(struct gc_override){0}, name, value, err) < 0)
         return err_prefix(err, "%s", name);
     assignments_add(reader->list, name, value, reader->section, LAYER_FILE);
     return 0;

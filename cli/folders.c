@@ -20,6 +20,22 @@ void ensure_home(void) {
     setenv("HOME", user ? user->pw_dir : "/", 1);
 }
 
+void anchor_aws_files(void) {
+    static const char *const names[] = {"AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE",
+                                        "AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CA_BUNDLE",
+                                        "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"};
+    char *here = getcwd(NULL, 0);
+    for (size_t i = 0; here && i < COUNT_OF(names); i++) {
+        const char *path = getenv(names[i]);
+        if (!path || !*path || *path == '/' || text_starts_with(path, "~/"))
+            continue;
+        char *absolute = xasprintf("%s/%s", here, path);
+        setenv(names[i], absolute, 1);
+        free(absolute);
+    }
+    free(here);
+}
+
 static char *xdg_folder(const char *variable, const char *fallback) {
     const char *base = getenv(variable);
     return base && *base == '/' ? xasprintf("%s/tarn", base)

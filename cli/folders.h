@@ -1,4 +1,5 @@
-/* cli/folders.h: where state and cache go when no option says. The caller frees each result. */
+/* cli/folders.h: what the environment says about folders and files. The caller frees each result.
+ */
 #ifndef TARN_CLI_FOLDERS_H
 #define TARN_CLI_FOLDERS_H
 
@@ -7,6 +8,10 @@
 /* Sets $HOME where it is unset, as it is for a mount from fstab. Call it before any thread starts.
  */
 void ensure_home(void);
+
+/* Makes the AWS_* variables that name files absolute, since a daemon reads those again after it has
+ * left the working folder. Call it before any thread starts. */
+void anchor_aws_files(void);
 
 /* One for each bucket or local directory. */
 char *state_folder(const struct settings *settings, const struct store *store);

@@ -4,7 +4,6 @@
 #include "cli/folders.h"
 #include "cli/fstab.h"
 #include "cli/output.h"
-#include "cli/values.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -8,6 +8,7 @@
 #include "cli/prometheus.h"
 #include "cli/remote.h"
 #include "fs/mountpoint.h"
+#include "gc/rules.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -70,7 +71,8 @@ static int open_mount(struct mount *mount, struct err *err) {
     if (settings_build(settings, &invocation->assignments, err) < 0 ||
         source_open(source, invocation->arguments.items[0], &settings->source, clock, err) < 0 ||
         prepare_folders(mount, err) < 0 ||
-        policy_complete(settings, &invocation->assignments, source, source->prefix, clock, err) < 0)
+        policy_complete(settings, &invocation->assignments, source, source->prefix, clock, stderr,
+                        err) < 0)
         return -1;
     if (settings->metrics_listen &&
         prometheus_open(&mount->prometheus, settings->metrics_listen, err) < 0)
@@ -174,6 +176,7 @@ static int run_in_background(const struct invocation *invocation, const char *mo
     if (pid == 0) {
         close(ready[0]);
         setsid();
+        anchor_aws_files();
         return run_daemon(invocation, mountpoint, ready[1], err);
     }
     close(ready[1]);
@@ -186,11 +189,9 @@ static int start_mount(const struct invocation *invocation, struct err *err) {
     const struct settings *settings = &invocation->settings;
     if (settings->fs.read_only && settings->reaper.mode == REAP_ON)
         return err_set(err, ERR_USAGE, "--read-only rules out --reap on; drop one of them");
-    if (settings->reaper.mode == REAP_ON && !settings->policy.force &&
-        settings->policy.orphan_age_ms != GC_UNSET && settings->policy.orphan_age_ms < DAY_MS)
-        return err_set(err, ERR_USAGE,
-                       "an --orphan-age below 1d can delete a write in progress; add --force to "
-                       "accept that");
+    if (settings->reaper.mode == REAP_ON &&
+        rules_check_orphan_age(&settings->policy, settings->policy.orphan_age_ms, err) < 0)
+        return -1;
     char *mountpoint;
     if (mountpoint_prepare(invocation->arguments.items[1], settings->fs.allow_other, &mountpoint,
                            err) < 0)

@@ -1,6 +1,7 @@
 #include "cli/options.h"
 
 #include "base/mem.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "cli/output.h"
 #include "cli/values.h"

@@ -183,6 +183,7 @@ const struct command stats_command = {
     .least_arguments = 1,
     .most_arguments = 1,
     .takes_program = true,
+    .reads_no_table = true,
     .start = start_stats,
     .work = report,
 };

@@ -20,7 +20,9 @@ int target_work(const struct command *command, struct job *job, struct settings 
                                        : xasprintf("%s%s", key, *key ? "/" : "");
     job->settings = settings;
     job->request = (struct gc_request){prefix, &settings->policy, &job->progress.for_gc};
-    int rc = policy_complete(settings, list, job->source, prefix, job->clock, err);
+    int rc = 0;
+    if (!command->reads_no_table)
+        rc = policy_complete(settings, list, job->source, prefix, job->clock, job->messages, err);
     if (rc == 0)
         rc = command->work(job, err);
     progress_clear(&job->progress);

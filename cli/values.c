@@ -123,16 +123,16 @@ int set_cache_policy(void *policy, const char *value, struct err *err) {
 }
 
 int set_populate(void *populate, const char *value, struct err *err) {
-    static const enum cache_populate modes[] = {POPULATE_AUTO, POPULATE_ALWAYS, POPULATE_NEVER};
     int index = choose("auto|always|never", value, err);
-    *(enum cache_populate *)populate = modes[MAX(index, 0)];
+    *(enum cache_populate *)populate = index == 2   ? POPULATE_NEVER
+                                       : index == 1 ? POPULATE_ALWAYS
+                                                    : POPULATE_AUTO;
     return MIN(index, 0);
 }
 
 int set_reap_mode(void *mode, const char *value, struct err *err) {
-    static const enum reap_mode modes[] = {REAP_OFF, REAP_REPORT, REAP_ON};
     int index = choose("off|report|on", value, err);
-    *(enum reap_mode *)mode = modes[MAX(index, 0)];
+    *(enum reap_mode *)mode = index == 2 ? REAP_ON : index == 1 ? REAP_REPORT : REAP_OFF;
     return MIN(index, 0);
 }
 
@@ -197,35 +197,4 @@ int add_retain(void *policy, const char *value, struct err *err) {
                            retain->format);
     }
     return parse_duration(equals ? equals + 1 : value, &retain->ms, err);
-}
-
-int override_set(struct gc_override *override, const char *name, const char *value,
-                 struct err *err) {
-    if (strcmp(name, "retain") == 0)
-        return set_duration(&override->retain_ms, value, err);
-    if (strcmp(name, "orphan-age") == 0)
-        return set_duration(&override->orphan_age_ms, value, err);
-    if (strcmp(name, "keep-versions") == 0)
-        return set_number(&override->keep_versions, value, err);
-    if (strcmp(name, "exclude") == 0)
-        return set_switch(&override->exclude, value, err);
-    return err_set(err, ERR_USAGE, "'%s' cannot be set for one table", name);
-}
-
-size_t edit_distance(const char *a, const char *b) {
-    size_t length = strlen(b);
-    size_t *row = xcalloc(length + 1, sizeof *row);
-    for (size_t j = 0; j <= length; j++)
-        row[j] = j;
-    for (size_t i = 0; a[i]; i++) {
-        size_t diagonal = row[0]++;
-        for (size_t j = 0; j < length; j++) {
-            size_t changed = diagonal + (a[i] != b[j]);
-            diagonal = row[j + 1];
-            row[j + 1] = MIN(changed, MIN(row[j], row[j + 1]) + 1);
-        }
-    }
-    size_t distance = row[length];
-    free(row);
-    return distance;
 }

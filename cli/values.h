@@ -25,11 +25,4 @@ int add_text(void *strings, const char *value, struct err *err);
 int add_list(void *strings, const char *value, struct err *err); /* split at commas */
 int add_retain(void *policy, const char *value, struct err *err);
 
-/* Sets one key of a config file's section. */
-int override_set(struct gc_override *override, const char *name, const char *value,
-                 struct err *err);
-
-/* The least number of letters to add, drop or change to turn one into the other. */
-size_t edit_distance(const char *a, const char *b);
-
 #endif

@@ -5,7 +5,6 @@
 #include "base/text.h"
 
 #include <ctype.h>
-#include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -28,7 +27,7 @@ struct file_reader {
 };
 
 const char *aws_variable(const char *name) {
-    const char *value = getenv(name); /* NOLINT(concurrency-mt-unsafe): nothing sets one */
+    const char *value = getenv(name); /* NOLINT(concurrency-mt-unsafe): set before threads start */
     return value && *value ? value : NULL;
 }
 
@@ -37,10 +36,7 @@ static char *name_after(const char *heading, const char *word) {
     size_t length = strlen(word);
     if (strncasecmp(heading, word, length) != 0 || !isblank((unsigned char)heading[length]))
         return NULL;
-    const char *name = heading + length + strspn(heading + length, " \t");
-    length = strlen(name);
-    bool quoted = length >= 2 && strchr("\"'", name[0]) && name[length - 1] == name[0];
-    return quoted ? xstrndup(name + 1, length - 2) : xstrdup(name);
+    return text_unquoted(heading + length + strspn(heading + length, " \t"));
 }
 
 static void enter_section(struct file_reader *reader, const char *heading) {
@@ -80,13 +76,8 @@ static int add_entry(void *context, const struct ini_entry *entry, struct err *e
     return 0;
 }
 
-/* mount(8) and systemd set no HOME. */
 static char *path_in_home(const char *rest) {
-    struct passwd entry, *user = NULL;
-    char text[4096];
     const char *home = aws_variable("HOME");
-    if (!home && getpwuid_r(geteuid(), &entry, text, sizeof text, &user) == 0 && user)
-        home = user->pw_dir;
     return xasprintf("%s/%s", home ? home : "", rest);
 }
 

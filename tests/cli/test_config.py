@@ -57,6 +57,40 @@ def test_a_section_that_matches_nothing_is_reported(tarn, lake, config):
     assert "[event] matches nothing" in done.stderr and "events/old.parquet" in done.stdout
 
 
+@pytest.mark.parametrize("start", ["", "LAKE/"])
+def test_the_longest_path_wins_when_the_target_is_deeper_than_both(tarn, lake, config, start):
+    path = config(f"[{start}db/small]\nretain = 60d\n[{start}db]\nretain = 10d\n".replace("LAKE", str(lake)))
+    for target in (lake / "db", lake / "db/small"):
+        assert tarn.json("vacuum", target, "-n", "--config", path)["keys"] == []
+
+
+def test_an_exclusion_is_not_lifted_below_it(tarn, lake, config):
+    path = config("[db]\nexclude = true\n[db/small]\nexclude = false\n")
+    for target in (lake / "db", lake / "db/small"):
+        assert tarn.json("vacuum", target, "-n", "--config", path)["keys"] == []
+
+
+def test_a_section_with_two_meanings_stops_the_vacuum(tarn, lake, config):
+    (lake / "db").rename(lake / lake.name)
+    done = tarn.run("vacuum", lake, "--config", config(f"force = true\n[{lake.name}]\nretain = 1h\n"), code=2)
+    assert "write its full address" in done.stderr and (lake / "events/recent.parquet").exists()
+
+
+def test_a_scheme_may_be_in_capitals(tarn, lake, config, bucket):
+    bucket.put_tree(lake)
+    path = config(f"[S3A://{bucket.name}/db]\nexclude = true\n")
+    plan = tarn.json("vacuum", bucket.url, "-n", "--as-of", "2200-01-01T00:00:00Z", "--config", path)
+    assert plan["keys"] == PLAN
+
+
+def test_a_command_in_a_mount_reports_the_sections_that_match_nothing(tarn, lake, config):
+    mount = tarn.mount(lake)
+    sections = ["event", "/no-such-folder", mount / "events"]
+    path = config("".join(f"[{section}]\nexclude = true\n" for section in sections))
+    said = tarn.run("vacuum", mount, "-n", "--config", path).stderr
+    assert [section for section in sections if f"[{section}] matches nothing" not in said] == []
+
+
 def test_a_mount_takes_its_options_and_paths_from_the_file(tarn, lake, config, tmp_path):
     stats = tarn.mount(lake, "--config", config("cache-size = 1G\ncache-dir = here\n")).stats()
     assert (stats["cache"]["disk"]["capacity"], stats["cache_dir"]) == (1 << 30, str(tmp_path / "here"))

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from tests.support.servers import SECRET_KEY
+from tests.support.servers import ACCESS_KEY, SECRET_KEY
 from tests.support.tarn import NO_SERVER, is_mounted, is_running
 from tests.support.waiting import wait_for
 
@@ -99,6 +99,14 @@ def test_a_source_that_cannot_be_listed_fails_the_mount(tarn, bucket, tmp_path):
     assert str(tmp_path / "none") in failure(tmp_path / "none")
     tarn.env["AWS_SECRET_ACCESS_KEY"] = SECRET_KEY[:-1]
     assert "secret" in failure(bucket.url).lower()
+
+
+def test_the_daemon_still_finds_a_file_of_keys_that_was_named_by_a_relative_path(tarn, bucket, tmp_path, monkeypatch):
+    (tmp_path / "keys").write_text(f"[default]\naws_access_key_id = {ACCESS_KEY}\naws_secret_access_key = {SECRET_KEY}")
+    del tarn.env["AWS_ACCESS_KEY_ID"], tarn.env["AWS_SECRET_ACCESS_KEY"]
+    tarn.env["AWS_SHARED_CREDENTIALS_FILE"] = "keys"
+    monkeypatch.chdir(tmp_path)
+    assert tarn.json("du", tarn.mount(bucket.url), "--references-from", bucket.url)["real_bytes"] == 0
 
 
 def test_folders_and_the_control_socket_are_private(tarn, lake, tmp_path):

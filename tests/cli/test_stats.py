@@ -25,6 +25,14 @@ def test_stats_has_the_keys_of_the_contract(tarn, lake):
     assert "not in a Tarn mount" in tarn.run("stats", lake, code=1).stderr
 
 
+def test_stats_and_audit_answer_while_a_source_of_references_is_gone(tarn, lake, tmp_path):
+    (tmp_path / "clones").mkdir()
+    mount = tarn.mount(lake, "--references-from", tmp_path / "clones")
+    (tmp_path / "clones").rmdir()
+    assert mount.stats()["pid"] == mount.pid and tarn.json("audit", mount) == {"entries": []}
+    assert "--references-from" in tarn.run("vacuum", mount, code=1).stderr
+
+
 def test_watch_refreshes(tarn, lake):
     mount = tarn.mount(lake)
     with subprocess.Popen(tarn.command("stats", mount, "--watch", "--json"), env=tarn.env,
@@ -88,8 +96,7 @@ def test_warm_loads_the_live_files_of_tables_and_every_loose_one(tarn, lake):
     assert "no cache" in tarn.run("warm", tarn.mount(lake, "--no-cache"), code=1).stderr
 
 
-def test_warm_loads_only_the_columns_named(tarn, lake, need):
-    pa, pq = need("pyarrow"), need("pyarrow.parquet")
+def test_warm_loads_only_the_columns_named(tarn, lake, pa, pq):
     columns = {name: [os.urandom(1000) for _ in range(1000)] for name in "abcd"}
     pq.write_table(pa.table(columns), lake / "wide.parquet", use_dictionary=False)
     mount = tarn.mount(lake)
