@@ -30,8 +30,7 @@ struct fs *fs_new(const struct fs_options *options, const struct source *source,
     tree_init(&fs->tree, &tree_options, source, clock);
     pthread_rwlock_init(&fs->mount_lock, NULL);
     pthread_cond_init(&fs->notifier.wake, NULL);
-    pthread_mutex_init(&fs->pendings.lock, NULL);
-    pthread_cond_init(&fs->pendings.wake, NULL);
+    pendings_init(&fs->pendings);
     return fs;
 }
 
@@ -54,8 +53,7 @@ int fs_mount(struct fs *fs, const struct fs_parts *parts, struct err *err) {
         return -1;
     }
     fs->parts = *parts;
-    struct views_host host = {.context = fs, .open = open_for_view};
-    fs->views = views_new(options, fs->source, &fs->parts, &host, fs->clock);
+    fs->views = views_new(options, fs->source, &fs->parts, open_for_view, fs->clock);
     fs->workers = pool_new("fs-worker", MAX_WORKERS);
     fs->closers = pool_new("fs-closer", MAX_CLOSERS);
     pendings_start(&fs->pendings);
@@ -117,8 +115,7 @@ void fs_free(struct fs *fs) {
     failures_free(&fs->failures);
     pthread_rwlock_destroy(&fs->mount_lock);
     pthread_cond_destroy(&fs->notifier.wake);
-    pthread_mutex_destroy(&fs->pendings.lock);
-    pthread_cond_destroy(&fs->pendings.wake);
+    pendings_destroy(&fs->pendings);
     if (fs->stop >= 0)
         close(fs->stop);
     free(fs);

@@ -1,6 +1,5 @@
 /* How the cache and gc reach the tree: fs_cache_guide() and fs_gc_hooks(). */
 #include "base/mem.h"
-
 #include "fs/ops/handle.h"
 #include "fs/tree/guide.h"
 #include "gc/own.h"
@@ -67,7 +66,7 @@ static void end_batch(void *context, const char *table) {
     char *own = xasprintf("%s%s", table, OWN_FOLDER);
     tree_lock(&fs->tree);
     names_doubt(names, own);
-    folders_doubt_all(&names->folders, own, fetcher_date(&names->fetcher));
+    names_doubt_under(names, own);
     turns_end_batch(&fs->tree, table);
     tree_unlock(&fs->tree);
     free(own);

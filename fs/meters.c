@@ -1,11 +1,9 @@
 #include "fs/meters.h"
 
-#include "base/file.h"
 #include "base/mem.h"
+#include "fs/process.h"
 
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 struct meter {
     uint64_t tag;
@@ -64,23 +62,9 @@ struct cache_origin meters_stop(struct meters *meters, uint64_t tag) {
     return bytes;
 }
 
-/* 0 if it has none, or is gone. Reads "status", since "stat" waits for a process that is in the
- * middle of an exec, which may itself be waiting for this mount. */
-static pid_t parent_of(pid_t thread) {
-    char path[48];
-    snprintf(path, sizeof path, "/proc/%d/status", (int)thread);
-    struct buf status = {0};
-    struct err err;
-    const char *line =
-        file_read(path, 1 << 20, &status, &err) == 0 ? strstr(status.data, "\nPPid:") : NULL;
-    pid_t parent = line ? (pid_t)strtol(line + strlen("\nPPid:"), NULL, 10) : 0;
-    buf_free(&status);
-    return parent;
-}
-
 uint64_t meters_tag(struct meters *meters, pid_t thread) {
     uint64_t tag = 0;
-    while (!tag && meters->running > 0 && (thread = parent_of(thread)) > 0) {
+    while (!tag && meters->running > 0 && (thread = process_parent(thread)) > 0) {
         pthread_mutex_lock(&meters->lock);
         for (size_t i = 0; i < meters->count; i++)
             if (meters->items[i].ancestor == thread)

@@ -34,9 +34,19 @@ static uint64_t status_value(const struct proc_file *status, const char *label, 
     return line ? strtoull(line + strlen(label), NULL, base) : 0;
 }
 
-pid_t process_of(pid_t thread) {
+/* From "status", since "stat" waits for a process that is in the middle of an exec, which may
+ * itself be waiting for this mount. */
+static pid_t related_process(pid_t thread, const char *label) {
     struct proc_file status;
-    return read_proc(thread, "status", &status) ? (pid_t)status_value(&status, "\nTgid:", 10) : 0;
+    return read_proc(thread, "status", &status) ? (pid_t)status_value(&status, label, 10) : 0;
+}
+
+pid_t process_of(pid_t thread) {
+    return related_process(thread, "\nTgid:");
+}
+
+pid_t process_parent(pid_t thread) {
+    return related_process(thread, "\nPPid:");
 }
 
 static uint64_t bit_of(int signal) {

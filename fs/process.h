@@ -8,6 +8,8 @@
 
 /* The process that a thread belongs to, or 0 if that cannot be seen. */
 pid_t process_of(pid_t thread);
+/* That process's parent, or 0. */
+pid_t process_parent(pid_t thread);
 
 /* For a request that was interrupted: whether the signal will end the process. Any other signal
  * must not fail the call, because programs do not expect EINTR from a file. True if it cannot be

@@ -69,7 +69,7 @@ static void take_back(struct fs *fs, const struct reply *reply) {
     tree_lock(&fs->tree);
     if (reply->handle) {
         struct node *node = reply->handle->node;
-        if (node && node->edit && reply->handle->emptied_by >= 0)
+        if (node && reply->handle->emptied_by >= 0)
             edit_note_killed(node);
         handle_release(fs, reply->handle);
     }

@@ -54,7 +54,7 @@ void change_written(struct fs *fs, const struct object *object) {
 }
 
 int change_errno(const struct err *err) {
-    return err->code == ERR_NOT_FOUND || err->code == ERR_STALE ? EIO : errno_of(err);
+    return version_is_gone(err) ? EIO : errno_of(err);
 }
 
 /* After a conflict the loser must see the winner, and after a lost reply anything may be there. */
@@ -124,7 +124,7 @@ int change_check_empty(struct fs *fs, const struct node *folder, const char *key
         return change_errno(&err);
     }
     /* The caller may have been shown an empty folder. */
-    folders_doubt_all(&fs->tree.names.folders, key, fetcher_date(&fs->tree.names.fetcher));
+    names_doubt_under(&fs->tree.names, key);
     return ENOTEMPTY;
 }
 

@@ -73,7 +73,7 @@ static int load(struct fs *fs, struct node *node, uint64_t length) {
         edit_attach(fs, node, wrap(file));
         return 0;
     }
-    if (err.code != ERR_STALE && err.code != ERR_NOT_FOUND)
+    if (!version_is_gone(&err))
         return errno_of(&err);
     node_went_stale(fs, node);
     return ESTALE;
@@ -93,7 +93,8 @@ static int begin_in_turn(struct fs *fs, struct node *node, const char *key, uint
     return result;
 }
 
-int edit_begin(struct fs *fs, struct node *node, uint64_t length, struct ask *ask) {
+/* Gives the node an edit, with at least its first `length` bytes, unless it has one. */
+static int begin(struct fs *fs, struct node *node, uint64_t length, struct ask *ask) {
     if (node->edit)
         return node->edit->lost;
     if (length > 0 && node->size > 0 && !ask->may_wait)
@@ -113,7 +114,7 @@ void edit_preserve(struct fs *fs, struct node *node) {
         load(fs, node, UINT64_MAX);
 }
 
-void edit_note_change(struct fs *fs, struct node *node, struct edit *edit) {
+static void note_change(struct fs *fs, struct node *node, struct edit *edit) {
     edit->changes++;
     edit->touched = edit->killed = false;
     edit->failure = 0;
@@ -121,8 +122,52 @@ void edit_note_change(struct fs *fs, struct node *node, struct edit *edit) {
 }
 
 void edit_note_killed(struct node *node) {
-    if (edit_is_dirty(node->edit))
+    if (node->edit && edit_is_dirty(node->edit))
         node->edit->killed = true;
+}
+
+/* Bytes to write before `end`, or with no `bytes`, a truncation there. */
+struct alteration {
+    const void *bytes;
+    size_t length;
+    uint64_t end;
+};
+
+static int alter_staged(struct staged *file, struct alteration change, bool may_wait,
+                        struct err *err) {
+    if (!change.bytes)
+        return staged_truncate(file, change.end, err);
+    return (may_wait ? staged_write : staged_try_write)(file, change.end - change.length,
+                                                        change.bytes, change.length, err);
+}
+
+static int alter(struct fs *fs, struct node *node, struct alteration change, struct ask *ask) {
+    int result = begin(fs, node, change.bytes ? UINT64_MAX : change.end, ask);
+    if (result != 0)
+        return result;
+    struct edit *edit = node->edit;
+    struct err err;
+    edit->holds++;
+    tree_unlock(&fs->tree);
+    int rc = alter_staged(edit->file, change, ask->may_wait, &err);
+    tree_lock(&fs->tree);
+    bool busy = rc < 0 && err.code == ERR_BUSY && !ask->may_wait;
+    /* A change that failed counts too, so that the close fails as well. */
+    if (!busy)
+        note_change(fs, node, edit);
+    if (rc == 0 && (!change.bytes || change.end > node->size))
+        node->size = change.end;
+    edit_release(fs, edit);
+    if (busy)
+        return MUST_WAIT;
+    return rc < 0 ? change_errno(&err) : 0;
+}
+
+int edit_write(struct fs *fs, struct node *node, uint64_t offset, const void *bytes, size_t length,
+               struct ask *ask) {
+    if (offset + length > STAGED_MAX_SIZE)
+        return EFBIG;
+    return alter(fs, node, (struct alteration){bytes, length, offset + length}, ask);
 }
 
 int edit_truncate(struct fs *fs, struct node *node, uint64_t size, struct ask *ask) {
@@ -130,20 +175,7 @@ int edit_truncate(struct fs *fs, struct node *node, uint64_t size, struct ask *a
         return EFBIG;
     if (!ask->may_wait && (node->edit || size > 0))
         return MUST_WAIT;
-    int result = edit_begin(fs, node, size, ask);
-    if (result != 0)
-        return result;
-    struct edit *edit = node->edit;
-    struct err err;
-    edit->holds++;
-    tree_unlock(&fs->tree);
-    int rc = staged_truncate(edit->file, size, &err);
-    tree_lock(&fs->tree);
-    edit_note_change(fs, node, edit);
-    if (rc == 0)
-        node->size = size;
-    edit_release(fs, edit);
-    return rc < 0 ? change_errno(&err) : 0;
+    return alter(fs, node, (struct alteration){.end = size}, ask);
 }
 
 int edit_publish(struct fs *fs, struct edit *edit, const char *key, enum write_mode mode,

@@ -25,13 +25,12 @@ int edit_new(struct fs *fs, const char *key, struct edit **out);
 void edit_attach(struct fs *fs, struct node *node, struct edit *edit);
 void edit_release(struct fs *fs, struct edit *edit);
 
-/* Gives the node an edit, with at least its first `length` bytes, unless it has one. */
-int edit_begin(struct fs *fs, struct node *node, uint64_t length, struct ask *ask);
 /* With the turn on its key: a file that is about to lose its object stays readable for those who
  * have it open, if it is of moderate size and there is room. */
 void edit_preserve(struct fs *fs, struct node *node);
+int edit_write(struct fs *fs, struct node *node, uint64_t offset, const void *bytes, size_t length,
+               struct ask *ask);
 int edit_truncate(struct fs *fs, struct node *node, uint64_t size, struct ask *ask);
-void edit_note_change(struct fs *fs, struct node *node, struct edit *edit);
 void edit_note_killed(struct node *node);
 bool edit_is_dirty(const struct edit *edit);
 

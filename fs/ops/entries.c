@@ -40,8 +40,7 @@ int op_rmdir(struct call *call) {
     if (result == 0)
         result = change_delete(fs, turn.new_key);
     if (result == 0) {
-        struct names *names = &fs->tree.names;
-        folders_doubt_all(&names->folders, turn.new_key, fetcher_date(&names->fetcher));
+        names_doubt_under(&fs->tree.names, turn.new_key);
         failures_take(&fs->failures, turn.new_key);
         change_vacate(fs, call->node, call->name);
         change_touch(fs, call->node);

@@ -8,7 +8,7 @@
 
 #include "fs/ops/failures.h"
 #include "fs/ops/notifier.h"
-#include "fs/ops/pending.h"
+#include "fs/pending.h"
 #include "fs/session.h"
 #include "fs/tree/turns.h"
 

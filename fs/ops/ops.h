@@ -7,9 +7,8 @@
 
 /* The table for libfuse, whose context is the struct fs. */
 extern const struct fuse_lowlevel_ops FS_OPERATIONS;
-/* For struct views_host. */
-void open_for_view(void *context, fuse_req_t req, const struct object *object,
-                   struct fuse_file_info *info);
+/* A views_open_fn. */
+void open_for_view(fuse_req_t req, const struct object *object);
 
 /* browse.c */
 int op_lookup(struct call *call); /* name */

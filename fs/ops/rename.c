@@ -27,7 +27,7 @@ static int copy_stored(struct fs *fs, const struct turn *turn, enum write_mode m
         change_written(fs, out);
         return 0;
     }
-    if (err.code != ERR_STALE && err.code != ERR_NOT_FOUND)
+    if (!version_is_gone(&err))
         return change_failed(fs, turn->new_key, &err);
     node_went_stale(fs, turn->node);
     return ESTALE;
@@ -123,10 +123,6 @@ static void aim_at_new_key(struct fs *fs, const struct turn *turn) {
     tree_lock(&fs->tree);
 }
 
-static bool is_in_log(const char *key) {
-    return prefix_is_log(key, key_folder_length(key));
-}
-
 static int rename_file(struct call *call, const struct turn *turn) {
     struct fs *fs = call->fs;
     bool is_commit = key_is_commit(turn->new_key);
@@ -143,7 +139,7 @@ static int rename_file(struct call *call, const struct turn *turn) {
     if (result == 0) {
         take_name(fs, turn);
         /* The kernel would go on trusting the name for as long as it did the old one. */
-        if (is_in_log(turn->new_key) && !is_in_log(turn->key))
+        if (key_in_log_folder(turn->new_key) && !key_in_log_folder(turn->key))
             notifier_expire(&fs->notifier, turn->node, true);
         aim_at_new_key(fs, turn);
     }
@@ -179,9 +175,8 @@ static int move_keys(struct fs *fs, const struct turn *turn) {
     tree_unlock(&fs->tree);
     int rc = writer_rename_folder(fs->writer, turn->key, turn->new_key, on_moved, &move, &err);
     tree_lock(&fs->tree);
-    int64_t now_us = fetcher_date(&names->fetcher);
-    folders_doubt_all(&names->folders, turn->key, now_us);
-    folders_doubt_all(&names->folders, turn->new_key, now_us);
+    names_doubt_under(names, turn->key);
+    names_doubt_under(names, turn->new_key);
     if (rc < 0) {
         names_doubt(names, turn->key);
         return change_failed(fs, turn->new_key, &err);

@@ -166,10 +166,7 @@ static void on_open(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *info
     call_run(&call, op_open);
 }
 
-void open_for_view(void *context, fuse_req_t req, const struct object *object,
-                   struct fuse_file_info *info) {
-    (void)context;
-    (void)info;
+void open_for_view(fuse_req_t req, const struct object *object) {
     struct call call = call_of(req, 0);
     call.name = object->key;
     call.new_name = object->etag;
@@ -270,16 +267,6 @@ static void on_statfs(fuse_req_t req, fuse_ino_t node) {
     fuse_reply_statfs(req, &stats);
 }
 
-static void reply_text(fuse_req_t req, const char *text, size_t room) {
-    size_t length = strlen(text);
-    if (room == 0)
-        fuse_reply_xattr(req, length);
-    else if (room < length)
-        fuse_reply_err(req, ERANGE);
-    else
-        fuse_reply_buf(req, text, length);
-}
-
 static void on_getxattr(fuse_req_t req, fuse_ino_t node, const char *name, size_t size) {
     struct fs *fs = fs_of(req);
     if (!text_starts_with(name, "user.")) {
@@ -287,7 +274,7 @@ static void on_getxattr(fuse_req_t req, fuse_ino_t node, const char *name, size_
     } else if (views_own(node)) {
         views_getxattr(fs->views, req, node, name, size);
     } else if (node == FUSE_ROOT_ID && strcmp(name, FS_CONTROL_XATTR) == 0) {
-        reply_text(req, fs->options->control_path, size);
+        xattr_reply(req, fs->options->control_path, size);
     } else if (views_have_xattr(name)) {
         tree_lock(&fs->tree);
         char *key = node_key(&fs->tree.nodes, node_of(fs, node));
@@ -301,7 +288,7 @@ static void on_getxattr(fuse_req_t req, fuse_ino_t node, const char *name, size_
 
 static void on_listxattr(fuse_req_t req, fuse_ino_t node, size_t size) {
     (void)node;
-    reply_text(req, "", size);
+    xattr_reply(req, "", size);
 }
 
 /* For what is left out the kernel either refuses (setxattr, fallocate), falls back (statx,

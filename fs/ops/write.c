@@ -8,39 +8,17 @@
 
 int op_write(struct call *call) {
     struct fs *fs = call->fs;
-    struct node *node = call->node;
-    uint64_t end = call->offset + call->size;
-    if (end > STAGED_MAX_SIZE)
-        return EFBIG;
     /* The pages of a mapping are written by the kernel, on behalf of whoever maps the file. */
     if (call->flags)
         call->handle->mapped = true;
     else
         handle_note_author(fs, call->handle, call->caller.pid);
-    int result = edit_begin(fs, node, UINT64_MAX, &call->ask);
-    if (result != 0)
-        return result;
-
-    struct edit *edit = node->edit;
-    struct err err;
-    edit->holds++;
-    tree_unlock(&fs->tree);
-    int rc = (call->ask.may_wait ? staged_write : staged_try_write)(edit->file, call->offset,
-                                                                    call->bytes, call->size, &err);
-    tree_lock(&fs->tree);
-    bool busy = rc < 0 && err.code == ERR_BUSY && !call->ask.may_wait;
-    /* A failed write counts too, so that the close fails as well. */
-    if (!busy)
-        edit_note_change(fs, node, edit);
+    int result = edit_write(fs, call->node, call->offset, call->bytes, call->size, &call->ask);
     if (call->ask.abandoned)
-        edit_note_killed(node);
-    if (rc == 0 && end > node->size)
-        node->size = end;
-    edit_release(fs, edit);
-    if (rc < 0)
-        return busy ? MUST_WAIT : change_errno(&err);
-    call->reply = (struct reply){REPLY_WRITTEN, .size = call->size};
-    return 0;
+        edit_note_killed(call->node);
+    if (result == 0)
+        call->reply = (struct reply){REPLY_WRITTEN, .size = call->size};
+    return result;
 }
 
 static int store_for(struct call *call) {
@@ -110,7 +88,7 @@ static int set_size(struct call *call) {
         return truncate_by_name(call, size);
     handle_note_author(call->fs, call->handle, call->caller.pid);
     int result = edit_truncate(call->fs, call->node, size, &call->ask);
-    if (call->ask.abandoned && call->node->edit)
+    if (call->ask.abandoned)
         edit_note_killed(call->node);
     return result;
 }

@@ -30,9 +30,13 @@ static bool any_name_is(const char *prefix, size_t length, const char *name) {
     return false;
 }
 
-bool prefix_is_log(const char *prefix, size_t length) {
+static bool prefix_is_log(const char *prefix, size_t length) {
     return last_name_is(prefix, length, "metadata") || last_name_is(prefix, length, "meta") ||
            last_name_is(prefix, length, "log") || any_name_is(prefix, length, "_delta_log");
+}
+
+bool key_in_log_folder(const char *key) {
+    return prefix_is_log(key, key_folder_length(key));
 }
 
 /* Spark's tasks write there from many hosts, and at once its driver publishes what it finds. */
@@ -271,4 +275,8 @@ void names_doubt_path(struct names *names, const char *key) {
         if (folder)
             folder->doubted_us = fetcher_date(&names->fetcher);
     }
+}
+
+void names_doubt_under(struct names *names, const char *prefix) {
+    folders_doubt_all(&names->folders, prefix, fetcher_date(&names->fetcher));
 }

@@ -24,8 +24,8 @@ struct names {
     int64_t ttl_us;
 };
 
-/* Whether engines commit by writing to this folder. */
-bool prefix_is_log(const char *prefix, size_t length);
+/* Whether engines commit by writing to the folder that holds this key. */
+bool key_in_log_folder(const char *key);
 
 /* The latest word on a name, however old, and when the trust in it ends: NEVER_US if it is in
  * doubt. False if there is none. */
@@ -56,5 +56,7 @@ void names_note_reaped(struct names *names, const char *key);
 void names_doubt(struct names *names, const char *key);
 /* The same for every folder above the key. */
 void names_doubt_path(struct names *names, const char *key);
+/* The same for a folder and all under it. */
+void names_doubt_under(struct names *names, const char *prefix);
 
 #endif

@@ -1,6 +1,6 @@
 #include "fs/tree/turns.h"
 
-#include "base/mem.h"
+#include "base/hash.h"
 #include "base/text.h"
 
 #include <errno.h>
@@ -8,7 +8,7 @@
 /* A key that the reaper may be deleting. */
 struct claim {
     UT_hash_handle hh;
-    char key[];
+    char name[]; /* the key */
 };
 
 static bool covers(const char *outer, const char *key) {
@@ -31,14 +31,14 @@ static bool moves_folder(const struct turn *turn) {
 }
 
 static bool is_log_key_of(const char *table, const char *key) {
-    return covers(table, key) && prefix_is_log(key, key_folder_length(key));
+    return covers(table, key) && key_in_log_folder(key);
 }
 
 static bool commits_to(const struct turn *turn, const char *table) {
     return is_log_key_of(table, turn->key) || is_log_key_of(table, turn->new_key);
 }
 
-bool turns_is_claimed(const struct tree *tree, const char *key) {
+static bool is_claimed(const struct tree *tree, const char *key) {
     struct claim *claim = NULL;
     if (key)
         HASH_FIND_STR(tree->claims, key, claim);
@@ -58,7 +58,7 @@ static bool must_wait(const struct tree *tree, const struct turn *turn) {
         if (other->held && holds_up(other, turn))
             return true;
     }
-    return turns_is_claimed(tree, turn->key) || turns_is_claimed(tree, turn->new_key);
+    return is_claimed(tree, turn->key) || is_claimed(tree, turn->new_key);
 }
 
 static int wait_once(struct tree *tree, struct ask *ask) {
@@ -123,7 +123,7 @@ int turns_wait_for(struct tree *tree, const struct node *node, struct ask *ask) 
 
 int turns_wait_for_claim(struct tree *tree, const char *key, struct ask *ask) {
     int result = 0;
-    while (result == 0 && turns_is_claimed(tree, key))
+    while (result == 0 && is_claimed(tree, key))
         result = wait_once(tree, ask);
     return result;
 }
@@ -170,7 +170,7 @@ void turns_end_batch(struct tree *tree, const char *table) {
     struct claim *claim;
     struct claim *next;
     HASH_ITER (hh, tree->claims, claim, next) {
-        if (!is_in_batch(tree, claim->key)) {
+        if (!is_in_batch(tree, claim->name)) {
             HASH_DEL(tree->claims, claim);
             free(claim);
         }
@@ -186,11 +186,7 @@ bool turns_claim(struct tree *tree, const char *key) {
         if (!turn->is_batch && turn->held && touches(turn, key))
             return false;
     }
-    if (turns_is_claimed(tree, key))
-        return true;
-    size_t length = strlen(key);
-    struct claim *claim = xcalloc(1, sizeof *claim + length + 1);
-    memcpy(claim->key, key, length + 1);
-    HASH_ADD_KEYPTR(hh, tree->claims, claim->key, length, claim);
+    struct claim *claim;
+    HASH_FIND_OR_ADD(tree->claims, key, claim);
     return true;
 }

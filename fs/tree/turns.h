@@ -32,7 +32,6 @@ bool turns_begin_batch(struct tree *tree, const char *table);
 void turns_end_batch(struct tree *tree, const char *table);
 /* False if the file is open or being changed. */
 bool turns_claim(struct tree *tree, const char *key);
-bool turns_is_claimed(const struct tree *tree, const char *key);
 /* Waits until the key is not claimed. */
 int turns_wait_for_claim(struct tree *tree, const char *key, struct ask *ask);
 

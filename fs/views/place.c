@@ -1,12 +1,11 @@
 #include "fs/views/place.h"
 
-#include "base/mem.h"
+#include "base/hash.h"
 #include "base/text.h"
 #include "fs/views/views.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <uthash.h>
 #include <xxhash.h>
 
 struct node {
@@ -57,13 +56,7 @@ static void node_free(struct node *node) {
 }
 
 void places_free(struct places *places) {
-    struct node *node = places->nodes;
-    HASH_CLEAR(hh, places->nodes);
-    while (node) {
-        struct node *next = node->hh.next;
-        node_free(node);
-        node = next;
-    }
+    HASH_FREE_ALL(places->nodes, node_free);
     pthread_mutex_destroy(&places->lock);
     free(places);
 }

@@ -4,7 +4,7 @@
 #include "base/mem.h"
 #include "base/pool.h"
 #include "base/text.h"
-#include "fs/ops/pending.h"
+#include "fs/pending.h"
 #include "fs/posix.h"
 #include "fs/views/query.h"
 
@@ -25,7 +25,7 @@ static const char *const XATTRS[] = {
 
 struct views {
     const struct fs_options *options;
-    struct views_host host;
+    views_open_fn open_file;
     struct query query; /* but for its progress */
     struct places *places;
     struct pool *workers;
@@ -56,19 +56,18 @@ struct open_folder {
 };
 
 struct views *views_new(const struct fs_options *options, const struct source *source,
-                        const struct fs_parts *parts, const struct views_host *host,
+                        const struct fs_parts *parts, views_open_fn open_file,
                         struct clock *clock) {
     struct views *views = xcalloc(1, sizeof *views);
     views->options = options;
-    views->host = *host;
+    views->open_file = open_file;
     views->query = (struct query){
         .source = source, .gc = parts->gc, .policy = parts->policy, .recent = snapshots_new(clock)};
     views->places = places_new();
     views->workers = pool_new("view", WORKERS);
     views->started_ms = clock->now_ms(clock);
-    pthread_mutex_init(&views->pendings.lock, NULL);
-    pthread_cond_init(&views->pendings.wake, NULL);
     pthread_mutex_init(&views->folders_lock, NULL);
+    pendings_init(&views->pendings);
     pendings_start(&views->pendings);
     return views;
 }
@@ -87,8 +86,7 @@ void views_free(struct views *views) {
         return;
     pendings_stop(&views->pendings);
     pool_free(views->workers);
-    pthread_cond_destroy(&views->pendings.wake);
-    pthread_mutex_destroy(&views->pendings.lock);
+    pendings_destroy(&views->pendings);
     while (!LIST_EMPTY(&views->open_folders))
         close_folder(views, LIST_FIRST(&views->open_folders));
     pthread_mutex_destroy(&views->folders_lock);
@@ -221,7 +219,7 @@ void views_open(struct views *views, fuse_req_t req, fuse_ino_t node, struct fus
     if ((info->flags & O_ACCMODE) != O_RDONLY || (info->flags & O_TRUNC))
         fuse_reply_err(req, EROFS);
     else
-        views->host.open(views->host.context, req, &place.object, info);
+        views->open_file(req, &place.object);
     object_free(&place.object);
 }
 
@@ -328,18 +326,24 @@ bool views_have_xattr(const char *name) {
     return find_fact(name, &fact);
 }
 
+void xattr_reply(fuse_req_t req, const char *text, size_t room) {
+    size_t length = strlen(text);
+    if (room == 0)
+        fuse_reply_xattr(req, length);
+    else if (room < length)
+        fuse_reply_err(req, ERANGE);
+    else
+        fuse_reply_buf(req, text, length);
+}
+
 static int run_describe(struct task *task, struct err *err) {
     enum fact fact;
     struct buf value = {0};
     find_fact(task->name, &fact);
     int rc = query_fact(&task->query, task->place.object.key, fact, &value, err);
     fuse_req_t req = rc == 0 ? take_request(task) : NULL;
-    if (req && task->size == 0)
-        fuse_reply_xattr(req, value.length);
-    else if (req && task->size < value.length)
-        fuse_reply_err(req, ERANGE);
-    else if (req)
-        fuse_reply_buf(req, value.data, value.length);
+    if (req)
+        xattr_reply(req, buf_text(&value), task->size);
     buf_free(&value);
     return rc;
 }

@@ -16,21 +16,16 @@ static inline bool views_own(fuse_ino_t node) {
     return node >= VIEWS_FIRST_NODE;
 }
 
-/* A file of a view is opened and read by the same code as any other. */
-struct views_host {
-    void *context;
-    /* Opens that version for reading, and replies, without waiting. The handle must serve read,
-     * flush and release, which never come to the views. `object` lives for the call. */
-    void (*open)(void *context, fuse_req_t req, const struct object *object,
-                 struct fuse_file_info *info);
-};
+/* A file of a view is opened and read by the same code as any other. This opens that version for
+ * reading, and replies, without waiting. The handle must serve read, flush and release, which never
+ * come to the views. `object` lives for the call. */
+typedef void (*views_open_fn)(fuse_req_t req, const struct object *object);
 
 struct views;
 
-/* Copies `host`, and borrows the rest. */
+/* Borrows all. */
 struct views *views_new(const struct fs_options *options, const struct source *source,
-                        const struct fs_parts *parts, const struct views_host *host,
-                        struct clock *clock);
+                        const struct fs_parts *parts, views_open_fn open_file, struct clock *clock);
 /* Cuts short what is under way and waits for its replies, so the session must still exist. NULL is
  * fine. */
 void views_free(struct views *views);
@@ -54,5 +49,7 @@ bool views_have_xattr(const char *name);
 /* Replies to a getxattr on an ordinary path. A folder's key ends in '/', or is "". */
 void views_describe(struct views *views, fuse_req_t req, const char *key, const char *name,
                     size_t size);
+/* Replies to a getxattr or listxattr whose caller has `room` bytes, or asks for the size (0). */
+void xattr_reply(fuse_req_t req, const char *text, size_t room);
 
 #endif

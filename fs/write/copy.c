@@ -9,6 +9,7 @@
 #include "fs/write/upload.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 /* A larger object is copied faster in parallel parts. */
 #define ONE_COPY_LIMIT (128 * MIB)
@@ -42,7 +43,7 @@ static int copy_part(void *context, size_t index, struct err *err) {
     uint64_t left = copy->source->size - offset;
     struct upload_part part = {
         .index = index,
-        .body = {.offset = offset, .length = left < copy->part_size ? left : copy->part_size},
+        .body = {.offset = offset, .length = MIN(left, copy->part_size)},
         .source = copy->source,
     };
     return upload_send(copy->upload, &part, &copy->receipts.items[index], err);

@@ -5,13 +5,13 @@
 #include "fs/write/write.h"
 
 #include "backend/ops.h"
-#include "base/mem.h"
+#include "base/hash.h"
 #include "base/text.h"
 #include "fs/write/copy.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <uthash.h>
+#include <sys/param.h>
 
 enum { MAX_LISTINGS = 4 };
 
@@ -125,25 +125,16 @@ static int delete_phase(const struct folder_move *folder, enum phase phase, stru
         if (move->copy.key && phase_of(move->source.key) == phase)
             ARRAY_ADD(items, count)->key = move->source.key;
     int rc = 0;
-    for (size_t at = 0; rc == 0 && at < count; at += STORE_MAX_DELETIONS) {
-        size_t batch = count - at < STORE_MAX_DELETIONS ? count - at : STORE_MAX_DELETIONS;
-        rc = delete_batch(folder, items + at, batch, err);
-    }
+    for (size_t at = 0; rc == 0 && at < count; at += STORE_MAX_DELETIONS)
+        rc = delete_batch(folder, items + at, MIN(count - at, STORE_MAX_DELETIONS), err);
     free(items);
     return rc;
 }
 
-static void free_moves(struct folder_move *folder) {
-    struct move *move = folder->moves;
-    HASH_CLEAR(hh, folder->moves);
-    while (move) {
-        struct move *next = move->hh.next;
-        object_free(&move->source);
-        object_free(&move->copy);
-        free(move);
-        move = next;
-    }
-    free(folder->due);
+static void move_free(struct move *move) {
+    object_free(&move->source);
+    object_free(&move->copy);
+    free(move);
 }
 
 int writer_rename_folder(struct writer *writer, const char *from, const char *to, moved_fn moved,
@@ -163,6 +154,7 @@ int writer_rename_folder(struct writer *writer, const char *from, const char *to
             delete_phase(&folder, PHASE_MARKER, err) < 0)
             rc = err_prefix(err, "all was copied, but part of %s is still there", from);
     }
-    free_moves(&folder);
+    HASH_FREE_ALL(folder.moves, move_free);
+    free(folder.due);
     return rc < 0 ? writer_note_failure(writer, to, err) : 0;
 }

@@ -9,6 +9,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 /* A commit is one PUT, if the store takes one that large. */
@@ -94,7 +95,7 @@ struct load {
 static int load_step(void *context, size_t index, struct err *err) {
     const struct load *load = context;
     uint64_t offset = index * LOAD_STEP;
-    size_t length = load->length - offset < LOAD_STEP ? load->length - offset : LOAD_STEP;
+    size_t length = MIN(load->length - offset, LOAD_STEP);
     void *bytes = xmalloc(length);
     int rc = store_read_range(load->stream->writer->store, STORE_WAITED, load->object, offset,
                               length, bytes, err);
@@ -109,7 +110,7 @@ int staged_load(struct writer *writer, const struct object *object, uint64_t len
     struct staged *file = NULL;
     if (staged_create(writer, object->key, &file, err) < 0)
         return -1;
-    struct load load = {&file->stream, object, length < object->size ? length : object->size};
+    struct load load = {&file->stream, object, MIN(length, object->size)};
     if (fan_out((load.length + LOAD_STEP - 1) / LOAD_STEP, load_step, &load, err) < 0) {
         staged_close(file);
         return version_is_gone(err) ? -1 : writer_note_failure(writer, object->key, err);
@@ -125,7 +126,7 @@ int staged_load(struct writer *writer, const struct object *object, uint64_t len
  * the two ends. */
 static struct range changed_range(const struct staged *file, struct range range, bool truncating) {
     uint64_t size = file->stream.size;
-    return (struct range){range.start < size ? range.start : size,
+    return (struct range){MIN(range.start, size),
                           truncating && size > range.end ? size : range.end};
 }
 
@@ -203,25 +204,11 @@ int staged_read(struct staged *file, uint64_t offset, void *bytes, size_t length
                 struct err *err) {
     lock(file);
     uint64_t left = offset < file->stream.size ? file->stream.size - offset : 0;
-    ssize_t count = pread_fully(file->stream.fd, bytes, length < left ? length : left, offset);
+    ssize_t count = pread_fully(file->stream.fd, bytes, MIN(length, left), offset);
     int rc = count < 0 ? err_sys(err, errno, "cannot read the staged %s", file->key) : 0;
     unlock(file);
     *got = count < 0 ? 0 : (size_t)count;
     return rc;
-}
-
-uint64_t staged_size(struct staged *file) {
-    lock(file);
-    uint64_t size = file->stream.size;
-    unlock(file);
-    return size;
-}
-
-bool staged_dirty(struct staged *file) {
-    lock(file);
-    bool dirty = file->dirty;
-    unlock(file);
-    return dirty;
 }
 
 /* After ERR_EXISTS: whether the object is an earlier try of this very publish. */

@@ -4,6 +4,7 @@
 #include "base/text.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 /* Parts double after each thousand: 10,000 of them hold 7.8 TiB, and none passes 5 GiB. */
@@ -22,10 +23,6 @@ struct part_job {
     struct stream *stream;
     size_t index;
 };
-
-static uint64_t least(uint64_t a, uint64_t b) {
-    return a < b ? a : b;
-}
 
 struct range stream_part_range(size_t index) {
     uint64_t size = PART_SIZE << (index / PARTS_OF_ONE_SIZE);
@@ -130,7 +127,7 @@ static void begin_upload(struct stream *stream) {
 
 static void send_part(struct stream *stream, size_t index) {
     struct range range = stream_part_range(index);
-    range.end = least(range.end, stream->size);
+    range.end = MIN(range.end, stream->size);
     bool in_origin = stream->final_key && stream->origin.key && !stream->parts[index].changed &&
                      range.end <= stream->origin.size;
     struct upload_part part = {
@@ -199,7 +196,7 @@ void stream_aim(struct stream *stream, const char *key) {
 }
 
 bool stream_is_sending(const struct stream *stream, struct range range) {
-    for (size_t i = part_at(range.start); i < least(part_after(range), stream->part_count); i++)
+    for (size_t i = part_at(range.start); i < MIN(part_after(range), stream->part_count); i++)
         if (stream->parts[i].state == PART_SENDING)
             return true;
     return false;
@@ -224,8 +221,7 @@ void stream_advance(struct stream *stream, struct range range) {
     for (size_t i = part_at(range.start); i < part_after(range); i++) {
         struct range whole = stream_part_range(i);
         struct part *part = part_of(stream, i);
-        uint64_t start = range.start > whole.start ? range.start : whole.start;
-        part->written += least(range.end, whole.end) - start;
+        part->written += MIN(range.end, whole.end) - MAX(range.start, whole.start);
         if (part->written >= whole.end - whole.start && whole.end <= stream->size &&
             may_send(stream))
             queue_part(stream, i);

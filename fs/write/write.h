@@ -25,6 +25,10 @@ enum write_mode {
     WRITE_EXCLUSIVE,
 };
 
+static inline bool version_is_gone(const struct err *err) {
+    return err->code == ERR_STALE || err->code == ERR_NOT_FOUND;
+}
+
 struct writer;
 
 /* Waits, to abort the uploads that dead mounts left in `staging_dir`. Borrows the source, the
@@ -33,7 +37,7 @@ int writer_open(struct writer **out, const char *staging_dir, const struct sourc
                 struct cache *cache, struct clock *clock, struct err *err);
 /* Waits. Every staged file must be closed. NULL is fine. */
 void writer_close(struct writer *writer);
-/* Fills all but `nodes` and `open_files`. */
+/* `nodes` and `open_files` come out as 0. */
 void writer_stats(struct writer *writer, struct fs_stats *out);
 
 struct staged;
@@ -59,15 +63,12 @@ int staged_truncate(struct staged *file, uint64_t size, struct err *err);
 /* `*got` is short only at the end of the file. */
 int staged_read(struct staged *file, uint64_t offset, void *bytes, size_t length, size_t *got,
                 struct err *err);
-uint64_t staged_size(struct staged *file);
-/* Whether it is new or poisoned, or has changed since it was loaded or last published. */
-bool staged_dirty(struct staged *file);
 /* The file will now probably be published at `key`, or never (NULL: it was unlinked). This only
  * decides where parts stream to; staged_publish() takes any key. */
 void staged_aim(struct staged *file, const char *key);
 
-/* Waits. Puts the whole content at `key`, or changes nothing. The file stays usable, and after a
- * failure dirty, so the call can be repeated with any key. Nothing is deleted: after a rename the
+/* Waits. Puts the whole content at `key`, or changes nothing. The file stays usable, so after a
+ * failure the call can be repeated with any key. Nothing is deleted: after a rename the
  * old key is the caller's to delete. With WRITE_REPLACE, a file may replace the commit that it has
  * itself published (fsync, then more writes). The caller frees *out. */
 int staged_publish(struct staged *file, const char *key, enum write_mode mode, struct object *out,

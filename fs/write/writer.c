@@ -41,12 +41,9 @@ void writer_close(struct writer *writer) {
 
 void writer_stats(struct writer *writer, struct fs_stats *out) {
     pthread_mutex_lock(&writer->stats_lock);
-    struct fs_stats stats = writer->stats;
+    *out = writer->stats;
     pthread_mutex_unlock(&writer->stats_lock);
-    stats.nodes = out->nodes;
-    stats.open_files = out->open_files;
-    stats.staged_bytes = writer->staged_bytes;
-    *out = stats;
+    out->staged_bytes = writer->staged_bytes;
 }
 
 struct token token_new(void) {

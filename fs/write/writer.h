@@ -48,10 +48,6 @@ struct target {
 
 struct target target_of(const char *key, enum write_mode mode);
 
-static inline bool version_is_gone(const struct err *err) {
-    return err->code == ERR_STALE || err->code == ERR_NOT_FOUND;
-}
-
 /* Fails if an object of this size must not be written to the target by this route. May wait. */
 int writer_admit(struct writer *writer, const struct target *target, uint64_t size,
                  enum write_route route, struct err *err);

@@ -48,6 +48,14 @@ def test_a_killed_writer_publishes_nothing(store, mount):
         assert unfinished_uploads(store, "new") == []
 
 
+def test_what_a_killed_writer_changed_after_fsync_does_not_reach_the_cache(store, mount):
+    code = ("import os, sys; fd = os.open(sys.argv[1], os.O_WRONLY | os.O_CREAT); os.write(fd, b'kept'); os.fsync(fd); "
+            "os.pwrite(fd, b'lost', 0); os.kill(os.getpid(), 9)")
+    subprocess.run([sys.executable, "-S", "-c", code, mount / "a"])
+    wait_for(lambda: staged_bytes(mount) == 0, "the staged file to go")
+    assert (mount / "a").read_bytes() == store.get("a") == b"kept"
+
+
 def test_the_next_mount_aborts_the_uploads_of_a_crashed_one_and_no_others(bucket, tarn, tmp_path):
     def uploads(key):
         return unfinished_uploads(bucket, key)

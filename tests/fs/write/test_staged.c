@@ -28,7 +28,6 @@ static void a_small_file_is_one_request_and_invisible_before_it(void **state) {
 
     assert_ok(rig_publish(rig, file, "a", WRITE_REPLACE), rig->err);
     assert_int_equal(fault_store_count(rig->store, 0), 1);
-    assert_false(staged_dirty(file));
     rig_assert_bytes(rig, "a", "hello\0\0!", 8);
     staged_close(file);
 }
@@ -79,8 +78,6 @@ static void loading_takes_one_version_or_fails(void **state) {
     struct staged *start = NULL;
     assert_ok(staged_load(rig->writer, &object, UINT64_MAX, &whole, &rig->err), rig->err);
     assert_ok(staged_load(rig->writer, &object, 4, &start, &rig->err), rig->err);
-    assert_false(staged_dirty(whole));
-    assert_true(staged_dirty(start));
     assert_ok(rig_publish(rig, start, "a", WRITE_REPLACE), rig->err);
     rig_assert_text(rig, "a", "0123");
     staged_close(start);
@@ -120,7 +117,6 @@ static void a_failed_publish_keeps_the_old_object_and_can_be_repeated(void **sta
         struct staged *file = rig_stage(rig, "a", bytes, LARGE);
         assert_int_equal(rig_publish(rig, file, "a", WRITE_REPLACE), -1);
         assert_int_equal(rig->err.code, ERR_DENIED);
-        assert_true(staged_dirty(file));
         assert_int_equal(rig_count_uploads(rig), 0);
         rig_assert_text(rig, "a", "old");
 
@@ -211,7 +207,9 @@ static void random_changes_publish_what_a_model_holds(void **state) {
             assert_ok(rig_publish(rig, file, key, WRITE_REPLACE), rig->err);
             rig_assert_bytes(rig, key, model, size);
         }
-        assert_int_equal(staged_size(file), size);
+        struct fs_stats stats;
+        writer_stats(rig->writer, &stats);
+        assert_int_equal(stats.staged_bytes, size);
     }
     staged_close(file);
     free(model);

@@ -1,4 +1,4 @@
-#include "fs/ops/pending.h"
+#include "fs/pending.h"
 
 #include "base/clock.h"
 #include "base/pool.h"
@@ -39,6 +39,12 @@ static void *watch(void *argument) {
     return NULL;
 }
 
+void pendings_init(struct pendings *pendings) {
+    *pendings = (struct pendings){0};
+    pthread_mutex_init(&pendings->lock, NULL);
+    pthread_cond_init(&pendings->wake, NULL);
+}
+
 void pendings_start(struct pendings *pendings) {
     pendings->running = true;
     pendings->watcher = thread_start("fuse-watch", watch, pendings);
@@ -46,14 +52,17 @@ void pendings_start(struct pendings *pendings) {
 
 void pendings_stop(struct pendings *pendings) {
     pthread_mutex_lock(&pendings->lock);
-    bool was_running = pendings->running;
     pendings->running = false;
     while (!LIST_EMPTY(&pendings->waiting))
         abandon(LIST_FIRST(&pendings->waiting), EIO);
     pthread_cond_signal(&pendings->wake);
     pthread_mutex_unlock(&pendings->lock);
-    if (was_running)
-        pthread_join(pendings->watcher, NULL);
+    pthread_join(pendings->watcher, NULL);
+}
+
+void pendings_destroy(struct pendings *pendings) {
+    pthread_cond_destroy(&pendings->wake);
+    pthread_mutex_destroy(&pendings->lock);
 }
 
 void pending_add(struct pendings *pendings, struct pending *pending, fuse_req_t req) {
