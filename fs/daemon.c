@@ -4,10 +4,13 @@
 #include "base/pool.h"
 #include "fs/meters.h"
 
+#include <malloc.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
+
+enum { TRIM_INTERVAL_S = 10 };
 
 /* The last one only wakes the thread that waits for the others. */
 static sigset_t stop_signals(void) {
@@ -57,23 +60,29 @@ int daemon_open(struct daemon *daemon, const struct daemon_options *options, str
     return 0;
 }
 
-static void *await_signal(void *argument) {
+/* Between signals it gives back free memory. The C library by itself keeps, in each of its arenas,
+ * the most that a burst of work has ever needed there. */
+static void *keep_house(void *argument) {
     struct daemon *daemon = argument;
     sigset_t signals = stop_signals();
-    int number = 0;
-    while (sigwait(&signals, &number) == 0 && number != SIGRTMAX - 1) {
-        log_info("stopping on SIG%s", sigabbrev_np(number));
-        fs_stop(daemon->fs);
+    const struct timespec interval = {.tv_sec = TRIM_INTERVAL_S};
+    for (int number; (number = sigtimedwait(&signals, NULL, &interval)) != SIGRTMAX - 1;) {
+        if (number < 0) {
+            malloc_trim(0);
+        } else {
+            log_info("stopping on SIG%s", sigabbrev_np(number));
+            fs_stop(daemon->fs);
+        }
     }
     return NULL;
 }
 
 int daemon_run(struct daemon *daemon, control_handler handler, void *context, struct err *err) {
-    pthread_t waiter = thread_start("signals", await_signal, daemon);
+    pthread_t keeper = thread_start("housekeeping", keep_house, daemon);
     control_serve(daemon->control, handler, context);
     int rc = fs_run(daemon->fs, err);
-    pthread_kill(waiter, SIGRTMAX - 1);
-    pthread_join(waiter, NULL);
+    pthread_kill(keeper, SIGRTMAX - 1);
+    pthread_join(keeper, NULL);
     control_stop(daemon->control);
     return rc;
 }

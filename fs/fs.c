@@ -18,6 +18,10 @@ enum {
     LISTING_BUDGET = 20 * 1024 * 1024,
 };
 
+static void on_vanished(struct tree *tree, const struct node *node) {
+    notifier_expire(&CONTAINER_OF(tree, struct fs, tree)->notifier, node, false);
+}
+
 struct fs *fs_new(const struct fs_options *options, const struct source *source,
                   struct clock *clock) {
     struct fs *fs = xcalloc(1, sizeof *fs);
@@ -26,7 +30,8 @@ struct fs *fs_new(const struct fs_options *options, const struct source *source,
     fs->clock = clock;
     fs->stop = eventfd(0, EFD_CLOEXEC);
     fs->notifier.fs = fs;
-    struct tree_options tree_options = {options->metadata_ttl_ms, LISTING_BUDGET, VIEWS_NAME};
+    struct tree_options tree_options = {options->metadata_ttl_ms, LISTING_BUDGET, VIEWS_NAME,
+                                        on_vanished};
     tree_init(&fs->tree, &tree_options, source, clock);
     pthread_rwlock_init(&fs->mount_lock, NULL);
     pthread_cond_init(&fs->notifier.wake, NULL);

@@ -83,6 +83,16 @@ static void record_probe(struct fetch *fetch) {
         folder_add_fact(fetch->fetcher->folders, fetch->folder, fetch->name, &known);
 }
 
+static void record_page(struct fetch *fetch) {
+    struct fetcher *fetcher = fetch->fetcher;
+    struct strings missing = {0};
+    folder_add_page(fetcher->folders, fetch->folder, fetch->page, fetch->dated_us,
+                    fetcher_date(fetcher) - fetch->asked_us, &missing);
+    for (size_t i = 0; i < missing.count; i++)
+        fetcher->missing(fetcher, fetch->folder->prefix, missing.items[i]);
+    strings_free(&missing);
+}
+
 static void finish_if_answered(struct fetch *fetch) {
     if (fetch->listing || fetch->heading)
         return;
@@ -101,8 +111,7 @@ static void finish_if_answered(struct fetch *fetch) {
         if (fetch->is_probe)
             record_probe(fetch);
         else
-            folder_add_page(fetcher->folders, fetch->folder, fetch->page, fetch->dated_us,
-                            fetcher_date(fetcher) - fetch->asked_us);
+            record_page(fetch);
     }
     folders_trim(fetcher->folders, fetch->folder);
     fetch->finished = true;

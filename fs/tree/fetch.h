@@ -15,6 +15,8 @@ struct fetcher {
     const struct source *source;
     struct clock *clock;
     const char *reserved; /* a name in the source's root that is never shown, or NULL */
+    /* A new listing lacks this file. It must keep the lock, and add nothing to the folders. */
+    void (*missing)(struct fetcher *fetcher, const char *prefix, const char *name);
     LIST_HEAD(, fetch) running;
     unsigned running_ahead;
     int64_t silent_us; /* when the store was last given up on, unless it has answered since */

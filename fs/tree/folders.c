@@ -140,8 +140,20 @@ void folders_doubt_all(struct folders *folders, const char *prefix, int64_t now_
     }
 }
 
+static void note_if_missing(const struct page *page, const char *name, struct strings *missing) {
+    if (page_covers(page, name) && !page_find(page, name))
+        strings_add(missing, name);
+}
+
+static void compare_pages(const struct page *old, const struct page *page,
+                          struct strings *missing) {
+    for (size_t i = 0; old->digest != page->digest && i < old->count; i++)
+        if (old->entries[i].etag)
+            note_if_missing(page, old->entries[i].name, missing);
+}
+
 static void drop_facts_before(struct folders *folders, struct folder *folder,
-                              const struct span *span) {
+                              const struct span *span, struct strings *missing) {
     struct fact *fact;
     struct fact *next;
     HASH_ITER (hh, folder->facts, fact, next) {
@@ -150,6 +162,8 @@ static void drop_facts_before(struct folders *folders, struct folder *folder,
             continue;
         if (fact->known.at_us > folder->settled_us)
             folder->settled_us = fact->known.at_us;
+        if (fact->known.kind == NAME_FILE)
+            note_if_missing(span->page, fact->name, missing);
         drop_fact(folders, folder, fact);
     }
 }
@@ -159,7 +173,7 @@ static bool is_whole(const struct page *page) {
 }
 
 void folder_add_page(struct folders *folders, struct folder *folder, struct page *page,
-                     int64_t at_us, int64_t took_us) {
+                     int64_t at_us, int64_t took_us, struct strings *missing) {
     const struct page *before = folder->span_count == 1 ? folder->spans[0]->page : NULL;
     if (!before || !is_whole(before) || !is_whole(page) || before->digest != page->digest) {
         folder->unchanged_since_us = folders->latest_us;
@@ -169,8 +183,11 @@ void folder_add_page(struct folders *folders, struct folder *folder, struct page
 
     size_t index = span_index(folder, page->after, false);
     while (index < folder->span_count &&
-           (!page->last || strcmp(folder->spans[index]->page->after, page->last) < 0))
+           (!page->last || strcmp(folder->spans[index]->page->after, page->last) < 0)) {
+        if (folder->spans[index]->at_us < at_us)
+            compare_pages(folder->spans[index]->page, page, missing);
         drop_span(folders, folder, index);
+    }
 
     struct span *span = xmalloc(sizeof *span);
     *span = (struct span){
@@ -188,7 +205,7 @@ void folder_add_page(struct folders *folders, struct folder *folder, struct page
 
     /* An answer that is still on its way may be older than the facts. */
     if (LIST_EMPTY(&folder->fetches))
-        drop_facts_before(folders, folder, span);
+        drop_facts_before(folders, folder, span, missing);
 }
 
 static struct fact *find_fact(const struct folder *folder, const char *name) {

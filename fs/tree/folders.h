@@ -86,9 +86,10 @@ void folders_trim(struct folders *folders, struct folder *folder);
 /* Nothing known so far about this folder and those under it is to be trusted. */
 void folders_doubt_all(struct folders *folders, const char *prefix, int64_t now_us);
 
-/* Takes the page, which has just come and replaces any that it overlaps. */
+/* Takes the page, which has just come and replaces any that it overlaps. Adds to `missing` the
+ * files that were known before it, and that it no longer has. */
 void folder_add_page(struct folders *folders, struct folder *folder, struct page *page,
-                     int64_t at_us, int64_t took_us);
+                     int64_t at_us, int64_t took_us, struct strings *missing);
 /* Copies `known`, which replaces any fact about the name. */
 void folder_add_fact(struct folders *folders, struct folder *folder, const char *name,
                      const struct known *known);

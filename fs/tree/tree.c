@@ -1,5 +1,6 @@
 #include "fs/tree/tree.h"
 
+#include "base/mem.h"
 #include "base/text.h"
 
 #include <errno.h>
@@ -8,11 +9,28 @@
 /* Keeps sums of times far from overflow. */
 #define LONGEST_TTL_MS (36500 * DAY_MS)
 
+/* Nobody may ever look the name up again, and until then its node would stay. */
+static void drop_missing(struct fetcher *fetcher, const char *prefix, const char *name) {
+    struct tree *tree = CONTAINER_OF(fetcher, struct tree, names.fetcher);
+    const struct node *folder = nodes_find(&tree->nodes, prefix);
+    struct node *node = folder ? node_child(folder, name) : NULL;
+    struct known known;
+    int64_t expires_us;
+    if (!node || node->is_folder || node->opens > 0 || node->waiting > 0 || node_is_local(node) ||
+        !names_know(&tree->names, prefix, name, &known, &expires_us) || expires_us == NEVER_US ||
+        known.kind != NAME_ABSENT)
+        return;
+    if (tree->vanished && node->lookups > 0)
+        tree->vanished(tree, node);
+    node_detach(&tree->nodes, node);
+}
+
 void tree_init(struct tree *tree, const struct tree_options *options, const struct source *source,
                struct clock *clock) {
     memset(tree, 0, sizeof *tree);
     pthread_mutex_init(&tree->lock, NULL);
     pthread_cond_init(&tree->turn_ended, NULL);
+    tree->vanished = options->vanished;
     nodes_init(&tree->nodes, source->prefix, clock->now_ms(clock));
 
     struct names *names = &tree->names;
@@ -23,6 +41,7 @@ void tree_init(struct tree *tree, const struct tree_options *options, const stru
     names->fetcher.source = source;
     names->fetcher.clock = clock;
     names->fetcher.reserved = options->reserved;
+    names->fetcher.missing = drop_missing;
     names->fetcher.silent_us = NEVER_US;
 }
 

@@ -8,10 +8,14 @@
 #include "fs/tree/ahead.h"
 #include "fs/tree/nodes.h"
 
+struct tree;
+
 struct tree_options {
     int64_t ttl_ms;
     size_t listing_budget; /* bytes of memory */
     const char *reserved;  /* a name in the root that the store's keys cannot have, or NULL */
+    /* Optional, and must keep the lock: a file that the kernel knows has left the store. */
+    void (*vanished)(struct tree *tree, const struct node *node);
 };
 
 struct tree {
@@ -22,6 +26,7 @@ struct tree {
     LIST_HEAD(, turn) turns;
     struct claim *claims;
     pthread_cond_t turn_ended;
+    void (*vanished)(struct tree *tree, const struct node *node);
 };
 
 /* These five are called without the lock. Borrows the source and the clock. */

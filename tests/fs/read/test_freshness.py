@@ -5,6 +5,8 @@ import time
 
 import pytest
 
+from tests.support.waiting import wait_for
+
 LOG = "t/_delta_log"
 
 
@@ -35,3 +37,22 @@ def test_the_ttl_decides_when_a_replaced_file_shows(bucket, tarn, ttl, seen):
     bucket.put("d/file", b"newer")
     time.sleep(0 if ttl == "0" else 1)
     assert (mount / "d/file").read_bytes() == seen
+
+
+def test_a_file_that_another_host_deleted_costs_nothing_once_its_folder_is_listed(store, mount_store):
+    for name in ("listed", "open", "stays"):
+        store.put(name, b"data")
+    mount = mount_store()
+    (mount / "listed").stat()
+    for name in ("written", "draft"):
+        (mount / name).write_bytes(b"data")
+    os.rename(mount / "draft", mount / "renamed")
+    os.chmod(mount / "stays", 0o600)
+    with open(mount / "open", "r+b", buffering=0) as file:
+        file.write(b"D")
+        for name in ("listed", "open", "written", "renamed"):
+            store.delete(name)
+        wait_for(lambda: os.listdir(mount) == ["open", "stays"] and mount.stats()["fs"]["nodes"] == 3,
+                 "only the root and two files to be left", timeout=20)
+    assert store.get("open") == b"Data"
+    assert (mount / "stays").stat().st_mode & 0o777 == 0o600
