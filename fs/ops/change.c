@@ -31,11 +31,27 @@ int change_check_name(const struct fs *fs, const struct node *folder, const char
     return length > LONGEST_BUCKET_KEY ? ENAMETOOLONG : 0;
 }
 
-int change_admit(struct fs *fs, const char *key) {
+static int find_added_failure(struct fs *fs, const char *key, struct edit *content) {
+    struct strings added = {0};
+    content->holds++;
+    tree_unlock(&fs->tree);
+    staged_added_keys(content->file, key, &added);
+    tree_lock(&fs->tree);
+    edit_release(fs, content);
+    int error = 0;
+    for (size_t i = 0; !error && i < added.count; i++)
+        error = failures_find(&fs->failures, added.items[i]);
+    strings_free(&added);
+    return error;
+}
+
+int change_admit(struct fs *fs, const char *key, struct edit *content) {
     if (!key_is_commit(key))
         return 0;
     char *table = xstrndup(key, key_table_length(key));
-    int error = failures_take(&fs->failures, table);
+    int error = failures_report(&fs->failures, table);
+    if (!error && content && failures_find(&fs->failures, table))
+        error = find_added_failure(fs, key, content);
     free(table);
     if (error)
         log_error("refused the commit %s, because a file of that table could not be stored", key);

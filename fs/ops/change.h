@@ -7,8 +7,9 @@
 
 /* Whether the store can have this name in that folder. */
 int change_check_name(const struct fs *fs, const struct node *folder, const char *name);
-/* Refuses, once, a commit to a table in which the close of a file has failed. */
-int change_admit(struct fs *fs, const char *key);
+/* Unlocks. After the close of a file has failed, refuses the next commit to its table, and every
+ * one that adds the file. `content` is what is to go to `key`, if that is staged. */
+int change_admit(struct fs *fs, const char *key, struct edit *content);
 
 /* Unlocks. */
 void change_written(struct fs *fs, const struct object *object);

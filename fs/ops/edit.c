@@ -209,7 +209,7 @@ static int store_in_turn(struct fs *fs, struct node *node, const char *key) {
     struct edit *edit = node->edit;
     uint64_t changes = edit->changes;
     struct object object;
-    int result = change_admit(fs, key);
+    int result = change_admit(fs, key, edit);
     if (result == 0)
         result = publish_at_own_key(fs, edit, key, &object);
     edit->failure = result;

@@ -41,7 +41,7 @@ int op_rmdir(struct call *call) {
         result = change_delete(fs, turn.new_key);
     if (result == 0) {
         names_doubt_under(&fs->tree.names, turn.new_key);
-        failures_take(&fs->failures, turn.new_key);
+        failures_clear(&fs->failures, turn.new_key);
         change_vacate(fs, call->node, call->name);
         change_touch(fs, call->node);
     }

@@ -11,7 +11,13 @@ enum { MAX_FAILURES = 1000 };
 struct failure {
     char *key;
     int error;
+    bool reported;
 };
+
+static bool concerns(const struct failure *failure, const char *key) {
+    bool is_folder = !*key || text_ends_with(key, "/");
+    return is_folder ? text_starts_with(failure->key, key) : strcmp(failure->key, key) == 0;
+}
 
 static void drop(struct failures *failures, size_t index) {
     free(failures->items[index].key);
@@ -26,23 +32,29 @@ void failures_add(struct failures *failures, const char *key, int error) {
         failures->items = xcalloc(MAX_FAILURES, sizeof *failures->items);
     if (failures->count == MAX_FAILURES)
         drop(failures, 0);
-    failures->items[failures->count++] = (struct failure){xstrdup(key), error};
+    failures->items[failures->count++] = (struct failure){xstrdup(key), error, false};
 }
 
 void failures_clear(struct failures *failures, const char *key) {
     for (size_t i = failures->count; i-- > 0;)
-        if (strcmp(failures->items[i].key, key) == 0)
+        if (concerns(&failures->items[i], key))
             drop(failures, i);
 }
 
-int failures_take(struct failures *failures, const char *key) {
-    bool is_folder = !*key || text_ends_with(key, "/");
+int failures_find(const struct failures *failures, const char *key) {
+    for (size_t i = 0; i < failures->count; i++)
+        if (concerns(&failures->items[i], key))
+            return failures->items[i].error;
+    return 0;
+}
+
+int failures_report(struct failures *failures, const char *key) {
     int error = 0;
-    for (size_t i = failures->count; i-- > 0;) {
-        const struct failure *failure = &failures->items[i];
-        if (is_folder ? text_starts_with(failure->key, key) : strcmp(failure->key, key) == 0) {
+    for (size_t i = 0; i < failures->count; i++) {
+        struct failure *failure = &failures->items[i];
+        if (!failure->reported && concerns(failure, key)) {
+            failure->reported = true;
             error = failure->error;
-            drop(failures, i);
         }
     }
     return error;

@@ -12,11 +12,16 @@ struct failures {
 };
 
 void failures_add(struct failures *failures, const char *key, int error);
-/* The key has been written or removed after all. */
+
+/* Each of these concerns the failure at `key`, or if that is a folder's, those under it. */
+
+/* It has been written or removed after all. */
 void failures_clear(struct failures *failures, const char *key);
-/* The errno of a failure at this key, or if it is a folder's, under it; else 0. Forgets those, so
- * that each is reported once. */
-int failures_take(struct failures *failures, const char *key);
+/* The errno of one, or 0. */
+int failures_find(const struct failures *failures, const char *key);
+/* The same, but gives each only once. */
+int failures_report(struct failures *failures, const char *key);
+
 void failures_free(struct failures *failures);
 
 #endif

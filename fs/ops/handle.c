@@ -1,5 +1,6 @@
 #include "fs/ops/handle.h"
 
+#include "base/log.h"
 #include "base/mem.h"
 #include "fs/ops/edit.h"
 #include "fs/process.h"
@@ -111,6 +112,11 @@ void handle_note_author(struct fs *fs, struct handle *handle, pid_t thread) {
     tree_unlock(&fs->tree);
     pid_t process = process_of(thread);
     tree_lock(&fs->tree);
+    if (thread == 0 && !fs->warned_of_unseen_writer) {
+        fs->warned_of_unseen_writer = true;
+        log_warn("a writer is outside this mount's PID namespace, so if it is killed, what it has "
+                 "written so far is published; mount in its namespace, or one above it");
+    }
     handle->last_thread = thread;
     if (!handle_has_author(handle, process))
         *ARRAY_ADD(handle->authors, handle->author_count) = process;

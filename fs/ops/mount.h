@@ -31,6 +31,7 @@ struct fs {
     struct pool *closers; /* for files that are published after their last close */
 
     bool ending; /* `workers` takes no more jobs */
+    bool warned_of_unseen_writer;
     struct notifier notifier;
     struct pendings pendings;
     struct failures failures;

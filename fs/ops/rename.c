@@ -1,6 +1,5 @@
 #include "fs/ops/ops.h"
 
-#include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "fs/ops/change.h"
@@ -38,15 +37,15 @@ static bool is_sent_from_disk(const struct node *node, enum write_mode mode) {
                           node->size <= LARGEST_RESENT_FILE);
 }
 
-/* What only this mount knows: a file that is not stored yet has the new name, or the source or its
- * table has lost data. */
+/* Unlocks. What only this mount knows: a file that is not stored yet has the new name, or the
+ * source or its table has lost data. */
 static int check_target(struct fs *fs, const struct turn *turn, enum write_mode mode) {
     if (!turn->key)
         return ESTALE;
     const struct node *target = node_child(turn->folder, turn->name);
     if (target && target->edit && mode != WRITE_REPLACE)
         return EEXIST;
-    return change_admit(fs, turn->new_key);
+    return change_admit(fs, turn->new_key, turn->node->edit);
 }
 
 static void preserve_target(struct fs *fs, const struct turn *turn, struct node **out) {
@@ -73,13 +72,16 @@ static void take_name(struct fs *fs, const struct turn *turn) {
     node_move(&fs->tree.nodes, turn->node, turn->folder, turn->name);
 }
 
-/* A commit stands even if its draft stays. An engine that was told otherwise would make it again,
- * or delete the files that it names. */
 static int delete_old_key(struct fs *fs, const struct turn *turn) {
-    int result = change_delete(fs, turn->key);
-    if (result == 0 || !key_is_commit(turn->new_key))
-        return result;
-    log_warn("%s stays after it was committed as %s", turn->key, turn->new_key);
+    struct object source = node_object(&fs->tree.nodes, turn->node);
+    struct err err;
+    tree_unlock(&fs->tree);
+    int rc = writer_finish_rename(fs->writer, &source, turn->new_key, &err);
+    tree_lock(&fs->tree);
+    object_free(&source);
+    if (rc < 0)
+        return change_failed(fs, turn->key, &err);
+    names_note_removed(&fs->tree.names, turn->key);
     return 0;
 }
 
@@ -250,7 +252,7 @@ static int take_failure(struct fs *fs, const struct node *folder, const char *na
     int error = 0;
     for (int as_folder = 0; as_folder <= 1 && !error && fs->failures.count > 0; as_folder++) {
         char *key = node_child_key(&fs->tree.nodes, folder, name, as_folder);
-        error = failures_take(&fs->failures, key);
+        error = failures_report(&fs->failures, key);
         free(key);
     }
     return error;

@@ -15,12 +15,16 @@
 #define ONE_COPY_LIMIT (128 * MIB)
 #define COPY_PART_SIZE (32 * MIB)
 
+bool is_bare_marker(const struct object *object) {
+    return object->size == 0 && text_ends_with(object->key, "/");
+}
+
 static int copy_through_memory(struct writer *writer, const struct object *source,
                                const struct target *target, char **etag, struct err *err) {
     struct buf content = {0};
     struct token token = token_new();
     int rc = 0;
-    if (!text_ends_with(source->key, "/"))
+    if (!is_bare_marker(source))
         rc = store_read(writer->store, STORE_WAITED, source->key, source->etag, PART_SIZE, &content,
                         NULL, err);
     struct store_body body = {.bytes = buf_text(&content), .length = content.length};
@@ -83,7 +87,7 @@ int copy_version(struct writer *writer, const struct object *source, const struc
     int rc;
     if (in_parts)
         rc = copy_in_parts(writer, source, target, &etag, err);
-    else if (conditional || text_ends_with(source->key, "/"))
+    else if (conditional || is_bare_marker(source))
         rc = copy_through_memory(writer, source, target, &etag, err);
     else
         rc = store_copy(writer->store, STORE_WAITED, source, target->key, &etag, err);
@@ -100,36 +104,56 @@ int writer_copy(struct writer *writer, const struct object *source, const char *
     return version_is_gone(err) ? -1 : writer_note_failure(writer, key, err);
 }
 
-/* A delete cannot be made conditional on every store. After a copy that took a while, a look at
- * the source spares what another writer has put there since. */
-static int delete_copied(struct writer *writer, const struct object *copied, struct err *err) {
-    if (copied->size > PART_SIZE) {
+/* A delete cannot be made conditional on every store. So unless that version was seen just now, a
+ * look at the key spares what another writer has put there since. */
+static int delete_version(struct writer *writer, const struct object *version, bool just_seen,
+                          struct err *err) {
+    if (!just_seen) {
         struct object current;
-        if (store_head(writer->store, STORE_WAITED, copied->key, &current, err) < 0)
+        if (store_head(writer->store, STORE_WAITED, version->key, &current, err) < 0)
             return err->code == ERR_NOT_FOUND ? 0 : -1;
-        bool replaced = !text_equal(current.etag, copied->etag);
+        bool replaced = !text_equal(current.etag, version->etag);
         object_free(&current);
-        if (replaced)
+        if (replaced) {
+            log_warn("%s stays after its rename: another writer has replaced it", version->key);
             return 0;
+        }
     }
-    return store_delete(writer->store, STORE_WAITED, copied->key, err);
+    return store_delete(writer->store, STORE_WAITED, version->key, err);
+}
+
+static int delete_source(struct writer *writer, const struct object *source, const char *key,
+                         bool just_seen, struct err *err) {
+    int rc = delete_version(writer, source, just_seen, err);
+    writer_forget(writer, source->key);
+    if (rc == 0)
+        return 0;
+    /* A commit stands. An engine that was told otherwise would make it again, or delete the files
+     * that it names. */
+    if (key_is_commit(key)) {
+        log_warn("%s stays after it was committed as %s: %s", source->key, key, err->msg);
+        return 0;
+    }
+    err_prefix(err, "it was copied to %s, but cannot be deleted", key);
+    return writer_note_failure(writer, source->key, err);
+}
+
+int writer_finish_rename(struct writer *writer, const struct object *source, const char *key,
+                         struct err *err) {
+    return delete_source(writer, source, key, false, err);
 }
 
 int writer_rename(struct writer *writer, const struct object *source, const char *key,
                   enum write_mode mode, struct object *out, struct err *err) {
     if (text_equal(source->key, key))
         return err_set(err, ERR_INVALID, "%s cannot be renamed to itself", key);
-    int rc = writer_copy(writer, source, key, mode, out, err);
-    if (rc == 0 && delete_copied(writer, source, err) < 0) {
-        if (key_is_commit(key)) {
-            /* The commit stands. An engine that was told otherwise would make it again. */
-            log_warn("%s stays after it was committed as %s: %s", source->key, key, err->msg);
-        } else {
-            object_free(out);
-            err_prefix(err, "it was copied to %s, but cannot be deleted", key);
-            rc = writer_note_failure(writer, source->key, err);
-        }
+    if (writer_copy(writer, source, key, mode, out, err) < 0) {
+        writer_forget(writer, source->key);
+        return -1;
     }
-    writer_forget(writer, source->key);
+    /* The copy has checked the version, and a small one took no longer than a look would. */
+    int rc = delete_source(writer, source, key, source->size <= PART_SIZE, err);
+    if (rc < 0)
+        object_free(out);
     return rc;
 }

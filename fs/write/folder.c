@@ -52,7 +52,7 @@ static int note_page(void *context, struct listing *page, struct err *err) {
             move = xcalloc(1, sizeof *move);
             move->source = object_copy(object);
             HASH_ADD_KEYPTR(hh, folder->moves, move->source.key, strlen(object->key), move);
-        } else if (move->copy.key && (phase_of(object->key) == PHASE_MARKER ||
+        } else if (move->copy.key && ((is_bare_marker(object) && is_bare_marker(&move->source)) ||
                                       text_equal(move->source.etag, object->etag))) {
             continue;
         } else {

@@ -63,14 +63,16 @@ int staged_truncate(struct staged *file, uint64_t size, struct err *err);
 /* `*got` is short only at the end of the file. */
 int staged_read(struct staged *file, uint64_t offset, void *bytes, size_t length, size_t *got,
                 struct err *err);
+/* Adds the keys of the files that it adds, if it is published as the Delta commit `key`. */
+void staged_added_keys(struct staged *file, const char *key, struct strings *out);
 /* The file will now probably be published at `key`, or never (NULL: it was unlinked). This only
  * decides where parts stream to; staged_publish() takes any key. */
 void staged_aim(struct staged *file, const char *key);
 
 /* Waits. Puts the whole content at `key`, or changes nothing. The file stays usable, so after a
  * failure the call can be repeated with any key. Nothing is deleted: after a rename the
- * old key is the caller's to delete. With WRITE_REPLACE, a file may replace the commit that it has
- * itself published (fsync, then more writes). The caller frees *out. */
+ * old key is left for writer_finish_rename(). With WRITE_REPLACE, a file may replace the commit
+ * that it has itself published (fsync, then more writes). The caller frees *out. */
 int staged_publish(struct staged *file, const char *key, enum write_mode mode, struct object *out,
                    struct err *err);
 
@@ -78,6 +80,9 @@ int staged_publish(struct staged *file, const char *key, enum write_mode mode, s
  * gone. The caller frees *out. */
 int writer_copy(struct writer *writer, const struct object *source, const char *key,
                 enum write_mode mode, struct object *out, struct err *err);
+/* Waits. Deletes a source whose content is now at `key`, unless it has another version by now. */
+int writer_finish_rename(struct writer *writer, const struct object *source, const char *key,
+                         struct err *err);
 /* Waits. writer_copy(), and then deletes the source. If only that fails, both keys exist. */
 int writer_rename(struct writer *writer, const struct object *source, const char *key,
                   enum write_mode mode, struct object *out, struct err *err);

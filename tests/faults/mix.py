@@ -9,6 +9,7 @@ import itertools
 import json
 import os
 import random
+import re
 import subprocess
 import threading
 import time
@@ -70,10 +71,12 @@ class Host:
             os.close(fd)
 
     def footprint(self):
-        """Anonymous memory in bytes, and descriptors."""
+        """Anonymous memory in bytes, the part of it outside the cache's buffers, and descriptors."""
         proc = Path(f"/proc/{self.mount.pid}")
-        memory = int((proc / "status").read_text().partition("RssAnon:")[2].split()[0]) * 1024
-        return memory, len(os.listdir(proc / "fd"))
+        areas = re.findall(r"^Anonymous: +(\d+) kB$.*?^VmFlags:([^\n]*)", (proc / "smaps").read_text(), re.M | re.S)
+        memory = sum(int(size) for size, _ in areas) * 1024
+        buffers = sum(int(size) for size, flags in areas if "hg" in flags.split())  # only they ask for huge pages
+        return memory, memory - buffers * 1024, len(os.listdir(proc / "fd"))
 
 
 def open_in(root, name, mode):

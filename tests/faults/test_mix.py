@@ -42,14 +42,16 @@ def test_soak(mix):
     while time.monotonic() - started < SOAK_MINUTES * 60:
         mix.run_faults(seconds_each=3, outage_s=60 if len(samples) % 5 == 1 else 5)
         samples.append(mix.steady.footprint())
-        print(f"minute {(time.monotonic() - started) / 60:.1f}: {samples[-1][0] / 1e6:.1f} MB, "
-              f"{samples[-1][1]} descriptors", flush=True)
+        memory, rest, descriptors = samples[-1]
+        print(f"minute {(time.monotonic() - started) / 60:.1f}: {memory / 1e6:.1f} MB, {rest / 1e6:.1f} MB of it "
+              f"outside the cache's buffers, {descriptors} descriptors", flush=True)
     mix.finish()
     print(f"{mix.victim.life} kills, {mix.tip[0]} commits, rounds of work: {mix.rounds}")
 
     # Pools and connections fill during the first third.
     third = max(len(samples) // 3, 1)
-    for column, name, slack in ((0, "memory", 8e6), (1, "descriptors", 16)):
+    slacks = {"memory": 8e6, "memory outside the cache's buffers": 2e6, "descriptors": 16}
+    for column, (name, slack) in enumerate(slacks.items()):
         middle = statistics.median(sample[column] for sample in samples[-2 * third:][:third])
         last = statistics.median(sample[column] for sample in samples[-third:])
         assert last <= middle + slack, f"{name} grew from {middle} to {last}"

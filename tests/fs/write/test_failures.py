@@ -1,6 +1,7 @@
 """A writer, a mount, a disk or a store that fails publishes nothing partial, and says so."""
 
 import errno
+import json
 import os
 import signal
 import subprocess
@@ -9,6 +10,7 @@ import sys
 import pytest
 
 from tests.fs.write.helpers import LARGE, MIB, commit_key, contents_of, fails_with, noise, unfinished_uploads
+from tests.support.delta_log import add, remove
 from tests.support.waiting import wait_for
 
 WRITE_AND_WAIT = """
@@ -130,3 +132,44 @@ def test_a_failed_close_surfaces_at_rename_and_link_in_the_log_and_in_stats(buck
     writes = mount.stats()["writes"]
     assert writes["failed_uploads"] == 4 and "AccessDenied" in writes["last_error"]
     assert contents_of(bucket) == objects
+
+
+def test_no_commit_adds_a_file_whose_close_failed_until_it_is_written_again(bucket, proxy, tarn):
+    def commit(version, *actions):
+        draft = mount / f"{commit_key(version)}#1"
+        draft.write_text("\n".join(map(json.dumps, actions)))
+        os.rename(draft, mount / commit_key(version))
+
+    bucket.put(commit_key(0), b"zero")
+    mount = tarn.mount(bucket.url, "--reap", "off")
+    proxy.faults(error_rate=1, status=403, methods=["PUT"])
+    with fails_with(errno.EACCES):
+        (mount / "t/a b").write_bytes(b"lost")
+    proxy.faults()
+    adding = [*(add(f"other{n}", 1) for n in range(1000)), add("a b", 4)]
+    for _ in range(3):
+        with fails_with(errno.EACCES):
+            commit(1, *adding)
+    commit(1, add("p=1/a b", 1), remove("a b"))
+    (mount / "t/a b").write_bytes(b"kept")
+    commit(2, *adding)
+    assert bucket.keys() == {"t/a b", *map(commit_key, range(3))}
+
+
+def test_the_log_warns_once_of_a_writer_that_cannot_be_seen_dying(tarn, tmp_path):
+    if os.geteuid() != 0:
+        pytest.skip("only root can make a PID namespace")
+    for name in ("store", "mnt"):
+        (tmp_path / name).mkdir()
+    command = tarn.command("mount", "-f", tmp_path / "store", tmp_path / "mnt")
+    with subprocess.Popen(["unshare", "--pid", "--mount-proc", "--kill-child", *command], env=tarn.env) as outer:
+        try:
+            inside = f"/proc/{outer.pid}/root{tmp_path}/mnt"
+            wait_for(lambda: os.path.exists(f"{inside}/.tarn"), "the mount")
+            for name in "ab":
+                with open(f"{inside}/{name}", "wb") as file:
+                    file.write(b"whole")
+        finally:
+            outer.kill()
+    assert (tmp_path / "store/b").read_bytes() == b"whole"
+    assert tarn.logs()[0].read_text().count("outside this mount's PID namespace") == 1

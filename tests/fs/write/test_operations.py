@@ -95,6 +95,22 @@ def test_an_open_file_can_be_renamed_and_unlinked(store, mount):
     assert contents_of(store) == tree_of(mount) == {"b": b"onetwo"}
 
 
+def test_renaming_an_open_file_spares_what_another_host_has_put_at_its_old_name(store, mount):
+    with open(mount / "a", "wb", buffering=0) as file:
+        file.write(b"ours")
+        os.fsync(file.fileno())
+        store.put("a", b"theirs")
+        os.rename(mount / "a", mount / "b")
+    assert contents_of(store) == {"a": b"theirs", "b": b"ours"}
+
+
+def test_a_folder_marker_keeps_its_bytes_in_a_rename(bucket, tarn):
+    bucket.put_many({"d/": b"a note", "d/e/": b"", "d/a": b"a"})
+    mount = tarn.mount(bucket.url)
+    os.rename(mount / "d", mount / "z")
+    assert {key: bucket.get(key) for key in bucket.keys()} == {"z/": b"a note", "z/e/": b"", "z/a": b"a"}
+
+
 def test_names_that_are_taken_or_missing_fail_as_on_a_disk(store, mount):
     store.put("a", b"a")
     store.put("d/b", b"b")
