@@ -5,12 +5,15 @@
 #include "fs/meters.h"
 
 #include <malloc.h>
+#include <sched.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { TRIM_INTERVAL_S = 10 };
+enum { TRIM_INTERVAL_S = 10, MOST_ARENAS = 8 };
 
 /* The last one only wakes the thread that waits for the others. */
 static sigset_t stop_signals(void) {
@@ -30,6 +33,15 @@ static void raise_descriptor_limit(void) {
         limit.rlim_cur = limit.rlim_max;
         setrlimit(RLIMIT_NOFILE, &limit);
     }
+}
+
+/* Each arena of the C library creeps up to the most that it ever held, and mostly in scraps that
+ * cannot be given back. The default is eight for each core, and the daemon's threads, most of which
+ * only wait, would spread over them all. */
+void daemon_limit_arenas(void) {
+    cpu_set_t cores;
+    if (sched_getaffinity(0, sizeof cores, &cores) == 0 && !getenv("MALLOC_ARENA_MAX"))
+        mallopt(M_ARENA_MAX, MIN((CPU_COUNT(&cores) + 1) / 2, MOST_ARENAS));
 }
 
 int daemon_open(struct daemon *daemon, const struct daemon_options *options, struct clock *clock,
@@ -60,8 +72,7 @@ int daemon_open(struct daemon *daemon, const struct daemon_options *options, str
     return 0;
 }
 
-/* Between signals it gives back free memory. The C library by itself keeps, in each of its arenas,
- * the most that a burst of work has ever needed there. */
+/* Between signals it gives back the heap's free pages, most of which free() would keep. */
 static void *keep_house(void *argument) {
     struct daemon *daemon = argument;
     sigset_t signals = stop_signals();

@@ -26,6 +26,8 @@ struct daemon {
     int64_t started_us;
 };
 
+/* Call it before the source is opened, which starts threads. */
+void daemon_limit_arenas(void);
 /* Mounts. Call it from the main thread: it blocks the signals that daemon_run() takes. Call
  * daemon_close() even if it fails. */
 int daemon_open(struct daemon *daemon, const struct daemon_options *options, struct clock *clock,

@@ -10,6 +10,9 @@ enum {
     LINGER_US = 5 * 1000 * 1000,
     /* A page that came faster than this is renewed whole, rather than name by name. */
     QUICK_PAGE_US = 250 * 1000,
+    /* A small folder that was slower gets another try after this long. Until it is listed again,
+     * nothing clears the facts about its single names. */
+    SLOW_PAGE_RETRY_US = 10 * 1000 * 1000,
     /* So many names found one by one in a large folder pay for one more page of it. */
     PROBES_PER_PAGE = 16,
 };
@@ -99,7 +102,10 @@ static struct fetch *fetch_for(struct names *names, const char *prefix, const ch
         if (!folder->large || (page_find(span->page, name) && (inside || !span->page->last)))
             return fetch_page(&names->fetcher, prefix, span->page->after, NULL, STORE_WAITED);
     }
-    if (folder->probe_hits >= PROBES_PER_PAGE && !changes_often(prefix)) {
+    if (span && !folder->large &&
+        fetcher_date(&names->fetcher) - span->at_us > span->took_us + SLOW_PAGE_RETRY_US) {
+        fetch_page(&names->fetcher, prefix, "", NULL, STORE_AHEAD);
+    } else if (folder->probe_hits >= PROBES_PER_PAGE && !changes_often(prefix)) {
         folder->probe_hits = 0;
         list_first_gap(names, folder);
     }

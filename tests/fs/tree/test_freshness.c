@@ -163,6 +163,25 @@ static void a_listing_that_crosses_a_change_does_not_undo_it(void **state) {
     assert_string_equal(bench_list(bench, ""), "new ");
 }
 
+static void one_slow_listing_does_not_leave_a_folder_to_single_requests(void **state) {
+    struct bench *bench = *state;
+    fault_store_add(bench->source.store, (struct fault){.hold = true});
+    assert_int_equal(bench_lookup(bench, "a", false, NULL), MUST_WAIT);
+    bench_pass(bench, SECOND_MS);
+    fault_store_clear(bench->source.store);
+    bench_requests(bench);
+    assert_int_equal(look_up(bench, "b"), ENOENT);
+    assert_int_equal(bench_requests(bench), 2);
+
+    bench_pass(bench, 11 * SECOND_MS);
+    assert_int_equal(look_up(bench, "c"), ENOENT);
+    bench_requests(bench);
+    bench_pass(bench, SECOND_MS);
+    assert_int_equal(look_up(bench, "d"), ENOENT);
+    assert_int_equal(bench_requests(bench), 1);
+    assert_null(folders_find(&bench->tree.names.folders, "", 0)->facts);
+}
+
 static void an_emptied_folder_lingers(void **state) {
     struct bench *bench = *state;
     bench_put(bench, "d/e/a", "");
@@ -192,6 +211,7 @@ int main(void) {
         bench_test(a_store_error_is_never_an_absence),
         bench_test(known_names_outlast_a_silent_store),
         bench_test(a_listing_that_crosses_a_change_does_not_undo_it),
+        bench_test(one_slow_listing_does_not_leave_a_folder_to_single_requests),
         bench_test(an_emptied_folder_lingers),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
