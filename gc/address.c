@@ -12,6 +12,10 @@ const char *format_address(const char *name) {
     return text_after(name, ADDRESS_MARK);
 }
 
+bool format_is_under(const char *name, const char *prefix) {
+    return !format_address(name) && text_starts_with(name, prefix);
+}
+
 static bool is_dots(const char *component, size_t length) {
     return length > 0 && length <= 2 && strspn(component, ".") >= length;
 }

@@ -15,8 +15,8 @@ struct gc {
     struct finder *finder;
     struct recent *recent;
     struct latency walk_time;
-    _Atomic uint64_t
-        sweeps; /* how many have ended, so that what was listed before is out of date */
+    /* How many sweeps have ended, so that what was listed before is out of date. */
+    _Atomic uint64_t sweeps;
 
     pthread_mutex_t lock;
     struct table_note *notes; /* under `lock` */

@@ -16,6 +16,8 @@ void deleter_free(struct deleter *deleter);
 
 /* The one that gc_open() made. */
 struct deleter *gc_deleter(struct gc *gc);
+/* The earlier of the host's clock and the store's (safety rule 7). */
+int64_t deleter_earlier_ms(const struct deleter *deleter);
 
 struct doomed_file {
     struct object object; /* as it was listed */

@@ -1,11 +1,11 @@
 /* gc/gc.c: the life of a `struct gc`, and of its results. */
+#include "base/hash.h"
 #include "base/mem.h"
 #include "gc/core.h"
 #include "gc/find/finder.h"
 #include "gc/survey/recent.h"
 
 #include <stdlib.h>
-#include <uthash.h>
 
 struct table_note {
     char *name;
@@ -33,17 +33,15 @@ int gc_open(struct gc **out, const char *state_dir, const struct source *source,
     return 0;
 }
 
+static void free_note(struct table_note *note) {
+    free(note->name);
+    free(note);
+}
+
 void gc_close(struct gc *gc) {
     if (!gc)
         return;
-    struct table_note *note = gc->notes;
-    HASH_CLEAR(hh, gc->notes);
-    while (note) {
-        struct table_note *next = note->hh.next;
-        free(note->name);
-        free(note);
-        note = next;
-    }
+    HASH_FREE_ALL(gc->notes, free_note);
     pthread_mutex_destroy(&gc->lock);
     recent_free(gc->recent);
     finder_free(gc->finder);
@@ -61,10 +59,6 @@ struct clock *gc_clock(const struct gc *gc) {
     return gc->clock;
 }
 
-const struct gc_hooks *gc_hooks(const struct gc *gc) {
-    return &gc->hooks;
-}
-
 const char *gc_state_dir(const struct gc *gc) {
     return gc->state_dir;
 }
@@ -74,9 +68,7 @@ struct deleter *gc_deleter(struct gc *gc) {
 }
 
 int64_t gc_now_ms(struct gc *gc) {
-    int64_t host_ms = gc->clock->now_ms(gc->clock);
-    int64_t store_ms = gc->source->store->now_ms(gc->source->store);
-    return store_ms > 0 && store_ms < host_ms ? store_ms : host_ms;
+    return deleter_earlier_ms(gc->deleter);
 }
 
 int64_t gc_steady_us(struct gc *gc) {

@@ -24,6 +24,13 @@ static bool read_expiry(const char *path, const char *ending, int64_t *out) {
     return dot && text_to_int64(dot + 1, (size_t)(end - dot - 1), out);
 }
 
+const char *own_folder_in(const char *key) {
+    if (text_starts_with(key, OWN_FOLDER))
+        return key;
+    const char *found = strstr(key, "/" OWN_FOLDER);
+    return found ? found + 1 : NULL;
+}
+
 struct own_object own_parse(const char *path) {
     if (!text_starts_with(path, OWN_FOLDER))
         return (struct own_object){OWN_NONE, INT64_MAX};

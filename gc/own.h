@@ -25,6 +25,8 @@ struct own_object {
     int64_t expires_ms;
 };
 
+/* Where `_tarn/` starts a component of the key, or NULL. No table lies under it. */
+__attribute__((nonnull)) const char *own_folder_in(const char *key);
 /* `path` is relative to the table's root. */
 struct own_object own_parse(const char *path);
 

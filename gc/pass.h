@@ -8,7 +8,6 @@
 /* What gc_open() was given. They live as long as `gc`. */
 const struct source *gc_source(const struct gc *gc);
 struct clock *gc_clock(const struct gc *gc);
-const struct gc_hooks *gc_hooks(const struct gc *gc); /* never NULL */
 const char *gc_state_dir(const struct gc *gc);
 /* The earlier of the host's clock and the store's. */
 int64_t gc_now_ms(struct gc *gc);
@@ -35,8 +34,8 @@ struct pass_result {
     enum delete_end end;
     struct strings failed; /* keys that could not be deleted */
     char *tip;             /* for pass_tip_moved(); NULL if only a pass can tell */
-    uint64_t
-        outside_sum; /* of all tables' references to other tables, if one spared a file; or 0 */
+    /* Of all tables' references to other tables, if one spared a file; or 0. */
+    uint64_t outside_sum;
 };
 
 /* One pass over the table whose root is the request's prefix, at background priority: lists it,

@@ -1,5 +1,6 @@
 #include "gc/reaper.h"
 
+#include "base/hash.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "gc/schedule/state.h"
@@ -160,13 +161,7 @@ void reaper_stop(struct reaper *reaper) {
         pthread_join(reaper->scout.thread, NULL);
         pool_free(reaper->visitors);
     }
-    struct watched_table *table = reaper->tables;
-    HASH_CLEAR(hh, reaper->tables);
-    while (table) {
-        struct watched_table *next = table->hh.next;
-        table_free(table);
-        table = next;
-    }
+    HASH_FREE_ALL(reaper->tables, table_free);
     strings_free(&reaper->scout.keys);
     key_set_free(&reaper->scout.probed);
     pthread_cond_destroy(&reaper->scout.wake);

@@ -8,6 +8,7 @@
 #include "gc/undo/hold.h"
 #include "gc/undo/passes.h"
 #include "gc/undo/restore.h"
+#include "gc/work.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -123,7 +124,7 @@ static size_t work_through(struct undelete *undelete, const struct trash_batch *
     for (size_t first = 0; first < count && may_proceed(undelete); first += FILES_PER_GROUP) {
         struct group group = {undelete, batch, items + first};
         size_t size = MIN(count - first, (size_t)FILES_PER_GROUP);
-        run_each(size, work_on, &group);
+        work_each_request(size, work_on, &group);
         for (size_t i = 0; i < size; i++) {
             finished += report(undelete, batch, &group.items[i], &audit, &spent);
             free(group.items[i].reason);

@@ -26,5 +26,7 @@ typedef int (*work_fn)(void *context, size_t index, struct err *err);
 /* Runs each index below `count`, several at a time. The first failure is the result, and no more
  * are started after it. */
 int work_each(size_t count, work_fn run, void *context, struct err *err);
+/* The same, more at a time, for requests that each keep their own outcome. */
+void work_each_request(size_t count, void (*run)(void *context, size_t index), void *context);
 
 #endif

@@ -57,10 +57,6 @@ struct format_ref ref_from_row(sqlite3_stmt *row, int column) {
     };
 }
 
-static bool is_outside(const struct record *record, const char *name) {
-    return format_address(name) || !text_starts_with(name, record->root);
-}
-
 static void add_wrapping(int64_t *sum, int sign, uint64_t hash) {
     *sum = (int64_t)(sign > 0 ? (uint64_t)*sum + hash : (uint64_t)*sum - hash);
 }
@@ -70,7 +66,7 @@ static void account(struct record *record, const struct format_ref *ref, int sig
     uint64_t hash = ref_hash(ref);
     numbers->ref_count += sign;
     add_wrapping(&numbers->ref_sum, sign, hash);
-    if (is_outside(record, ref->name))
+    if (!format_is_under(ref->name, record->root))
         add_wrapping(&numbers->outside_sum, sign, hash);
     if (ref->first == REF_PROVISIONAL)
         numbers->provisional += sign;

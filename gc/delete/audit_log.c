@@ -5,8 +5,8 @@
 #include "base/log.h"
 #include "base/mem.h"
 #include "base/text.h"
-#include "gc/delete/key_set.h"
 #include "gc/delete/shared.h"
+#include "gc/key_set.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "gc/own.h"
+#include "gc/work.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -179,7 +180,7 @@ struct batch_reply batch_send(struct batch *batch, struct deleter *deleter,
             sending.items[sending.count++].key = batch->victims[i].object.key;
     size_t requests = (sending.count + size - 1) / size;
     sending.errors = xcalloc(requests, sizeof *sending.errors);
-    run_each(requests, send_request, &sending);
+    work_each_request(requests, send_request, &sending);
 
     struct batch_reply reply = {0};
     for (size_t i = 0, item = 0; i < batch->count; i++) {

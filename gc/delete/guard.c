@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/mem.h"
 #include "gc/delete/audit_log.h"
+#include "gc/work.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -54,29 +55,29 @@ static struct strings learn(struct guard *guard, const struct strings *named) {
     return hit;
 }
 
-struct survey {
+struct lookup {
     struct store *store;
     const struct strings *keys;
     struct object *objects; /* zeroed for a key that could not be seen */
 };
 
 static void look_for(void *context, size_t index) {
-    const struct survey *survey = context;
+    const struct lookup *lookup = context;
     struct object object;
     struct err err;
-    if (store_head(survey->store, STORE_AHEAD, survey->keys->items[index], &object, &err) == 0)
-        survey->objects[index] = object;
+    if (store_head(lookup->store, STORE_AHEAD, lookup->keys->items[index], &object, &err) == 0)
+        lookup->objects[index] = object;
 }
 
-static struct object *survey_keys(struct store *store, const struct strings *keys) {
-    struct survey survey = {store, keys, xcalloc(keys->count, sizeof *survey.objects)};
-    run_each(keys->count, look_for, &survey);
-    return survey.objects;
+static struct object *look_up(struct store *store, const struct strings *keys) {
+    struct lookup lookup = {store, keys, xcalloc(keys->count, sizeof *lookup.objects)};
+    work_each_request(keys->count, look_for, &lookup);
+    return lookup.objects;
 }
 
 /* A request that named a key may have failed, and a writer may have uploaded the file again. */
 static struct strings those_missing(struct store *store, const struct strings *keys) {
-    struct object *objects = survey_keys(store, keys);
+    struct object *objects = look_up(store, keys);
     struct strings missing = {0};
     for (size_t i = 0; i < keys->count; i++) {
         if (!objects[i].key)
@@ -91,7 +92,7 @@ static struct strings those_missing(struct store *store, const struct strings *k
 static struct strings rescue(struct guard *guard, struct batch *batch, const struct strings *keys,
                              const char *reason) {
     trash_bring_back(guard->trash, keys);
-    struct object *objects = survey_keys(guard->deleter->store, keys);
+    struct object *objects = look_up(guard->deleter->store, keys);
 
     struct audit_batch audit = audit_begin(guard->deleter, guard->job->table);
     struct key_set back = {0};

@@ -3,7 +3,7 @@
 #ifndef TARN_GC_DELETE_GUARD_H
 #define TARN_GC_DELETE_GUARD_H
 
-#include "gc/delete/key_set.h"
+#include "gc/key_set.h"
 #include "gc/undo/trash.h"
 
 struct guard {

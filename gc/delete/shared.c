@@ -3,12 +3,9 @@
 #include "backend/ops.h"
 #include "base/log.h"
 #include "base/mem.h"
-#include "base/pool.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
-
-enum { MAX_THREADS = 16 };
 
 struct deleter *deleter_new(const char *state_dir, const struct source *source,
                             const struct gc_hooks *hooks, struct clock *clock) {
@@ -84,29 +81,4 @@ void deleter_discard(const struct deleter *deleter, const char *table, const str
                     deleter_announce(deleter, items[i].key, false);
         free(items);
     }
-}
-
-struct crew {
-    _Atomic size_t next;
-    size_t count;
-    void (*run)(void *context, size_t index);
-    void *context;
-};
-
-static void *crew_work(void *argument) {
-    struct crew *crew = argument;
-    for (size_t index = crew->next++; index < crew->count; index = crew->next++)
-        crew->run(crew->context, index);
-    return NULL;
-}
-
-void run_each(size_t count, void (*run)(void *context, size_t index), void *context) {
-    struct crew crew = {.count = count, .run = run, .context = context};
-    pthread_t threads[MAX_THREADS];
-    size_t width = MIN(count, (size_t)MAX_THREADS);
-    for (size_t i = 1; i < width; i++)
-        threads[i] = thread_start("tarn-delete", crew_work, &crew);
-    crew_work(&crew);
-    for (size_t i = 1; i < width; i++)
-        pthread_join(threads[i], NULL);
 }

@@ -16,9 +16,8 @@ struct deleter {
     struct latency delete_time;
 };
 
-/* The earlier and the later of the host's clock and the store's. An expiry is set by the later one
- * and judged by the earlier one, so that no skew shortens it. */
-int64_t deleter_earlier_ms(const struct deleter *deleter);
+/* The later of the host's clock and the store's. An expiry is set by this one and judged by the
+ * earlier one, so that no skew shortens it. */
 int64_t deleter_later_ms(const struct deleter *deleter);
 /* When something that is written now and lasts `duration_ms` expires. */
 int64_t deleter_expiry_ms(const struct deleter *deleter, int64_t duration_ms);
@@ -28,8 +27,5 @@ void deleter_announce(const struct deleter *deleter, const char *key, bool exist
 
 /* Removes objects of Tarn's own that expire anyway, so a failure is only logged. */
 void deleter_discard(const struct deleter *deleter, const char *table, const struct strings *keys);
-
-/* Calls run(context, i) for each i below `count`, several at a time, and waits for all. */
-void run_each(size_t count, void (*run)(void *context, size_t index), void *context);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "gc/own.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -92,7 +93,7 @@ static bool set_children(struct folder *folder, struct strings *prefixes) {
     strings_sort(prefixes);
     for (size_t i = 0; i < prefixes->count; i++) {
         const char *prefix = prefixes->items[i];
-        if (markers_own_folder(prefix) || (i > 0 && text_equal(prefix, prefixes->items[i - 1])))
+        if (own_folder_in(prefix) || (i > 0 && text_equal(prefix, prefixes->items[i - 1])))
             continue;
         while (old < folder->child_count && strcmp(folder->children[old]->prefix, prefix) < 0)
             folder_free(folder->children[old++]);

@@ -19,13 +19,6 @@ void markers_add_tables(struct known_tables *tables, const char *root, format_se
             known_tables_add(tables, root, strlen(root), formats[i]);
 }
 
-const char *markers_own_folder(const char *key) {
-    if (text_starts_with(key, OWN_FOLDER))
-        return key;
-    const char *found = strstr(key, "/" OWN_FOLDER);
-    return found ? found + 1 : NULL;
-}
-
 /* Other formats' folders have everyday names, so those count only by what they hold. */
 static bool is_hidden_marker_folder(const struct format *format, const char *name) {
     for (const char *const *marker = format->markers; *marker; marker++)
@@ -59,7 +52,7 @@ static void add_once(struct known_tables *tables, const char *key, size_t length
 
 static void add_root(struct known_tables *tables, const char *key, size_t length,
                      const struct format *format, const char *prefix) {
-    const char *own = markers_own_folder(key);
+    const char *own = own_folder_in(key);
     if (length >= strlen(prefix) && (!own || (size_t)(own - key) >= length))
         add_once(tables, key, length, format);
 }
@@ -188,7 +181,7 @@ static int probe_markers(struct probe *probe, bool listed_all, struct err *err) 
 int markers_probe(struct store *store, const char *folder, bool whole, struct work *work,
                   struct folder_probe *out, struct err *err) {
     *out = (struct folder_probe){0};
-    if (markers_own_folder(folder))
+    if (own_folder_in(folder))
         return 0;
     struct probe probe = {.store = store, .folder = folder, .work = work, .out = out};
     char *token = NULL;

@@ -9,9 +9,6 @@ typedef uint32_t format_set;
 
 void markers_add_tables(struct known_tables *tables, const char *root, format_set set);
 
-/* Where `_tarn/` starts a component of the key, or NULL. No table lies under it. */
-__attribute__((nonnull)) const char *markers_own_folder(const char *key);
-
 /* Adds the tables that the keys of a flat listing mark, if their roots are at or under `prefix`.
  * Call known_tables_sort() after the last page. */
 void markers_scan_page(const struct listing *page, const char *prefix, struct known_tables *tables);

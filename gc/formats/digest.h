@@ -1,6 +1,7 @@
 /* gc/formats/digest.h: reads many metadata files, each only once in its life.
  * A digest is what a reader made of one file. It is kept as a memo; files without one are fetched
- * several at a time. For the thread that read() was called on, and every callback runs there. */
+ * through a prefetch queue. For the thread that read() was called on, and every callback runs
+ * there. */
 #ifndef TARN_GC_FORMATS_DIGEST_H
 #define TARN_GC_FORMATS_DIGEST_H
 

@@ -42,8 +42,8 @@ struct format_ref {
     /* It keeps the file while it lasts, but does not show that the file was ever committed: the log
      * of an open transaction. A file with only such references is pending, and then an orphan. */
     bool tentative;
-    const char
-        *reason; /* optional, for `why` while it is kept: "the log of transaction 7 names it" */
+    /* Optional, for `why` while it is kept: "the log of transaction 7 names it". */
+    const char *reason;
 };
 
 struct format_version {
@@ -59,8 +59,8 @@ struct format_scan {
     struct store *store;
     enum store_priority priority;
     const char *root; /* a prefix */
-    const char
-        *source_prefix; /* the SOURCE's own; list and read nothing outside it without cause */
+    /* The SOURCE's own; list and read nothing outside it without cause. */
+    const char *source_prefix;
     /* For a table of --references-from, one without locations or a coordinator's facts. */
     const struct gc_policy *policy;
     int64_t now_ms; /* only for the expirable figure */
@@ -228,6 +228,8 @@ int format_resolve(struct format_scan *scan, const char *uri, unsigned flags, st
                    struct err *err);
 /* The address, if the name is of a file that is not in the store; else NULL, and it is a key. */
 const char *format_address(const char *name);
+/* Whether the name is a key that starts with the prefix. */
+bool format_is_under(const char *name, const char *prefix);
 
 /* The registry, in the order of precedence among formats that mark the same root. */
 extern const struct format *const formats[];

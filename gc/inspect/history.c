@@ -1,6 +1,5 @@
 /* gc/inspect/history.c: a table's versions, their sizes, and which can still be read. */
 #include "base/mem.h"
-#include "base/text.h"
 #include "gc/inspect/inspect.h"
 
 #include <stdlib.h>
@@ -26,7 +25,7 @@ static size_t place_of(const struct record_versions *versions, int64_t version) 
 }
 
 static void spread(struct step *steps, const struct record_versions *versions,
-                   const struct spans *spans, struct step amount) {
+                   const struct version_spans *spans, struct step amount) {
     for (size_t i = 0; i < spans->count; i++) {
         struct step *start = &steps[place_of(versions, spans->items[i].first)];
         struct step *end = &steps[place_of(versions, MIN(spans->items[i].last, INT64_MAX - 1) + 1)];
@@ -50,7 +49,7 @@ static struct step weigh_file(struct survey *survey, const char *root,
         object_free(&object);
         return amount;
     }
-    amount.missing = !format_address(name) && text_starts_with(name, root);
+    amount.missing = format_is_under(name, root);
     for (size_t i = 0; i < refs->count; i++)
         amount.bytes = MAX(amount.bytes, refs->refs[i].size);
     return amount;
@@ -64,7 +63,7 @@ static int tell_history(void *context, struct survey *survey, const struct surve
     struct record_versions versions;
     record_versions(record, read->first_version, read->version, &versions);
     struct step *steps = xcalloc(versions.count + 1, sizeof *steps);
-    struct spans spans = {0};
+    struct version_spans spans = {0};
     struct ref_cursor cursor;
     ref_cursor_open(&cursor, record, REFS_ALL, NULL);
     while (ref_cursor_next(&cursor)) {

@@ -54,7 +54,7 @@ static int compare_spans(const void *left, const void *right) {
 }
 
 void inspect_spans(const struct ref_group *refs, enum ref_kind last_kind, int64_t current,
-                   struct spans *out) {
+                   struct version_spans *out) {
     if (refs->count > out->capacity) {
         out->capacity = refs->count;
         out->items = xrealloc(out->items, out->capacity * sizeof *out->items);

@@ -15,7 +15,7 @@ typedef int (*record_fn)(void *context, struct survey *survey, const struct surv
 int inspect_record(struct survey *survey, const char *root, record_fn use, void *context,
                    struct err *err);
 
-struct spans {
+struct version_spans {
     struct gc_span *items; /* in order, and none touches another */
     size_t count, capacity;
 };
@@ -23,7 +23,7 @@ struct spans {
 /* The versions up to `current` that read the file as one of the kinds up to `last_kind`. Replaces
  * the content of `out`. */
 void inspect_spans(const struct ref_group *refs, enum ref_kind last_kind, int64_t current,
-                   struct spans *out);
+                   struct version_spans *out);
 
 bool inspect_in_gap(const struct format_table *table, int64_t version);
 

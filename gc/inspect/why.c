@@ -1,7 +1,6 @@
 /* gc/inspect/why.c: one file's class, and the reason for it. */
 #include "backend/ops.h"
 #include "base/mem.h"
-#include "base/text.h"
 #include "gc/inspect/inspect.h"
 #include "gc/survey/judge.h"
 
@@ -32,7 +31,7 @@ static int explain_by_record(void *context, struct survey *survey, const struct 
     out->reclaimable_at_ms = ruling.verdict.due_ms;
     free(out->reason);
     out->reason = describe(table, &ruling);
-    struct spans spans = {0};
+    struct version_spans spans = {0};
     inspect_spans(&refs, REF_METADATA, table->reading.table.version, &spans);
     free(out->spans);
     out->spans = spans.items;

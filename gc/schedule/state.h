@@ -4,7 +4,7 @@
 #define TARN_GC_SCHEDULE_STATE_H
 
 #include "base/pool.h"
-#include "gc/delete/key_set.h"
+#include "gc/key_set.h"
 #include "gc/pass.h"
 #include "gc/schedule/schedule.h"
 

@@ -40,7 +40,6 @@ static int check_and_pass(struct turn *turn, struct err *err) {
         return 0;
     turn->passed = true;
     pass_result_free(&table->last);
-    table->last = (struct pass_result){0};
     struct gc_request request = {table->root, reaper->policy, &reaper->progress};
     struct delete_terms terms = {schedule_lease_ms(&reaper->options), turn, may_go_on};
     return pass_run(reaper->gc, &request, reaper_may_delete(reaper) ? &terms : NULL, &table->last,

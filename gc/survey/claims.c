@@ -250,7 +250,7 @@ static int gather(struct survey *survey, struct holder *holder, struct record *r
     while (ref_cursor_next(&cursor)) {
         const char *name = buf_text(&cursor.group.name);
         int64_t until_ms = classify_needed_until(&facts, cursor.group.refs, cursor.group.count);
-        if (format_address(name) || !text_starts_with(name, holder->root))
+        if (!format_is_under(name, holder->root))
             claim_outside(survey, holder, name, until_ms);
         else if (is_in_inner_table(holder, name))
             claim_inner(survey, holder, name, until_ms);

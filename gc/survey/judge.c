@@ -13,15 +13,15 @@ enum { STEP_FILES = 4096, MAX_MISSING = 1000, MAX_PRUNED = 20000 };
 /* The listed files that belong to one table, or to none, in the order of their keys. */
 struct area {
     struct survey *survey;
-    const struct survey_table *owner; /* or NULL */
     struct shelf_cursor cursor;
     size_t next_table; /* the first whose root is above every key so far */
     uint64_t files;
 };
 
+/* `owner` may be NULL. */
 static void area_open(struct area *area, struct survey *survey, const char *prefix,
                       const struct survey_table *owner) {
-    *area = (struct area){.survey = survey, .owner = owner};
+    *area = (struct area){.survey = survey};
     if (owner)
         area->next_table = (size_t)(owner - survey->tables) + 1;
     shelf_open(&area->cursor, survey->inventory, SHELF_LISTED, 0, prefix);
@@ -116,7 +116,7 @@ static void note_due(struct hearing *hearing, const struct object *object,
     if (verdict->class == CLASS_RECLAIMABLE)
         return;
     table->wake_ms = table->wake_ms == GC_UNSET ? due_ms : MIN(table->wake_ms, due_ms);
-    if (markers_own_folder(object->key))
+    if (own_folder_in(object->key))
         return;
     tally_add(&report->waiting, (struct gc_tally){1, object->size});
     report->next_due_ms =
@@ -192,7 +192,7 @@ static void hear_absent(struct hearing *hearing, const struct ref_group *refs) {
     struct survey_table *table = hearing->table;
     const struct format_table *read = &table->reading.table;
     const char *name = buf_text(&refs->name);
-    if (format_address(name) || !text_starts_with(name, table->place.root))
+    if (!format_is_under(name, table->place.root))
         return;
     struct gc_span hull = hull_of(refs);
     bool just_added = hull.last == FORMAT_OPEN && hull.first >= hearing->recent_from;

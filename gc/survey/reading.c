@@ -1,7 +1,6 @@
 #include "gc/survey/reading.h"
 
 #include "base/mem.h"
-#include "base/text.h"
 #include "gc/address.h"
 #include "gc/catalog/journal.h"
 
@@ -74,7 +73,7 @@ void format_memo_put(struct format_scan *scan, const struct object *object, cons
 
 enum listed format_listed(struct format_scan *scan, const char *key, uint64_t *size) {
     struct inventory *listing = scan_of(scan)->terms->listing;
-    if (!listing || format_address(key) || !text_starts_with(key, scan->root))
+    if (!listing || !format_is_under(key, scan->root))
         return LISTED_UNKNOWN;
     struct object object;
     if (!inventory_find(listing, key, &object))

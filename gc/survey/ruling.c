@@ -9,7 +9,7 @@
 
 /* What is left of a dropped table's trash has no reaper, so it does not expire. */
 static struct own_object own_object_of(const char *path) {
-    const char *folder = markers_own_folder(path);
+    const char *folder = own_folder_in(path);
     struct own_object own = {OWN_NONE, 0};
     if (folder)
         own = own_parse(folder);

@@ -115,15 +115,6 @@ static int forget_dropped_tables(struct survey *survey, struct err *err) {
     return rc;
 }
 
-int survey_read(struct survey *survey, const struct survey_table *table, struct record *record,
-                struct work *work, struct reading *reading, struct err *err) {
-    struct reading_terms terms = {.policy = survey->terms.policy,
-                                  .now_ms = survey->now_ms,
-                                  .listing = survey->inventory,
-                                  .work = work};
-    return reading_run(survey->gc, &table->place, record, &terms, reading, err);
-}
-
 int survey_open_record(struct survey *survey, const struct survey_table *table, struct work *work,
                        struct reading *reading, struct record *record, struct err *err) {
     if (gc_open_record(survey->gc, &table->place, work, record, err) < 0)
@@ -131,7 +122,11 @@ int survey_open_record(struct survey *survey, const struct survey_table *table, 
     if (reading->format && record->id != 0 &&
         memcmp(&record->numbers, &reading->numbers, sizeof record->numbers) == 0)
         return 0;
-    return survey_read(survey, table, record, work, reading, err);
+    struct reading_terms terms = {.policy = survey->terms.policy,
+                                  .now_ms = survey->now_ms,
+                                  .listing = survey->inventory,
+                                  .work = work};
+    return reading_run(survey->gc, &table->place, record, &terms, reading, err);
 }
 
 static bool is_left_to_its_own_pass(const struct survey *survey, const struct survey_table *table) {

@@ -24,8 +24,8 @@ struct survey_terms {
     enum consult consult;
     bool background; /* only the table at the prefix itself; an orphan needs two sightings */
     bool to_delete;  /* the plan of a vacuum, dry or not */
-    bool
-        check_policy; /* a policy that needs --force is a failure, or in the background a refusal */
+    /* A policy that needs --force is a failure, or in the background a refusal. */
+    bool check_policy;
     bool keep_classes; /* fill SHELF_CLASS */
 };
 
@@ -82,9 +82,6 @@ const char *survey_refusal(const struct survey_table *table);
 /* Whether its files are classified by its references. */
 bool survey_understands(const struct survey_table *table);
 
-/* Reads the table into `reading`, with the survey's listing and policy. */
-int survey_read(struct survey *survey, const struct survey_table *table, struct record *record,
-                struct work *work, struct reading *reading, struct err *err);
 /* Opens the table's record, and reads the table again unless the record is as `reading` left it.
  * The record is to be closed even after a failure. */
 int survey_open_record(struct survey *survey, const struct survey_table *table, struct work *work,

@@ -2,7 +2,7 @@
 #ifndef TARN_GC_UNDO_RESTORE_H
 #define TARN_GC_UNDO_RESTORE_H
 
-#include "gc/delete/key_set.h"
+#include "gc/key_set.h"
 #include "gc/undo/manifest.h"
 
 /* A manifest as it is in the store. */

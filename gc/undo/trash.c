@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "gc/own.h"
 #include "gc/undo/restore.h"
+#include "gc/work.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -117,7 +118,7 @@ static int copy_files(const struct trash *trash, const char *manifest_key, struc
             break;
         size_t count = MIN(batch->count - copying.first, (size_t)COPIES_PER_GROUP);
         size_t failed = batch_count(batch, FATE_FAILED);
-        run_each(count, copy_file, &copying);
+        work_each_request(count, copy_file, &copying);
         if (batch_count(batch, FATE_FAILED) - failed == COPIES_PER_GROUP)
             return err_set(err, ERR_IO, "%s", batch->victims[copying.first].trouble);
     }
@@ -225,7 +226,7 @@ static void rescue_file(void *context, size_t index) {
 void trash_bring_back(const struct trash *trash, const struct strings *keys) {
     struct rescue rescue = {.store = trash->deleter->store, .keys = keys};
     if (trash->duration_ms == 0 && versioned_keys(rescue.store) != VERSIONED_NONE)
-        run_each(keys->count, rescue_version, &rescue);
+        work_each_request(keys->count, rescue_version, &rescue);
     for (size_t i = 0; i < keys->count; i++)
         key_set_add(&rescue.wanted, keys->items[i]);
     for (size_t i = 0; i < trash->manifests.count; i++) {
@@ -235,7 +236,7 @@ void trash_bring_back(const struct trash *trash, const struct strings *keys) {
             log_warn("cannot read the trash: %s", err.msg);
             continue;
         }
-        run_each(rescue.batch.manifest.count, rescue_file, &rescue);
+        work_each_request(rescue.batch.manifest.count, rescue_file, &rescue);
         trash_batch_free(&rescue.batch);
     }
     key_set_free(&rescue.wanted);

@@ -14,7 +14,7 @@ struct delta_mark {
     int64_t name, fingerprint;
 };
 
-struct delta_state delta_state_new(void) {
+static struct delta_state new_state(void) {
     return (struct delta_state){.version = GC_UNSET,
                                 .time_ms = GC_UNSET,
                                 .stored_ms = GC_UNSET,
@@ -27,7 +27,7 @@ void delta_state_free(struct delta_state *state) {
     free(state->operation);
     delta_settings_free(&state->settings);
     free(state->marks);
-    *state = delta_state_new();
+    *state = new_state();
 }
 
 static struct delta_mark mark_of(const struct delta_file *file) {
@@ -86,7 +86,7 @@ void delta_state_save(const struct delta_state *state, const struct delta_log *l
 }
 
 struct delta_state delta_state_load(const void *bytes, size_t length) {
-    struct delta_state state = delta_state_new();
+    struct delta_state state = new_state();
     if (!bytes)
         return state;
     struct digest in = {bytes, (const char *)bytes + length};

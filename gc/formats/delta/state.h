@@ -21,7 +21,6 @@ struct delta_state {
     size_t mark_count;
 };
 
-struct delta_state delta_state_new(void);
 void delta_state_free(struct delta_state *state);
 
 /* Appends the state, with the marks of `log`. */

@@ -44,7 +44,7 @@ void need_merge(struct need *into, const struct need *from) {
 }
 
 bool table_holds(const struct table *table, const char *name) {
-    return !format_address(name) && text_starts_with(name, table->scan->root);
+    return format_is_under(name, table->scan->root);
 }
 
 const char *table_show(const struct table *table, const char *name) {
@@ -92,7 +92,7 @@ int table_locate(struct table *table, const struct table_file *file, struct obje
     struct format_scan *scan = table->scan;
     const struct object *listed = folder_find(&table->folder, file->name);
     *out = listed ? object_copy(listed) : (struct object){0};
-    if (listed || format_address(file->name) || !text_starts_with(file->name, scan->source_prefix))
+    if (listed || !format_is_under(file->name, scan->source_prefix))
         return 0;
     /* A listing can miss what was written while it ran, but not what an older version names. */
     if (!file->need.listed && table_holds(table, file->name) &&

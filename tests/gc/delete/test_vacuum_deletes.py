@@ -5,8 +5,8 @@ from html import escape
 
 import pytest
 
-from tests.gc.delete.dead_tables import AT_ONCE, dead_table, put_dead_table, wait_until_due
-from tests.gc.delete.relay import Relay
+from tests.gc.dead_tables import AT_ONCE, dead_table, put_dead_table, wait_until_due
+from tests.gc.relay import Relay
 from tests.support.delta_log import add
 
 SLOW_DOWN = (503, b"<Error><Code>SlowDown</Code><Message>Please reduce your request rate.</Message></Error>")
@@ -36,14 +36,12 @@ def test_one_slow_down_and_one_failed_key_cost_two_more_requests(tarn, bucket, t
         assert "_delta_log" in relay.seen[relay.seen.index(request) + 1].path
 
 
-def test_a_key_that_is_denied_is_reported_and_not_counted(tarn, bucket, tmp_path):
+def test_a_key_that_is_denied_is_reported_and_not_counted(tarn, bucket, proxy, tmp_path):
     key, = put_dead_table(bucket, tmp_path, "t", 1)
     wait_until_due(tarn, bucket.url, 1)
-    denied = f"<DeleteResult><Error><Key>{key}</Key><Code>AccessDenied</Code></Error></DeleteResult>".encode()
-    with Relay(tarn, bucket.server) as relay:
-        relay.intercept = lambda request: request.deletes and (200, denied)
-        report = tarn.json("vacuum", bucket.url, *AT_ONCE, code=1)
-        entry, = tarn.json("audit", bucket.url)["entries"]
+    proxy.faults(delete_error_rate=1, code="AccessDenied")
+    report = tarn.json("vacuum", bucket.url, *AT_ONCE, code=1)
+    entry, = tarn.json("audit", bucket.url)["entries"]
     assert (report["files"], report["keys"], report["failed"]) == (0, [], [key])
     assert entry["outcome"] == "failed" and "AccessDenied" in entry["reason"]
 

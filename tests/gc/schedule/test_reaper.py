@@ -8,8 +8,8 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
-from tests.gc.delete.dead_tables import AT_ONCE, REAP, dead_table, put_dead_table
-from tests.gc.delete.relay import Relay
+from tests.gc.dead_tables import AT_ONCE, REAP, dead_table, put_dead_table
+from tests.gc.relay import Relay
 from tests.support.delta_log import DeltaLog, ago, remove
 from tests.support.waiting import wait_for
 

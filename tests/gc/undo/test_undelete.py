@@ -5,11 +5,11 @@ import subprocess
 
 import pytest
 
-from tests.gc.delete.dead_tables import AT_ONCE, REAP, dead_table, put_dead_table, wait_until_due
-from tests.gc.delete.relay import Relay
+from tests.gc.dead_tables import AT_ONCE, REAP, dead_table, put_dead_table, wait_until_due
 from tests.gc.formats.asking import files_in
 from tests.gc.formats.iceberg.writer import Overwritten
 from tests.gc.formats.starrocks.writer import Compacted
+from tests.gc.relay import Relay
 from tests.support.waiting import wait_for
 
 TRASH = (*AT_ONCE, "--trash", "1h")
@@ -160,6 +160,15 @@ def test_data_and_metadata_come_back_and_make_a_version_readable_again(tarn, tmp
     assert (files(), readable()) == (before, versions)
     held = tarn.json("vacuum", table, "--dry-run", "--retain", "0s", "--force")
     assert held["keys"] == [] and "undelete" in held["tables"][0]["notes"][0]
+
+
+def test_expired_trash_waits_for_a_file_that_cannot_go_and_a_note_says_so(tarn, bucket, proxy, tmp_path):
+    put_dead_table(bucket, tmp_path, "t", 1)
+    bucket.put("t/_tarn/trash/0-0/end.1.v1-end", b"")
+    wait_until_due(tarn, bucket.url, 2)
+    proxy.faults(delete_error_rate=1, code="AccessDenied", path="dead")
+    assert "1 expired metadata or trash file(s) wait" in tarn.run("vacuum", bucket.url, *AT_ONCE, code=1).stdout
+    assert bucket.keys("t/_tarn/")
 
 
 def test_a_version_number_needs_one_table(tarn, tmp_path):

@@ -7,10 +7,10 @@ import shutil
 
 import pytest
 
-from tests.gc.delete.relay import Relay
 from tests.gc.formats.asking import after, files_in, notes, plan, refusal
 from tests.gc.formats.iceberg.writer import (
     DAY, ENTRY_SCHEMA, HOUR, LIST_SCHEMA, OLD, Overwritten, Table, avro, without_last_block)
+from tests.gc.relay import Relay
 from tests.support.waiting import wait_for
 
 TRUST = "--trust-newest-metadata"
@@ -370,14 +370,12 @@ def test_each_file_is_fetched_once_and_many_at_a_time(tarn, bucket, make_proxy, 
     assert fetches() == 4  # the commit's three files, and the metadata file before it
 
 
-def test_a_manifest_that_the_store_will_not_give_is_no_empty_one(tarn, server, bucket, root):
+def test_a_manifest_that_the_store_will_not_give_is_no_empty_one(tarn, proxy, bucket, root):
     table = Overwritten(root, location=bucket.url)
     bucket.put_tree(root)
-    with Relay(tarn, server) as relay:
-        relay.intercept = lambda request: request.path.endswith(table.avro[table.second][0]) and (
-            403, b"<Error><Code>AccessDenied</Code></Error>")
-        assert tarn.run("vacuum", bucket.url, *AT_ONCE, code=None).returncode in (1, 3)
-        assert not relay.deletes()
+    proxy.faults(error_rate=1, status=403, path=table.avro[table.second][0])
+    assert "AccessDenied" in refusal(tarn, bucket.url, *AT_ONCE)
+    assert bucket.keys() == files_in(root)
 
 
 def commit_with(**fields):

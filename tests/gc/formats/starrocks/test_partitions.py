@@ -6,11 +6,11 @@ import struct
 
 import pytest
 
-from tests.gc.delete.relay import Relay
 from tests.gc.formats.asking import after, files_in, notes, plan, refusal
 from tests.gc.formats.starrocks.writer import (
     DAY, HOUR, MINUTE, OLD, SERVICE, Compacted, Partition, bundle, data, inputs, live, meta, orphans, pb, rowset,
     sstables, with_header, write_op)
+from tests.gc.relay import Relay
 from tests.support.waiting import wait_for
 
 NO_GRACE = ("--retain", "starrocks=0", "--force")
@@ -269,12 +269,11 @@ def test_a_cluster_snapshot_above_the_target_holds_it(tarn, bucket, tmp_path, st
     assert plan(tarn, f"{url}/{path}", *options, "--ignore-snapshots") == partition.garbage
 
 
-def test_a_snapshot_folder_that_may_not_be_listed_holds_the_partition(tarn, server, bucket, root):
+def test_a_snapshot_folder_that_may_not_be_listed_holds_the_partition(tarn, proxy, bucket, root):
     bucket.put_tree(Compacted(root).root, f"{SERVICE}/db1/2/3/")
-    with Relay(tarn, server) as relay:
-        relay.intercept = lambda request: "image" in request.path and (403, b"<Error><Code>AccessDenied</Code></Error>")
-        assert plan(tarn, bucket.url, *after(hours=1)) == set()
-        assert "may not be listed" in notes(tarn, bucket.url)
+    proxy.faults(error_rate=1, status=403, path="image")
+    assert plan(tarn, bucket.url, *after(hours=1)) == set()
+    assert "may not be listed" in notes(tarn, bucket.url)
 
 
 def test_the_layout_before_3_2_is_refused(tarn, bucket, tmp_path):

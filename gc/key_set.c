@@ -1,4 +1,4 @@
-#include "gc/delete/key_set.h"
+#include "gc/key_set.h"
 
 #include "base/mem.h"
 

@@ -1,6 +1,6 @@
-/* gc/delete/key_set.h: a set of strings, which it copies. `{0}` is an empty one. No lock. */
-#ifndef TARN_GC_DELETE_KEY_SET_H
-#define TARN_GC_DELETE_KEY_SET_H
+/* gc/key_set.h: a set of strings, which it copies. `{0}` is an empty one. No lock. */
+#ifndef TARN_GC_KEY_SET_H
+#define TARN_GC_KEY_SET_H
 
 #include <stdbool.h>
 

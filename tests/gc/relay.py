@@ -1,4 +1,7 @@
-"""A relay to the test's S3 server that records each request, and lets a test act on it."""
+"""A relay to the test's S3 server that records each request, and lets a test act on it.
+
+It runs in the test's process, for what depends on a request's body or moment. For plain faults, use `proxy`.
+"""
 
 import http.client
 import re
