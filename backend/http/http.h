@@ -1,5 +1,5 @@
-/* backend/http/http.h: HTTP exchanges on one thread, over connections that are kept alive.
- * Any thread may call it. Callbacks run on the client's thread, and must not block. It follows no
+/* backend/http/http.h: HTTP exchanges on a few threads, over connections that are kept alive.
+ * Any thread may call it. Callbacks run on the client's threads, and must not block. It follows no
  * redirect, verifies TLS, and starts every exchange at once. */
 #ifndef TARN_BACKEND_HTTP_HTTP_H
 #define TARN_BACKEND_HTTP_HTTP_H

@@ -1,4 +1,4 @@
-/* backend/http/transfer.h: one exchange on a libcurl handle. For the client's thread only. */
+/* backend/http/transfer.h: one exchange on a libcurl handle. For its loop's thread only. */
 #ifndef TARN_BACKEND_HTTP_TRANSFER_H
 #define TARN_BACKEND_HTTP_TRANSFER_H
 

@@ -1,0 +1,23 @@
+/* backend/http/loop.h: one thread that runs exchanges over connections of its own. It is libcurl's
+ * multi interface on epoll, so an event costs the same however many are open. Any thread may call
+ * it. */
+#ifndef TARN_BACKEND_HTTP_LOOP_H
+#define TARN_BACKEND_HTTP_LOOP_H
+
+#include "backend/http/transfer.h"
+
+struct loop;
+
+/* Borrows the settings. */
+int loop_open(struct loop **out, struct transfer_settings *settings, struct err *err);
+void loop_start(struct loop *loop, struct http_exchange *exchange);
+/* How many exchanges have started and not ended. */
+unsigned loop_load(const struct loop *loop);
+/* Ends those of its exchanges that are marked `cancelled`. */
+void loop_end_cancelled(struct loop *loop);
+/* Ends all exchanges, present and future. */
+void loop_cancel_all(struct loop *loop);
+/* Every exchange must have had its done(). */
+void loop_close(struct loop *loop);
+
+#endif
