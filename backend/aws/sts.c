@@ -26,8 +26,8 @@ static int find_endpoint(const struct aws_config *config, struct url *out, struc
 
 static int read_refusal(const struct http_reply *reply, const struct aws_keys *source,
                         const char *token, struct err *err) {
-    char *code = xml_find(&reply->body, NULL, "Error", "Code");
-    char *message = xml_find(&reply->body, NULL, "Error", "Message");
+    char *code = xml_find(&reply->body, "Error", "Code");
+    char *message = xml_find(&reply->body, "Error", "Message");
     bool safe = message && !(source && aws_keys_appear_in(source, message)) &&
                 !(token && strstr(message, token));
     err_set(err, ERR_DENIED, "HTTP %d %.64s (%.200s); check the role's trust policy", reply->status,
@@ -42,7 +42,7 @@ static int read_keys(const struct buf *body, struct aws_keys *keys, struct err *
                                         "Expiration"};
     char *fields[COUNT_OF(names)];
     for (size_t i = 0; i < COUNT_OF(names); i++)
-        fields[i] = xml_find(body, NULL, "Credentials", names[i]);
+        fields[i] = xml_find(body, "Credentials", names[i]);
     int rc = aws_keys_set(keys, fields[0], fields[1], fields[2], fields[3], err);
     for (size_t i = 0; i < COUNT_OF(names); i++)
         free(fields[i]);

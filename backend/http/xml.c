@@ -92,10 +92,10 @@ static void keep_match(void *context, const char *parent, const char *name, cons
         search->text = xstrdup(text);
 }
 
-char *xml_find(const struct buf *document, const char *root, const char *parent, const char *name) {
+char *xml_find(const struct buf *document, const char *parent, const char *name) {
     struct search search = {.parent = parent, .name = name};
     struct err ignored;
-    if (xml_read(document, root, keep_match, &search, &ignored) == 0)
+    if (xml_read(document, NULL, keep_match, &search, &ignored) == 0)
         return search.text;
     free(search.text);
     return NULL;

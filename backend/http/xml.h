@@ -18,7 +18,7 @@ int xml_read(const struct buf *document, const char *root, xml_element_fn visit,
              struct err *err);
 /* The text of the first such element, for the caller to free. NULL if there is none, or if
  * xml_read() fails. */
-char *xml_find(const struct buf *document, const char *root, const char *parent, const char *name);
+char *xml_find(const struct buf *document, const char *parent, const char *name);
 
 /* Whether XML 1.0 has a way to write this text. */
 bool xml_can_hold(const char *text);

@@ -48,7 +48,7 @@ static int set_etag(struct s3_call *call, const char *text, struct err *err) {
 }
 
 static int take_etag_from_body(struct s3_call *call, struct err *err) {
-    char *text = xml_find(&call->exchange.reply.body, NULL, "", "ETag");
+    char *text = xml_find(&call->exchange.reply.body, "", "ETag");
     int rc = set_etag(call, text, err);
     free(text);
     return rc;
@@ -192,7 +192,7 @@ int s3_copy(struct s3_call *call, struct err *err) {
 static int after_begin(struct s3_call *call, struct err *err) {
     if (s3_check(call, err) < 0)
         return -1;
-    char *id = xml_find(&call->exchange.reply.body, NULL, "", "UploadId");
+    char *id = xml_find(&call->exchange.reply.body, "", "UploadId");
     call->request->write.result = id;
     return id && *id ? 0 : err_set(err, ERR_TRANSIENT, "the reply lacks the upload's id");
 }

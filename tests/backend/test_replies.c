@@ -102,7 +102,7 @@ static void a_key_stays_text_in_xml(void **state) {
     buf_add_text(&document, "<Object>");
     xml_add_element(&document, "Key", key);
     buf_add_text(&document, "</Object>");
-    char *back = xml_find(&document, "Object", "", "Key");
+    char *back = xml_find(&document, "", "Key");
     assert_string_equal(back, key);
     free(back);
     buf_free(&document);
