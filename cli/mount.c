@@ -68,6 +68,7 @@ static int open_mount(struct mount *mount, struct err *err) {
     struct settings *settings = &mount->settings;
     struct source *source = &mount->source;
     struct clock *clock = clock_system();
+    daemon_limit_arenas();
     if (settings_build(settings, &invocation->assignments, err) < 0 ||
         source_open(source, invocation->arguments.items[0], &settings->source, clock, err) < 0 ||
         prepare_folders(mount, err) < 0 ||
