@@ -44,9 +44,6 @@ class Mount:
     cache: Path
     pid: int
 
-    def peak_memory(self) -> int:
-        return int(Path(f"/proc/{self.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024
-
 
 def drop_tree(path: Path) -> None:
     """Make the kernel forget the pages of a file, or of every file in a folder."""

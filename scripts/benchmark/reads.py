@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 from scripts.benchmark import workloads
 from scripts.benchmark.lab import MB, Lab, print_table
 from scripts.benchmark.mounts import PEERS, drop_tree, mounted
+from tests.support.tarn import peak_memory
 from tests.support.waiting import wait_for
 
 BUCKET = "bench"
@@ -26,7 +27,7 @@ MEMORY_LIMIT = 256 * workloads.MIB + 150 * MB
 
 @dataclasses.dataclass(frozen=True)
 class Workload:
-    """What it reads, and the goals for Tarn's time as a share of the best peer's."""
+    """What it reads or lists, and the goals for Tarn's time as a share of the best peer's."""
 
     reads: str | None
     cold: float
@@ -39,7 +40,7 @@ WORKLOADS = {
     "query": Workload("lineitem", 0.5, 0.8),
     "query_all": Workload("lineitem", 0.7, 0.9),
     "small": Workload("small", 0.25, 0.5),
-    "walk": Workload(None, 0.35, None),
+    "walk": Workload("tree", 0.35, None),
     "write": Workload(None, 1.0, None),
 }
 
@@ -67,6 +68,14 @@ def prepare(lab: Lab) -> None:
     for name in ("lineitem", "small", "tree"):
         bucket.put_tree(data / name, f"{name}/")
     (lab.folder / "data.ready").touch()
+
+
+def warm_server(lab: Lab, reads: str) -> None:
+    """Bring the server's files into memory, or whoever runs first would wait for its disk."""
+    root = lab.folder / "minio/data" / BUCKET / reads
+    for path in root.rglob("*"):
+        if path.is_file():
+            path.read_bytes()
 
 
 class Runner:
@@ -126,22 +135,22 @@ class Runner:
             time.sleep(0.2)
 
     def on_mount(self, contender: str, drop_cache_pages: bool) -> Sample:
-        reads = WORKLOADS[self.name].reads
+        workload = WORKLOADS[self.name]
         with mounted(self.lab, contender, BUCKET) as mount:
             sample = self.cold(mount.path)
-            if reads and sample.cold is not None:
-                drop_tree(mount.path / reads)
+            if workload.reads and workload.warm and sample.cold is not None:
+                drop_tree(mount.path / workload.reads)
                 os.sync()
                 if drop_cache_pages:
                     drop_tree(mount.cache)
                 sample.warm = self.time(mount.path)
                 sample.hot = self.time(mount.path)
-            sample.memory = mount.peak_memory() / MB
+            sample.memory = peak_memory(mount.pid) / MB
         return sample
 
-    def on_disk(self) -> Sample:
+    def on_disk(self, reads: str) -> Sample:
         data = self.lab.folder / "data"
-        drop_tree(data / (WORKLOADS[self.name].reads or "tree"))
+        drop_tree(data / reads)
         return Sample(warm=self.time(data), hot=self.time(data))
 
 
@@ -167,8 +176,9 @@ def measure(lab: Lab, name: str, peers: list[str], runs: int, drop_cache_pages: 
     samples: dict[str, list[Sample]] = {}
     results: dict[str, Sample] = {}
     for turn in range(runs):
-        if name != "write":
-            samples.setdefault("local disk", []).append(runner.on_disk())
+        if reads := WORKLOADS[name].reads:
+            samples.setdefault("local disk", []).append(runner.on_disk(reads))
+            warm_server(lab, reads)
         if name.startswith("query"):
             samples.setdefault("direct S3", []).append(runner.cold(f"s3://{BUCKET}"))
         contenders = ["tarn", *(peer for peer in peers if not results or is_in_the_race(peer, results))]

@@ -27,6 +27,10 @@ def is_mounted(path):
     return any(line.split(" ")[4] == field for line in Path("/proc/self/mountinfo").read_text().splitlines())
 
 
+def peak_memory(pid):
+    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024
+
+
 def drop_pages(path):
     """Make the kernel forget a file's pages, so that the next read reaches the daemon."""
     fd = os.open(path, os.O_RDONLY)
@@ -61,8 +65,7 @@ class Mount:
         return "".join(line for line in lines if f" [{self.pid}] " in line)
 
     def peak_memory(self):
-        status = Path(f"/proc/{self.pid}/status").read_text()
-        return int(status.partition("VmHWM:")[2].split()[0]) * 1024
+        return peak_memory(self.pid)
 
     def unmount(self):
         self.tarn.run("unmount", self.path)
