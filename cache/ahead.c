@@ -1,6 +1,6 @@
 #include "cache/ahead.h"
 
-#include "cache/disk/tier.h"
+#include "cache/disk/load.h"
 #include "cache/fetch.h"
 #include "cache/footers.h"
 #include "cache/index.h"
@@ -9,9 +9,9 @@
 #include "cache/trails.h"
 #include "cache/usage.h"
 
-#define WIDEST_WINDOW (64 * MIB)
+#define WINDOW_WITHOUT_LOAN (64 * MIB)
+#define WINDOW_FOR_LARGEST (12 * LARGEST_REQUEST)
 #define SMALLEST_REQUEST (512 * KIB)
-#define BULK_INCOMING (56 * MIB)
 /* A file this small costs hardly more than its first piece. */
 #define TINY_FILE (256 * KIB)
 enum { REQUESTS_PER_WINDOW = 8, PRELOADED_BLOCKS = 8, MAX_PRELOADS = 16 };
@@ -52,6 +52,20 @@ static bool may_stream(const struct usage *usage, const struct stream *stream) {
     return footer && stream->bytes > usage->object.size / most(1, footer->layout->groups) + MIB;
 }
 
+static uint64_t widest_window(const struct cache *cache) {
+    return WINDOW_WITHOUT_LOAN + buffer_credit(cache);
+}
+
+/* Each request costs the store something whatever its size, but each connection is slow: so the
+ * largest that still leaves many under way. Only a window with a loan has enough of the largest. */
+static uint64_t request_size(uint64_t window) {
+    uint64_t largest = window >= WINDOW_FOR_LARGEST ? LARGEST_REQUEST : LARGEST_REQUEST / 2;
+    uint64_t bytes = SMALLEST_REQUEST;
+    while (bytes < largest && 2 * bytes * REQUESTS_PER_WINDOW <= window)
+        bytes *= 2;
+    return bytes;
+}
+
 /* The object's share of the buffer. */
 static uint64_t fair_window(struct cache *cache, struct usage *usage) {
     struct stream_census *census = &cache->census;
@@ -62,19 +76,17 @@ static uint64_t fair_window(struct cache *cache, struct usage *usage) {
         census->now++;
     usage->streaming_second = second;
     /* Files that were read one after another are counted too, so only a full buffer is shared. */
-    if (cache->buffer.used + cache->incoming_bytes < WIDEST_WINDOW)
-        return WIDEST_WINDOW;
-    return most(WIDEST_WINDOW / most(1, most(census->now, census->before)), 2 * SMALLEST_REQUEST);
+    uint64_t widest = widest_window(cache);
+    if (cache->buffer.used + cache->incoming_bytes < widest)
+        return widest;
+    return most(widest / most(1, most(census->now, census->before)), 2 * SMALLEST_REQUEST);
 }
 
 static void fetch_stream(struct cache *cache, const struct read *read, struct stream *stream,
                          uint64_t window) {
     struct usage *usage = read->usage;
     window = least(window, fair_window(cache, usage));
-    struct fetch_order order = {FETCH_AHEAD, SMALLEST_REQUEST, NULL};
-    while (order.request_bytes < LARGEST_REQUEST &&
-           2 * order.request_bytes * REQUESTS_PER_WINDOW <= window)
-        order.request_bytes *= 2;
+    struct fetch_order order = {FETCH_AHEAD, request_size(window), NULL};
     /* A miss shows that what was fetched ahead is gone. */
     uint64_t start = read->missed ? stream->span.end : most(stream->span.end, stream->fetched);
     /* Whole requests only, or the window would creep forward in tiny ones. */
@@ -148,15 +160,16 @@ static bool bulk_is_wanted(const struct cache *cache) {
 }
 
 void ahead_resume(struct cache *cache) {
-    static const struct fetch_order order = {FETCH_BULK, LARGEST_REQUEST, NULL};
+    uint64_t window = widest_window(cache);
+    struct fetch_order order = {FETCH_BULK, request_size(window), NULL};
     struct bulk *bulk = &cache->bulk;
-    while (bulk->usage && cache->incoming_bytes < BULK_INCOMING) {
+    while (bulk->usage && cache->incoming_bytes + 2 * order.request_bytes < window) {
         if (!bulk_is_wanted(cache)) {
             bulk->usage = NULL;
             return;
         }
         struct span step = {bulk->rest.start,
-                            least(bulk->rest.start + LARGEST_REQUEST, bulk->rest.end)};
+                            least(bulk->rest.start + order.request_bytes, bulk->rest.end)};
         struct usage *usage = usage_hold(cache, bulk->usage);
         bulk->rest.start = fetch_span(cache, usage, step, &order);
         usage_release(cache, usage);

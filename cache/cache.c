@@ -104,6 +104,7 @@ void cache_forget(struct cache *cache, const char *key) {
     cache_lock(cache);
     index_set_dead(cache, name, false);
     for (struct entry *entry = NULL; (entry = entry_next_version(cache, name, entry));) {
+        usage_drop_idle(cache, entry);
         entry->forgotten = true;
         entry->admission = NULL;
         tiers_drop(cache, entry);

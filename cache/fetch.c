@@ -14,6 +14,9 @@
 #include <string.h>
 
 enum { DIVERTED_TIMEOUT_MS = 1000 };
+/* Rather than end at a piece that is at hand, a bulk request downloads up to one in so many again.
+ */
+enum { PIECES_PER_BRIDGED = 16 };
 
 struct fetch {
     struct store_request request;
@@ -31,6 +34,8 @@ struct fetch {
     struct piece *arriving;
     uint32_t filled;
     bool other_size;
+
+    bool wanted[]; /* for each piece: it is this request's to deliver */
 };
 
 static uint32_t length_of(const struct fetch *fetch, uint64_t piece) {
@@ -40,9 +45,14 @@ static uint32_t length_of(const struct fetch *fetch, uint64_t piece) {
 /* The piece is no longer on its way. */
 static struct block *end_loading(struct fetch *fetch, uint64_t piece) {
     struct block *block = usage_block(fetch->cache, fetch->usage, piece / BLOCK_PIECES);
+    fetch->wanted[piece - fetch->first] = false;
     block->loading &= (uint16_t)~piece_bit(piece);
     fetch->cache->incoming_bytes -= piece_footprint(length_of(fetch, piece));
     return block;
+}
+
+static bool is_to_deliver(const struct fetch *fetch, uint64_t piece) {
+    return fetch->first <= piece && piece < fetch->end && fetch->wanted[piece - fetch->first];
 }
 
 static void deliver(struct fetch *fetch, struct piece *piece) {
@@ -50,6 +60,10 @@ static void deliver(struct fetch *fetch, struct piece *piece) {
     struct read_list ready = {0};
     cache_lock(cache);
     uint64_t number = fetch->next++;
+    if (!is_to_deliver(fetch, number)) {
+        cache_unlock(cache);
+        return;
+    }
     struct block *block = end_loading(fetch, number);
     tiers_add(cache, block, number % BLOCK_PIECES, piece);
     reads_deliver(fetch->usage, number, piece, &ready);
@@ -79,6 +93,7 @@ static void take_bytes(struct store_request *request, const void *bytes, size_t 
         length -= taken;
         if (fetch->filled < piece->length)
             break;
+        piece_seal(piece);
         deliver(fetch, piece);
         piece_release(piece);
         fetch->arriving = NULL;
@@ -94,13 +109,15 @@ static void fail(struct fetch *fetch, struct read_list *ready) {
         err_set(&err, ERR_STALE, "%s was deleted or replaced while it was being read",
                 fetch->usage->object.key);
     for (uint64_t piece = fetch->next; piece < fetch->end; piece++) {
+        if (!is_to_deliver(fetch, piece))
+            continue;
         struct block *block = end_loading(fetch, piece);
         block->downloaded &= (uint16_t)~piece_bit(piece);
         block_check(cache, block);
         tiers_admit(cache, block);
+        reads_fail(fetch->usage, piece, &err, !fetch->needed, ready);
     }
     buffer_trim(cache);
-    reads_fail(fetch->usage, (struct span){fetch->next, fetch->end}, &err, !fetch->needed, ready);
     if (fetch->tally && fetch->tally->err.code == ERR_NONE)
         fetch->tally->err = err;
     if (fetch->kind == FETCH_DIVERTED)
@@ -141,6 +158,7 @@ static bool begin_loading(struct fetch *fetch, uint64_t piece) {
     struct block *block = usage_block(cache, fetch->usage, piece / BLOCK_PIECES);
     unsigned bit = piece_bit(piece);
     bool awaited = reads_await(fetch->usage, piece);
+    fetch->wanted[piece - fetch->first] = true;
     block->loading |= bit;
     cache->incoming_bytes += piece_footprint(length_of(fetch, piece));
     if (fetch->kind != FETCH_WARM)
@@ -158,7 +176,7 @@ static bool begin_loading(struct fetch *fetch, uint64_t piece) {
 
 void fetch_pieces(struct cache *cache, struct usage *usage, uint64_t first, uint64_t count,
                   const struct fetch_order *order) {
-    struct fetch *fetch = xcalloc(1, sizeof *fetch);
+    struct fetch *fetch = xcalloc(1, sizeof *fetch + count * sizeof *fetch->wanted);
     fetch->cache = cache;
     fetch->usage = usage_hold(cache, usage);
     fetch->kind = order->kind;
@@ -167,7 +185,8 @@ void fetch_pieces(struct cache *cache, struct usage *usage, uint64_t first, uint
     fetch->end = first + count;
     fetch->started_us = cache_now_us(cache);
     for (uint64_t piece = first; piece < fetch->end; piece++)
-        fetch->hurried |= begin_loading(fetch, piece);
+        if (order->kind != FETCH_BULK || !piece_is_at_hand(cache, usage, piece))
+            fetch->hurried |= begin_loading(fetch, piece);
     fetch->needed = fetch->hurried && order->kind != FETCH_DIVERTED;
     LIST_INSERT_HEAD(&usage->fetches, fetch, link);
     if (fetch->tally)
@@ -197,6 +216,19 @@ bool piece_is_at_hand(struct cache *cache, const struct usage *usage, uint64_t p
     return footer_piece(usage->entry, piece) != NULL;
 }
 
+/* How many of the `limit` pieces from `first` on one request should take; 0 if that is at hand. */
+static uint64_t run_length(struct cache *cache, const struct usage *usage, uint64_t first,
+                           uint64_t limit, enum fetch_kind kind) {
+    uint64_t count = 0, bridges = kind == FETCH_BULK ? limit / PIECES_PER_BRIDGED : 0;
+    for (uint64_t i = 0; i < limit; i++) {
+        if (!piece_is_at_hand(cache, usage, first + i))
+            count = i + 1;
+        else if (count == 0 || bridges-- == 0)
+            break;
+    }
+    return count;
+}
+
 uint64_t fetch_span(struct cache *cache, struct usage *usage, struct span span,
                     const struct fetch_order *order) {
     uint64_t end = units_in(least(span.end, usage->object.size), PIECE_BYTES);
@@ -204,11 +236,9 @@ uint64_t fetch_span(struct cache *cache, struct usage *usage, struct span span,
     if (span.start >= least(span.end, usage->object.size))
         return span.end;
     for (uint64_t piece = span.start / PIECE_BYTES; piece < end;) {
-        uint64_t count = 0;
         /* A remainder would cost a whole request for a few bytes. */
         uint64_t wanted = end - piece <= limit + limit / 4 ? end - piece : limit;
-        while (count < wanted && !piece_is_at_hand(cache, usage, piece + count))
-            count++;
+        uint64_t count = run_length(cache, usage, piece, wanted, order->kind);
         if (count == 0) {
             piece++;
             continue;
@@ -225,7 +255,7 @@ uint64_t fetch_span(struct cache *cache, struct usage *usage, struct span span,
 void fetch_hurry(struct cache *cache, struct usage *usage, uint64_t piece) {
     struct fetch *fetch;
     LIST_FOREACH (fetch, &usage->fetches, link) {
-        if (!fetch->hurried && !fetch->ended && fetch->next <= piece && piece < fetch->end) {
+        if (!fetch->hurried && !fetch->ended && is_to_deliver(fetch, piece)) {
             fetch->hurried = true;
             cache->store->hurry(cache->store, &fetch->request);
         }

@@ -1,12 +1,12 @@
 /* cache/fetch.h: range requests to the store. Each piece is handed on the moment that it is whole,
- * and none is ever asked for twice at once. */
+ * and only one request at a time is to deliver it. */
 #ifndef TARN_CACHE_FETCH_H
 #define TARN_CACHE_FETCH_H
 
 #include "cache/state.h"
 
-/* Large enough to reach the store's full speed, and small enough to have many under way. */
-#define LARGEST_REQUEST (4 * MIB)
+/* Larger ones save the store little more, and leave too few under way. */
+#define LARGEST_REQUEST (8 * MIB)
 
 enum fetch_kind {
     FETCH_WAITED,   /* a reader missed it */
@@ -29,7 +29,8 @@ struct fetch_order {
     struct fetch_tally *tally; /* optional */
 };
 
-/* One request for `count` pieces, none of which is on its way. */
+/* One request for `count` pieces, none of which is on its way. A bulk request may span some that
+ * are at hand, and passes over those. */
 void fetch_pieces(struct cache *cache, struct usage *usage, uint64_t first, uint64_t count,
                   const struct fetch_order *order);
 /* Fetches what is neither cached nor on its way, as far as the buffer has room, and returns the

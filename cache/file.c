@@ -13,10 +13,15 @@
  * read ahead. Two in a row are a file that is being read from the page cache. */
 enum { SILENT_OPENS_PER_ACCESS = 2, INLINE_PARTS = 18 };
 
+#define BULK_FILE_BYTES (256 * MIB)
+/* From this size on, a trip to the daemon for each read costs less than the page cache. */
+#define BULK_READ_BYTES (48 * KIB)
+
 struct cache_file {
     struct cache *cache;
     struct usage *usage;
     uint64_t reads_at_open;
+    bool skips_kernel;
 };
 
 /* Blocks of the versions that this one replaced can still be read by whoever has them open. */
@@ -25,16 +30,35 @@ static void doom_other_versions(struct cache *cache, struct entry *current) {
         tiers_set_dead(cache, entry, entry != current || index_is_dead(cache, entry->name));
 }
 
+static bool disk_can_hold(const struct cache *cache, const struct usage *usage) {
+    uint64_t bytes = policy_room(&cache->disk.policy);
+    const struct block *block;
+    LIST_FOREACH (block, &usage->entry->blocks, entry_link)
+        bytes += block->disk_node.weight;
+    return cache->options.populate != POPULATE_NEVER && usage->object.size <= bytes;
+}
+
+/* Small or scattered reads, and engines, do best with the kernel's read-ahead and its pages. */
+static bool is_bulk_scan(const struct cache *cache, const struct usage *usage) {
+    return usage->object.size >= BULK_FILE_BYTES && !usage->in_page_cache &&
+           2 * usage->bulk_reads >= usage->reads && !key_is_parquet(usage->object.key) &&
+           !usage->entry->footer && disk_can_hold(cache, usage);
+}
+
 struct cache_file *cache_file_open(struct cache *cache, const struct object *object) {
     struct cache_file *file = xmalloc(sizeof *file);
     struct usage *usage = usage_acquire(cache, object);
     cache_lock(cache);
-    *file = (struct cache_file){cache, usage, usage->reads};
+    *file = (struct cache_file){cache, usage, usage->reads, is_bulk_scan(cache, usage)};
     usage->opens++;
     usage->entry->forgotten = false;
     doom_other_versions(cache, usage->entry);
     cache_unlock(cache);
     return file;
+}
+
+bool cache_file_skips_kernel(const struct cache_file *file) {
+    return file->skips_kernel;
 }
 
 /* The kernel has what was read before, so the open's reads were probably of that. */
@@ -69,7 +93,7 @@ void cache_file_close(struct cache_file *file) {
 
 static void record_pass(struct cache *cache, struct block *block, struct span read) {
     block->written = false;
-    if (pass_record(&block->pass, span_in_block(read, block->number))) {
+    if (pass_record(&block->pass, span_in_block(read, block->number), block->map.length)) {
         block->downloaded &= block->fresh | block->loading | block->preloaded;
         block->from_disk &= block->preloaded;
         tiers_access(cache, block);
@@ -135,10 +159,12 @@ void cache_read(struct cache_file *file, uint64_t offset, size_t length, cache_r
     read->reply = done;
     read->context = context;
     usage_note_read(cache, usage);
+    usage->in_page_cache |= !file->skips_kernel;
     for (uint64_t number = offset / BLOCK_BYTES; number < end_block; number++)
         record_pass(cache, usage_block(cache, usage, number), span);
     read_gather(read);
     struct stream *stream = ahead_observe(cache, read);
+    usage->bulk_reads += stream->reads > 1 && stream->bytes / stream->reads >= BULK_READ_BYTES;
     for (uint64_t number = offset / BLOCK_BYTES; number < end_block; number++)
         tiers_admit(cache, usage_block(cache, usage, number));
     buffer_trim(cache);

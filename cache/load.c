@@ -12,6 +12,7 @@
 
 /* Warming leaves the rest of the buffer to readers. */
 #define WARM_INCOMING (56 * MIB)
+#define WARM_REQUEST (4 * MIB)
 enum { RECHECK_US = 50000, MAX_QUEUED_OFFERS = 256 };
 
 enum { OFFERED_BACKLOG = 8 }; /* blocks that wait for the disk */
@@ -46,6 +47,7 @@ static bool read_block(const struct offer *offer, uint64_t number,
         pieces[i] = piece_new(offer->cache->pieces, length);
         if (pread_fully(offer->fd, pieces[i]->bytes, length, piece * PIECE_BYTES) != length)
             return false;
+        piece_seal(pieces[i]);
     }
     return true;
 }
@@ -91,6 +93,8 @@ static void run_offer(void *argument) {
         number++;
     cache->queued_offers--;
     usage_release(cache, usage);
+    if (usage->reads == 0 && !usage->overflows) /* it has nothing to tell anyone */
+        usage_drop_idle(cache, usage->entry);
     cache_unlock(cache);
     close(offer->fd);
     object_free(&offer->object);
@@ -187,11 +191,11 @@ static uint64_t admit_present(struct cache *cache, struct usage *usage,
 
 static void fetch_ranges(struct cache *cache, struct usage *usage, const struct ranges *ranges,
                          struct fetch_tally *tally) {
-    struct fetch_order order = {FETCH_WARM, LARGEST_REQUEST, tally};
+    struct fetch_order order = {FETCH_WARM, WARM_REQUEST, tally};
     for (size_t i = 0; i < ranges->count; i++) {
         struct span rest = ranges->items[i];
         while (rest.start < rest.end && tally->err.code == ERR_NONE) {
-            struct span step = {rest.start, least(rest.start + LARGEST_REQUEST, rest.end)};
+            struct span step = {rest.start, least(rest.start + WARM_REQUEST, rest.end)};
             if (cache->incoming_bytes < WARM_INCOMING)
                 rest.start = fetch_span(cache, usage, step, &order);
             if (rest.start < step.end)

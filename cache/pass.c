@@ -18,12 +18,18 @@ struct pass_history {
 
 static uint16_t pages_of(struct span read, unsigned piece) {
     uint64_t base = piece * PIECE_BYTES;
-    uint64_t first = least(units_in(excess(read.start, base), PAGE_BYTES), PIECE_PAGES);
-    uint64_t end = least(units_in(excess(read.end, base), PAGE_BYTES), PIECE_PAGES);
+    uint64_t first = least(excess(read.start, base) / PAGE_BYTES, PIECE_PAGES);
+    uint64_t end = least(excess(read.end, base) / PAGE_BYTES, PIECE_PAGES);
     return (uint16_t)((1U << end) - (1U << first));
 }
 
-bool pass_record(struct pass *pass, struct span read) {
+static uint64_t whole_pages(uint64_t bytes) {
+    return units_in(bytes, PAGE_BYTES) * PAGE_BYTES;
+}
+
+bool pass_record(struct pass *pass, struct span read, uint32_t length) {
+    if (read.end == length)
+        read.end = whole_pages(length);
     struct pass added;
     bool repeated = false;
     for (unsigned piece = 0; piece < BLOCK_PIECES; piece++) {
@@ -50,7 +56,7 @@ bool pass_started(const struct pass *pass) {
 unsigned pass_finished_pieces(const struct pass *pass, uint32_t length) {
     unsigned finished = 0;
     for (unsigned piece = 0; piece < BLOCK_PIECES; piece++) {
-        uint16_t all = pages_of((struct span){0, length}, piece);
+        uint16_t all = pages_of((struct span){0, whole_pages(length)}, piece);
         if (all && (pass->pages[piece] & all) == all)
             finished |= piece_bit(piece);
     }

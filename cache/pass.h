@@ -6,13 +6,14 @@
 
 #include "cache/geometry.h"
 
-/* For each piece, a bit for each page whose first byte was read. Zeroed, nothing was. */
+/* For each piece, a bit for each page whose last byte was read. Zeroed, nothing was. */
 struct pass {
     uint16_t pages[BLOCK_PIECES];
 };
 
-/* Records a read, counted from the block's start. True if it starts a new pass. */
-bool pass_record(struct pass *pass, struct span read);
+/* Records a read, counted from the start of a block of `length` bytes. True if it starts a new
+ * pass. */
+bool pass_record(struct pass *pass, struct span read, uint32_t length);
 /* Records that those pieces were read. */
 void pass_fill(struct pass *pass, unsigned pieces);
 bool pass_started(const struct pass *pass);

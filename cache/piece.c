@@ -7,6 +7,10 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/queue.h>
+#include <xxhash.h>
+#if defined(__x86_64__) && __has_include(<xxh_x86dispatch.h>)
+#include <xxh_x86dispatch.h> /* picks AVX2 or AVX-512 at run time: three times as fast */
+#endif
 
 /* A slab is one whole piece, or several short ones of one size: 4, 8, 16 or 32 KiB. */
 enum { SIZE_CLASSES = 5, SLAB_SLOTS = 16, ARENA_SLABS = 32 };
@@ -115,6 +119,10 @@ struct piece *piece_new(struct piece_pool *pool, uint32_t length) {
     piece->length = length;
     piece->references = 1;
     return piece;
+}
+
+void piece_seal(struct piece *piece) {
+    piece->hash = XXH3_64bits(piece->bytes, piece->length);
 }
 
 struct piece *piece_share(struct piece *piece) {

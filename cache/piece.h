@@ -10,6 +10,7 @@
 struct piece {
     unsigned char *bytes;
     struct slab *slab;
+    uint64_t hash; /* of the bytes, from piece_seal() */
     uint32_t length;
     atomic_uint references;
 };
@@ -24,6 +25,8 @@ uint64_t piece_pool_slack(struct piece_pool *pool);
 uint32_t piece_footprint(uint32_t length);
 /* With one reference and unset bytes. `length` is at most PIECE_BYTES. */
 struct piece *piece_new(struct piece_pool *pool, uint32_t length);
+/* Its bytes are set. They are hashed now, while the processor still has them at hand. */
+void piece_seal(struct piece *piece);
 struct piece *piece_share(struct piece *piece);
 /* NULL is fine. */
 void piece_release(struct piece *piece);

@@ -1,7 +1,7 @@
 #include "cache/read.h"
 
 #include "base/mem.h"
-#include "cache/disk/tier.h"
+#include "cache/disk/load.h"
 #include "cache/fetch.h"
 #include "cache/footers.h"
 #include "cache/index.h"
@@ -253,18 +253,16 @@ void reads_deliver(struct usage *usage, uint64_t number, struct piece *piece,
     }
 }
 
-void reads_fail(struct usage *usage, struct span pieces, const struct err *err, bool try_again,
+void reads_fail(struct usage *usage, uint64_t number, const struct err *err, bool try_again,
                 struct read_list *ready) {
     for (struct read *read = LIST_FIRST(&usage->waiting), *next; read; read = next) {
         next = LIST_NEXT(read, link);
-        for (uint64_t piece = pieces.start; piece < pieces.end; piece++) {
-            if (!awaits(read, piece))
-                continue;
-            if (try_again && read->attempts < LAST_ATTEMPT)
-                give_up_slot(read, &read->slots[piece - read->first]);
-            else
-                fail_read(read, err);
-        }
+        if (!awaits(read, number))
+            continue;
+        if (try_again && read->attempts < LAST_ATTEMPT)
+            give_up_slot(read, &read->slots[number - read->first]);
+        else
+            fail_read(read, err);
         note_if_ready(read, ready);
     }
 }

@@ -59,7 +59,7 @@ void read_copy(const struct read *read, struct span span, void *out);
 bool reads_await(const struct usage *usage, uint64_t piece);
 void reads_deliver(struct usage *usage, uint64_t number, struct piece *piece,
                    struct read_list *ready);
-void reads_fail(struct usage *usage, struct span pieces, const struct err *err, bool try_again,
+void reads_fail(struct usage *usage, uint64_t number, const struct err *err, bool try_again,
                 struct read_list *ready);
 /* Unlocked. */
 void reads_finish(struct read_list *ready);

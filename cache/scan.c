@@ -12,11 +12,14 @@
 #define SCAN_WINDOW (48 * MIB)
 /* A longer chunk is fetched as it is read, this far ahead. */
 #define CHUNK_WINDOW (16 * MIB)
+#define CHUNK_STEP (4 * MIB)
 /* In a file this small, reads of the footer and of data cannot be told apart. */
 #define TINY_PARQUET (384 * KIB)
 enum { MAX_NEXT_FILES = 32, MAX_CHUNKS_WALKED = 1 << 14 };
 
-static const struct fetch_order PREFETCH = {FETCH_AHEAD, LARGEST_REQUEST, NULL};
+/* What a reader is about to ask for comes sooner in several parts. */
+static const struct fetch_order SOON = {FETCH_AHEAD, 2 * MIB, NULL};
+static const struct fetch_order LATER = {FETCH_AHEAD, LARGEST_REQUEST, NULL};
 
 struct column_news scan_observe(struct usage *usage, struct span read) {
     struct footer *footer = usage->entry->footer;
@@ -59,15 +62,16 @@ void scan_fetch_chunk(struct cache *cache, struct usage *usage, struct span read
         span.start = read.start;
     span.start = least(span.start, read.start);
     if (span.end > span.start + CHUNK_WINDOW)
-        span.end = (span.start + CHUNK_WINDOW) / LARGEST_REQUEST * LARGEST_REQUEST;
+        span.end = (span.start + CHUNK_WINDOW) / CHUNK_STEP * CHUNK_STEP;
     span.end = most(span.end, read.end);
-    fetch_span(cache, usage, span, &(struct fetch_order){FETCH_AHEAD, 2 * MIB, NULL});
+    fetch_span(cache, usage, span, &SOON);
 }
 
 /* Chunks that touch are fetched together. */
 struct batch {
     struct cache *cache;
     struct usage *usage;
+    const struct fetch_order *order;
     struct span span;
     bool refused;
 };
@@ -75,7 +79,7 @@ struct batch {
 static void batch_flush(struct batch *batch) {
     if (!batch->refused)
         batch->refused =
-            fetch_span(batch->cache, batch->usage, batch->span, &PREFETCH) < batch->span.end;
+            fetch_span(batch->cache, batch->usage, batch->span, batch->order) < batch->span.end;
     batch->span = (struct span){0};
 }
 
@@ -96,19 +100,22 @@ static void fetch_groups(struct cache *cache, struct usage *usage, uint32_t grou
     const struct footer *footer = usage->entry->footer;
     const struct layout *layout = footer->layout;
     const struct column_scan *columns = &usage->area->columns;
-    struct batch batch = {.cache = cache, .usage = usage};
+    struct batch batch = {.cache = cache, .usage = usage, .order = &LATER};
     uint32_t end = (uint32_t)least(
         layout->groups, group + (uint64_t)MAX_CHUNKS_WALKED / most(layout->columns, 1) + 2);
     for (; group < end && reach->groups > 0 && reach->bytes > 0; group++, reach->groups--) {
-        for (uint32_t column = 0; column < layout->columns && reach->bytes > 0; column++) {
+        /* A row group is taken whole if it can be, or the reach would creep on chunk by chunk. */
+        uint64_t limit = most(reach->bytes, CHUNK_WINDOW), bytes = 0;
+        for (uint32_t column = 0; column < layout->columns && bytes < limit; column++) {
             uint32_t chunk = group * layout->columns + column;
             if (!columns_expect(columns, &footer->marks, layout, chunk))
                 continue;
             struct span span = columns_extent(columns, layout, chunk);
             span.end = least(span.end, span.start + CHUNK_WINDOW);
-            reach->bytes = excess(reach->bytes, span.end - span.start);
+            bytes += span.end - span.start;
             batch_add(&batch, span);
         }
+        reach->bytes = excess(reach->bytes, bytes);
     }
     batch_flush(&batch);
     if (batch.refused || group < layout->groups)
@@ -116,21 +123,17 @@ static void fetch_groups(struct cache *cache, struct usage *usage, uint32_t grou
 }
 
 /* Engines ask for columns one after another, each a round trip. A query that has begun with the
- * first few is given as many again, once. */
+ * first few is given as many bytes again, in the first few row groups that it reads. */
 static void guess_columns(struct cache *cache, struct usage *usage, uint32_t group) {
-    const struct layout *layout = usage->entry->footer->layout;
-    struct area *area = usage->area;
-    uint32_t guess = columns_leading(&area->columns);
-    if (guess <= area->guessed_columns ||
-        guess < least(2 * (uint64_t)area->guessed_columns, layout->columns))
-        return;
-    area->guessed_columns = guess;
-    struct batch batch = {.cache = cache, .usage = usage};
+    const struct footer *footer = usage->entry->footer;
+    struct column_scan *columns = &usage->area->columns;
+    uint32_t guess = columns_guess(columns, footer->layout, group);
+    struct batch batch = {.cache = cache, .usage = usage, .order = &SOON};
     uint64_t bytes = 0;
     for (uint32_t column = 0; column < guess && bytes < CHUNK_WINDOW; column++) {
-        uint32_t chunk = group * layout->columns + column;
-        struct span span = layout->chunks[chunk];
-        if (usage->entry->footer->marks.chunks[chunk] || span.end == 0)
+        uint32_t chunk = group * footer->layout->columns + column;
+        struct span span = footer->layout->chunks[chunk];
+        if (footer->marks.chunks[chunk] || span.end == 0)
             continue;
         span.end = least(span.end, span.start + CHUNK_WINDOW);
         bytes += span.end - span.start;

@@ -8,7 +8,7 @@
  *
  * The buffer holds whatever the memory tier does not: read-ahead, data that waits for the disk or
  * for its admission, and the unread rest of a piece. One budget bounds it and the requests under
- * way.
+ * way, and it may borrow room that the memory tier has free.
  *
  * One lock guards all of this, and a function of the cache's private headers needs it held unless
  * it says "Unlocked". It is never held during I/O, a checksum, a copy or a call to the guide. */
@@ -25,6 +25,7 @@
 #include "cache/policy.h"
 
 #define BUFFER_BYTES (80 * MIB)
+#define LARGEST_LOAN (48 * MIB)
 /* Reads that stop for this long are taken for the end of a query. */
 #define QUIET_US INT64_C(1000000)
 
@@ -112,7 +113,8 @@ struct usage {
 
     LIST_HEAD(read_list, read) waiting;
     LIST_HEAD(fetch_list, fetch) fetches;
-    uint64_t reads;
+    uint64_t reads, bulk_reads; /* the second are large, and part of a run */
+    bool in_page_cache;         /* it was read through the kernel's */
     int64_t last_read_us;
 
     struct streams streams;
@@ -146,7 +148,6 @@ struct area {
     uint8_t *partition_bits;
 
     struct column_scan columns;
-    uint32_t guessed_columns;
     unsigned files_scanned, files_foreseen, foreseen_scanned;
     uint64_t first_partition;
     bool crossed_partitions;
@@ -175,7 +176,6 @@ struct usages {
 /* The writer's work since it was last idle. Older work counts for less. */
 struct backlog {
     bool exists;
-    bool direct; /* the write under way goes past the page cache */
     int64_t since_us;
     uint64_t queued, written;
 };
@@ -185,6 +185,7 @@ struct disk {
     uint32_t unit;
     struct policy policy;
     pthread_t writer, recoverer;
+    struct pool *helpers; /* the writer's */
     pthread_cond_t work;
     TAILQ_HEAD(frame_queue, frame) queue;
     unsigned queued_count, preloads;
@@ -233,6 +234,7 @@ struct cache {
     struct usages usages;
     struct policy memory, buffer, footers;
     uint64_t incoming_bytes;
+    uint64_t loan; /* the memory tier's room that the buffer is using */
     struct disk disk;
     struct adaptor adaptor;
     struct bulk bulk;

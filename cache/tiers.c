@@ -161,11 +161,18 @@ static bool bypasses_memory(const struct cache *cache, const struct frame *frame
     return usage->overflows || bulk;
 }
 
+/* Gives back what the buffer no longer needs of its loan. */
+static void recount_memory(struct cache *cache) {
+    uint64_t bookkeeping =
+        index_footprint(&cache->index) + cache->footers.used + piece_pool_slack(cache->pieces);
+    cache->loan =
+        least(cache->loan, excess(cache->buffer.used + cache->incoming_bytes, BUFFER_BYTES));
+    cache->memory.overhead = excess(bookkeeping, BOOKKEEPING_BYTES) + cache->loan;
+}
+
 static void place(struct cache *cache, struct frame *frame, enum admission_right right) {
     struct policy *memory = &cache->memory;
-    memory->overhead = excess(index_footprint(&cache->index) + cache->footers.used +
-                                  piece_pool_slack(cache->pieces),
-                              BOOKKEEPING_BYTES);
+    recount_memory(cache);
     static const struct policy_node newcomer;
     uint32_t weight = frame_weight(frame);
     bool fits = policy_fits(memory, frame->in_memory_tier ? &frame->node : &newcomer, weight);
@@ -274,7 +281,7 @@ static bool awaits_reader(const struct block *block, int64_t now_us) {
 }
 
 static bool buffer_has_room(const struct cache *cache, uint64_t bytes) {
-    return cache->buffer.used + cache->incoming_bytes + bytes <= BUFFER_BYTES &&
+    return cache->buffer.used + cache->incoming_bytes + bytes <= BUFFER_BYTES + cache->loan &&
            cache->buffer.count < cache->buffer.max_count;
 }
 
@@ -307,7 +314,18 @@ static void decide_oldest(struct cache *cache, uint64_t bytes) {
     }
 }
 
+uint64_t buffer_credit(const struct cache *cache) {
+    return least(LARGEST_LOAN, cache->loan + policy_room(&cache->memory));
+}
+
+static void borrow(struct cache *cache, uint64_t bytes) {
+    recount_memory(cache);
+    uint64_t loan = excess(cache->buffer.used + cache->incoming_bytes + bytes, BUFFER_BYTES);
+    cache->loan = most(cache->loan, least(loan, buffer_credit(cache)));
+}
+
 bool buffer_make_room(struct cache *cache, uint64_t bytes, bool patient) {
+    borrow(cache, bytes);
     uint64_t undecided = drop_unneeded(cache, bytes, false);
     if (buffer_has_room(cache, bytes))
         return true;
@@ -324,8 +342,9 @@ void buffer_trim(struct cache *cache) {
         frame_drop(cache, frame_of(policy_next(buffer, NULL)));
     if (!buffer_has_room(cache, 0))
         buffer_make_room(cache, 0, false);
-    while (buffer->count > 0 && (buffer->count > 2 * buffer->max_count ||
-                                 buffer->used + least(cache->incoming_bytes, BUFFER_BYTES) >
-                                     BUFFER_BYTES + BUFFER_MARGIN))
+    uint64_t budget = BUFFER_BYTES + cache->loan;
+    while (buffer->count > 0 &&
+           (buffer->count > 2 * buffer->max_count ||
+            buffer->used + least(cache->incoming_bytes, budget) > budget + BUFFER_MARGIN))
         frame_drop(cache, frame_of(policy_next(buffer, NULL)));
 }

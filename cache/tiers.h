@@ -27,6 +27,8 @@ void tiers_drop(struct cache *cache, struct entry *entry);
 void tiers_flush(struct cache *cache);
 void tiers_free(struct cache *cache);
 
+/* How much the buffer could borrow from the memory tier, with what it has. */
+uint64_t buffer_credit(const struct cache *cache);
 /* Makes room for data that nobody waits for; false if there is none. Unless `patient`, that may
  * cost blocks that a slow disk has not taken yet. */
 bool buffer_make_room(struct cache *cache, uint64_t bytes, bool patient);

@@ -93,6 +93,11 @@ static void usage_free(struct cache *cache, struct usage *usage) {
     free(usage);
 }
 
+void usage_drop_idle(struct cache *cache, struct entry *entry) {
+    if (entry->usage && entry->usage->holds == 0)
+        usage_free(cache, entry->usage);
+}
+
 void usages_free(struct cache *cache) {
     for (struct usage *usage = TAILQ_FIRST(&cache->usages.idle), *next; usage; usage = next) {
         next = TAILQ_NEXT(usage, link);
@@ -160,7 +165,6 @@ static void area_note_read(struct area *area, int64_t now_us) {
     }
     if (idle_us > FORGET_QUERY_US) {
         column_scan_free(&area->columns);
-        area->guessed_columns = 0;
         area->files_scanned = area->files_foreseen = area->foreseen_scanned = 0;
         area->first_partition = 0;
         area->crossed_partitions = false;

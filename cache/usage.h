@@ -14,6 +14,8 @@ struct usage *usage_acquire(struct cache *cache, const struct object *object);
 /* A usage that is held is not freed. */
 struct usage *usage_hold(struct cache *cache, struct usage *usage);
 void usage_release(struct cache *cache, struct usage *usage);
+/* Frees the entry's usage, if it has one that nobody holds. */
+void usage_drop_idle(struct cache *cache, struct entry *entry);
 
 /* A reader has asked for some of it. */
 void usage_note_read(struct cache *cache, struct usage *usage);

@@ -53,6 +53,10 @@ __attribute__((format(printf, 2, 0))) static void log_libfuse(enum fuse_log_leve
 /* Set from init() until its reply is written, which happens on the same thread. */
 static _Thread_local bool replying_to_init;
 
+/* In the second word of flags. Linux offers it since 6.6, and libfuse 3.14 does not know it. */
+enum { DIRECT_IO_ALLOW_MMAP = 1 << 4 };
+static atomic_bool maps_direct_files;
+
 void session_negotiate(struct fuse_conn_info *connection) {
     /* Left out: asynchronous direct I/O, whose caller cannot be killed; the check of attributes
      * before each read, since a node never changes behind the kernel's back; and locks, which the
@@ -71,7 +75,16 @@ void session_negotiate(struct fuse_conn_info *connection) {
 
 static ssize_t read_device(int fd, void *bytes, size_t length, void *context) {
     (void)context;
-    return read(fd, bytes, length);
+    ssize_t got = read(fd, bytes, length);
+    const struct fuse_in_header *header = bytes;
+    const struct fuse_init_in *init = (const void *)(header + 1);
+    if (got >= (ssize_t)(sizeof *header + sizeof *init) && header->opcode == FUSE_INIT)
+        maps_direct_files = (init->flags & FUSE_INIT_EXT) && (init->flags2 & DIRECT_IO_ALLOW_MMAP);
+    return got;
+}
+
+bool session_maps_direct_files(void) {
+    return maps_direct_files;
 }
 
 /* libfuse 3.14 cannot send two flags. Without the first, one slow lookup blocks its whole folder.
@@ -79,9 +92,13 @@ static ssize_t read_device(int fd, void *bytes, size_t length, void *context) {
  * that no file here is set-user-id. */
 static ssize_t write_device(int fd, struct iovec *parts, int count, void *context) {
     (void)context;
-    if (replying_to_init && count == 2 && parts[1].iov_len >= FUSE_COMPAT_22_INIT_OUT_SIZE) {
+    if (replying_to_init && count == 2 && parts[1].iov_len >= sizeof(struct fuse_init_out)) {
         struct fuse_init_out *reply = parts[1].iov_base;
         reply->flags |= FUSE_PARALLEL_DIROPS | FUSE_HANDLE_KILLPRIV_V2;
+        if (maps_direct_files) {
+            reply->flags |= FUSE_INIT_EXT;
+            reply->flags2 |= DIRECT_IO_ALLOW_MMAP;
+        }
     }
     replying_to_init = false;
     return writev(fd, parts, count);

@@ -12,6 +12,8 @@ struct session;
 int session_open(struct session **out, const struct fs_options *options,
                  const struct fuse_lowlevel_ops *operations, void *context, struct err *err);
 void session_negotiate(struct fuse_conn_info *connection);
+/* Whether the kernel lets a file that is open past its page cache be mapped too. */
+bool session_maps_direct_files(void);
 struct fuse_session *session_fuse(const struct session *session);
 
 /* Starts to serve. When the mount is gone or the connection fails, adds to the eventfd `ended`. */

@@ -12,9 +12,6 @@
 #include <sys/uio.h>
 #include <unistd.h>
 #include <xxhash.h>
-#if defined(__x86_64__) && __has_include(<xxh_x86dispatch.h>)
-#include <xxh_x86dispatch.h> /* picks AVX2 or AVX-512 at run time: three times as fast */
-#endif
 
 /* In the host's byte order: a file from a host with the other one fails its checksum. */
 struct header {
@@ -37,9 +34,8 @@ struct transfer {
     uint64_t offset, length;
 };
 
-static uint64_t checksum(const struct block_id *id, unsigned place, const void *bytes,
-                         size_t length) {
-    uint64_t facts[] = {id->name, id->version, id->number, place, XXH3_64bits(bytes, length)};
+static uint64_t checksum(const struct block_id *id, unsigned place, uint64_t hash) {
+    uint64_t facts[] = {id->name, id->version, id->number, place, hash};
     return XXH3_64bits(facts, sizeof facts);
 }
 
@@ -74,12 +70,13 @@ static struct header make_header(const struct block_id *id, const struct block_m
     struct header header = {.order = map->order, .length = map->length, .count = piece_count(map)};
     memcpy(header.magic, MAGIC, sizeof MAGIC);
     memcpy(header.checksums, map->checksums, sizeof header.checksums);
-    header.checksum = checksum(id, HEADER_PLACE, &header, offsetof(struct header, checksum));
+    header.checksum =
+        checksum(id, HEADER_PLACE, XXH3_64bits(&header, offsetof(struct header, checksum)));
     return header;
 }
 
-bool block_file_parse_header(const unsigned char bytes[BLOCK_HEADER_BYTES],
-                             const struct block_id *id, struct block_map *out) {
+static bool parse_header(const unsigned char bytes[BLOCK_HEADER_BYTES], const struct block_id *id,
+                         struct block_map *out) {
     struct header header;
     memcpy(&header, bytes, sizeof header);
     if (header.length > BLOCK_BYTES || header.count == 0 || header.count > BLOCK_PIECES)
@@ -119,7 +116,7 @@ int block_file_inspect(int folder, const struct block_id *id, struct block_map *
     unsigned char bytes[BLOCK_HEADER_BYTES];
     struct stat status;
     bool sound = pread_fully(fd, bytes, sizeof bytes, 0) == sizeof bytes &&
-                 block_file_parse_header(bytes, id, out) && fstat(fd, &status) == 0 &&
+                 parse_header(bytes, id, out) && fstat(fd, &status) == 0 &&
                  (uint64_t)status.st_size == block_file_size(out->length, out->pieces);
     close(fd);
     return sound ? 0 : EBADMSG;
@@ -190,11 +187,13 @@ int block_file_read(int folder, const struct block_id *id, const struct block_ma
     int error = direct ? read_file(folder, id, O_DIRECT, map, pieces) : EINVAL;
     if (error == EINVAL)
         error = read_file(folder, id, 0, map, pieces);
-    for (unsigned i = 0; i < BLOCK_PIECES && !error; i++)
-        if (pieces[i] &&
-            (!(map->pieces & piece_bit(i)) ||
-             map->checksums[i] != checksum(id, i, pieces[i]->bytes, pieces[i]->length)))
+    for (unsigned i = 0; i < BLOCK_PIECES && !error; i++) {
+        if (!pieces[i])
+            continue;
+        piece_seal(pieces[i]);
+        if (!(map->pieces & piece_bit(i)) || map->checksums[i] != checksum(id, i, pieces[i]->hash))
             error = EBADMSG;
+    }
     return error;
 }
 
@@ -215,6 +214,11 @@ static int write_file(int folder, const struct block_id *id, int flags,
     return error;
 }
 
+bool block_file_takes_direct(const struct block_map *map,
+                             struct piece *const pieces[BLOCK_PIECES]) {
+    return map->pieces == 0 && count_whole(pieces) >= FEWEST_DIRECT_PIECES;
+}
+
 int block_file_append(int folder, const struct block_id *id, struct block_map *map,
                       struct piece *const pieces[BLOCK_PIECES], bool direct) {
     static const unsigned char zeros[PAGE_BYTES];
@@ -227,7 +231,7 @@ int block_file_append(int folder, const struct block_id *id, struct block_map *m
         if (!pieces[i])
             continue;
         transfer_add(&transfer, pieces[i]->bytes, pieces[i]->length);
-        map->checksums[i] = checksum(id, i, pieces[i]->bytes, pieces[i]->length);
+        map->checksums[i] = checksum(id, i, pieces[i]->hash);
         map->order |= (uint64_t)i << (4 * piece_count(map));
         map->pieces |= piece_bit(i);
     }
@@ -240,7 +244,6 @@ int block_file_append(int folder, const struct block_id *id, struct block_map *m
     memcpy(page, &header, sizeof header);
 
     int flags = is_new ? O_CREAT | O_TRUNC : 0;
-    direct = direct && is_new && count_whole(pieces) >= FEWEST_DIRECT_PIECES;
     int error = direct ? write_file(folder, id, flags | O_DIRECT, &transfer, page) : EINVAL;
     if (error != EINVAL)
         return error;

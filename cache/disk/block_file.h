@@ -39,8 +39,6 @@ uint64_t block_id_hash(const struct block_id *id);
 struct block_name block_file_name(const struct block_id *id);
 /* False for any name that block_file_name() does not give. */
 bool block_file_parse_name(const char *name, struct block_id *out);
-bool block_file_parse_header(const unsigned char bytes[BLOCK_HEADER_BYTES],
-                             const struct block_id *id, struct block_map *out);
 /* The size of a file with those pieces, of a block of `length` bytes. */
 uint64_t block_file_size(uint32_t length, unsigned pieces);
 
@@ -49,8 +47,10 @@ int block_file_inspect(int folder, const struct block_id *id, struct block_map *
 /* Fills and checks each of `pieces` that is not NULL. */
 int block_file_read(int folder, const struct block_id *id, const struct block_map *map,
                     struct piece *const pieces[BLOCK_PIECES]);
-/* Appends each of `pieces` that is not NULL, and updates the map. After a failure the file must be
- * removed. `direct` lets a new file of many whole pieces go straight to the disk. */
+/* Whether these may go straight to the disk: they are many, whole, and start a new file. */
+bool block_file_takes_direct(const struct block_map *map, struct piece *const pieces[BLOCK_PIECES]);
+/* Appends each of `pieces` that is not NULL, which must be sealed, and updates the map. After a
+ * failure the file must be removed. */
 int block_file_append(int folder, const struct block_id *id, struct block_map *map,
                       struct piece *const pieces[BLOCK_PIECES], bool direct);
 void block_file_remove(int folder, const struct block_id *id);

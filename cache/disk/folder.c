@@ -137,7 +137,8 @@ void cache_order_save(int folder, const struct block_rank *ranks, size_t count) 
     close(fd);
 }
 
-size_t cache_order_check(const void *bytes, size_t length) {
+/* The number of ranks in a file with these bytes; 0 if it is damaged. */
+static size_t count_ranks(const void *bytes, size_t length) {
     uint64_t checksum;
     if (length % sizeof(struct block_rank) != sizeof checksum)
         return 0;
@@ -157,7 +158,7 @@ struct block_rank *cache_order_load(int folder, size_t max, size_t *count) {
         (uint64_t)status.st_size / sizeof *ranks <= max) {
         ranks = xmalloc((size_t)status.st_size);
         if (pread_fully(fd, ranks, (size_t)status.st_size, 0) == status.st_size)
-            *count = cache_order_check(ranks, (size_t)status.st_size);
+            *count = count_ranks(ranks, (size_t)status.st_size);
     }
     close(fd);
     /* It is true only of the last close, and its space belongs to the blocks that it ranks. */

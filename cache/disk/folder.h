@@ -29,7 +29,5 @@ struct block_rank {
 void cache_order_save(int folder, const struct block_rank *ranks, size_t count);
 /* Reads at most `max` ranks. The caller frees the array. */
 struct block_rank *cache_order_load(int folder, size_t max, size_t *count);
-/* The number of ranks in a file with these bytes; 0 if it is damaged. */
-size_t cache_order_check(const void *bytes, size_t length);
 
 #endif

@@ -7,7 +7,6 @@
 #include "cache/disk/recovery.h"
 #include "cache/index.h"
 #include "cache/tiers.h"
-#include "cache/usage.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -15,13 +14,15 @@
 #include <unistd.h>
 
 #define PAUSE_AFTER_ERROR_US QUIET_US
+#define PATIENCE_US (3 * QUIET_US / 2)
 #define SHORTFALL_US (10 * QUIET_US)
 #define WARNING_INTERVAL_US (600 * QUIET_US)
 enum {
     SLOW_BYTES_PER_US = 30,
-
-    DIRECT_BACKLOG = 24,
-    SLOW_DIRECT_WRITE_US = 30000
+    /* On a busy host each direct write also waits for a processor, so they go side by side. */
+    BATCH_BLOCKS = 8,
+    DIRECT_BACKLOG = 48,
+    SLOW_DIRECT_BATCH_US = 100000,
 };
 
 /* What the file takes on disk, and its line in the saved order. */
@@ -43,7 +44,7 @@ void disk_recount(struct cache *cache) {
         pthread_cond_signal(&disk->work);
 }
 
-static void note_error(struct cache *cache, const char *action, int error) {
+void disk_note_error(struct cache *cache, const char *action, int error) {
     int64_t now_us = cache_now_us(cache);
     if (error == EBADMSG)
         cache->stats.corrupt_blocks++;
@@ -137,9 +138,7 @@ void disk_withdraw(struct cache *cache, struct frame *frame) {
 bool disk_is_behind(const struct cache *cache) {
     const struct backlog *backlog = &cache->disk.backlog;
     int64_t age_us = cache_now_us(cache) - backlog->since_us;
-    /* A direct write that stalls says little: the page cache takes over after it. */
-    int64_t patience_us = backlog->direct ? 3 * QUIET_US / 2 : QUIET_US / 2;
-    return backlog->exists && age_us > patience_us &&
+    return backlog->exists && age_us > PATIENCE_US &&
            (backlog->written < backlog->queued / 2 ||
             backlog->written < (uint64_t)age_us * SLOW_BYTES_PER_US);
 }
@@ -181,7 +180,7 @@ static void remove_files(struct cache *cache) {
     cache_lock(cache);
 }
 
-static int injected_fault(const struct cache *cache, bool writing) {
+int disk_injected_fault(const struct cache *cache, bool writing) {
     const struct cache_options *options = &cache->options;
     return options->before_disk_io ? options->before_disk_io(options->disk_io_context, writing) : 0;
 }
@@ -191,7 +190,7 @@ static void write_failed(struct cache *cache, struct block *block, int error) {
     struct disk *disk = &cache->disk;
     int64_t now_us = cache_now_us(cache);
     disk_drop(cache, block);
-    note_error(cache, "write", error);
+    disk_note_error(cache, "write", error);
     disk->paused_until_us = now_us + PAUSE_AFTER_ERROR_US;
     if (error == ENOSPC || error == EDQUOT) {
         disk->shortfall += policy_room(&disk->policy);
@@ -205,58 +204,112 @@ static bool writes_directly(const struct cache *cache) {
     return disk->queued_count < DIRECT_BACKLOG && cache_now_us(cache) >= disk->buffered_until_us;
 }
 
-/* Lets go of the lock meanwhile. The block is kept alive by `writing`, but its frame may go. */
-static void write_block(struct cache *cache, struct block *block) {
-    struct disk *disk = &cache->disk;
-    struct piece *pieces[BLOCK_PIECES] = {0};
-    unsigned added = block->frame->held & ~block->map.pieces;
+/* One block's write. The block is kept alive by `writing`, but its frame may go. */
+struct block_write {
+    struct cache *cache;
+    struct block *block;
+    struct block_id id;
+    struct block_map map;
+    struct piece *pieces[BLOCK_PIECES];
+    unsigned added;
+    uint32_t generation;
+    bool direct;
+    int error;
+};
+
+static void begin_write(struct cache *cache, struct block *block, struct block_write *write) {
+    *write = (struct block_write){
+        .cache = cache,
+        .block = block,
+        .id = block_identity(block),
+        .map = block->map,
+        .added = block->frame->held & ~block->map.pieces,
+        .generation = block->generation,
+    };
     for (unsigned i = 0; i < BLOCK_PIECES; i++)
-        if (added & piece_bit(i))
-            pieces[i] = piece_share(block->frame->pieces[i]);
-    struct block_id id = block_identity(block);
-    struct block_map map = block->map;
-    uint32_t generation = block->generation;
-    bool direct = disk->backlog.direct = writes_directly(cache);
+        if (write->added & piece_bit(i))
+            write->pieces[i] = piece_share(block->frame->pieces[i]);
+    write->direct = writes_directly(cache) && block_file_takes_direct(&write->map, write->pieces);
     block->writing = true;
-    weigh(cache, block, weight_once_written(disk, block));
+    weigh(cache, block, weight_once_written(&cache->disk, block));
     evict_overflow(cache, block);
+}
+
+/* Unlocked. */
+static void run_write(void *argument) {
+    struct block_write *write = argument;
+    write->error = disk_injected_fault(write->cache, true);
+    if (!write->error)
+        write->error = block_file_append(write->cache->disk.folder, &write->id, &write->map,
+                                         write->pieces, write->direct);
+}
+
+static void end_write(struct cache *cache, struct block_write *write, int64_t now_us) {
+    struct block *block = write->block;
+    for (unsigned i = 0; i < BLOCK_PIECES; i++)
+        piece_release(write->pieces[i]);
+    block->writing = false;
+    note_written(&cache->disk.backlog, work_in(block, write->added), now_us);
+    if (block->generation != write->generation)
+        disk_discard(cache, &write->id);
+    else if (write->error)
+        write_failed(cache, block, write->error);
+    else
+        block->map = write->map;
+    block_check(cache, block);
+    tiers_tidy(cache, block);
+}
+
+/* Takes blocks off the queue, up to the first that is not written directly. A batch is a small part
+ * of the tier, so that its blocks need not evict each other. */
+static unsigned begin_batch(struct cache *cache, struct block_write writes[BATCH_BLOCKS]) {
+    struct disk *disk = &cache->disk;
+    uint64_t limit = least(BATCH_BLOCKS, 1 + disk->policy.capacity / (16 * BLOCK_BYTES));
+    unsigned count = 0;
+    while (count < limit && !TAILQ_EMPTY(&disk->queue)) {
+        struct frame *frame = TAILQ_FIRST(&disk->queue);
+        struct block *block = frame->block;
+        disk_withdraw(cache, frame);
+        if (!(frame->held & ~block->map.pieces) || !can_take(cache, block, frame->disk_evicts)) {
+            tiers_tidy(cache, block);
+            continue;
+        }
+        begin_write(cache, block, &writes[count]);
+        if (!writes[count++].direct || block->entry->dead)
+            break;
+    }
+    return count;
+}
+
+/* Lets go of the lock meanwhile. */
+static void run_batch(struct cache *cache, struct block_write *writes, unsigned count) {
+    struct disk *disk = &cache->disk;
     remove_files(cache);
     cache_unlock(cache);
-
     int64_t started_us = cache_now_us(cache);
-    int error = injected_fault(cache, true);
-    if (!error)
-        error = block_file_append(disk->folder, &id, &map, pieces, direct);
+    for (unsigned i = 0; i + 1 < count; i++)
+        pool_submit(disk->helpers, run_write, &writes[i]);
+    run_write(&writes[count - 1]);
+    pool_drain(disk->helpers);
     int64_t ended_us = cache_now_us(cache);
     uint64_t folder_bytes = cache_folder_overhead(disk->folder);
-    for (unsigned i = 0; i < BLOCK_PIECES; i++)
-        piece_release(pieces[i]);
-
     cache_lock(cache);
-    block->writing = false;
+
     disk->folder_bytes = folder_bytes;
-    note_written(&disk->backlog, work_in(block, added), ended_us);
-    if (!map.in_page_cache && ended_us - started_us > SLOW_DIRECT_WRITE_US) {
+    for (unsigned i = 0; i < count; i++)
+        end_write(cache, &writes[i], ended_us);
+    if (!writes[0].map.in_page_cache && ended_us - started_us > SLOW_DIRECT_BATCH_US) {
         disk->buffered_until_us = ended_us + (ended_us - started_us) * 4;
         disk->backlog = (struct backlog){.exists = true, .since_us = ended_us};
     }
-    if (block->generation != generation)
-        disk_discard(cache, &id);
-    else if (error)
-        write_failed(cache, block, error);
-    else
-        block->map = map;
     disk_recount(cache);
-    block_check(cache, block);
 }
 
 static void write_next(struct cache *cache) {
-    struct frame *frame = TAILQ_FIRST(&cache->disk.queue);
-    struct block *block = frame->block;
-    disk_withdraw(cache, frame);
-    if ((frame->held & ~block->map.pieces) && can_take(cache, block, frame->disk_evicts))
-        write_block(cache, block);
-    tiers_tidy(cache, block);
+    struct block_write writes[BATCH_BLOCKS];
+    unsigned count = begin_batch(cache, writes);
+    if (count > 0)
+        run_batch(cache, writes, count);
     ahead_resume(cache);
     pthread_cond_broadcast(&cache->changed);
 }
@@ -282,80 +335,6 @@ static void *run_writer(void *argument) {
     return NULL;
 }
 
-bool disk_load(struct cache *cache, struct usage *usage, uint64_t number, unsigned wanted,
-               struct piece *pieces[BLOCK_PIECES]) {
-    struct block *block = usage_block(cache, usage, number);
-    if (wanted & ~block->map.pieces)
-        return false;
-    struct block_id id = block_identity(block);
-    struct block_map map = block->map;
-    uint32_t generation = block->generation;
-    cache_unlock(cache);
-
-    for (unsigned i = 0; i < BLOCK_PIECES; i++)
-        if (wanted & piece_bit(i))
-            pieces[i] = piece_new(cache->pieces,
-                                  piece_length(usage->object.size, number * BLOCK_PIECES + i));
-    int64_t started_us = cache_now_us(cache);
-    int error = injected_fault(cache, false);
-    if (!error)
-        error = block_file_read(cache->disk.folder, &id, &map, pieces);
-    int64_t took_us = cache_now_us(cache) - started_us;
-    for (unsigned i = 0; i < BLOCK_PIECES && error; i++) {
-        piece_release(pieces[i]);
-        pieces[i] = NULL;
-    }
-
-    cache_lock(cache);
-    adaptor_disk_took(&cache->adaptor,
-                      took_us /
-                          (int64_t)most(1, (unsigned)__builtin_popcount(wanted) / ADAPTOR_PIECES));
-    block = usage_block(cache, usage, number);
-    /* If the file was evicted meanwhile, nothing is wrong. */
-    if (error && block->generation == generation && block->map.pieces) {
-        note_error(cache, "read", error);
-        disk_drop(cache, block);
-    }
-    if (!error)
-        block->from_disk |= wanted;
-    return !error;
-}
-
-struct preload {
-    struct cache *cache;
-    struct usage *usage;
-    uint64_t number;
-    unsigned pieces;
-};
-
-static void run_preload(void *argument) {
-    struct preload *job = argument;
-    struct cache *cache = job->cache;
-    struct piece *pieces[BLOCK_PIECES] = {0};
-    cache_lock(cache);
-    bool loaded = disk_load(cache, job->usage, job->number, job->pieces, pieces);
-    struct block *block = usage_block(cache, job->usage, job->number);
-    /* A reader that has come meanwhile has read its pieces by itself. */
-    for (unsigned i = 0; i < BLOCK_PIECES && loaded; i++) {
-        if (block->preloaded & job->pieces & piece_bit(i))
-            tiers_add(cache, block, i, pieces[i]);
-        piece_release(pieces[i]);
-    }
-    tiers_admit(cache, block);
-    cache->disk.preloads--;
-    buffer_trim(cache);
-    usage_release(cache, job->usage);
-    cache_unlock(cache);
-    free(job);
-}
-
-void disk_preload(struct cache *cache, struct usage *usage, struct block *block) {
-    cache->disk.preloads++;
-    struct preload *job = xmalloc(sizeof *job);
-    *job = (struct preload){cache, usage_hold(cache, usage), block->number, block->preloaded};
-    pool_submit(cache->io, run_preload, job);
-}
-
 int disk_open(struct cache *cache, size_t max_blocks, struct err *err) {
     struct disk *disk = &cache->disk;
     const struct cache_options *options = &cache->options;
@@ -376,6 +355,7 @@ int disk_open(struct cache *cache, size_t max_blocks, struct err *err) {
     disk->folder_bytes = cache_folder_overhead(disk->folder);
     TAILQ_INIT(&disk->queue);
     pthread_cond_init(&disk->work, NULL);
+    disk->helpers = pool_new("cache-writer", BATCH_BLOCKS - 1);
     recovery_start(cache);
     disk->writer = thread_start("cache-writer", run_writer, cache);
     return 0;
@@ -390,6 +370,7 @@ void disk_close(struct cache *cache) {
     pthread_cond_signal(&disk->work);
     cache_unlock(cache);
     pthread_join(disk->writer, NULL);
+    pool_free(disk->helpers);
     recovery_finish(cache);
     free(disk->removals);
     pthread_cond_destroy(&disk->work);

@@ -1,4 +1,4 @@
-/* cache/disk/tier.h: the disk tier. One thread does all its writing and removing, and removes
+/* cache/disk/tier.h: the disk tier. One thread directs all its writing and removing, and removes
  * before it writes, so the folder never outgrows its limit however fast data arrives. */
 #ifndef TARN_CACHE_DISK_TIER_H
 #define TARN_CACHE_DISK_TIER_H
@@ -27,11 +27,9 @@ void disk_discard(struct cache *cache, const struct block_id *id);
 /* To be called when `unrecovered_bytes` changed. */
 void disk_recount(struct cache *cache);
 
-/* Reads and checks the `wanted` pieces into new ones, and lets go of the lock meanwhile. If it
- * cannot, `pieces` stays empty. A file that fails is dropped. */
-bool disk_load(struct cache *cache, struct usage *usage, uint64_t number, unsigned wanted,
-               struct piece *pieces[BLOCK_PIECES]);
-/* Loads the pieces that are marked `preloaded` in the background. */
-void disk_preload(struct cache *cache, struct usage *usage, struct block *block);
+/* Counts a failed "read" or "write" of a block, and now and then warns of it. */
+void disk_note_error(struct cache *cache, const char *action, int error);
+/* Unlocked. See `before_disk_io`. */
+int disk_injected_fault(const struct cache *cache, bool writing);
 
 #endif

@@ -10,7 +10,7 @@
 #define FOOTER_GUESS (320 * KIB)
 #define SPILL_BYTES (2 * KERNEL_WINDOW)
 enum { ENTERED = 1, HALF_READ = 2 };
-enum { FIRST_DEPTH = 2, MAX_DEPTH = 256, HALVE_AT = 8, FEWEST_LEADING = 4 };
+enum { FIRST_DEPTH = 2, MAX_DEPTH = 256, HALVE_AT = 8, FEWEST_LEADING = 3 };
 
 void file_marks_init(struct file_marks *marks, const struct layout *layout) {
     *marks = (struct file_marks){
@@ -248,7 +248,8 @@ struct span columns_extent(const struct column_scan *scan, const struct layout *
     return (struct span){excess(span.start, use->before), span.end + use->after};
 }
 
-uint32_t columns_leading(const struct column_scan *scan) {
+/* How many columns were read, if those are the first few and no other; else 0. */
+static uint32_t leading_columns(const struct column_scan *scan) {
     uint32_t leading = 0;
     uint32_t certain = 0;
     while (leading < scan->count && scan->columns[leading].chunks > 0)
@@ -256,5 +257,39 @@ uint32_t columns_leading(const struct column_scan *scan) {
     for (uint32_t column = leading; column < scan->count; column++)
         if (scan->columns[column].chunks > 0)
             return 0;
-    return certain >= FEWEST_LEADING ? (uint32_t)least(2 * (uint64_t)leading, scan->count) : 0;
+    return certain >= FEWEST_LEADING ? leading : 0;
+}
+
+/* How many of a row group's first chunks hold about twice the bytes of the `leading` ones. */
+static uint32_t twice_the_bytes(const struct span *chunks, uint32_t count, uint32_t leading) {
+    uint64_t bytes = 0, allowed = 0;
+    uint32_t column = 0;
+    for (; column < count; column++) {
+        bytes += chunks[column].end - chunks[column].start;
+        if (column < leading)
+            allowed = 2 * bytes + bytes / 4;
+        else if (bytes > allowed)
+            break;
+    }
+    return column;
+}
+
+static bool may_guess_in(struct column_scan *scan, uintptr_t group) {
+    for (size_t i = 0; i < GUESSED_GROUPS; i++) {
+        if (!scan->guessed[i])
+            scan->guessed[i] = group;
+        if (scan->guessed[i] == group)
+            return true;
+    }
+    return false;
+}
+
+uint32_t columns_guess(struct column_scan *scan, const struct layout *layout, uint32_t group) {
+    const struct span *chunks = &layout->chunks[(size_t)group * layout->columns];
+    uint32_t leading = scan_matches(scan, layout) ? leading_columns(scan) : 0;
+    if (leading == 0 || !may_guess_in(scan, (uintptr_t)chunks))
+        return 0;
+    if (leading >= scan->guess)
+        scan->guess = twice_the_bytes(chunks, scan->count, leading);
+    return scan->guess;
 }

@@ -9,7 +9,7 @@
 
 #include "cache/plan/layout.h"
 
-enum { RECENT_READS = 128 };
+enum { RECENT_READS = 128, GUESSED_GROUPS = 4 };
 #define NO_CHUNK UINT32_MAX
 
 /* What the present query has read of one file. */
@@ -38,7 +38,9 @@ struct column_scan {
     struct column_use *columns;
     uint32_t count;
     uint8_t most_chunks;
-    unsigned depth; /* row groups to fetch ahead */
+    unsigned depth;                    /* row groups to fetch ahead */
+    uint32_t guess;                    /* see columns_guess() */
+    uintptr_t guessed[GUESSED_GROUPS]; /* the row groups, each by the address of its chunks */
 };
 
 void column_scan_free(struct column_scan *scan);
@@ -63,7 +65,7 @@ bool columns_expect(const struct column_scan *scan, const struct file_marks *mar
 struct span columns_extent(const struct column_scan *scan, const struct layout *layout,
                            uint32_t chunk);
 /* For a query that has read the first few columns, and no other: how many it should be assumed to
- * read. Else 0. */
-uint32_t columns_leading(const struct column_scan *scan);
+ * read in this row group. Else 0, and also after the first few row groups, which settle it. */
+uint32_t columns_guess(struct column_scan *scan, const struct layout *layout, uint32_t group);
 
 #endif

@@ -12,7 +12,7 @@
 /* What is wasted at the end of a run this long does not matter. */
 #define LONG_RUN (256 * MIB)
 /* Parallel ranges bring about this much in the time that one miss takes. */
-#define BYTES_PER_MISS (12 * MIB)
+#define BYTES_PER_MISS (16 * MIB)
 enum { ABANDONED_AFTER_READS = 24, MANY_READS = 6, GAIN = 4, DENSE_MISSES = 64, FEWEST_MISSES = 8 };
 
 static bool continues(const struct stream *stream, struct span read) {

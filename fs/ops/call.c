@@ -41,7 +41,12 @@ int reply_open(struct call *call, struct handle *handle) {
     call->reply.kind = REPLY_OPEN;
     call->reply.handle = handle;
     call->reply.info = (struct fuse_file_info){
-        .fh = (uintptr_t)handle, .keep_cache = !is_folder, .noflush = !handle->writable};
+        .fh = (uintptr_t)handle,
+        .keep_cache = !is_folder,
+        .direct_io = !handle->writable && handle->pin && session_maps_direct_files() &&
+                     cache_file_skips_kernel(handle->pin->file),
+        .noflush = !handle->writable,
+    };
     return 0;
 }
 

@@ -77,7 +77,7 @@ static void on_read(void *context, const struct iovec *parts, int count,
         if (reading->meter)
             meters_add(reading->fs->parts.meters, reading->meter, origin);
         finish(reading, parts, count, 0);
-    } else if (err->code != ERR_STALE && err->code != ERR_NOT_FOUND) {
+    } else if (!version_is_gone(err)) {
         if (err->code != ERR_CANCELLED)
             log_warn("%s", err->msg);
         finish(reading, NULL, 0, err->code == ERR_DENIED ? EACCES : EIO);

@@ -32,19 +32,48 @@ static void read_scattered(struct cache_rig *rig, struct cache_file *file,
     cache_rig_settle(rig);
 }
 
-static void random_reads_fetch_little_until_they_are_dense(void **state) {
+static void random_reads_of_a_file_that_does_not_fit_stay_small(void **state) {
     struct cache_rig *rig = *state;
     const struct object *object = cache_rig_make(rig, "a", 64 * MIB);
-    for (uint64_t size = 16 * MIB; size <= 128 * MIB; size *= 8) {
-        cache_rig_open(rig, size, 0);
-        struct cache_file *file = cache_file_open(rig->cache, object);
-        read_scattered(rig, file, object, 0, 50);
-        assert_int_equal(cache_rig_downloaded(rig), 50 * (64 * KIB));
-        read_scattered(rig, file, object, 50, 100);
-        cache_file_close(file);
-        /* A file that does not fit is not worth fetching whole. */
-        assert_int_equal(cache_rig_downloaded(rig),
-                         size < object->size ? 100 * (64 * KIB) : object->size - 50 * (64 * KIB));
+    cache_rig_open(rig, 16 * MIB, 0);
+    struct cache_file *file = cache_file_open(rig->cache, object);
+    read_scattered(rig, file, object, 0, 150);
+    cache_file_close(file);
+    assert_int_equal(cache_rig_downloaded(rig), 150 * (64 * KIB));
+}
+
+static void dense_random_reads_bring_the_file_in_few_requests(void **state) {
+    struct cache_rig *rig = *state;
+    const struct object *object = cache_rig_make(rig, "a", 64 * MIB);
+    cache_rig_open(rig, 128 * MIB, 0);
+    struct cache_file *file = cache_file_open(rig->cache, object);
+    read_scattered(rig, file, object, 0, 63);
+    assert_int_equal(cache_rig_downloaded(rig), 63 * (64 * KIB));
+    read_scattered(rig, file, object, 63, 1);
+    cache_file_close(file);
+    /* The requests run on over the pieces that came before, and those count once. */
+    assert_in_range(fault_store_count(rig->store, 0), 9, 20);
+    assert_in_range(cache_rig_downloaded(rig), object->size - 63 * (64 * KIB), object->size + MIB);
+    assert_int_equal(cache_rig_stats(rig).prefetch_bytes, object->size - 64 * (64 * KIB));
+    assert_int_equal(cache_rig_scan(rig, object), 0);
+}
+
+static void a_scan_borrows_only_the_free_room_of_the_memory_tier(void **state) {
+    struct cache_rig *rig = *state;
+    const struct object *kept = cache_rig_make(rig, "a", 8 * MIB);
+    const struct object *object = cache_rig_make(rig, "b", 144 * MIB);
+    const struct {
+        uint64_t memory, window;
+    } cases[] = {{8 * MIB, 64 * MIB}, {200 * MIB, 112 * MIB}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        cache_rig_open(rig, cases[i].memory, 0);
+        cache_rig_scan(rig, kept);
+        cache_rig_read(rig, object, 0, 29 * MIB);
+        cache_rig_settle(rig);
+        uint64_t ahead = cache_rig_downloaded(rig) - 29 * MIB;
+        assert_in_range(ahead, cases[i].window - 8 * MIB, cases[i].window);
+        assert_int_equal(cache_rig_stats(rig).memory.evicted_bytes, 0);
+        assert_int_equal(cache_rig_explain(rig, kept).memory_bytes, kept->size);
     }
 }
 
@@ -133,7 +162,9 @@ static void files_read_at_random_bring_no_others(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cache_rig_test(a_scan_is_fetched_in_wide_parallel_ranges),
-        cache_rig_test(random_reads_fetch_little_until_they_are_dense),
+        cache_rig_test(random_reads_of_a_file_that_does_not_fit_stay_small),
+        cache_rig_test(dense_random_reads_bring_the_file_in_few_requests),
+        cache_rig_test(a_scan_borrows_only_the_free_room_of_the_memory_tier),
         cache_rig_test(read_ahead_that_goes_unused_backs_off),
         cache_rig_test(reading_the_heads_of_files_backs_off),
         cache_rig_test(the_next_small_files_are_fetched_ahead),

@@ -57,13 +57,26 @@ static void a_pass_in_any_order_is_one_access(void **state) {
     for (uint64_t i = 0; i < PARTS; i++) {
         uint64_t part = i * 617 % PARTS;
         assert_false(pass_record(
-            &pass, (struct span){part * BLOCK_BYTES / PARTS, (part + 1) * BLOCK_BYTES / PARTS}));
+            &pass, (struct span){part * BLOCK_BYTES / PARTS, (part + 1) * BLOCK_BYTES / PARTS},
+            BLOCK_BYTES));
     }
     assert_int_equal(pass_finished_pieces(&pass, BLOCK_BYTES), 0xffff);
-    assert_true(pass_record(&pass, (struct span){PIECE_BYTES, 2 * PIECE_BYTES}));
-    assert_false(pass_record(&pass, (struct span){0, 5000}));
+    assert_true(pass_record(&pass, (struct span){PIECE_BYTES, 2 * PIECE_BYTES}, BLOCK_BYTES));
+    assert_false(pass_record(&pass, (struct span){0, 2 * PAGE_BYTES}, BLOCK_BYTES));
     assert_int_equal(pass_finished_pieces(&pass, BLOCK_BYTES), 0x2);
     assert_int_equal(pass_finished_pieces(&pass, 8192), 0x1);
+}
+
+static void a_piece_is_finished_by_its_last_byte(void **state) {
+    (void)state;
+    uint32_t length = PIECE_BYTES + 5000;
+    struct pass pass = {0};
+    assert_false(pass_record(&pass, (struct span){0, PIECE_BYTES - 1}, length));
+    assert_int_equal(pass_finished_pieces(&pass, length), 0);
+    assert_false(pass_record(&pass, (struct span){PIECE_BYTES - 1, length - 1}, length));
+    assert_int_equal(pass_finished_pieces(&pass, length), 0x1);
+    assert_false(pass_record(&pass, (struct span){length - 1, length}, length));
+    assert_int_equal(pass_finished_pieces(&pass, length), 0x3);
 }
 
 static void the_history_keeps_recent_passes_and_is_bounded(void **state) {
@@ -137,6 +150,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(admission_gives_its_reason),
         cmocka_unit_test(a_pass_in_any_order_is_one_access),
+        cmocka_unit_test(a_piece_is_finished_by_its_last_byte),
         cmocka_unit_test(the_history_keeps_recent_passes_and_is_bounded),
         cmocka_unit_test(the_adaptor_follows_the_faster_side),
         cmocka_unit_test(pieces_do_not_overlap_and_slabs_come_back),

@@ -138,6 +138,18 @@ static void skipping_row_groups_ends_the_prefetch(void **state) {
     assert_true(query->scan.depth >= 16);
 }
 
+static void the_first_columns_suggest_more_in_the_first_row_groups(void **state) {
+    struct query *query = *state;
+    read_columns(query, 0, 0, 1, 0);
+    assert_int_equal(columns_guess(&query->scan, query->layout, 0), 0);
+    read_columns(query, 0, 2, 2, 0);
+    for (uint32_t group = 0; group < 6; group++)
+        assert_int_equal(columns_guess(&query->scan, query->layout, group),
+                         group < 4 ? COLUMNS : 0);
+    read_columns(query, 0, 6, 6, 0);
+    assert_int_equal(columns_guess(&query->scan, query->layout, 0), 0);
+}
+
 static void a_layout_names_columns_and_refuses_overlaps(void **state) {
     struct query *query = *state;
     assert_true(layout_column_is(query->layout, 4, "Point"));
@@ -158,6 +170,7 @@ int main(void) {
         query_test(a_fault_is_read_around),
         query_test(a_new_query_replaces_the_old_columns),
         query_test(skipping_row_groups_ends_the_prefetch),
+        query_test(the_first_columns_suggest_more_in_the_first_row_groups),
         query_test(a_layout_names_columns_and_refuses_overlaps),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

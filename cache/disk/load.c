@@ -1,0 +1,83 @@
+#include "cache/disk/load.h"
+
+#include "base/mem.h"
+#include "cache/disk/tier.h"
+#include "cache/index.h"
+#include "cache/tiers.h"
+#include "cache/usage.h"
+
+#include <stdlib.h>
+
+bool disk_load(struct cache *cache, struct usage *usage, uint64_t number, unsigned wanted,
+               struct piece *pieces[BLOCK_PIECES]) {
+    struct block *block = usage_block(cache, usage, number);
+    if (wanted & ~block->map.pieces)
+        return false;
+    struct block_id id = block_identity(block);
+    struct block_map map = block->map;
+    uint32_t generation = block->generation;
+    cache_unlock(cache);
+
+    for (unsigned i = 0; i < BLOCK_PIECES; i++)
+        if (wanted & piece_bit(i))
+            pieces[i] = piece_new(cache->pieces,
+                                  piece_length(usage->object.size, number * BLOCK_PIECES + i));
+    int64_t started_us = cache_now_us(cache);
+    int error = disk_injected_fault(cache, false);
+    if (!error)
+        error = block_file_read(cache->disk.folder, &id, &map, pieces);
+    int64_t took_us = cache_now_us(cache) - started_us;
+    for (unsigned i = 0; i < BLOCK_PIECES && error; i++) {
+        piece_release(pieces[i]);
+        pieces[i] = NULL;
+    }
+
+    cache_lock(cache);
+    adaptor_disk_took(&cache->adaptor,
+                      took_us /
+                          (int64_t)most(1, (unsigned)__builtin_popcount(wanted) / ADAPTOR_PIECES));
+    block = usage_block(cache, usage, number);
+    /* If the file was evicted meanwhile, nothing is wrong. */
+    if (error && block->generation == generation && block->map.pieces) {
+        disk_note_error(cache, "read", error);
+        disk_drop(cache, block);
+    }
+    if (!error)
+        block->from_disk |= wanted;
+    return !error;
+}
+
+struct preload {
+    struct cache *cache;
+    struct usage *usage;
+    uint64_t number;
+    unsigned pieces;
+};
+
+static void run_preload(void *argument) {
+    struct preload *job = argument;
+    struct cache *cache = job->cache;
+    struct piece *pieces[BLOCK_PIECES] = {0};
+    cache_lock(cache);
+    bool loaded = disk_load(cache, job->usage, job->number, job->pieces, pieces);
+    struct block *block = usage_block(cache, job->usage, job->number);
+    /* A reader that has come meanwhile has read its pieces by itself. */
+    for (unsigned i = 0; i < BLOCK_PIECES && loaded; i++) {
+        if (block->preloaded & job->pieces & piece_bit(i))
+            tiers_add(cache, block, i, pieces[i]);
+        piece_release(pieces[i]);
+    }
+    tiers_admit(cache, block);
+    cache->disk.preloads--;
+    buffer_trim(cache);
+    usage_release(cache, job->usage);
+    cache_unlock(cache);
+    free(job);
+}
+
+void disk_preload(struct cache *cache, struct usage *usage, struct block *block) {
+    cache->disk.preloads++;
+    struct preload *job = xmalloc(sizeof *job);
+    *job = (struct preload){cache, usage_hold(cache, usage), block->number, block->preloaded};
+    pool_submit(cache->io, run_preload, job);
+}

@@ -1,0 +1,14 @@
+/* cache/disk/load.h: reads pieces from the disk tier, for a reader or ahead of one. */
+#ifndef TARN_CACHE_DISK_LOAD_H
+#define TARN_CACHE_DISK_LOAD_H
+
+#include "cache/state.h"
+
+/* Reads and checks the `wanted` pieces into new ones, and lets go of the lock meanwhile. If it
+ * cannot, `pieces` stays empty. A file that fails is dropped. */
+bool disk_load(struct cache *cache, struct usage *usage, uint64_t number, unsigned wanted,
+               struct piece *pieces[BLOCK_PIECES]);
+/* Loads the pieces that are marked `preloaded` in the background. */
+void disk_preload(struct cache *cache, struct usage *usage, struct block *block);
+
+#endif
