@@ -99,7 +99,10 @@ void http_close(struct http *http) {
     if (!http)
         return;
     for (size_t i = 0; i < http->loop_count; i++)
-        loop_close(http->loops[i]);
+        loop_stop(http->loops[i]);
+    /* Not before: one loop's thread may still be waking another, for an exchange that is over. */
+    for (size_t i = 0; i < http->loop_count; i++)
+        loop_free(http->loops[i]);
     free(http->settings.ca_bundle);
     free(http);
 }

@@ -181,7 +181,7 @@ static void *run_loop(void *argument) {
     return NULL;
 }
 
-static void free_loop(struct loop *loop) {
+void loop_free(struct loop *loop) {
     if (loop->epoll >= 0)
         close(loop->epoll);
     if (loop->wake >= 0)
@@ -200,7 +200,7 @@ int loop_open(struct loop **out, struct transfer_settings *settings, struct err 
         epoll_ctl(loop->epoll, EPOLL_CTL_ADD, loop->wake, &event) < 0 ||
         curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK || !(loop->multi = curl_multi_init())) {
         err_sys(err, errno, "cannot start the HTTP client");
-        free_loop(loop);
+        loop_free(loop);
         return -1;
     }
     curl_multi_setopt(loop->multi, CURLMOPT_SOCKETFUNCTION, on_socket);
@@ -237,9 +237,8 @@ void loop_cancel_all(struct loop *loop) {
     loop_end_cancelled(loop);
 }
 
-void loop_close(struct loop *loop) {
+void loop_stop(struct loop *loop) {
     loop->closing = true;
     wake(loop);
     pthread_join(loop->thread, NULL);
-    free_loop(loop);
 }

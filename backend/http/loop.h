@@ -18,6 +18,8 @@ void loop_end_cancelled(struct loop *loop);
 /* Ends all exchanges, present and future. */
 void loop_cancel_all(struct loop *loop);
 /* Every exchange must have had its done(). */
-void loop_close(struct loop *loop);
+void loop_stop(struct loop *loop);
+/* It must have stopped, and every call on it must have returned. */
+void loop_free(struct loop *loop);
 
 #endif
