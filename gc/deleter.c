@@ -184,14 +184,18 @@ static bool write_intent(struct run *run) {
     return audit_flush(&run->audit, &err) == 0 || fail(run, &err);
 }
 
+/* The format's look may be a long listing, so an undelete's hold is looked for after it. */
 static int find_hold(const struct run *run, char **reason, struct err *err) {
     const struct delete_job *job = run->job;
+    if (job->find_hold && job->find_hold(job->context, reason, err) < 0)
+        return -1;
+    if (*reason)
+        return 0;
     int64_t until_ms = GC_UNSET;
     if (hold_find(run->deleter, job->table, &until_ms, err) < 0)
         return -1;
-    if (until_ms == GC_UNSET)
-        return job->find_hold ? job->find_hold(job->context, reason, err) : 0;
-    *reason = xasprintf("held by an undelete until %s", format_time(until_ms).text);
+    if (until_ms != GC_UNSET)
+        *reason = xasprintf("held by an undelete until %s", format_time(until_ms).text);
     return 0;
 }
 

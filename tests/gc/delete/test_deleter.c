@@ -312,6 +312,21 @@ static void a_hold_stops_a_running_job_until_it_ends(void **state) {
     assert_int_equal(scene->result.end, DELETE_HELD);
 }
 
+static int be_overtaken_by_an_undelete(void *context, char **reason, struct err *err) {
+    (void)reason;
+    const struct scene *scene = context;
+    return hold_place(scene->deleter, "t/", HOUR_MS, err);
+}
+
+static void a_hold_that_comes_during_the_formats_own_look_is_seen(void **state) {
+    struct scene *scene = *state;
+    scene->job.find_hold = be_overtaken_by_an_undelete;
+    scene_doom(scene, 1, 0);
+    assert_ok(scene_run(scene), scene->err);
+    assert_int_equal(scene->result.end, DELETE_HELD);
+    assert_int_equal(files_left(scene), 1);
+}
+
 static bool until_two_are_gone(void *context, uint64_t deleted) {
     (void)context;
     return deleted < 2;
@@ -370,6 +385,7 @@ int main(void) {
         SCENE_TEST(nothing_goes_while_a_folder_is_renamed),
         SCENE_TEST(files_of_an_old_listing_are_looked_at_again),
         SCENE_TEST(a_hold_stops_a_running_job_until_it_ends),
+        SCENE_TEST(a_hold_that_comes_during_the_formats_own_look_is_seen),
         SCENE_TEST(a_job_can_be_paused_or_cancelled_between_batches),
         SCENE_TEST(a_key_outside_the_table_is_never_deleted),
     };
