@@ -47,7 +47,7 @@ WORKLOADS = {
 
 @dataclasses.dataclass
 class Sample:
-    """Traffic is the cold run's. `hot` is a run straight after the warm one, with nothing dropped."""
+    """Traffic and processor time are the cold run's. `hot` follows the warm run, with nothing dropped."""
 
     cold: float | None = None
     warm: float | None = None
@@ -55,6 +55,9 @@ class Sample:
     requests: float | None = None
     megabytes: float | None = None
     memory: float | None = None
+    mount_cpu: float | None = None
+    server_cpu: float | None = None  # with the proxy
+    reader_cpu: float | None = None  # with its start-up
 
 
 def prepare(lab: Lab) -> None:
@@ -68,6 +71,11 @@ def prepare(lab: Lab) -> None:
     for name in ("lineitem", "small", "tree"):
         bucket.put_tree(data / name, f"{name}/")
     (lab.folder / "data.ready").touch()
+
+
+def processor_seconds(*pids: int) -> float:
+    ticks = [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13] for pid in pids]
+    return sum(int(user) + int(system) for user, system in ticks) / os.sysconf("SC_CLK_TCK")
 
 
 def warm_server(lab: Lab, reads: str) -> None:
@@ -118,12 +126,16 @@ class Runner:
         return seconds
 
     def cold(self, root: Path | str) -> Sample:
+        servers = self.lab.minio.process.pid, self.lab.link.process.pid
         self.lab.link.reset()
+        server_cpu, reader_cpu = processor_seconds(*servers), sum(os.times()[2:4])
         seconds = self.time_write(Path(root)) if self.name == "write" else self.time(root)
         self.settle()
         traffic = self.lab.link.stats()
         return Sample(cold=seconds, requests=sum(traffic["requests"].values()),
-                      megabytes=(traffic["bytes_down"] + traffic["bytes_up"]) / MB)
+                      megabytes=(traffic["bytes_down"] + traffic["bytes_up"]) / MB,
+                      server_cpu=processor_seconds(*servers) - server_cpu,
+                      reader_cpu=sum(os.times()[2:4]) - reader_cpu)
 
     def settle(self) -> None:
         """Let read-ahead finish, so that it is counted and does not slow the next run."""
@@ -138,6 +150,7 @@ class Runner:
         workload = WORKLOADS[self.name]
         with mounted(self.lab, contender, BUCKET) as mount:
             sample = self.cold(mount.path)
+            sample.mount_cpu = processor_seconds(mount.pid)
             if workload.reads and workload.warm and sample.cold is not None:
                 drop_tree(mount.path / workload.reads)
                 os.sync()
@@ -232,7 +245,8 @@ def set_goals(lab: Lab, name: str, results: dict[str, Sample]) -> None:
 def run(lab: Lab, names: list[str], peers: list[str], runs: int,
         drop_cache_pages: bool) -> dict[str, dict[str, Sample]]:
     prepare(lab)
-    rows = [["Workload", "Reader", "Cold s", "Warm s", "Hot s", "Cold requests", "Cold MB", "Peak memory MB"]]
+    rows = [["Workload", "Reader", "Cold s", "Warm s", "Hot s", "Cold requests", "Cold MB", "Peak memory MB",
+             "Mount CPU s", "Server CPU s", "Reader CPU s"]]
     everything = {}
     for name in names:
         print(f"Running {name}", file=sys.stderr)
@@ -240,7 +254,7 @@ def run(lab: Lab, names: list[str], peers: list[str], runs: int,
         set_goals(lab, name, results)
         for contender, sample in results.items():
             cells = ["" if value is None else format(value, form)
-                     for value, form in zip(dataclasses.astuple(sample), [".2f"] * 3 + [",.0f"] * 3)]
+                     for value, form in zip(dataclasses.astuple(sample), [".2f"] * 3 + [",.0f"] * 3 + [".2f"] * 3)]
             if sample.cold is None and sample.requests is not None:
                 cells[0] = f"over {TIME_LIMIT_S}"
             rows.append([name, contender, *cells])
