@@ -21,6 +21,12 @@ void *xcalloc(size_t count, size_t size) {
     return checked(calloc(count ? count : 1, size ? size : 1));
 }
 
+void *xcalloc_resident(size_t count, size_t size) {
+    void *memory = xcalloc(count, size);
+    explicit_bzero(memory, count * size);
+    return memory;
+}
+
 void *xrealloc(void *old, size_t size) {
     return checked(realloc(old, size ? size : 1));
 }

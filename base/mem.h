@@ -10,6 +10,9 @@
 
 __attribute__((returns_nonnull)) void *xmalloc(size_t size);
 __attribute__((returns_nonnull)) void *xcalloc(size_t count, size_t size);
+/* Zeroed and resident at once. For a daemon's large tables, which would else be touched bit by bit
+ * over hours, and look like a leak. */
+__attribute__((returns_nonnull)) void *xcalloc_resident(size_t count, size_t size);
 __attribute__((returns_nonnull)) void *xrealloc(void *old, size_t size);
 /* NULL gives NULL. */
 char *xstrdup(const char *text);

@@ -12,10 +12,10 @@ void index_init(struct index *index, size_t expected_blocks) {
     size_t buckets = least(expected_blocks / 2 + 1, MAX_BUCKETS);
     *index = (struct index){
         .bucket_count = buckets,
-        .entries = xcalloc(buckets, sizeof *index->entries),
-        .blocks = xcalloc(buckets, sizeof *index->blocks),
+        .entries = xcalloc_resident(buckets, sizeof *index->entries),
+        .blocks = xcalloc_resident(buckets, sizeof *index->blocks),
         .history = pass_history_new(),
-        .dead_names = xcalloc(DEAD_NAMES, sizeof *index->dead_names),
+        .dead_names = xcalloc_resident(DEAD_NAMES, sizeof *index->dead_names),
     };
 }
 

@@ -64,7 +64,7 @@ unsigned pass_finished_pieces(const struct pass *pass, uint32_t length) {
 }
 
 struct pass_history *pass_history_new(void) {
-    return xcalloc(1, sizeof(struct pass_history));
+    return xcalloc_resident(1, sizeof(struct pass_history));
 }
 
 void pass_history_free(struct pass_history *history) {
