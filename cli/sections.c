@@ -15,6 +15,7 @@
 struct placed {
     char *address; /* a URL spelt as a store spells its own, with a '/' at the end */
     const struct assignment *item;
+    bool doubtful; /* the section may mean another address */
 };
 
 struct placing {
@@ -48,9 +49,10 @@ static const char *covered_prefix(const struct placing *placing, const char *add
 }
 
 /* Takes `address`. */
-static void place_at(struct placing *placing, char *address, const struct assignment *item) {
+static void place_at(struct placing *placing, char *address, const struct assignment *item,
+                     bool doubtful) {
     if (covered_prefix(placing, address))
-        *ARRAY_ADD(placing->all, placing->count) = (struct placed){address, item};
+        *ARRAY_ADD(placing->all, placing->count) = (struct placed){address, item, doubtful};
     else
         free(address);
 }
@@ -90,7 +92,7 @@ static void place_local(struct placing *placing, const struct assignment *item, 
     else if (warn && place.is_tarn)
         warn_unmatched(placing, item->section, "name it by its SOURCE, and not under the mount",
                        place.mountpoint);
-    place_at(placing, address, item);
+    place_at(placing, address, item, false);
     place_free(&place);
 }
 
@@ -100,7 +102,7 @@ static void place_url(struct placing *placing, const struct assignment *item, bo
         strncasecmp(url, "s3", 2) == 0 ? as_folder("s3", strstr(url, "://")) : as_folder("", url);
     if (warn)
         warn_if_empty(placing, url, address);
-    place_at(placing, address, item);
+    place_at(placing, address, item, false);
 }
 
 /* One file often serves a mount of the whole lake and a vacuum of one table in it. So db/events/
@@ -113,40 +115,39 @@ static char *address_from_above(const char *name, const char *base) {
     return NULL;
 }
 
-/* [tmp] on /tmp/lake, which has a tmp/ of its own, must not shorten the whole lake's retention. */
-static int refuse_two_meanings(const struct placing *placing, const struct assignment *item,
-                               const char *above, const char *below, struct err *err) {
-    int found = strcmp(item->name, "exclude") == 0 ? 0 : holds_keys(placing, below, err);
-    if (found <= 0)
-        return found;
-    return err_set(err, ERR_USAGE, "the section [%s] could mean %s or %s; write its full address",
-                   item->section, below, above);
+/* [tmp] on /tmp/lake, which has a tmp/ of its own, must not shorten the whole lake's retention. A
+ * store that does not say leaves the doubt. */
+static bool has_two_meanings(const struct placing *placing, const char *section, const char *above,
+                             const char *below, bool warn) {
+    struct err ignored;
+    int found = holds_keys(placing, below, &ignored);
+    if (found > 0 && warn)
+        print_line(
+            placing->messages,
+            "tarn: warning: the section [%s] holds for %s, and for the rest of %s only where "
+            "it keeps more; write its full address",
+            section, below, above);
+    return found != 0;
 }
 
-static bool is_of_command(const struct assignment *item) {
-    return item->layer >= LAYER_FILE;
-}
-
-static int place_relative(struct placing *placing, const struct assignment *item,
-                          const char *prefix, bool warn, struct err *err) {
+static void place_relative(struct placing *placing, const struct assignment *item,
+                           const char *prefix, bool warn) {
     const char *path = text_starts_with(item->section, "./") ? item->section + 2 : item->section;
     char *name = as_folder("", path), *base = xasprintf("%s%s", placing->root, prefix);
     char *above = address_from_above(name, base), *below = xasprintf("%s%s", base, name);
-    int rc = 0;
-    if (above && is_of_command(item)) /* a mount's own were checked when it started */
-        rc = refuse_two_meanings(placing, item, above, below, err);
+    bool doubtful = above && strcmp(item->name, "exclude") != 0 &&
+                    has_two_meanings(placing, item->section, above, below, warn);
     if (above)
-        place_at(placing, above, item);
+        place_at(placing, above, item, doubtful);
     else if (warn)
         warn_if_empty(placing, item->section, below);
-    place_at(placing, below, item);
+    place_at(placing, below, item, false);
     free(base);
     free(name);
-    return rc;
 }
 
-static int place_key(struct placing *placing, const struct assignment *item, const char *prefix,
-                     bool warn, struct err *err) {
+static void place_key(struct placing *placing, const struct assignment *item, const char *prefix,
+                      bool warn) {
     const char *section = item->section;
     if (*section == '/')
         place_local(placing, item, section, warn);
@@ -155,8 +156,7 @@ static int place_key(struct placing *placing, const struct assignment *item, con
     else if (strstr(section, "://"))
         place_url(placing, item, warn);
     else
-        return place_relative(placing, item, prefix, warn, err);
-    return 0;
+        place_relative(placing, item, prefix, warn);
 }
 
 /* A folder before those inside it, and the keys of one address as they were given. */
@@ -173,10 +173,15 @@ static int add_overrides(struct placing *placing, struct gc_policy *policy, stru
         qsort(placing->all, placing->count, sizeof *placing->all, compare_placed);
     for (size_t i = 0; i < placing->count; i++) {
         const struct placed *placed = &placing->all[i];
-        if (i == 0 || strcmp(placed->address, placed[-1].address) != 0)
+        if (i == 0 || strcmp(placed->address, placed[-1].address) != 0 ||
+            placed->doubtful != placed[-1].doubtful)
             *ARRAY_ADD(policy->overrides, policy->override_count) =
-                (struct gc_override){xstrdup(covered_prefix(placing, placed->address)), GC_UNSET,
-                                     GC_UNSET, GC_UNSET, false};
+                (struct gc_override){xstrdup(covered_prefix(placing, placed->address)),
+                                     GC_UNSET,
+                                     GC_UNSET,
+                                     GC_UNSET,
+                                     false,
+                                     placed->doubtful};
         if (section_set(&policy->overrides[policy->override_count - 1], placed->item->name,
                         placed->item->value, err) < 0)
             return -1;
@@ -190,18 +195,16 @@ int sections_apply(struct gc_policy *policy, const struct assignments *list,
     struct placing placing = {
         .source = source, .root = xasprintf("%s/", source->store->url), .messages = messages};
     const char *last_section = NULL;
-    int rc = 0;
-    for (size_t i = 0; rc == 0 && i < list->count; i++) {
+    for (size_t i = 0; i < list->count; i++) {
         const struct assignment *item = &list->items[i];
         if (!item->section)
             continue;
-        bool own = is_of_command(item);
-        rc = place_key(&placing, item, own ? prefix : source->prefix,
-                       own && !text_equal(item->section, last_section), err);
+        bool own = item->layer >= LAYER_FILE;
+        place_key(&placing, item, own ? prefix : source->prefix,
+                  own && !text_equal(item->section, last_section));
         last_section = item->section;
     }
-    if (rc == 0)
-        rc = add_overrides(&placing, policy, err);
+    int rc = add_overrides(&placing, policy, err);
     for (size_t i = 0; i < placing.count; i++)
         free(placing.all[i].address);
     free(placing.all);

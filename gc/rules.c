@@ -12,14 +12,15 @@
 
 /* The value at offset `field` in the override with the longest prefix that sets it. */
 static int64_t overridden(const struct gc_policy *policy, const char *root, size_t field,
-                          int64_t otherwise) {
+                          bool with_doubtful, int64_t otherwise) {
     size_t longest = 0;
     for (size_t i = 0; i < policy->override_count; i++) {
         const struct gc_override *override = &policy->overrides[i];
         int64_t value;
         memcpy(&value, (const char *) override + field, sizeof value);
         size_t length = strlen(override->prefix);
-        if (value != GC_UNSET && length >= longest && text_starts_with(root, override->prefix)) {
+        if (value != GC_UNSET && (with_doubtful || !override->only_lengthens) &&
+            length >= longest && text_starts_with(root, override->prefix)) {
             longest = length;
             otherwise = value;
         }
@@ -35,16 +36,16 @@ static int64_t retain_of(const struct gc_policy *policy, const char *format) {
     return GC_UNSET;
 }
 
-struct rules rules_for(const struct gc_policy *policy, const char *root, const char *format,
-                       int64_t own_retention_ms) {
+static struct rules work_out(const struct gc_policy *policy, const char *root, const char *format,
+                             int64_t own_retention_ms, bool with_doubtful) {
     struct rules rules = {
         .own_retention_ms = own_retention_ms,
         .retain_ms = overridden(policy, root, offsetof(struct gc_override, retain_ms),
-                                retain_of(policy, format)),
+                                with_doubtful, retain_of(policy, format)),
         .orphan_age_ms = overridden(policy, root, offsetof(struct gc_override, orphan_age_ms),
-                                    policy->orphan_age_ms),
+                                    with_doubtful, policy->orphan_age_ms),
         .keep_versions = overridden(policy, root, offsetof(struct gc_override, keep_versions),
-                                    policy->keep_versions),
+                                    with_doubtful, policy->keep_versions),
     };
     if (rules.retain_ms == GC_UNSET) {
         rules.retain_ms = retain_of(policy, NULL);
@@ -55,6 +56,16 @@ struct rules rules_for(const struct gc_policy *policy, const char *root, const c
     rules.orphans_asked = rules.orphan_age_ms != GC_UNSET;
     if (!rules.orphans_asked)
         rules.orphan_age_ms = MAX(DEFAULT_ORPHAN_AGE_MS, MAX(own_retention_ms, rules.retain_ms));
+    return rules;
+}
+
+struct rules rules_for(const struct gc_policy *policy, const char *root, const char *format,
+                       int64_t own_retention_ms) {
+    struct rules rules = work_out(policy, root, format, own_retention_ms, false);
+    struct rules other = work_out(policy, root, format, own_retention_ms, true);
+    rules.retain_ms = MAX(rules.retain_ms, other.retain_ms);
+    rules.orphan_age_ms = MAX(rules.orphan_age_ms, other.orphan_age_ms);
+    rules.keep_versions = MAX(rules.keep_versions, other.keep_versions);
     return rules;
 }
 

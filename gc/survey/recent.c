@@ -63,6 +63,7 @@ static uint64_t fingerprint(const struct gc_policy *policy) {
         const struct gc_override *override = &policy->overrides[i];
         hash = mix(mix(hash, override->prefix, override->retain_ms), NULL, override->exclude);
         hash = mix(mix(hash, NULL, override->orphan_age_ms), NULL, override->keep_versions);
+        hash = mix(hash, NULL, override->only_lengthens);
     }
     for (size_t i = 0; i < policy->reference_count; i++)
         hash = mix(mix(hash, policy->references[i].store->identity, 0),

@@ -70,10 +70,17 @@ def test_an_exclusion_is_not_lifted_below_it(tarn, lake, config):
         assert tarn.json("vacuum", target, "-n", "--config", path)["keys"] == []
 
 
-def test_a_section_with_two_meanings_stops_the_vacuum(tarn, lake, config):
+def test_a_section_with_two_meanings_only_lengthens_outside_the_nearer(tarn, lake, config):
+    def plan(retain):
+        done = tarn.run("vacuum", lake, "-n", "--config", config(f"force = true\n[{lake.name}]\nretain = {retain}\n"))
+        assert "write its full address" in done.stderr
+        return done.stdout
+
     (lake / "db").rename(lake / lake.name)
-    done = tarn.run("vacuum", lake, "--config", config(f"force = true\n[{lake.name}]\nretain = 1h\n"), code=2)
-    assert "write its full address" in done.stderr and (lake / "events/recent.parquet").exists()
+    shorter = plan("1h")
+    assert "events/old.parquet" in shorter and "events/recent.parquet" not in shorter
+    assert f"{lake.name}/small/recent.parquet" in shorter
+    assert "old.parquet" not in plan("60d")
 
 
 def test_a_scheme_may_be_in_capitals(tarn, lake, config, bucket):

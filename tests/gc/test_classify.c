@@ -214,8 +214,8 @@ static void the_most_particular_setting_wins(void **state) {
     char db[] = "db/";
     char table[] = "db/t/";
     struct gc_retain retains[] = {{delta, 2 * DAY_MS}, {NULL, HOUR_MS}};
-    struct gc_override overrides[] = {{table, 9 * DAY_MS, GC_UNSET, GC_UNSET, false},
-                                      {db, 8 * DAY_MS, GC_UNSET, 3, false}};
+    struct gc_override overrides[] = {{table, 9 * DAY_MS, GC_UNSET, GC_UNSET, false, false},
+                                      {db, 8 * DAY_MS, GC_UNSET, 3, false, false}};
     struct gc_policy policy = {.retains = retains,
                                .retain_count = COUNT_OF(retains),
                                .overrides = overrides,
