@@ -14,8 +14,7 @@
 #include <string.h>
 
 enum { DIVERTED_TIMEOUT_MS = 1000 };
-/* Rather than end at a piece that is at hand, a bulk request downloads up to one in so many again.
- */
+/* Up to one in so many of a bulk request's pieces may be at hand already, to save a request. */
 enum { PIECES_PER_BRIDGED = 16 };
 
 struct fetch {
