@@ -77,7 +77,7 @@ static uint64_t fair_window(struct cache *cache, struct usage *usage) {
     usage->streaming_second = second;
     /* Files that were read one after another are counted too, so only a full buffer is shared. */
     uint64_t widest = widest_window(cache);
-    if (cache->buffer.used + cache->incoming_bytes < widest)
+    if (buffer_taken(cache) < widest)
         return widest;
     return most(widest / most(1, most(census->now, census->before)), 2 * SMALLEST_REQUEST);
 }

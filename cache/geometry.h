@@ -35,6 +35,10 @@ static inline uint64_t units_in(uint64_t bytes, uint64_t unit) {
     return bytes / unit + (bytes % unit != 0);
 }
 
+static inline uint64_t whole_pages(uint64_t bytes) {
+    return units_in(bytes, PAGE_BYTES) * PAGE_BYTES;
+}
+
 static inline bool span_holds(struct span span, uint64_t offset) {
     return span.start <= offset && offset < span.end;
 }

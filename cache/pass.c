@@ -23,10 +23,6 @@ static uint16_t pages_of(struct span read, unsigned piece) {
     return (uint16_t)((1U << end) - (1U << first));
 }
 
-static uint64_t whole_pages(uint64_t bytes) {
-    return units_in(bytes, PAGE_BYTES) * PAGE_BYTES;
-}
-
 bool pass_record(struct pass *pass, struct span read, uint32_t length) {
     if (read.end == length)
         read.end = whole_pages(length);

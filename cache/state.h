@@ -252,6 +252,11 @@ static inline bool disk_enabled(const struct cache *cache) {
     return cache->disk.folder >= 0;
 }
 
+/* What counts against the buffer's budget. */
+static inline uint64_t buffer_taken(const struct cache *cache) {
+    return cache->buffer.used + cache->incoming_bytes;
+}
+
 static inline unsigned block_held(const struct block *block) {
     return block->frame ? block->frame->held : 0;
 }

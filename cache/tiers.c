@@ -165,8 +165,7 @@ static bool bypasses_memory(const struct cache *cache, const struct frame *frame
 static void recount_memory(struct cache *cache) {
     uint64_t bookkeeping =
         index_footprint(&cache->index) + cache->footers.used + piece_pool_slack(cache->pieces);
-    cache->loan =
-        least(cache->loan, excess(cache->buffer.used + cache->incoming_bytes, BUFFER_BYTES));
+    cache->loan = least(cache->loan, excess(buffer_taken(cache), BUFFER_BYTES));
     cache->memory.overhead = excess(bookkeeping, BOOKKEEPING_BYTES) + cache->loan;
 }
 
@@ -281,7 +280,7 @@ static bool awaits_reader(const struct block *block, int64_t now_us) {
 }
 
 static bool buffer_has_room(const struct cache *cache, uint64_t bytes) {
-    return cache->buffer.used + cache->incoming_bytes + bytes <= BUFFER_BYTES + cache->loan &&
+    return buffer_taken(cache) + bytes <= BUFFER_BYTES + cache->loan &&
            cache->buffer.count < cache->buffer.max_count;
 }
 
@@ -320,7 +319,7 @@ uint64_t buffer_credit(const struct cache *cache) {
 
 static void borrow(struct cache *cache, uint64_t bytes) {
     recount_memory(cache);
-    uint64_t loan = excess(cache->buffer.used + cache->incoming_bytes + bytes, BUFFER_BYTES);
+    uint64_t loan = excess(buffer_taken(cache) + bytes, BUFFER_BYTES);
     cache->loan = most(cache->loan, least(loan, buffer_credit(cache)));
 }
 

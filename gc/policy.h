@@ -30,8 +30,8 @@ struct gc_override {
     char *prefix; /* a key of the store that ends in '/', or "" */
     int64_t retain_ms, orphan_age_ms, keep_versions; /* each may be GC_UNSET */
     bool exclude;                                    /* delete nothing here */
-    bool only_lengthens; /* it may not be meant for this prefix, so it counts only if it keeps more
-                          */
+    /* It may not be meant for this prefix, so it counts only where it keeps more. */
+    bool only_lengthens;
 };
 
 /* gc only reads it, and borrows all that it points to. */

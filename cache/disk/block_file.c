@@ -97,7 +97,7 @@ static bool parse_header(const unsigned char bytes[BLOCK_HEADER_BYTES], const st
 
 /* A block of one short piece is not worth a page of padding. */
 static uint64_t padded(uint32_t block_length, uint64_t bytes) {
-    return block_length < PIECE_BYTES ? bytes : units_in(bytes, PAGE_BYTES) * PAGE_BYTES;
+    return block_length < PIECE_BYTES ? bytes : whole_pages(bytes);
 }
 
 uint64_t block_file_size(uint32_t length, unsigned pieces) {
