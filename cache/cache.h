@@ -23,6 +23,7 @@ struct cache_options {
     uint64_t disk_size, memory_size;
     enum cache_policy policy;
     enum cache_populate populate;
+    bool no_io_adaptor; /* hits stay on the disk, however slow it is */
     /* Optional, to inject faults: runs before each read or write of a block's file, on any thread.
      * It may sleep, and returns 0 or the errno with which the transfer fails. */
     int (*before_disk_io)(void *context, bool writing);

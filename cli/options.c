@@ -58,6 +58,8 @@ static const struct option options[] = {
      "eviction in both caches (slru)"},
     {"populate", "auto|always|never", GROUP_MOUNT, set_populate, AT(cache.populate),
      "what may evict other data (auto: what is likely to be read again)"},
+    {"no-io-adaptor", NULL, GROUP_MOUNT, set_switch, AT(cache.no_io_adaptor),
+     "read cached data from the disk even while the store is faster"},
     {"reap", "off|report|on", GROUP_MOUNT, set_reap_mode, AT(reaper.mode),
      "on deletes garbage in the background; report only follows the tables in use (report)"},
     {"reap-interval", "DUR", GROUP_MOUNT, set_duration, AT(reaper.interval_ms),

@@ -26,16 +26,16 @@ bool disk_load(struct cache *cache, struct usage *usage, uint64_t number, unsign
     int error = disk_injected_fault(cache, false);
     if (!error)
         error = block_file_read(cache->disk.folder, &id, &map, pieces);
-    int64_t took_us = cache_now_us(cache) - started_us;
+    int64_t ended_us = cache_now_us(cache);
     for (unsigned i = 0; i < BLOCK_PIECES && error; i++) {
         piece_release(pieces[i]);
         pieces[i] = NULL;
     }
 
     cache_lock(cache);
-    adaptor_disk_took(&cache->adaptor,
-                      took_us /
-                          (int64_t)most(1, (unsigned)__builtin_popcount(wanted) / ADAPTOR_PIECES));
+    int64_t parts = (int64_t)most(1, (unsigned)__builtin_popcount(wanted) / ADAPTOR_PIECES);
+    if (!cache->options.no_io_adaptor)
+        adaptor_disk_took(&cache->adaptor, (ended_us - started_us) / parts, ended_us);
     block = usage_block(cache, usage, number);
     /* If the file was evicted meanwhile, nothing is wrong. */
     if (error && block->generation == generation && block->map.pieces) {

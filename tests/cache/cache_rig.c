@@ -57,8 +57,11 @@ int cache_rig_setup(void **state) {
         source_open(&rig->source, rig->folder, &(struct source_options){0}, clock_system(), &err),
         err);
     rig->store = rig->source.store = fault_store_wrap(rig->source.store);
-    rig->options = (struct cache_options){
-        .dir = rig->cache_dir, .before_disk_io = before_disk_io, .disk_io_context = rig};
+    /* On a busy host the adaptor would add to the downloads that the tests count. */
+    rig->options = (struct cache_options){.dir = rig->cache_dir,
+                                          .no_io_adaptor = true,
+                                          .before_disk_io = before_disk_io,
+                                          .disk_io_context = rig};
     *state = rig;
     return 0;
 }

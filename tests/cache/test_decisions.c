@@ -95,13 +95,14 @@ static void the_history_keeps_recent_passes_and_is_bounded(void **state) {
     pass_history_free(history);
 }
 
-static unsigned diverted_of_80(struct adaptor *adaptor, int64_t disk_us, int64_t now_us) {
+/* The reads follow each other, from `*now_us` on. */
+static unsigned diverted_of_80(struct adaptor *adaptor, int64_t disk_us, int64_t *now_us) {
     unsigned diverted = 0;
     for (int i = 0; i < 80; i++) {
-        if (adaptor_diverts(adaptor, now_us))
+        if (adaptor_diverts(adaptor, *now_us))
             diverted++;
         else
-            adaptor_disk_took(adaptor, disk_us);
+            adaptor_disk_took(adaptor, disk_us, *now_us += disk_us);
     }
     return diverted;
 }
@@ -109,20 +110,32 @@ static unsigned diverted_of_80(struct adaptor *adaptor, int64_t disk_us, int64_t
 static void the_adaptor_follows_the_faster_side(void **state) {
     (void)state;
     struct adaptor adaptor = {0};
+    int64_t now_us = 0;
     adaptor_store_took(&adaptor, 30000);
-    assert_int_equal(diverted_of_80(&adaptor, 25000, 0), 0);
-    for (int i = 0; i < 5; i++)
-        adaptor_disk_took(&adaptor, 2000000);
-    assert_int_equal(diverted_of_80(&adaptor, 100, 0), 0);
+    assert_int_equal(diverted_of_80(&adaptor, 25000, &now_us), 0);
 
-    diverted_of_80(&adaptor, 60000, 0);
-    assert_int_equal(diverted_of_80(&adaptor, 60000, 0), 70);
-    adaptor_store_failed(&adaptor, 0);
-    assert_int_equal(diverted_of_80(&adaptor, 60000, 1000), 0);
-    assert_int_equal(diverted_of_80(&adaptor, 60000, 60000000), 70);
+    diverted_of_80(&adaptor, 60000, &now_us);
+    assert_int_equal(diverted_of_80(&adaptor, 60000, &now_us), 70);
+    adaptor_store_failed(&adaptor, now_us);
+    assert_int_equal(diverted_of_80(&adaptor, 60000, &now_us), 0);
+    now_us += 60000000;
+    assert_int_equal(diverted_of_80(&adaptor, 60000, &now_us), 70);
 
-    diverted_of_80(&adaptor, 100, 60000000);
-    assert_int_equal(diverted_of_80(&adaptor, 100, 60000000), 0);
+    diverted_of_80(&adaptor, 100, &now_us);
+    assert_int_equal(diverted_of_80(&adaptor, 100, &now_us), 0);
+}
+
+static void a_stall_diverts_nothing_however_many_reads_it_holds_up(void **state) {
+    (void)state;
+    struct adaptor adaptor = {0};
+    int64_t now_us = 0;
+    for (int stall = 0; stall < 3; stall++) {
+        now_us += 2000000;
+        for (int i = 0; i < 16; i++)
+            adaptor_disk_took(&adaptor, 2000000, now_us);
+        now_us += 5000000;
+        assert_int_equal(diverted_of_80(&adaptor, 100, &now_us), 0);
+    }
 }
 
 static void pieces_do_not_overlap_and_slabs_come_back(void **state) {
@@ -153,6 +166,7 @@ int main(void) {
         cmocka_unit_test(a_piece_is_finished_by_its_last_byte),
         cmocka_unit_test(the_history_keeps_recent_passes_and_is_bounded),
         cmocka_unit_test(the_adaptor_follows_the_faster_side),
+        cmocka_unit_test(a_stall_diverts_nothing_however_many_reads_it_holds_up),
         cmocka_unit_test(pieces_do_not_overlap_and_slabs_come_back),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -79,13 +79,14 @@ class Mount:
 
 
 class Tarn:
-    """One host: its own home, state and cache folders. `env` may be changed."""
+    """One host: its own home, state and cache folders. `env` and `mount_options` may be changed."""
 
     def __init__(self, home, endpoint=NO_SERVER):
         self.home = Path(home)
         self.home.mkdir(parents=True, exist_ok=True)
         self.binary = BUILD / "tarn"
         self.mounts = []
+        self.mount_options = []
         self.state_dirs = {self.home / "state"}
         reports = f"log_path={self.home}/sanitizer"
         self.env = {
@@ -123,7 +124,7 @@ class Tarn:
             path.mkdir(exist_ok=True)
         if "--state-dir" in options:
             self.state_dirs.add(Path(options[options.index("--state-dir") + 1]))
-        self.run("mount", source, path, *options)
+        self.run("mount", source, path, *self.mount_options, *options)
         self.mounts.append(Mount(self, path))
         return self.mounts[-1]
 

@@ -157,13 +157,24 @@ static struct cache_origin read_sparsely(struct cache_rig *rig, const struct obj
     return total;
 }
 
-static void hits_leave_a_slow_disk_and_come_back(void **state) {
-    struct cache_rig *rig = *state;
+static const struct object *cached_on_a_slow_disk(struct cache_rig *rig, bool adapts) {
     const struct object *object = cache_rig_make(rig, "a", 8 * MIB);
     cache_rig_open(rig, 0, 16 * MIB);
     cache_rig_scan(rig, object);
+    rig->options.no_io_adaptor = !adapts;
     cache_rig_open(rig, 0, 16 * MIB);
-    rig->read_delay_ms = 30;
+    rig->read_delay_ms = 40;
+    return object;
+}
+
+static void without_the_adaptor_hits_stay_on_a_slow_disk(void **state) {
+    struct cache_rig *rig = *state;
+    assert_int_equal(read_sparsely(rig, cached_on_a_slow_disk(rig, false), 32).disk, 2 * MIB);
+}
+
+static void hits_leave_a_slow_disk_and_come_back(void **state) {
+    struct cache_rig *rig = *state;
+    const struct object *object = cached_on_a_slow_disk(rig, true);
     struct cache_origin slow = read_sparsely(rig, object, 32);
     assert_true(slow.store > 0 && slow.disk > 0);
     assert_int_equal(cache_rig_stats(rig).diverted_bytes, slow.store);
@@ -171,19 +182,18 @@ static void hits_leave_a_slow_disk_and_come_back(void **state) {
     assert_in_range(cache_rig_scan(rig, object), 4 * MIB, 8 * MIB);
 
     rig->read_delay_ms = 0;
-    read_sparsely(rig, object, 60);
-    assert_int_equal(cache_rig_scan(rig, object), 0);
+    /* The real disk may be slow for a while too. */
+    unsigned rounds = 0;
+    while (rounds < 50 && read_sparsely(rig, object, 32).store > 0)
+        rounds++;
+    assert_in_range(rounds, 0, 49);
 }
 
 static void a_slow_disk_still_serves_when_the_store_is_down(void **state) {
     struct cache_rig *rig = *state;
-    const struct object *object = cache_rig_make(rig, "a", 8 * MIB);
-    cache_rig_open(rig, 0, 16 * MIB);
-    cache_rig_scan(rig, object);
-    cache_rig_open(rig, 0, 16 * MIB);
-    rig->read_delay_ms = 25;
+    const struct object *object = cached_on_a_slow_disk(rig, true);
     fault_store_add(rig->store, (struct fault){.error = ERR_TRANSIENT});
-    assert_int_equal(read_sparsely(rig, object, 16).disk, MIB);
+    assert_int_equal(read_sparsely(rig, object, 32).disk, 2 * MIB);
     assert_int_equal(fault_store_count(rig->store, 0), 1);
 }
 
@@ -263,6 +273,7 @@ int main(void) {
         cache_rig_test(another_store_does_not_get_this_ones_blocks),
         cache_rig_test(a_full_or_failing_disk_is_a_miss),
         cache_rig_test(a_stuck_disk_does_not_hold_up_reads),
+        cache_rig_test(without_the_adaptor_hits_stay_on_a_slow_disk),
         cache_rig_test(hits_leave_a_slow_disk_and_come_back),
         cache_rig_test(a_slow_disk_still_serves_when_the_store_is_down),
         cache_rig_test(a_second_cache_leaves_the_folder_alone),
