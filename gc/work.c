@@ -1,10 +1,5 @@
 #include "gc/work.h"
 
-#include "base/pool.h"
-
-#include <stdatomic.h>
-#include <sys/param.h>
-
 enum { THREADS = 8, REQUEST_THREADS = 16, WAIT_MS = 5 };
 
 static bool step(void *context, const char *stage, uint64_t done, uint64_t total) {
@@ -41,51 +36,10 @@ int work_wait(struct work *work, const char *stage, struct err *err) {
     return work_step(work, stage, 0, 0, err);
 }
 
-struct crew {
-    size_t count;
-    void (*run)(void *context, size_t index);
-    void *context;
-    atomic_size_t next;
-};
-
-static void *take_jobs(void *argument) {
-    struct crew *crew = argument;
-    for (size_t index = crew->next++; index < crew->count; index = crew->next++)
-        crew->run(crew->context, index);
-    return NULL;
-}
-
-static void run_crew(struct crew *crew, size_t most_threads) {
-    pthread_t helpers[REQUEST_THREADS];
-    size_t threads = MIN(crew->count, most_threads);
-    for (size_t i = 1; i < threads; i++)
-        helpers[i] = thread_start("tarn-gc", take_jobs, crew);
-    take_jobs(crew);
-    for (size_t i = 1; i < threads; i++)
-        pthread_join(helpers[i], NULL);
+int work_each(size_t count, turn_fn run, void *context, struct err *err) {
+    return parallel_try("tarn-gc", THREADS, count, run, context, err);
 }
 
 void work_each_request(size_t count, void (*run)(void *context, size_t index), void *context) {
-    run_crew(&(struct crew){.count = count, .run = run, .context = context}, REQUEST_THREADS);
-}
-
-struct fallible {
-    work_fn run;
-    void *context;
-    atomic_bool failed;
-    struct err *err; /* belongs to the thread that set `failed` */
-};
-
-static void run_unless_failed(void *context, size_t index) {
-    struct fallible *jobs = context;
-    struct err err = {0};
-    if (!jobs->failed && jobs->run(jobs->context, index, &err) < 0 &&
-        !atomic_exchange(&jobs->failed, true))
-        *jobs->err = err;
-}
-
-int work_each(size_t count, work_fn run, void *context, struct err *err) {
-    struct fallible jobs = {.run = run, .context = context, .err = err};
-    run_crew(&(struct crew){.count = count, .run = run_unless_failed, .context = &jobs}, THREADS);
-    return jobs.failed ? -1 : 0;
+    parallel_each("tarn-gc", REQUEST_THREADS, count, run, context);
 }

@@ -2,7 +2,10 @@
 #ifndef TARN_GC_WORK_H
 #define TARN_GC_WORK_H
 
+#include "base/parallel.h"
 #include "gc/gc.h"
+
+#include <pthread.h>
 
 /* Any thread may use it. It must not move. */
 struct work {
@@ -21,12 +24,9 @@ int work_step(struct work *work, const char *stage, uint64_t done, uint64_t tota
 /* Sleeps for a moment while something else holds what `stage` waits for. Fails likewise. */
 int work_wait(struct work *work, const char *stage, struct err *err);
 
-typedef int (*work_fn)(void *context, size_t index, struct err *err);
-
-/* Runs each index below `count`, several at a time. The first failure is the result, and no more
- * are started after it. */
-int work_each(size_t count, work_fn run, void *context, struct err *err);
-/* The same, more at a time, for requests that each keep their own outcome. */
+/* parallel_try(), as wide as suits the reading of tables. */
+int work_each(size_t count, turn_fn run, void *context, struct err *err);
+/* parallel_each(), and wider, for requests that each keep their own outcome. */
 void work_each_request(size_t count, void (*run)(void *context, size_t index), void *context);
 
 #endif

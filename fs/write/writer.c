@@ -109,30 +109,6 @@ int writer_note_failure(struct writer *writer, const char *key, const struct err
     return -1;
 }
 
-struct fan {
-    step_fn step;
-    void *context;
-    size_t count;
-    _Atomic size_t next;
-    atomic_bool failed;
-    struct err *err; /* the first to fail fills it */
-};
-
-static void run_steps(void *argument) {
-    struct fan *fan = argument;
-    struct err err;
-    for (size_t index; !fan->failed && (index = fan->next++) < fan->count;)
-        if (fan->step(fan->context, index, &err) < 0 && !atomic_exchange(&fan->failed, true))
-            *fan->err = err;
-}
-
-int fan_out(size_t count, step_fn step, void *context, struct err *err) {
-    struct fan fan = {.step = step, .context = context, .count = count, .err = err};
-    /* A pool of its own, because a step may fan out in turn. */
-    struct pool *pool = count > 1 ? pool_new("copy", PARALLEL_REQUESTS - 1) : NULL;
-    for (size_t i = 1; i < count && i < PARALLEL_REQUESTS; i++)
-        pool_submit(pool, run_steps, &fan);
-    run_steps(&fan);
-    pool_free(pool);
-    return fan.failed ? -1 : 0;
+int fan_out(size_t count, turn_fn step, void *context, struct err *err) {
+    return parallel_try("copy", PARALLEL_REQUESTS, count, step, context, err);
 }

@@ -2,6 +2,7 @@
 #ifndef TARN_FS_WRITE_WRITER_H
 #define TARN_FS_WRITE_WRITER_H
 
+#include "base/parallel.h"
 #include "base/pool.h"
 #include "base/units.h"
 #include "fs/write/journal.h"
@@ -62,7 +63,6 @@ int writer_note_failure(struct writer *writer, const char *key, const struct err
 void writer_forget(struct writer *writer, const char *key);
 
 /* Waits, to run step() for each index below `count`, several at a time, until one fails. */
-typedef int (*step_fn)(void *context, size_t index, struct err *err);
-int fan_out(size_t count, step_fn step, void *context, struct err *err);
+int fan_out(size_t count, turn_fn step, void *context, struct err *err);
 
 #endif
