@@ -24,6 +24,8 @@ struct placing {
     FILE *messages;
     struct placed *all;
     size_t count;
+    char *listed; /* the last address that holds_keys() got an answer for */
+    bool listed_has_keys;
 };
 
 int section_set(struct gc_override *override, const char *name, const char *value,
@@ -58,14 +60,18 @@ static void place_at(struct placing *placing, char *address, const struct assign
 }
 
 /* 1 if the store has a key under the address, 0 if it has none, or -1. */
-static int holds_keys(const struct placing *placing, const char *address, struct err *err) {
+static int holds_keys(struct placing *placing, const char *address, struct err *err) {
+    if (text_equal(placing->listed, address))
+        return placing->listed_has_keys;
     struct store_request request = {
         .op = STORE_LIST, .key = covered_prefix(placing, address), .list.max_keys = 1};
     if (store_run(placing->source->store, &request, err) < 0)
         return -1;
-    bool found = request.list.page.count > 0 || request.list.page.next;
+    free(placing->listed);
+    placing->listed = xstrdup(address);
+    placing->listed_has_keys = request.list.page.count > 0 || request.list.page.next;
     listing_free(&request.list.page);
-    return found;
+    return placing->listed_has_keys;
 }
 
 static void warn_unmatched(const struct placing *placing, const char *section, const char *why,
@@ -74,7 +80,7 @@ static void warn_unmatched(const struct placing *placing, const char *section, c
                why, what);
 }
 
-static void warn_if_empty(const struct placing *placing, const char *section, const char *address) {
+static void warn_if_empty(struct placing *placing, const char *section, const char *address) {
     const char *prefix = covered_prefix(placing, address);
     struct err ignored;
     if (prefix && *prefix && holds_keys(placing, address, &ignored) == 0)
@@ -117,7 +123,7 @@ static char *address_from_above(const char *name, const char *base) {
 
 /* [tmp] on /tmp/lake, which has a tmp/ of its own, must not shorten the whole lake's retention. A
  * store that does not say leaves the doubt. */
-static bool has_two_meanings(const struct placing *placing, const char *section, const char *above,
+static bool has_two_meanings(struct placing *placing, const char *section, const char *above,
                              const char *below, bool warn) {
     struct err ignored;
     int found = holds_keys(placing, below, &ignored);
@@ -208,6 +214,7 @@ int sections_apply(struct gc_policy *policy, const struct assignments *list,
     for (size_t i = 0; i < placing.count; i++)
         free(placing.all[i].address);
     free(placing.all);
+    free(placing.listed);
     free(placing.root);
     return rc;
 }
