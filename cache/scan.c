@@ -16,6 +16,8 @@
 /* In a file this small, reads of the footer and of data cannot be told apart. */
 #define TINY_PARQUET (384 * KIB)
 enum { MAX_NEXT_FILES = 32, MAX_CHUNKS_WALKED = 1 << 14 };
+/* A gap costs less than a second request if it is one in so many of the pieces. */
+enum { PIECES_PER_GAP = 24 };
 
 /* What a reader is about to ask for comes sooner in several parts. */
 static const struct fetch_order SOON = {FETCH_AHEAD, 2 * MIB, NULL};
@@ -67,7 +69,7 @@ void scan_fetch_chunk(struct cache *cache, struct usage *usage, struct span read
     fetch_span(cache, usage, span, &SOON);
 }
 
-/* Chunks that touch are fetched together. */
+/* Chunks that touch, or nearly, are fetched together. */
 struct batch {
     struct cache *cache;
     struct usage *usage;
@@ -84,9 +86,9 @@ static void batch_flush(struct batch *batch) {
 }
 
 static void batch_add(struct batch *batch, struct span span) {
-    bool touches = batch->span.end > 0 && span.start >= batch->span.start &&
-                   span.start / PIECE_BYTES <= units_in(batch->span.end, PIECE_BYTES);
-    if (touches) {
+    uint64_t gap = excess(span.start / PIECE_BYTES, units_in(batch->span.end, PIECE_BYTES));
+    uint64_t joined = excess(span.end, batch->span.start) / PIECE_BYTES;
+    if (batch->span.end > 0 && span.start >= batch->span.start && gap <= joined / PIECES_PER_GAP) {
         batch->span.end = most(batch->span.end, span.end);
         return;
     }
@@ -219,6 +221,8 @@ void scan_fetch_ahead(struct cache *cache, struct usage *usage, uint32_t group) 
     if (!usage->entry->footer || (!usage->knows_footer && usage->copied))
         return;
     guess_columns(cache, usage, group);
+    if (columns_unsettled(&area->columns, usage->entry->footer->layout))
+        return;
     struct reach reach = {area->columns.depth + 1, SCAN_WINDOW};
     fetch_groups(cache, usage, group, &reach);
     /* In a plain folder, a query may well be about this one file. */

@@ -9,6 +9,7 @@
 #define KERNEL_WINDOW ((uint64_t)CACHE_KERNEL_REQUEST)
 #define FOOTER_GUESS (320 * KIB)
 #define SPILL_BYTES (2 * KERNEL_WINDOW)
+#define LONG_CHUNK (8 * KERNEL_WINDOW)
 enum { ENTERED = 1, HALF_READ = 2 };
 enum { FIRST_DEPTH = 2, MAX_DEPTH = 256, HALVE_AT = 8, FEWEST_LEADING = 3 };
 
@@ -50,6 +51,7 @@ static void visit_group(struct column_scan *scan, struct file_marks *marks, uint
     if (marks->groups[group])
         return;
     marks->groups[group] = true;
+    scan->second_round |= scan->certain_count > 0;
     if (group == 0 || marks->groups[group - 1] || marks->groups[group + 1])
         scan->depth = (unsigned)least(MAX_DEPTH, scan->depth + scan->depth / 2 + 1);
     else
@@ -60,11 +62,14 @@ static void visit_group(struct column_scan *scan, struct file_marks *marks, uint
 static void count_chunk(struct column_scan *scan, struct column_use *use) {
     if (++use->chunks > scan->most_chunks)
         scan->most_chunks = use->chunks;
+    use->steady |= use->certain && use->chunks >= 2 && 2 * use->chunks >= scan->most_chunks;
     if (scan->most_chunks < HALVE_AT)
         return;
     scan->most_chunks /= 2;
-    for (uint32_t column = 0; column < scan->count; column++)
+    for (uint32_t column = 0; column < scan->count; column++) {
         scan->columns[column].chunks /= 2;
+        scan->columns[column].steady &= scan->columns[column].chunks > 0;
+    }
 }
 
 static void mark_column(struct file_marks *marks, uint32_t column) {
@@ -80,8 +85,10 @@ static void mark_chunk(struct column_scan *scan, struct file_marks *marks, uint3
     if (!marks->chunks[chunk])
         count_chunk(scan, &scan->columns[column]);
     marks->chunks[chunk] |= mark;
-    if (marks->chunks[chunk] == (ENTERED | HALF_READ))
+    if (marks->chunks[chunk] == (ENTERED | HALF_READ)) {
+        scan->certain_count += !scan->columns[column].certain;
         scan->columns[column].certain = true;
+    }
     mark_column(marks, column);
     marks->begun = true;
     news->group = chunk / scan->count;
@@ -222,10 +229,12 @@ struct column_news columns_observe(struct column_scan *scan, struct file_marks *
 }
 
 /* A small neighbour that the kernel nearly always reads along counts too: the engine may be using
- * it unseen, and it would be downloaded either way. */
+ * it unseen, and it would be downloaded either way. Threads that begin row groups together put the
+ * first columns ahead of the rest for a while, so a steady column may lag by more. */
 static bool column_in_use(const struct column_scan *scan, uint32_t column) {
     const struct column_use *use = &scan->columns[column];
-    return use->chunks >= (use->certain ? 1 : 2) && 2 * use->chunks >= scan->most_chunks;
+    return use->chunks >= (use->certain ? 1 : 2) &&
+           (use->steady ? 4 : 2) * use->chunks >= scan->most_chunks;
 }
 
 uint32_t columns_in_use(const struct column_scan *scan) {
@@ -245,19 +254,24 @@ struct span columns_extent(const struct column_scan *scan, const struct layout *
                            uint32_t chunk) {
     const struct column_use *use = &scan->columns[chunk % scan->count];
     struct span span = layout->chunks[chunk];
-    return (struct span){excess(span.start, use->before), span.end + use->after};
+    /* Part of the spill comes in later reads, which teach nothing. A long chunk can afford it all.
+     */
+    uint64_t after = span.end - span.start >= LONG_CHUNK ? KERNEL_WINDOW : use->after;
+    return (struct span){excess(span.start, use->before), span.end + after};
 }
 
-/* How many columns were read, if those are the first few and no other; else 0. */
-static uint32_t leading_columns(const struct column_scan *scan) {
-    uint32_t leading = 0;
-    uint32_t certain = 0;
-    while (leading < scan->count && scan->columns[leading].chunks > 0)
-        certain += scan->columns[leading++].certain;
-    for (uint32_t column = leading; column < scan->count; column++)
-        if (scan->columns[column].chunks > 0)
+/* How many columns were read, if those are the first few and no other; else 0. Now and then a short
+ * chunk is read unseen, along with the one before it. */
+static uint32_t leading_columns(const struct column_scan *scan, const struct span *chunks) {
+    uint32_t leading = scan->count, unseen = 0;
+    while (leading > 0 && scan->columns[leading - 1].chunks == 0)
+        leading--;
+    for (uint32_t column = 0; column < leading; column++) {
+        bool is_short = chunks[column].end - chunks[column].start < SPILL_BYTES;
+        if (scan->columns[column].chunks == 0 && (!is_short || 3 * ++unseen > column + 1))
             return 0;
-    return certain >= FEWEST_LEADING ? leading : 0;
+    }
+    return leading;
 }
 
 /* How many of a row group's first chunks hold about twice the bytes of the `leading` ones. */
@@ -286,10 +300,19 @@ static bool may_guess_in(struct column_scan *scan, uintptr_t group) {
 
 uint32_t columns_guess(struct column_scan *scan, const struct layout *layout, uint32_t group) {
     const struct span *chunks = &layout->chunks[(size_t)group * layout->columns];
-    uint32_t leading = scan_matches(scan, layout) ? leading_columns(scan) : 0;
-    if (leading == 0 || !may_guess_in(scan, (uintptr_t)chunks))
+    uint32_t leading = scan_matches(scan, layout) ? leading_columns(scan, chunks) : 0;
+    if (leading == 0 || scan->certain_count < FEWEST_LEADING ||
+        !may_guess_in(scan, (uintptr_t)chunks))
         return 0;
-    if (leading >= scan->guess)
-        scan->guess = twice_the_bytes(chunks, scan->count, leading);
+    uint32_t guess = twice_the_bytes(chunks, scan->count, leading);
+    if (leading >= scan->guess || guess == scan->count)
+        scan->guess = guess;
     return scan->guess;
+}
+
+bool columns_unsettled(const struct column_scan *scan, const struct layout *layout) {
+    if (scan->second_round || !scan_matches(scan, layout))
+        return false;
+    uint32_t leading = leading_columns(scan, layout->chunks);
+    return leading >= FEWEST_LEADING && leading < scan->count;
 }

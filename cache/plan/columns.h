@@ -28,6 +28,7 @@ void file_marks_free(struct file_marks *marks);
 struct column_use {
     uint8_t chunks; /* read lately; halved from time to time */
     bool certain;   /* one of them was entered, and read past its middle */
+    bool steady;    /* it has been read in most row groups, and has not fallen far behind since */
     /* How far the reads that take a chunk's first and last byte reach outside it. */
     uint32_t before, after;
 };
@@ -36,8 +37,9 @@ struct column_use {
 struct column_scan {
     uint64_t schema;
     struct column_use *columns;
-    uint32_t count;
+    uint32_t count, certain_count;
     uint8_t most_chunks;
+    bool second_round;                 /* a row group was begun after a column became certain */
     unsigned depth;                    /* row groups to fetch ahead */
     uint32_t guess;                    /* see columns_guess() */
     uintptr_t guessed[GUESSED_GROUPS]; /* the row groups, each by the address of its chunks */
@@ -67,5 +69,8 @@ struct span columns_extent(const struct column_scan *scan, const struct layout *
 /* For a query that has read the first few columns, and no other: how many it should be assumed to
  * read in this row group. Else 0, and also after the first few row groups, which settle it. */
 uint32_t columns_guess(struct column_scan *scan, const struct layout *layout, uint32_t group);
+/* Whether such a query may still be opening one column after another. To fetch later row groups
+ * meanwhile would take a request for each column. */
+bool columns_unsettled(const struct column_scan *scan, const struct layout *layout);
 
 #endif

@@ -2,6 +2,7 @@
 
 import io
 import random
+import re
 
 import pytest
 
@@ -131,6 +132,23 @@ def test_used_columns_are_fetched_for_the_next_row_groups_and_files(tarn, bucket
         pq.read_table(mount / key, columns=["c4"])
     wait_for(lambda: cached(keys[2]) >= GROUPS * CHUNK, "the next file")
     assert cached(keys[2]) < 2 * GROUPS * CHUNK
+
+
+def test_long_chunks_with_a_small_gap_take_one_request(tarn, bucket, pa, pq):
+    count, groups = 330_000, 7
+    wide = make_rows(pa, 1, count)["c0"]
+    narrow = pa.Array.from_buffers(pa.binary(1), count, [None, pa.py_buffer(noise(count))])
+    group = pa.table({"unread": wide, "a": wide, "gap": narrow, "b": wide})
+    data = encode(pq, pa.concat_tables([group] * groups), count)
+    bucket.put("a.parquet", data)
+    mount = tarn.mount(bucket.url, "--verbose")
+    read_footer(mount / "a.parquet")
+    wait_for(lambda: mount.stats()["cache"]["footers"] == 1, "the footer to be parsed")
+    for number in range(groups):
+        for start, length in (chunk_of(pq, data, number, column) for column in (1, 3)):
+            assert pread(mount / "a.parquet", length, start) == data[start:start + length]
+    longest = max(map(int, re.findall(r"fetch a.parquet: (\d+) bytes", mount.log())))
+    assert 17 * count < longest < 18 * count + 2 * PIECE
 
 
 def put_table(deltalake, bucket, folder, data):

@@ -123,7 +123,7 @@ static void a_new_query_replaces_the_old_columns(void **state) {
     struct query *query = *state;
     for (uint32_t group = 0; group < 10; group++)
         read_columns(query, group, 1, 1, 0);
-    for (uint32_t group = 0; group < 12; group++)
+    for (uint32_t group = 0; group < 16; group++)
         read_columns(query, group, 7, 7, 0);
     assert_int_equal(expected_columns(query), 1 << 7);
 }
@@ -150,6 +150,46 @@ static void the_first_columns_suggest_more_in_the_first_row_groups(void **state)
     assert_int_equal(columns_guess(&query->scan, query->layout, 0), 0);
 }
 
+static void a_short_column_may_go_unseen_among_the_first(void **state) {
+    struct query *query = *state;
+    read_columns(query, 0, 0, 2, 0);
+    read_columns(query, 0, 4, 4, 0);
+    assert_int_equal(query->scan.columns[3].chunks, 0);
+    assert_int_equal(columns_guess(&query->scan, query->layout, 0), COLUMNS);
+}
+
+static void the_first_columns_are_settled_by_the_next_row_group(void **state) {
+    struct query *query = *state;
+    read_columns(query, 0, 0, 1, 0);
+    assert_false(columns_unsettled(&query->scan, query->layout));
+    read_columns(query, 0, 2, 2, 0);
+    assert_true(columns_unsettled(&query->scan, query->layout));
+    read_columns(query, 1, 0, 0, 0);
+    assert_false(columns_unsettled(&query->scan, query->layout));
+}
+
+static void threads_in_step_do_not_put_the_later_columns_out_of_use(void **state) {
+    struct query *query = *state;
+    static const uint32_t used[] = {1, 4, 7};
+    for (uint32_t first = 0; first < 20; first += 4) {
+        for (size_t i = 0; i < COUNT_OF(used); i++) {
+            for (uint32_t group = first; group < first + 4; group++) {
+                read_columns(query, group, used[i], used[i], 0);
+                if (first > 0)
+                    assert_int_equal(expected_columns(query), 1 << 1 | 1 << 4 | 1 << 7);
+            }
+        }
+    }
+}
+
+static void only_a_long_chunk_is_given_the_whole_spill_in_advance(void **state) {
+    struct query *query = *state;
+    read_columns(query, 0, 1, 2, 0);
+    const struct span *chunks = query->layout->chunks;
+    assert_int_equal(columns_extent(&query->scan, query->layout, 7).end, chunks[7].end);
+    assert_int_equal(columns_extent(&query->scan, query->layout, 2).end, chunks[2].end + 128 * KIB);
+}
+
 static void a_layout_names_columns_and_refuses_overlaps(void **state) {
     struct query *query = *state;
     assert_true(layout_column_is(query->layout, 4, "Point"));
@@ -171,6 +211,10 @@ int main(void) {
         query_test(a_new_query_replaces_the_old_columns),
         query_test(skipping_row_groups_ends_the_prefetch),
         query_test(the_first_columns_suggest_more_in_the_first_row_groups),
+        query_test(a_short_column_may_go_unseen_among_the_first),
+        query_test(the_first_columns_are_settled_by_the_next_row_group),
+        query_test(threads_in_step_do_not_put_the_later_columns_out_of_use),
+        query_test(only_a_long_chunk_is_given_the_whole_spill_in_advance),
         query_test(a_layout_names_columns_and_refuses_overlaps),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
