@@ -1,6 +1,7 @@
 /* Filling the cache without a reader: with what was just written, and on request. */
 #include "base/file.h"
 #include "base/mem.h"
+#include "cache/disk/queue.h"
 #include "cache/fetch.h"
 #include "cache/footers.h"
 #include "cache/index.h"
@@ -58,7 +59,7 @@ static bool offer_block(const struct offer *offer, struct usage *usage, uint64_t
     uint64_t bytes = least(BLOCK_BYTES, offer->object.size - number * BLOCK_BYTES);
     /* A written block is only worth the disk's time while that is not needed for reads. */
     while (cache->disk.backlog.exists &&
-           (cache->buffer.used > BUFFER_BYTES / 2 || cache->disk.queued_count >= OFFERED_BACKLOG))
+           (cache->buffer.used > BUFFER_BYTES / 2 || cache->disk.due_count >= OFFERED_BACKLOG))
         wait_for_change(cache);
     /* Like a scan that memory cannot hold, it goes to the disk alone. */
     usage->overflows |= offer->object.size > cache->memory.capacity;
@@ -206,16 +207,23 @@ static void fetch_ranges(struct cache *cache, struct usage *usage, const struct 
         wait_for_change(cache);
 }
 
+/* Returns whether any admitted block is still on its way there. */
+static bool hurry_to_disk(struct cache *cache, const struct entry *entry) {
+    bool any = false;
+    const struct block *block;
+    LIST_FOREACH (block, &entry->blocks, entry_link) {
+        bool queued = block->frame && block->frame->queued;
+        if (block->admitted && queued)
+            queue_hurry(cache, block->frame);
+        any |= block->admitted && (queued || block->writing);
+    }
+    return any;
+}
+
 /* Warm data is on disk when the call returns, so that it outlives a crash. */
 static void wait_until_stored(struct cache *cache, const struct entry *entry) {
-    for (const struct block *block = LIST_FIRST(&entry->blocks); block;) {
-        if (block->admitted && (block->writing || (block->frame && block->frame->queued))) {
-            wait_for_change(cache);
-            block = LIST_FIRST(&entry->blocks);
-        } else {
-            block = LIST_NEXT(block, entry_link);
-        }
-    }
+    while (hurry_to_disk(cache, entry))
+        wait_for_change(cache);
 }
 
 static void await_footer(struct cache *cache, struct usage *usage) {

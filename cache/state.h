@@ -34,11 +34,12 @@ struct frame {
     struct policy_node node;
     TAILQ_ENTRY(frame) write_link;
     struct piece *pieces[BLOCK_PIECES];
-    int64_t filled_us;
+    int64_t filled_us, deferred_us;
     uint16_t held;
     bool in_memory_tier;
     bool dirty;       /* it is to be written to disk, once no more pieces are on their way */
     bool queued;      /* for the writer */
+    bool deferred;    /* queued, but not due yet */
     bool disk_evicts; /* the write may evict */
 };
 
@@ -187,8 +188,8 @@ struct disk {
     pthread_t writer, recoverer;
     struct pool *helpers; /* the writer's */
     pthread_cond_t work;
-    TAILQ_HEAD(frame_queue, frame) queue;
-    unsigned queued_count, preloads;
+    TAILQ_HEAD(frame_queue, frame) due, deferred;
+    unsigned due_count, preloads;
     struct block_id *removals;
     size_t removal_count;
     uint32_t last_generation;
@@ -233,6 +234,7 @@ struct cache {
     struct index index;
     struct usages usages;
     struct policy memory, buffer, footers;
+    int64_t last_read_us;
     uint64_t incoming_bytes;
     uint64_t loan; /* the memory tier's room that the buffer is using */
     struct disk disk;

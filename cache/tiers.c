@@ -1,6 +1,7 @@
 #include "cache/tiers.h"
 
 #include "base/mem.h"
+#include "cache/disk/queue.h"
 #include "cache/disk/tier.h"
 #include "cache/index.h"
 #include "cache/usage.h"
@@ -44,7 +45,7 @@ static void release_pieces(struct frame *frame, unsigned pieces) {
 
 static void frame_drop(struct cache *cache, struct frame *frame) {
     struct block *block = frame->block;
-    disk_withdraw(cache, frame);
+    queue_withdraw(cache, frame);
     policy_remove(home_of(cache, frame), &frame->node);
     release_pieces(frame, frame->held);
     free(frame);
@@ -62,6 +63,8 @@ static void frame_move(struct cache *cache, struct frame *frame, bool to_memory_
     policy_put(home_of(cache, frame), &frame->node, frame_weight(frame));
     if (to_memory_tier)
         policy_set_doomed(&cache->memory, &frame->node, frame->block->entry->dead);
+    else
+        queue_hurry(cache, frame);
 }
 
 static bool is_unread(const struct block *block) {
@@ -131,6 +134,7 @@ static void offer_to_disk_again(struct cache *cache, struct block *block) {
     block->spilled = false;
     block->hurried = true;
     disk_offer(cache, block->frame, earn_right(cache, block));
+    queue_if_ready(cache, block->frame);
 }
 
 static void evict_from_memory(struct cache *cache, struct frame *frame) {
@@ -155,7 +159,7 @@ static bool bypasses_memory(const struct cache *cache, const struct frame *frame
         (!awaits_disk(block) && (frame->held & ~block->map.pieces)))
         return false;
     /* But memory is the place for what the disk is slow to take. */
-    if (awaits_disk(block) && cache->disk.queued_count > LONG_BACKLOG)
+    if (awaits_disk(block) && cache->disk.due_count > LONG_BACKLOG)
         return false;
     bool bulk = cache->bulk.usage == usage && usage->object.size > cache->memory.capacity;
     return usage->overflows || bulk;
@@ -204,6 +208,7 @@ void tiers_admit(struct cache *cache, struct block *block) {
     if (!block->spilled)
         disk_offer(cache, block->frame, right);
     place(cache, block->frame, right);
+    queue_if_ready(cache, block->frame);
     tiers_tidy(cache, block);
 }
 
@@ -330,7 +335,7 @@ bool buffer_make_room(struct cache *cache, uint64_t bytes, bool patient) {
         return true;
     if (undecided > UNDECIDED_BYTES)
         decide_oldest(cache, undecided - UNDECIDED_BYTES + bytes);
-    if (!patient && disk_is_behind(cache))
+    if (!patient && queue_is_behind(cache))
         drop_unneeded(cache, bytes, true);
     return buffer_has_room(cache, bytes);
 }

@@ -177,7 +177,7 @@ void usage_note_read(struct cache *cache, struct usage *usage) {
         usage->scatter = (struct scatter){0};
         usage->scanned = false;
     }
-    usage->last_read_us = now_us;
+    cache->last_read_us = usage->last_read_us = now_us;
     usage->reads++;
     usage->decided = false;
     usage->entry->silent_opens = 0;

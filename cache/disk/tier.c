@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "cache/ahead.h"
 #include "cache/disk/folder.h"
+#include "cache/disk/queue.h"
 #include "cache/disk/recovery.h"
 #include "cache/index.h"
 #include "cache/tiers.h"
@@ -14,11 +15,9 @@
 #include <unistd.h>
 
 #define PAUSE_AFTER_ERROR_US QUIET_US
-#define PATIENCE_US (3 * QUIET_US / 2)
 #define SHORTFALL_US (10 * QUIET_US)
 #define WARNING_INTERVAL_US (600 * QUIET_US)
 enum {
-    SLOW_BYTES_PER_US = 30,
     /* On a busy host each direct write also waits for a processor, so they go side by side. */
     BATCH_BLOCKS = 8,
     DIRECT_BACKLOG = 48,
@@ -100,56 +99,13 @@ static bool can_take(struct cache *cache, const struct block *block, bool evicts
     return policy_fits(&disk->policy, &block->disk_node, weight);
 }
 
-/* Making a file takes about as long as writing a piece. */
-static uint64_t work_in(const struct block *block, unsigned pieces) {
-    return most(pieces_bytes(block->map.length, pieces), PIECE_BYTES);
-}
-
 void disk_offer(struct cache *cache, struct frame *frame, enum admission_right right) {
-    struct disk *disk = &cache->disk;
     const struct block *block = frame->block;
     if (!disk_enabled(cache) || right == ADMIT_NOWHERE || !(frame->held & ~block->map.pieces))
         return;
     frame->disk_evicts = right == ADMIT_EVICTING;
-    if (frame->queued)
-        return;
-    frame->dirty = can_take(cache, block, frame->disk_evicts);
-    if (!frame->dirty || block->loading)
-        return;
-    frame->queued = true;
-    disk->queued_count++;
-    TAILQ_INSERT_TAIL(&disk->queue, frame, write_link);
-    if (!disk->backlog.exists) {
-        disk->backlog = (struct backlog){.exists = true, .since_us = cache_now_us(cache)};
-        pthread_cond_signal(&disk->work);
-    }
-    disk->backlog.queued += work_in(block, frame->held & ~block->map.pieces);
-}
-
-void disk_withdraw(struct cache *cache, struct frame *frame) {
-    if (frame->queued)
-        TAILQ_REMOVE(&cache->disk.queue, frame, write_link);
-    cache->disk.queued_count -= frame->queued;
-    frame->queued = frame->dirty = false;
-}
-
-/* A healthy disk falls behind for moments, or by a little when the processor is busy. Read-ahead
- * had better wait for that than leave holes in the cache. */
-bool disk_is_behind(const struct cache *cache) {
-    const struct backlog *backlog = &cache->disk.backlog;
-    int64_t age_us = cache_now_us(cache) - backlog->since_us;
-    return backlog->exists && age_us > PATIENCE_US &&
-           (backlog->written < backlog->queued / 2 ||
-            backlog->written < (uint64_t)age_us * SLOW_BYTES_PER_US);
-}
-
-static void note_written(struct backlog *backlog, uint64_t bytes, int64_t now_us) {
-    backlog->written += bytes;
-    if (now_us - backlog->since_us < 2 * QUIET_US)
-        return;
-    backlog->since_us += (now_us - backlog->since_us) / 2;
-    backlog->queued /= 2;
-    backlog->written /= 2;
+    if (!frame->queued)
+        frame->dirty = can_take(cache, block, frame->disk_evicts);
 }
 
 static void evict_overflow(struct cache *cache, const struct block *spared) {
@@ -201,7 +157,7 @@ static void write_failed(struct cache *cache, struct block *block, int error) {
 /* The disk takes what it can directly, and the page cache absorbs the rest. */
 static bool writes_directly(const struct cache *cache) {
     const struct disk *disk = &cache->disk;
-    return disk->queued_count < DIRECT_BACKLOG && cache_now_us(cache) >= disk->buffered_until_us;
+    return disk->due_count < DIRECT_BACKLOG && cache_now_us(cache) >= disk->buffered_until_us;
 }
 
 /* One block's write. The block is kept alive by `writing`, but its frame may go. */
@@ -244,12 +200,12 @@ static void run_write(void *argument) {
                                          write->pieces, write->direct);
 }
 
-static void end_write(struct cache *cache, struct block_write *write, int64_t now_us) {
+static void end_write(struct cache *cache, struct block_write *write) {
     struct block *block = write->block;
     for (unsigned i = 0; i < BLOCK_PIECES; i++)
         piece_release(write->pieces[i]);
     block->writing = false;
-    note_written(&cache->disk.backlog, work_in(block, write->added), now_us);
+    queue_note_written(cache, block, write->added);
     if (block->generation != write->generation)
         disk_discard(cache, &write->id);
     else if (write->error)
@@ -266,10 +222,10 @@ static unsigned begin_batch(struct cache *cache, struct block_write writes[BATCH
     struct disk *disk = &cache->disk;
     uint64_t limit = least(BATCH_BLOCKS, 1 + disk->policy.capacity / (16 * BLOCK_BYTES));
     unsigned count = 0;
-    while (count < limit && !TAILQ_EMPTY(&disk->queue)) {
-        struct frame *frame = TAILQ_FIRST(&disk->queue);
+    while (count < limit && !TAILQ_EMPTY(&disk->due)) {
+        struct frame *frame = TAILQ_FIRST(&disk->due);
         struct block *block = frame->block;
-        disk_withdraw(cache, frame);
+        queue_withdraw(cache, frame);
         if (!(frame->held & ~block->map.pieces) || !can_take(cache, block, frame->disk_evicts)) {
             tiers_tidy(cache, block);
             continue;
@@ -297,7 +253,7 @@ static void run_batch(struct cache *cache, struct block_write *writes, unsigned 
 
     disk->folder_bytes = folder_bytes;
     for (unsigned i = 0; i < count; i++)
-        end_write(cache, &writes[i], ended_us);
+        end_write(cache, &writes[i]);
     if (!writes[0].map.in_page_cache && ended_us - started_us > SLOW_DIRECT_BATCH_US) {
         disk->buffered_until_us = ended_us + (ended_us - started_us) * 4;
         disk->backlog = (struct backlog){.exists = true, .since_us = ended_us};
@@ -322,13 +278,12 @@ static void *run_writer(void *argument) {
         evict_overflow(cache, NULL);
         if (disk->removal_count > 0) {
             remove_files(cache);
-        } else if (!TAILQ_EMPTY(&disk->queue)) {
+        } else if (!TAILQ_EMPTY(&disk->due)) {
             write_next(cache);
-        } else if (disk->stopping) {
+        } else if (disk->stopping && TAILQ_EMPTY(&disk->deferred)) {
             break;
         } else {
-            disk->backlog.exists = false;
-            pthread_cond_wait(&disk->work, &cache->lock);
+            queue_await_work(cache, BATCH_BLOCKS);
         }
     }
     cache_unlock(cache);
@@ -353,7 +308,7 @@ int disk_open(struct cache *cache, size_t max_blocks, struct err *err) {
     policy_init(&disk->policy, options->policy, options->disk_size, max_blocks);
     disk->unit = cache_folder_unit(disk->folder);
     disk->folder_bytes = cache_folder_overhead(disk->folder);
-    TAILQ_INIT(&disk->queue);
+    queue_init(disk);
     pthread_cond_init(&disk->work, NULL);
     disk->helpers = pool_new("cache-writer", BATCH_BLOCKS - 1);
     recovery_start(cache);

@@ -11,12 +11,8 @@ int disk_open(struct cache *cache, size_t max_blocks, struct err *err);
 /* Unlocked. Finishes the writes that are queued, and saves the order of eviction. */
 void disk_close(struct cache *cache);
 
-/* Queues the frame's pieces that the disk lacks, if the right and the room allow. */
+/* Marks the frame dirty, if it has pieces that the disk lacks, and the right and the room allow. */
 void disk_offer(struct cache *cache, struct frame *frame, enum admission_right right);
-/* Takes the frame out of the queue. */
-void disk_withdraw(struct cache *cache, struct frame *frame);
-/* Whether the disk has shown that it cannot keep up with the store. */
-bool disk_is_behind(const struct cache *cache);
 
 /* Indexes a file that was found in the folder. */
 void disk_adopt(struct cache *cache, struct block *block, const struct block_map *map);

@@ -3,6 +3,7 @@
 #include "backend/ops.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "cache/disk/queue.h"
 #include "cache/index.h"
 
 #include <fts.h>
@@ -47,10 +48,17 @@ static int before_disk_io(void *context, bool writing) {
     return writing ? rig->write_errno : rig->read_errno;
 }
 
+static int64_t steady_us(struct clock *clock) {
+    int64_t stopped_at_us = CONTAINER_OF(clock, struct cache_rig, clock)->stopped_at_us;
+    return stopped_at_us ? stopped_at_us : clock_system()->steady_us(clock_system());
+}
+
 int cache_rig_setup(void **state) {
     struct cache_rig *rig = xcalloc(1, sizeof *rig);
     struct err err;
     rng_fill(&(struct rng){1}, pattern, sizeof pattern);
+    rig->clock = *clock_system();
+    rig->clock.steady_us = steady_us;
     rig->folder = temp_folder_new();
     rig->cache_dir = temp_folder_new();
     assert_ok(
@@ -85,8 +93,7 @@ void cache_rig_open(struct cache_rig *rig, uint64_t memory_size, uint64_t disk_s
     cache_rig_close(rig);
     rig->options.memory_size = memory_size;
     rig->options.disk_size = disk_size;
-    assert_ok(cache_open(&rig->cache, &rig->options, rig->store, &guide, clock_system(), &err),
-              err);
+    assert_ok(cache_open(&rig->cache, &rig->options, rig->store, &guide, &rig->clock, &err), err);
     cache_rig_settle(rig);
     fault_store_reset_counts(rig->store);
 }
@@ -195,9 +202,12 @@ struct cache_origin cache_rig_read(struct cache_rig *rig, const struct object *o
     return total;
 }
 
+/* Deferred writes are hurried, so that no test waits for a pause in its own reads. */
 static bool is_busy(struct cache *cache) {
     cache_lock(cache);
     const struct disk *disk = &cache->disk;
+    while (!TAILQ_EMPTY(&disk->deferred))
+        queue_hurry(cache, TAILQ_FIRST(&disk->deferred));
     bool busy = cache->incoming_bytes > 0 || cache->queued_offers > 0 || disk->preloads > 0 ||
                 disk->recovering || disk->backlog.exists || disk->removal_count > 0;
     cache_unlock(cache);

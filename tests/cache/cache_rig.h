@@ -25,6 +25,8 @@ struct cache_rig {
     unsigned partitions; /* of the table under "table/" */
     atomic_int read_errno, write_errno, read_delay_ms;
     atomic_bool writes_stuck;
+    struct clock clock;            /* the cache's */
+    _Atomic int64_t stopped_at_us; /* 0: it shows the real time */
 };
 
 /* cmocka fixtures. The cache is not open yet. */

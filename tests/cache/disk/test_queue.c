@@ -1,0 +1,91 @@
+/* When a block that the memory tier has is written to the disk. The cache's clock stands still. */
+#include "tests/cache/cache_rig.h"
+
+#include "cache/index.h"
+
+static const int64_t MS = 1000;
+
+static const struct object *read_first_block(struct cache_rig *rig, uint64_t memory_size) {
+    const struct object *object = cache_rig_make(rig, "a", MIB);
+    rig->stopped_at_us = 1;
+    cache_rig_open(rig, memory_size, 64 * MIB);
+    cache_rig_read(rig, object, 0, MIB);
+    return object;
+}
+
+/* Wakes the writer, whose own waits are in real time, and gives it that long to write. */
+static bool is_written_within(struct cache_rig *rig, int ms) {
+    cache_lock(rig->cache);
+    pthread_cond_signal(&rig->cache->disk.work);
+    cache_unlock(rig->cache);
+    while (cache_rig_stats(rig).disk.used == 0 && ms-- > 0)
+        clock_system()->sleep_ms(clock_system(), 1);
+    return cache_rig_stats(rig).disk.used > 0;
+}
+
+static void the_write_waits_for_a_pause_in_the_reads(void **state) {
+    struct cache_rig *rig = *state;
+    read_first_block(rig, 8 * MIB);
+    rig->stopped_at_us += 150 * MS;
+    assert_false(is_written_within(rig, 100));
+    rig->stopped_at_us += 100 * MS;
+    assert_true(is_written_within(rig, 20000));
+}
+
+static void reads_that_never_pause_hold_it_up_for_five_seconds(void **state) {
+    struct cache_rig *rig = *state;
+    const struct object *object = read_first_block(rig, 8 * MIB);
+    for (int step = 1; step <= 51; step++) {
+        rig->stopped_at_us += 100 * MS;
+        cache_rig_read(rig, object, 0, 1);
+        if (step == 49)
+            assert_false(is_written_within(rig, 100));
+    }
+    assert_true(is_written_within(rig, 20000));
+}
+
+static void a_block_that_memory_evicts_is_written_at_once(void **state) {
+    struct cache_rig *rig = *state;
+    const struct object *other = cache_rig_make(rig, "b", MIB);
+    rig->options.populate = POPULATE_ALWAYS;
+    read_first_block(rig, MIB);
+    assert_false(is_written_within(rig, 100));
+    cache_rig_read(rig, other, 0, MIB);
+    assert_true(is_written_within(rig, 20000));
+}
+
+static void a_later_scan_does_not_take_its_room_on_the_disk(void **state) {
+    struct cache_rig *rig = *state;
+    const struct object *scan = cache_rig_make(rig, "scan", 70 * MIB);
+    const struct object *object = read_first_block(rig, MIB);
+    cache_rig_read(rig, scan, 0, scan->size);
+    cache_rig_settle(rig);
+    assert_int_equal(cache_rig_explain(rig, object).disk_bytes, MIB);
+}
+
+static void warming_does_not_wait_for_the_pause(void **state) {
+    struct cache_rig *rig = *state;
+    const struct object *object = read_first_block(rig, 8 * MIB);
+    struct err err;
+    assert_ok(cache_warm(rig->cache, object, NULL, &(struct cache_warmth){0}, &err), err);
+    assert_in_range(cache_rig_walk(rig, NULL), MIB, 2 * MIB);
+}
+
+static void closing_does_not_wait_for_the_pause(void **state) {
+    struct cache_rig *rig = *state;
+    read_first_block(rig, 8 * MIB);
+    cache_rig_close(rig);
+    assert_in_range(cache_rig_walk(rig, NULL), MIB, 2 * MIB);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cache_rig_test(the_write_waits_for_a_pause_in_the_reads),
+        cache_rig_test(reads_that_never_pause_hold_it_up_for_five_seconds),
+        cache_rig_test(a_block_that_memory_evicts_is_written_at_once),
+        cache_rig_test(a_later_scan_does_not_take_its_room_on_the_disk),
+        cache_rig_test(warming_does_not_wait_for_the_pause),
+        cache_rig_test(closing_does_not_wait_for_the_pause),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
