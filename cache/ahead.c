@@ -58,10 +58,13 @@ static uint64_t widest_window(const struct cache *cache) {
 
 /* Each request costs the store something whatever its size, but each connection is slow: so the
  * largest that still leaves many under way. Only a window with a loan has enough of the largest. */
-static uint64_t request_size(uint64_t window) {
+static uint64_t request_size(uint64_t window, uint64_t rest) {
     uint64_t largest = window >= WINDOW_FOR_LARGEST ? LARGEST_REQUEST : LARGEST_REQUEST / 2;
+    /* With this much to go, the window will widen long before the end. */
+    uint64_t requests =
+        rest > 2 * WINDOW_FOR_LARGEST ? REQUESTS_PER_WINDOW / 2 : REQUESTS_PER_WINDOW;
     uint64_t bytes = SMALLEST_REQUEST;
-    while (bytes < largest && 2 * bytes * REQUESTS_PER_WINDOW <= window)
+    while (bytes < largest && 2 * bytes * requests <= window)
         bytes *= 2;
     return bytes;
 }
@@ -86,7 +89,8 @@ static void fetch_stream(struct cache *cache, const struct read *read, struct st
                          uint64_t window) {
     struct usage *usage = read->usage;
     window = least(window, fair_window(cache, usage));
-    struct fetch_order order = {FETCH_AHEAD, request_size(window), NULL};
+    struct fetch_order order = {FETCH_AHEAD,
+                                request_size(window, usage->object.size - stream->span.end), NULL};
     /* A miss shows that what was fetched ahead is gone. */
     uint64_t start = read->missed ? stream->span.end : most(stream->span.end, stream->fetched);
     /* Whole requests only, or the window would creep forward in tiny ones. */
@@ -161,7 +165,7 @@ static bool bulk_is_wanted(const struct cache *cache) {
 
 void ahead_resume(struct cache *cache) {
     uint64_t window = widest_window(cache);
-    struct fetch_order order = {FETCH_BULK, request_size(window), NULL};
+    struct fetch_order order = {FETCH_BULK, request_size(window, 0), NULL};
     struct bulk *bulk = &cache->bulk;
     while (bulk->usage && cache->incoming_bytes + 2 * order.request_bytes < window) {
         if (!bulk_is_wanted(cache)) {
