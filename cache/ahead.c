@@ -103,12 +103,11 @@ static void fetch_stream(struct cache *cache, const struct read *read, struct st
 
 /* While the disk is slow, the store supplies its share of a scan's blocks too. */
 static void preload_block(struct cache *cache, struct usage *usage, struct block *block) {
-    unsigned pieces = block->map.pieces & ~block_held(block);
-    if (!pieces || block->preloaded || block->loading || cache->disk.preloads >= MAX_PRELOADS ||
-        !buffer_make_room(cache, BLOCK_BYTES, true))
+    if (block->preloaded || cache->disk.preloads >= MAX_PRELOADS)
         return;
-    block->preloaded = (uint16_t)pieces;
-    block->downloaded &= (uint16_t)(~pieces | block->fresh);
+    unsigned pieces = disk_claim_ahead(cache, block, block->map.pieces);
+    if (!pieces)
+        return;
     if (!adaptor_diverts(&cache->adaptor, cache_now_us(cache))) {
         disk_preload(cache, usage, block);
         return;
@@ -199,6 +198,8 @@ void ahead_fetch(struct cache *cache, struct read *read, struct stream *stream) 
     if (read->cold)
         fetch_around(cache, read);
     read_request(read);
+    if (read->on_disk && read->news.chunk != NO_CHUNK)
+        read->along = scan_rest_of_chunk(usage, read->span, &read->news);
 
     uint64_t window = may_stream(usage, stream) ? stream_window(&usage->streams, stream) : 0;
     if (window > 0 && (read->on_disk || read->preloaded || read->cold))

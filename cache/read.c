@@ -150,8 +150,11 @@ static void load_block(struct read *read, uint64_t number, unsigned wanted) {
     struct cache *cache = read->cache;
     uint64_t base = number * BLOCK_PIECES;
     struct piece *pieces[BLOCK_PIECES] = {0};
-    bool loaded = disk_load(cache, read->usage, number, wanted, pieces);
+    unsigned along = disk_claim_ahead(cache, usage_block(cache, read->usage, number),
+                                      pieces_touched(read->along, number) & ~wanted);
+    bool loaded = disk_load(cache, read->usage, number, wanted | along, pieces);
     struct block *block = usage_block(cache, read->usage, number);
+    disk_keep_ahead(cache, block, along, pieces);
     for (unsigned i = 0; i < BLOCK_PIECES; i++) {
         if (!(wanted & piece_bit(i)))
             continue;

@@ -32,6 +32,7 @@ struct read {
     bool cold;   /* some piece is the store's: missed, or fetched for this pass */
     bool on_disk, preloaded, diverted;
     struct column_news news;
+    struct span along; /* what to load too, of the blocks that it needs from the disk */
 
     LIST_ENTRY(read) link;
     unsigned awaited, attempts;

@@ -53,6 +53,15 @@ struct column_news scan_observe(struct usage *usage, struct span read) {
     return news;
 }
 
+struct span scan_rest_of_chunk(const struct usage *usage, struct span read,
+                               const struct column_news *news) {
+    const struct footer *footer = usage->entry->footer;
+    if (!footer)
+        return (struct span){0};
+    return (struct span){read.end,
+                         columns_extent(&usage->area->columns, footer->layout, news->chunk).end};
+}
+
 void scan_fetch_chunk(struct cache *cache, struct usage *usage, struct span read,
                       const struct column_news *news) {
     const struct footer *footer = usage->entry->footer;

@@ -10,6 +10,9 @@ struct column_news scan_observe(struct usage *usage, struct span read);
 /* The footer's loading has ended, well or not. */
 void scan_note_footer(struct cache *cache, struct usage *usage);
 
+/* What the reader will go on to read of the chunk that the read is for. */
+struct span scan_rest_of_chunk(const struct usage *usage, struct span read,
+                               const struct column_news *news);
 /* Fetches the chunk that the read is for. */
 void scan_fetch_chunk(struct cache *cache, struct usage *usage, struct span read,
                       const struct column_news *news);

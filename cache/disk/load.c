@@ -47,6 +47,27 @@ bool disk_load(struct cache *cache, struct usage *usage, uint64_t number, unsign
     return !error;
 }
 
+unsigned disk_claim_ahead(struct cache *cache, struct block *block, unsigned pieces) {
+    pieces &= block->map.pieces & ~block_held(block) & ~block->preloaded;
+    if (!pieces || block->loading || !buffer_make_room(cache, BLOCK_BYTES, true))
+        return 0;
+    block->preloaded |= pieces;
+    block->downloaded &= (uint16_t)(~pieces | block->fresh);
+    return pieces;
+}
+
+/* A reader that has come meanwhile has read its pieces by itself. */
+void disk_keep_ahead(struct cache *cache, struct block *block, unsigned claimed,
+                     struct piece *const pieces[BLOCK_PIECES]) {
+    for (unsigned i = 0; i < BLOCK_PIECES; i++) {
+        if (!(claimed & piece_bit(i)))
+            continue;
+        if (pieces[i] && (block->preloaded & piece_bit(i)))
+            tiers_add(cache, block, i, pieces[i]);
+        piece_release(pieces[i]);
+    }
+}
+
 struct preload {
     struct cache *cache;
     struct usage *usage;
@@ -59,14 +80,9 @@ static void run_preload(void *argument) {
     struct cache *cache = job->cache;
     struct piece *pieces[BLOCK_PIECES] = {0};
     cache_lock(cache);
-    bool loaded = disk_load(cache, job->usage, job->number, job->pieces, pieces);
+    disk_load(cache, job->usage, job->number, job->pieces, pieces);
     struct block *block = usage_block(cache, job->usage, job->number);
-    /* A reader that has come meanwhile has read its pieces by itself. */
-    for (unsigned i = 0; i < BLOCK_PIECES && loaded; i++) {
-        if (block->preloaded & job->pieces & piece_bit(i))
-            tiers_add(cache, block, i, pieces[i]);
-        piece_release(pieces[i]);
-    }
+    disk_keep_ahead(cache, block, job->pieces, pieces);
     tiers_admit(cache, block);
     cache->disk.preloads--;
     buffer_trim(cache);

@@ -11,4 +11,11 @@ bool disk_load(struct cache *cache, struct usage *usage, uint64_t number, unsign
 /* Loads the pieces that are marked `preloaded` in the background. */
 void disk_preload(struct cache *cache, struct usage *usage, struct block *block);
 
+/* Marks as preloaded those of the pieces that only the disk has and that nobody is loading ahead,
+ * if the buffer has room, and returns them. */
+unsigned disk_claim_ahead(struct cache *cache, struct block *block, unsigned pieces);
+/* Takes the claimed ones of `pieces`, as disk_load() left them. */
+void disk_keep_ahead(struct cache *cache, struct block *block, unsigned claimed,
+                     struct piece *const pieces[BLOCK_PIECES]);
+
 #endif

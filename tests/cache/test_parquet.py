@@ -77,6 +77,22 @@ def test_a_read_inside_a_chunk_fetches_that_chunk_alone(tarn, bucket, proxy, pq,
     assert length <= downloaded(proxy) <= length + 2 * PIECE + 20 * KIB
 
 
+def test_a_chunk_on_disk_is_loaded_to_its_end_and_no_further(tarn, bucket, pq, parquet):
+    bucket.put("a.parquet", parquet)
+    mount = tarn.mount(bucket.url)
+    tarn.run("warm", mount / "a.parquet")
+    mount.unmount()
+    mount = tarn.mount(bucket.url, at=mount.path)
+    read_footer(mount / "a.parquet")
+    wait_for(lambda: mount.stats()["cache"]["footers"] == 1, "the footer to be parsed")
+    before = mount.stats()["cache"]["memory"]["used"]
+    start, length = chunk_of(pq, parquet, 0, 4)
+    assert start // MIB == (start + length + PIECE) // MIB, "the chunk is to lie in one block"
+    assert pread(mount / "a.parquet", 256, start) == parquet[start:][:256]
+    assert length <= mount.stats()["cache"]["memory"]["used"] - before <= length + 2 * PIECE
+    assert pread(mount / "a.parquet", length, start) == parquet[start:][:length]
+
+
 def test_a_file_that_is_not_parquet_is_read_as_bytes(tarn, bucket, parquet):
     files = {"noise.parquet": noise(MIB), "tail.parquet": noise(MIB) + b"\x00\x10\x00\x00PAR1",
              "long.parquet": noise(MIB) + b"\xff\xff\xff\x7fPAR1", "cut.parquet": parquet[-MIB:],
