@@ -154,6 +154,35 @@ static void start_bulk(struct cache *cache, struct usage *usage) {
     ahead_resume(cache);
 }
 
+static void grow_pool(void *argument) {
+    struct cache *cache = argument;
+    cache_lock(cache);
+    uint64_t goal = cache->pool_goal;
+    cache_unlock(cache);
+    piece_pool_grow(cache->pieces, goal);
+    cache_lock(cache);
+    cache->pool_goal = 0;
+    cache_unlock(cache);
+}
+
+/* The processor is idle while misses wait for the store, and will be the limit once they turn into
+ * a bulk fetch. So its buffers are made ready now. */
+static void prepare_for_bulk(struct cache *cache, struct span span) {
+    uint64_t bytes = least(span.end - span.start, widest_window(cache));
+    if (cache->pool_goal > 0 || bytes < piece_pool_size(cache->pieces) + LARGEST_REQUEST)
+        return;
+    cache->pool_goal = bytes;
+    pool_submit(cache->io, grow_pool, cache);
+}
+
+static void note_stray_miss(struct cache *cache, struct usage *usage, struct span read) {
+    enum density density = scatter_observe(&usage->scatter, read);
+    if (density == THICKENING)
+        prepare_for_bulk(cache, usage->scatter.span);
+    else if (density == DENSE)
+        start_bulk(cache, usage);
+}
+
 static bool bulk_is_wanted(const struct cache *cache) {
     const struct bulk *bulk = &cache->bulk;
     int64_t idle_us = cache_now_us(cache) - bulk->usage->last_read_us;
@@ -211,9 +240,8 @@ void ahead_fetch(struct cache *cache, struct read *read, struct stream *stream) 
     if (read->news.progress)
         scan_fetch_ahead(cache, usage, read->news.group);
     bool stray = stream->reads == 1;
-    if (read->missed && stray && !is_parquet(usage) && cache->bulk.usage != usage &&
-        scatter_observe(&usage->scatter, read->span))
-        start_bulk(cache, usage);
+    if (read->missed && stray && !is_parquet(usage) && cache->bulk.usage != usage)
+        note_stray_miss(cache, usage, read->span);
     if (reads_the_end(read))
         trails_note_end(cache, usage, stream->span.start == 0);
 }

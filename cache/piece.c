@@ -34,7 +34,7 @@ struct piece_pool {
     pthread_mutex_t lock;
     struct arena *arenas;
     LIST_HEAD(slab_list, slab) empty, partial[SIZE_CLASSES];
-    _Atomic uint64_t slack;
+    _Atomic uint64_t bytes, slack;
 };
 
 static unsigned size_class(uint32_t length) {
@@ -73,28 +73,48 @@ uint64_t piece_pool_slack(struct piece_pool *pool) {
     return pool->slack;
 }
 
-static void add_arena(struct piece_pool *pool) {
+static struct arena *arena_new(struct piece_pool *pool) {
     struct arena *arena = xcalloc(1, sizeof *arena);
     /* The half that aligning leaves over is never touched, and so costs no memory. */
     arena->allocation = xmalloc(2 * ARENA_BYTES);
     unsigned char *bytes = arena->allocation;
     bytes += ARENA_BYTES - (uintptr_t)bytes % ARENA_BYTES;
     (void)madvise(bytes, ARENA_BYTES, MADV_HUGEPAGE);
-    for (unsigned i = ARENA_SLABS; i-- > 0;) {
-        struct slab *slab = &arena->slabs[i];
-        slab->pool = pool;
-        slab->bytes = bytes + i * PIECE_BYTES;
-        LIST_INSERT_HEAD(&pool->empty, slab, link);
+    for (unsigned i = 0; i < ARENA_SLABS; i++) {
+        arena->slabs[i].pool = pool;
+        arena->slabs[i].bytes = bytes + i * PIECE_BYTES;
     }
+    return arena;
+}
+
+static void add_arena(struct piece_pool *pool, struct arena *arena) {
+    for (unsigned i = ARENA_SLABS; i-- > 0;)
+        LIST_INSERT_HEAD(&pool->empty, &arena->slabs[i], link);
     arena->next = pool->arenas;
     pool->arenas = arena;
+    pool->bytes += ARENA_BYTES;
+}
+
+uint64_t piece_pool_size(struct piece_pool *pool) {
+    return pool->bytes;
+}
+
+void piece_pool_grow(struct piece_pool *pool, uint64_t bytes) {
+    while (pool->bytes + ARENA_BYTES <= bytes) {
+        struct arena *arena = arena_new(pool);
+        for (size_t offset = 0; offset < ARENA_BYTES; offset += PAGE_BYTES)
+            arena->slabs[0].bytes[offset] = 0;
+        pthread_mutex_lock(&pool->lock);
+        add_arena(pool, arena);
+        pthread_mutex_unlock(&pool->lock);
+    }
 }
 
 static struct slab *slab_with_room(struct piece_pool *pool, unsigned size) {
     if (!LIST_EMPTY(&pool->partial[size]))
         return LIST_FIRST(&pool->partial[size]);
     if (LIST_EMPTY(&pool->empty))
-        add_arena(pool);
+        add_arena(pool, arena_new(pool));
     struct slab *slab = LIST_FIRST(&pool->empty);
     LIST_REMOVE(slab, link);
     LIST_INSERT_HEAD(&pool->partial[size], slab, link);

@@ -235,6 +235,7 @@ struct cache {
     struct usages usages;
     struct policy memory, buffer, footers;
     int64_t last_read_us;
+    uint64_t pool_goal; /* the size that the piece pool is being brought to; 0: it is not */
     uint64_t incoming_bytes;
     uint64_t loan; /* the memory tier's room that the buffer is using */
     struct disk disk;

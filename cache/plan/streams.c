@@ -96,12 +96,15 @@ uint64_t streams_stopped_short(const struct streams *streams) {
     return 0;
 }
 
-bool scatter_observe(struct scatter *scatter, struct span read) {
+enum density scatter_observe(struct scatter *scatter, struct span read) {
     if (scatter->misses++ == 0)
         scatter->span = read;
     scatter->span.start = least(scatter->span.start, read.start);
     scatter->span.end = most(scatter->span.end, read.end);
     uint64_t length = scatter->span.end - scatter->span.start;
     uint64_t dense = most(FEWEST_MISSES, least(DENSE_MISSES, length / (8 * PIECE_BYTES)));
-    return scatter->misses >= most(dense, length / BYTES_PER_MISS);
+    dense = most(dense, length / BYTES_PER_MISS);
+    if (scatter->misses >= dense)
+        return DENSE;
+    return scatter->misses >= most(FEWEST_MISSES, dense / 4) ? THICKENING : SPARSE;
 }

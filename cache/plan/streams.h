@@ -36,7 +36,13 @@ struct scatter {
     uint64_t misses;
 };
 
-/* Counts one. True once it is cheaper to fetch all of `span` than to go on missing. */
-bool scatter_observe(struct scatter *scatter, struct span read);
+enum density {
+    SPARSE,
+    THICKENING, /* a quarter of the way */
+    DENSE,      /* it is cheaper to fetch all of `span` than to go on missing */
+};
+
+/* Counts one. */
+enum density scatter_observe(struct scatter *scatter, struct span read);
 
 #endif

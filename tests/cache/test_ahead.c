@@ -2,6 +2,7 @@
 #include "tests/cache/cache_rig.h"
 
 #include "base/mem.h"
+#include "cache/state.h"
 
 #include <stdio.h>
 
@@ -47,7 +48,10 @@ static void dense_random_reads_bring_the_file_in_few_requests(void **state) {
     const struct object *object = cache_rig_make(rig, "a", 64 * MIB);
     cache_rig_open(rig, 128 * MIB, 0);
     struct cache_file *file = cache_file_open(rig->cache, object);
-    read_scattered(rig, file, object, 0, 63);
+    read_scattered(rig, file, object, 0, 7);
+    assert_in_range(piece_pool_size(rig->cache->pieces), 0, 2 * MIB);
+    read_scattered(rig, file, object, 7, 56);
+    assert_in_range(piece_pool_size(rig->cache->pieces), 48 * MIB, 64 * MIB);
     assert_int_equal(cache_rig_downloaded(rig), 63 * (64 * KIB));
     read_scattered(rig, file, object, 63, 1);
     cache_file_close(file);
