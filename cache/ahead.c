@@ -57,7 +57,8 @@ static uint64_t widest_window(const struct cache *cache) {
 }
 
 /* Each request costs the store something whatever its size, but each connection is slow: so the
- * largest that still leaves many under way. Only a window with a loan has enough of the largest. */
+ * largest that still leaves many under way. Only a window with a loan has enough of the largest.
+ * `rest` is what lies ahead of a window that is still growing. */
 static uint64_t request_size(uint64_t window, uint64_t rest) {
     uint64_t largest = window >= WINDOW_FOR_LARGEST ? LARGEST_REQUEST : LARGEST_REQUEST / 2;
     /* With this much to go, the window will widen long before the end. */

@@ -254,8 +254,7 @@ struct span columns_extent(const struct column_scan *scan, const struct layout *
                            uint32_t chunk) {
     const struct column_use *use = &scan->columns[chunk % scan->count];
     struct span span = layout->chunks[chunk];
-    /* Part of the spill comes in later reads, which teach nothing. A long chunk can afford it all.
-     */
+    /* `after` misses the spill that comes in later reads. A long chunk can afford a window. */
     uint64_t after = span.end - span.start >= LONG_CHUNK ? KERNEL_WINDOW : use->after;
     return (struct span){excess(span.start, use->before), span.end + after};
 }
