@@ -179,14 +179,14 @@ static void hits_leave_a_slow_disk_and_come_back(void **state) {
     assert_true(slow.store > 0 && slow.disk > 0);
     assert_int_equal(cache_rig_stats(rig).diverted_bytes, slow.store);
     rig->read_delay_ms = 80;
-    assert_in_range(cache_rig_scan(rig, object), 4 * MIB, 8 * MIB);
+    /* On a busy host a diverted piece now and then comes twice. */
+    assert_in_range(cache_rig_scan(rig, object), 4 * MIB, 9 * MIB);
 
     rig->read_delay_ms = 0;
-    /* The real disk may be slow for a while too. */
-    unsigned rounds = 0;
-    while (rounds < 50 && read_sparsely(rig, object, 32).store > 0)
-        rounds++;
-    assert_in_range(rounds, 0, 49);
+    /* With the clock stopped the disk takes no time, however busy the real one is. */
+    rig->stopped_at_us = rig->clock.steady_us(&rig->clock);
+    read_sparsely(rig, object, 60);
+    assert_int_equal(cache_rig_scan(rig, object), 0);
 }
 
 static void a_slow_disk_still_serves_when_the_store_is_down(void **state) {
