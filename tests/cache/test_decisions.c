@@ -113,6 +113,9 @@ static void the_adaptor_follows_the_faster_side(void **state) {
     int64_t now_us = 0;
     adaptor_store_took(&adaptor, 30000);
     assert_int_equal(diverted_of_80(&adaptor, 25000, &now_us), 0);
+    for (int i = 0; i < 5; i++)
+        adaptor_disk_took(&adaptor, 2000000, now_us += 2000000);
+    assert_int_equal(diverted_of_80(&adaptor, 100, &now_us), 0);
 
     diverted_of_80(&adaptor, 60000, &now_us);
     assert_int_equal(diverted_of_80(&adaptor, 60000, &now_us), 70);
