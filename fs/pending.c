@@ -43,6 +43,7 @@ void pendings_init(struct pendings *pendings) {
     *pendings = (struct pendings){0};
     pthread_mutex_init(&pendings->lock, NULL);
     pthread_cond_init(&pendings->wake, NULL);
+    pthread_rwlock_init(&pendings->replying, NULL);
 }
 
 void pendings_start(struct pendings *pendings) {
@@ -58,9 +59,12 @@ void pendings_stop(struct pendings *pendings) {
     pthread_cond_signal(&pendings->wake);
     pthread_mutex_unlock(&pendings->lock);
     pthread_join(pendings->watcher, NULL);
+    pthread_rwlock_wrlock(&pendings->replying);
+    pthread_rwlock_unlock(&pendings->replying);
 }
 
 void pendings_destroy(struct pendings *pendings) {
+    pthread_rwlock_destroy(&pendings->replying);
     pthread_cond_destroy(&pendings->wake);
     pthread_mutex_destroy(&pendings->lock);
 }
@@ -84,4 +88,15 @@ fuse_req_t pending_take(struct pendings *pendings, struct pending *pending) {
     pending->req = NULL;
     pthread_mutex_unlock(&pendings->lock);
     return req;
+}
+
+void pending_reply(struct pendings *pendings, struct pending *pending, const struct iovec *parts,
+                   int count, int error) {
+    pthread_rwlock_rdlock(&pendings->replying);
+    fuse_req_t req = pending_take(pendings, pending);
+    if (req && error)
+        fuse_reply_err(req, error);
+    else if (req)
+        fuse_reply_iov(req, parts, count);
+    pthread_rwlock_unlock(&pendings->replying);
 }

@@ -19,6 +19,7 @@ struct pending {
 struct pendings {
     pthread_mutex_t lock;
     pthread_cond_t wake;
+    pthread_rwlock_t replying; /* each pending_reply() holds it for reading */
     LIST_HEAD(, pending) waiting;
     pthread_t watcher;
     bool running, idle;
@@ -26,12 +27,17 @@ struct pendings {
 
 void pendings_init(struct pendings *pendings);
 void pendings_start(struct pendings *pendings);
-/* Answers what still waits with EIO. pending_take() may still be called. */
+/* Answers what still waits with EIO, and outlasts each pending_reply() that is under way. That and
+ * pending_take() may still be called. */
 void pendings_stop(struct pendings *pendings);
 void pendings_destroy(struct pendings *pendings);
 
 void pending_add(struct pendings *pendings, struct pending *pending, fuse_req_t req);
-/* The request, for the caller to reply to, or NULL if it has been answered. */
+/* The request, for the caller to reply to, or NULL if it has been answered. Only for a thread
+ * that ends before the session does. */
 fuse_req_t pending_take(struct pendings *pendings, struct pending *pending);
+/* Replies with `error`, or else the parts, unless it has been answered. For any thread. */
+void pending_reply(struct pendings *pendings, struct pending *pending, const struct iovec *parts,
+                   int count, int error);
 
 #endif

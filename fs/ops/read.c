@@ -23,11 +23,7 @@ static void start(struct reading *reading);
 
 /* Without the lock. */
 static void finish(struct reading *reading, const struct iovec *parts, int count, int error) {
-    fuse_req_t req = pending_take(&reading->fs->pendings, &reading->pending);
-    if (req && error)
-        fuse_reply_err(req, error);
-    else if (req)
-        fuse_reply_iov(req, parts, count);
+    pending_reply(&reading->fs->pendings, &reading->pending, parts, count, error);
     free(reading);
 }
 
