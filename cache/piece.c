@@ -7,10 +7,9 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/queue.h>
+/* Not xxh_x86dispatch.h: it picks AVX-512, for which many Xeons lower the whole core's clock. That
+ * costs the engine beside the mount far more than the faster hash saves. */
 #include <xxhash.h>
-#if defined(__x86_64__) && __has_include(<xxh_x86dispatch.h>)
-#include <xxh_x86dispatch.h> /* picks AVX2 or AVX-512 at run time: three times as fast */
-#endif
 
 /* A slab is one whole piece, or several short ones of one size: 4, 8, 16 or 32 KiB. */
 enum { SIZE_CLASSES = 5, SLAB_SLOTS = 16, ARENA_SLABS = 32 };
