@@ -47,10 +47,11 @@ static void frame_drop(struct cache *cache, struct frame *frame) {
     struct block *block = frame->block;
     queue_withdraw(cache, frame);
     policy_remove(home_of(cache, frame), &frame->node);
+    /* Pieces that are still on their way keep their mark. */
+    block->preloaded &= (uint16_t)~frame->held;
     release_pieces(frame, frame->held);
     free(frame);
     block->frame = NULL;
-    block->preloaded = 0;
     block->spilled = false;
     block->protect = false;
     block_check(cache, block);

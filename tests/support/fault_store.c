@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_THREADS = 512, PATIENCE_US = 20 * 1000 * 1000 };
+enum { MAX_THREADS = 512, PACED_BYTES = 128 << 10, PATIENCE_US = 20 * 1000 * 1000 };
 
 struct rule {
     struct fault fault;
@@ -94,7 +94,13 @@ static void pass_bytes(struct store_request *copy, const void *bytes, size_t len
     passage->store->bytes_down += length;
     pthread_mutex_unlock(&passage->store->lock);
     passage->request->get.object = copy->get.object;
-    passage->request->get.sink(passage->request, bytes, length);
+    int64_t pace_ms = passage->fault.pace_ms;
+    for (size_t done = 0, step; done < length; done += step) {
+        step = pace_ms && length - done > PACED_BYTES ? PACED_BYTES : length - done;
+        if (done > 0)
+            clock_system()->sleep_ms(clock_system(), pace_ms);
+        passage->request->get.sink(passage->request, (const char *)bytes + done, step);
+    }
 }
 
 /* Leaves the keys that are to fail out of the request that the store gets. */

@@ -18,6 +18,7 @@ struct fault {
     /* What happens to them. */
     bool hold;        /* wait for fault_store_release(), or a cancel */
     int64_t delay_ms; /* real time */
+    int64_t pace_ms;  /* a GET waits this long after each 128 KiB but its last */
     /* Runs on a thread of its own, and may block on any store. */
     void (*before)(void *context, const struct store_request *request);
     void *context;

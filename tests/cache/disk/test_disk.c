@@ -179,14 +179,30 @@ static void hits_leave_a_slow_disk_and_come_back(void **state) {
     assert_true(slow.store > 0 && slow.disk > 0);
     assert_int_equal(cache_rig_stats(rig).diverted_bytes, slow.store);
     rig->read_delay_ms = 80;
-    /* On a busy host a diverted piece now and then comes twice. */
-    assert_in_range(cache_rig_scan(rig, object), 4 * MIB, 9 * MIB);
+    assert_in_range(cache_rig_scan(rig, object), 4 * MIB, 8 * MIB);
 
     rig->read_delay_ms = 0;
     /* With the clock stopped the disk takes no time, however busy the real one is. */
     rig->stopped_at_us = rig->clock.steady_us(&rig->clock);
     read_sparsely(rig, object, 60);
     assert_int_equal(cache_rig_scan(rig, object), 0);
+}
+
+/* The reader catches up with a download, which leaves the block empty, and then falls behind. */
+static void a_diverted_piece_is_downloaded_once(void **state) {
+    struct cache_rig *rig = *state;
+    const struct object *object = cached_on_a_slow_disk(rig, true);
+    read_sparsely(rig, object, 32);
+    cache_rig_downloaded(rig);
+    rig->read_delay_ms = 0;
+    rig->stopped_at_us = rig->clock.steady_us(&rig->clock);
+    fault_store_add(rig->store, (struct fault){.pace_ms = 30});
+    uint64_t pause = MIB + 128 * KIB;
+    uint64_t from_store = cache_rig_read(rig, object, 0, pause).store;
+    cache_rig_settle(rig);
+    from_store += cache_rig_read(rig, object, pause, object->size - pause).store;
+    assert_true(from_store > MIB);
+    assert_int_equal(cache_rig_downloaded(rig), from_store);
 }
 
 static void a_slow_disk_still_serves_when_the_store_is_down(void **state) {
@@ -275,6 +291,7 @@ int main(void) {
         cache_rig_test(a_stuck_disk_does_not_hold_up_reads),
         cache_rig_test(without_the_adaptor_hits_stay_on_a_slow_disk),
         cache_rig_test(hits_leave_a_slow_disk_and_come_back),
+        cache_rig_test(a_diverted_piece_is_downloaded_once),
         cache_rig_test(a_slow_disk_still_serves_when_the_store_is_down),
         cache_rig_test(a_second_cache_leaves_the_folder_alone),
         cache_rig_test(files_of_others_stay_and_a_newer_format_is_refused),
