@@ -6,6 +6,8 @@
 #include "cache/piece.h"
 #include "tests/support/unit.h"
 
+#include <xxhash.h>
+
 static void admission_gives_its_reason(void **state) {
     (void)state;
     static const struct {
@@ -162,6 +164,20 @@ static void pieces_do_not_overlap_and_slabs_come_back(void **state) {
     piece_pool_free(pool);
 }
 
+/* Cache folders hold these hashes, and the release build has its own copy of the function. */
+static void a_piece_has_the_hash_that_libxxhash_gives(void **state) {
+    (void)state;
+    struct piece_pool *pool = piece_pool_new();
+    for (uint32_t length = PIECE_BYTES; length > 0; length = length * 2 / 3) {
+        struct piece *piece = piece_new(pool, length);
+        rng_fill(&(struct rng){length}, piece->bytes, length);
+        piece_seal(piece);
+        assert_int_equal(piece->hash, XXH3_64bits(piece->bytes, length));
+        piece_release(piece);
+    }
+    piece_pool_free(pool);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(admission_gives_its_reason),
@@ -171,6 +187,7 @@ int main(void) {
         cmocka_unit_test(the_adaptor_follows_the_faster_side),
         cmocka_unit_test(a_stall_diverts_nothing_however_many_reads_it_holds_up),
         cmocka_unit_test(pieces_do_not_overlap_and_slabs_come_back),
+        cmocka_unit_test(a_piece_has_the_hash_that_libxxhash_gives),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
