@@ -18,18 +18,19 @@ PACKAGES := fuse3 libcurl libcrypto sqlite3 jansson expat libxxhash inih libzstd
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
             -Wvla -Wundef -Wno-format-truncation
 
+# A sanitizer's report needs only line numbers, and -g1 compiles in three quarters of the time.
 ifeq ($(VARIANT),)
 CFLAGS ?= -O2 -g -fno-omit-frame-pointer -fstack-protector-strong -D_FORTIFY_SOURCE=2
 # Every byte that is read is hashed there, and this makes it nearly three times as fast as libxxhash.
 $(OUT)/obj/cache/piece.o: override CFLAGS += -O3 -DXXH_INLINE_ALL
 else ifeq ($(VARIANT),asan)
-CFLAGS := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
+CFLAGS := -O1 -g1 -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
 else ifeq ($(VARIANT),tsan)
-CFLAGS := -O1 -g -fno-omit-frame-pointer -fsanitize=thread
+CFLAGS := -O1 -g1 -fno-omit-frame-pointer -fsanitize=thread
 else ifeq ($(VARIANT),fuzz)
 override CC := clang
 WARNINGS := -Wall -Werror
-CFLAGS := -O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
+CFLAGS := -O1 -g1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
 else
 $(error VARIANT is asan, tsan, fuzz or empty)
 endif
