@@ -1,5 +1,6 @@
 #include "fs/session.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/mem.h"
 #include "base/pool.h"
@@ -7,6 +8,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/fuse.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,6 +22,7 @@ enum {
     /* Read-ahead that is stuck in an outage must leave room for reads that the cache can serve. */
     MAX_BACKGROUND = 4096,
     MAX_REQUESTS_AFTER_STOP = 256,
+    POLL_US = 100,
 };
 
 struct reader {
@@ -177,17 +180,39 @@ static int serve_one(struct session *session, struct fuse_buf *request) {
     return -1;
 }
 
+static _Thread_local bool expects_request;
+
+void session_expect_request(void) {
+    expects_request = true;
+}
+
+/* Waking a thread on an idle core takes about as long as serving a cached read, so one that expects
+ * a request stays awake for it. It yields, since the sender may need this very core. */
+static int serve_expected(struct session *session, struct fuse_buf *request) {
+    struct clock *clock = clock_system();
+    int64_t end_us = clock->steady_us(clock) + POLL_US;
+    int state = 0;
+    while (state == 0 && clock->steady_us(clock) < end_us) {
+        sched_yield();
+        state = serve_one(session, request);
+    }
+    return state;
+}
+
 static void *serve(void *argument) {
     const struct reader *reader = argument;
     struct session *session = reader->session;
     struct fuse_buf request = {0};
     int state = 0;
     for (bool quitting = false; state >= 0 && !quitting;) {
+        bool polls = expects_request;
+        expects_request = false;
         struct epoll_event events[2];
-        int count = epoll_wait(reader->epoll, events, COUNT_OF(events), -1);
+        int count = epoll_wait(reader->epoll, events, COUNT_OF(events), polls ? 0 : -1);
         for (int i = 0; i < count; i++)
             quitting |= events[i].data.fd == session->quit;
-        state = serve_one(session, &request);
+        state =
+            polls && !quitting ? serve_expected(session, &request) : serve_one(session, &request);
     }
     /* A file that was closed just now has its release still queued. */
     for (int i = 0; state > 0 && i < MAX_REQUESTS_AFTER_STOP; i++)

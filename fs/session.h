@@ -14,6 +14,8 @@ int session_open(struct session **out, const struct fs_options *options,
 void session_negotiate(struct fuse_conn_info *connection);
 /* Whether the kernel lets a file that is open past its page cache be mapped too. */
 bool session_maps_direct_files(void);
+/* Says that the reply which this thread is about to send will bring another request at once. */
+void session_expect_request(void);
 struct fuse_session *session_fuse(const struct session *session);
 
 /* Starts to serve. When the mount is gone or the connection fails, adds to the eventfd `ended`. */

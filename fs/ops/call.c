@@ -38,13 +38,14 @@ int reply_attributes(struct call *call, const struct node *node) {
 
 int reply_open(struct call *call, struct handle *handle) {
     bool is_folder = handle->node && handle->node->is_folder;
+    handle->direct = !handle->writable && handle->pin && session_maps_direct_files() &&
+                     cache_file_skips_kernel(handle->pin->file);
     call->reply.kind = REPLY_OPEN;
     call->reply.handle = handle;
     call->reply.info = (struct fuse_file_info){
         .fh = (uintptr_t)handle,
         .keep_cache = !is_folder,
-        .direct_io = !handle->writable && handle->pin && session_maps_direct_files() &&
-                     cache_file_skips_kernel(handle->pin->file),
+        .direct_io = handle->direct,
         .noflush = !handle->writable,
     };
     return 0;

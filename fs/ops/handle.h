@@ -24,6 +24,7 @@ struct handle {
     struct cursor cursor;
 
     bool writable;
+    bool direct;       /* its reads go past the page cache */
     bool mapped;       /* it was written through a shared mapping */
     pid_t emptied_by;  /* the process that created or truncated it as it opened it, or -1 */
     pid_t last_thread; /* to write */

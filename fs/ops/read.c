@@ -8,6 +8,7 @@
 #include "fs/posix.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 struct reading {
     struct fs *fs;
@@ -17,6 +18,7 @@ struct reading {
     const struct pin *pin; /* that the cache was asked for */
     uint64_t offset, meter;
     size_t size;
+    bool is_part; /* of a larger read, which the kernel sends one part after the other */
 };
 
 static void start(struct reading *reading);
@@ -72,6 +74,9 @@ static void on_read(void *context, const struct iovec *parts, int count,
     if (!err) {
         if (reading->meter)
             meters_add(reading->fs->parts.meters, reading->meter, origin);
+        /* During a download the cores have better things to do. */
+        if (reading->is_part && origin->store == 0)
+            session_expect_request();
         finish(reading, parts, count, 0);
     } else if (!version_is_gone(err)) {
         if (err->code != ERR_CANCELLED)
@@ -125,6 +130,7 @@ void read_file(struct fs *fs, fuse_req_t req, struct handle *handle, uint64_t of
     };
     tree_lock(&fs->tree);
     reading->meter = handle->meter;
+    reading->is_part = handle->direct && size > CACHE_KERNEL_REQUEST - (size_t)getpagesize();
     handle->holds++;
     pending_add(&fs->pendings, &reading->pending, req);
     start(reading);

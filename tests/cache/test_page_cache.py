@@ -1,12 +1,15 @@
 """Which reads go past the kernel's page cache. A read that the kernel serves is not counted by the mount."""
 
+import contextlib
 import mmap
 import os
 import re
+from pathlib import Path
 
 import pytest
 
 from tests.cache.helpers import KIB, MIB, noise
+from tests.support.waiting import wait_for
 
 HEAD = noise(4 * MIB)
 
@@ -56,3 +59,18 @@ def test_such_an_open_can_be_mapped_and_sees_what_the_mount_writes(tarn, source)
             assert mapping[:MIB] == HEAD[:MIB]
         (mount / "large").write_bytes(b"rewritten")
         assert os.pread(file.fileno(), 100, 0) == b"rewritten"
+
+
+@pytest.mark.threaded
+def test_threads_that_poll_for_a_scans_next_part_sleep_once_it_pauses(tarn, source):
+    mount = tarn.mount(source)
+    tasks = Path(f"/proc/{mount.pid}/task")
+
+    def states():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # another thread has just ended
+            return set(re.findall(r"\(fuse\) (\w)", "".join(path.read_text() for path in tasks.glob("*/stat"))))
+
+    with open(mount / "large", "rb", buffering=0) as file:
+        for _ in range(8):
+            assert os.pread(file.fileno(), len(HEAD), 0) == HEAD
+        wait_for(lambda: states() == {"S"}, "the threads that read requests to sleep")
