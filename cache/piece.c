@@ -13,7 +13,7 @@
 
 /* A slab is one whole piece, or several short ones of one size: 4, 8, 16 or 32 KiB. */
 enum { SIZE_CLASSES = 5, SLAB_SLOTS = 16, ARENA_SLABS = 32 };
-#define ARENA_BYTES (ARENA_SLABS * PIECE_BYTES) /* one huge page */
+#define ARENA_BYTES (ARENA_SLABS * PIECE_BYTES) /* one huge page, where the system gives them */
 
 struct slab {
     struct piece_pool *pool;
@@ -78,12 +78,21 @@ static struct arena *arena_new(struct piece_pool *pool) {
     arena->allocation = xmalloc(2 * ARENA_BYTES);
     unsigned char *bytes = arena->allocation;
     bytes += ARENA_BYTES - (uintptr_t)bytes % ARENA_BYTES;
-    (void)madvise(bytes, ARENA_BYTES, MADV_HUGEPAGE);
+    (void)madvise(bytes, ARENA_BYTES, MADV_DONTDUMP); /* users' data stays out of core dumps */
     for (unsigned i = 0; i < ARENA_SLABS; i++) {
         arena->slabs[i].pool = pool;
         arena->slabs[i].bytes = bytes + i * PIECE_BYTES;
     }
     return arena;
+}
+
+/* One call costs half as much as a fault for each page, which is what Linux before 5.14 is left
+ * with. It changes no byte, so the arena may be in use.
+ *
+ * Not MADV_HUGEPAGE: a virtual machine that hands its free huge pages back to the host takes five
+ * times as long to get one again. */
+static void make_resident(const struct arena *arena) {
+    (void)madvise(arena->slabs[0].bytes, ARENA_BYTES, MADV_POPULATE_WRITE);
 }
 
 static void add_arena(struct piece_pool *pool, struct arena *arena) {
@@ -101,8 +110,7 @@ uint64_t piece_pool_size(struct piece_pool *pool) {
 void piece_pool_grow(struct piece_pool *pool, uint64_t bytes) {
     while (pool->bytes + ARENA_BYTES <= bytes) {
         struct arena *arena = arena_new(pool);
-        for (size_t offset = 0; offset < ARENA_BYTES; offset += PAGE_BYTES)
-            arena->slabs[0].bytes[offset] = 0;
+        make_resident(arena);
         pthread_mutex_lock(&pool->lock);
         add_arena(pool, arena);
         pthread_mutex_unlock(&pool->lock);
@@ -124,13 +132,17 @@ static struct slab *slab_with_room(struct piece_pool *pool, unsigned size) {
 
 struct piece *piece_new(struct piece_pool *pool, uint32_t length) {
     pthread_mutex_lock(&pool->lock);
+    const struct arena *newest = pool->arenas;
     struct slab *slab = slab_with_room(pool, size_class(length));
     unsigned slot = (unsigned)__builtin_ctz(slab->free_slots);
     slab->free_slots &= ~(1U << slot);
     if (!slab->free_slots)
         LIST_REMOVE(slab, link);
     pool->slack -= piece_footprint(length);
+    const struct arena *added = pool->arenas != newest ? pool->arenas : NULL;
     pthread_mutex_unlock(&pool->lock);
+    if (added)
+        make_resident(added);
 
     struct piece *piece = &slab->pieces[slot];
     piece->bytes = slab->bytes + (size_t)slot * piece_footprint(length);

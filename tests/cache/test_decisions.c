@@ -6,6 +6,8 @@
 #include "cache/piece.h"
 #include "tests/support/unit.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
 #include <xxhash.h>
 
 static void admission_gives_its_reason(void **state) {
@@ -164,6 +166,26 @@ static void pieces_do_not_overlap_and_slabs_come_back(void **state) {
     piece_pool_free(pool);
 }
 
+static void pieces_are_resident_before_they_are_written(void **state) {
+    (void)state;
+    if (madvise(NULL, 0, MADV_POPULATE_WRITE) != 0)
+        skip(); /* Linux before 5.14 */
+    struct piece_pool *pool = piece_pool_new();
+    struct piece *pieces[100];
+    piece_pool_grow(pool, 2 * MIB);
+    for (size_t i = 0; i < COUNT_OF(pieces); i++) {
+        unsigned char pages[PIECE_BYTES / PAGE_BYTES];
+        pieces[i] = piece_new(pool, PIECE_BYTES);
+        assert_int_equal(mincore(pieces[i]->bytes, PIECE_BYTES, pages), 0);
+        for (size_t page = 0; page < PIECE_BYTES / (size_t)getpagesize(); page++)
+            assert_true(pages[page] & 1);
+    }
+    assert_int_equal(piece_pool_size(pool), 8 * MIB);
+    for (size_t i = 0; i < COUNT_OF(pieces); i++)
+        piece_release(pieces[i]);
+    piece_pool_free(pool);
+}
+
 /* Cache folders hold these hashes, and the release build has its own copy of the function. */
 static void a_piece_has_the_hash_that_libxxhash_gives(void **state) {
     (void)state;
@@ -187,6 +209,7 @@ int main(void) {
         cmocka_unit_test(the_adaptor_follows_the_faster_side),
         cmocka_unit_test(a_stall_diverts_nothing_however_many_reads_it_holds_up),
         cmocka_unit_test(pieces_do_not_overlap_and_slabs_come_back),
+        cmocka_unit_test(pieces_are_resident_before_they_are_written),
         cmocka_unit_test(a_piece_has_the_hash_that_libxxhash_gives),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -75,7 +75,7 @@ class Host:
         proc = Path(f"/proc/{self.mount.pid}")
         areas = re.findall(r"^Anonymous: +(\d+) kB$.*?^VmFlags:([^\n]*)", (proc / "smaps").read_text(), re.M | re.S)
         memory = sum(int(size) for size, _ in areas) * 1024
-        buffers = sum(int(size) for size, flags in areas if "hg" in flags.split())  # only they ask for huge pages
+        buffers = sum(int(size) for size, flags in areas if "dd" in flags.split())  # only they stay out of dumps
         return memory, memory - buffers * 1024, len(os.listdir(proc / "fd"))
 
 
