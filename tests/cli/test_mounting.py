@@ -80,7 +80,8 @@ def test_a_bad_mount_point_is_refused(tarn, lake, tmp_path):
 def test_a_missing_fuse_device_names_the_remedy(tarn, lake, tmp_path):
     (tmp_path / "mnt").mkdir()
     script = 'mount -t tmpfs none /dev && exec "$@"'
-    done = subprocess.run(["unshare", "-rm", "sh", "-c", script, "sh", *tarn.command("mount", lake, tmp_path / "mnt")],
+    unshare = ["unshare", "-rm" if os.getuid() else "-m"]  # a chroot may not make user namespaces
+    done = subprocess.run([*unshare, "sh", "-c", script, "sh", *tarn.command("mount", lake, tmp_path / "mnt")],
                           env=tarn.env, capture_output=True, text=True)
     assert done.returncode == 1 and "/dev/fuse is missing; run 'modprobe fuse'" in done.stderr
 
