@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from tests.fs.write.helpers import LARGE, contents_of, files_in, noise, tree_of
+from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.interop
 TEMPORARY = re.compile(r"#\d+$|\.tmp$|(^|/)(tmp_|\.|_tarn/)")
@@ -143,6 +144,7 @@ def test_cp_mv_and_rsync_copy_a_tree(bucket, mount, tmp_path):
     want = tree_of(tree)
     run("mv", tree, mount / "brought")
     assert tree_of(mount / "moved") == tree_of(mount / "brought") == want
+    wait_for(lambda: {"moved/nothing", "brought/nothing"} <= bucket.keys(), "the empty files, which follow their close")
     assert contents_of(bucket) == {f"{top}/{name}": data for top in ("moved", "brought")
                                    for name, data in want.items() if data is not None}
     run("rm", "-r", mount / "moved", mount / "brought")
