@@ -5,7 +5,7 @@
 # make VARIANT=fuzz fuzzers
 # make install          into $(DESTDIR)$(PREFIX)
 # make deb              build/tarn_VERSION_ARCH.deb
-VERSION := 0.1.0
+VERSION := 0.2.0
 VARIANT ?=
 OUT := build$(if $(VARIANT),/$(VARIANT))
 
@@ -14,7 +14,7 @@ PREFIX ?= /usr/local
 HELPERDIR ?= $(if $(filter /usr /usr/local,$(PREFIX)),/sbin,$(PREFIX)/sbin)
 
 PACKAGES := fuse3 libcurl libcrypto sqlite3 jansson expat libxxhash inih libzstd zlib \
-            libdeflate libmicrohttpd libprotobuf-c
+            libdeflate liblz4 libbrotlidec libmicrohttpd libprotobuf-c
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
             -Wvla -Wundef -Wno-format-truncation
 

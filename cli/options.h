@@ -64,6 +64,7 @@ struct settings {
 
     struct gc_policy policy; /* cli/policy.h fills in what depends on the TARGET */
     struct strings references_from;
+    const char *search_within;
 
     bool help, json, foreground, lazy, dry_run, hidden, watch, list;
     struct strings columns;

@@ -122,6 +122,12 @@ int set_cache_policy(void *policy, const char *value, struct err *err) {
     return MIN(index, 0);
 }
 
+int set_orphans(void *any, const char *value, struct err *err) {
+    int index = choose("own|any", value, err);
+    *(bool *)any = index == 1;
+    return MIN(index, 0);
+}
+
 int set_populate(void *populate, const char *value, struct err *err) {
     int index = choose("auto|always|never", value, err);
     *(enum cache_populate *)populate = index == 2   ? POPULATE_NEVER

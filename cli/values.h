@@ -17,6 +17,7 @@ int set_parallelism(void *uint, const char *value, struct err *err);
 int set_batch(void *uint, const char *value, struct err *err);
 int set_mode(void *mode, const char *value, struct err *err);
 int set_addressing(void *pointer, const char *value, struct err *err);
+int set_orphans(void *any, const char *value, struct err *err);
 int set_cache_policy(void *policy, const char *value, struct err *err);
 int set_populate(void *populate, const char *value, struct err *err);
 int set_reap_mode(void *mode, const char *value, struct err *err);

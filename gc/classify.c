@@ -2,11 +2,15 @@
 
 #include <sys/param.h>
 
+/* A streaming sink that has been silent for this long is taken to be gone for good. */
+#define SINK_PATIENCE_MS (90 * DAY_MS)
+
 enum { STAGE_DATA, STAGE_LOG, STAGE_MANIFEST, STAGE_METADATA, STAGE_TRASH, STAGE_TRASH_RECORD };
 
 static const char *const reasons[] = {
     [CAUSE_OFF_LIMITS] = "it is outside any table",
     [CAUSE_HIDDEN] = "the format's rules hide it",
+    [CAUSE_FOREIGN] = "no version references it, and the table's writers make no such file",
     [CAUSE_METADATA] = "it is part of the table's metadata",
     [CAUSE_OWN] = "it is one of Tarn's own records",
     [CAUSE_TRASH] = "Tarn deleted it, and can still bring it back",
@@ -19,6 +23,8 @@ static const char *const reasons[] = {
     [CAUSE_CLAIMED] = "another table references it",
     [CAUSE_UNPROVEN] = "nothing references it, but nothing shows that its write has ended",
     [CAUSE_YOUNG] = "no known version references it, and it may be a write in progress",
+    [CAUSE_NO_LATER_COMMIT] = "no data was committed after it, so its commit may be still to come",
+    [CAUSE_SINK] = "a streaming sink has not committed since it was written, and may yet add it",
     [CAUSE_HORIZON] = "a version within the grace period, whose record is gone, may have needed it",
     [CAUSE_UNCONFIRMED] = "it looks like an orphan, but only one pass has seen it",
     [CAUSE_EXCLUDED] = "the configuration excludes it from reaping",
@@ -121,6 +127,17 @@ static bool weigh_references(struct decision *decision, const struct table_facts
     return committed;
 }
 
+/* Only a later commit shows that the writers have passed the file by (safety rule 4). */
+static void wait_for_writers(struct decision *decision, const struct table_facts *table,
+                             int64_t mtime_ms) {
+    if (table->written_ms <= mtime_ms)
+        wait_until(decision, FORMAT_OPEN, CAUSE_NO_LATER_COMMIT, NULL);
+    for (size_t i = 0; i < table->sink_count; i++)
+        if (table->sinks_ms[i] <= mtime_ms)
+            wait_until(decision, classify_after(table->sinks_ms[i], SINK_PATIENCE_MS), CAUSE_SINK,
+                       NULL);
+}
+
 /* Returns the cause for which the file will go. */
 static enum cause weigh_unreferenced(struct decision *decision, const struct table_facts *table,
                                      const struct file_facts *file) {
@@ -133,6 +150,8 @@ static enum cause weigh_unreferenced(struct decision *decision, const struct tab
     if (file->name.kind == NAME_UNPROVEN)
         wait_until(decision, FORMAT_OPEN, CAUSE_UNPROVEN, file->name.reason);
     wait_until(decision, classify_after(file->mtime_ms, table->orphan_age_ms), CAUSE_YOUNG, NULL);
+    if (!table->any_orphan)
+        wait_for_writers(decision, table, file->mtime_ms);
     decision->verdict.orphan = decision->until_ms != FORMAT_OPEN;
     return CAUSE_ORPHAN;
 }
@@ -154,6 +173,15 @@ static enum cause weigh_table_file(struct decision *decision, const struct table
         if (!referenced) {
             verdict->class = hidden ? CLASS_UNMANAGED : CLASS_METADATA;
             verdict->cause = hidden ? CAUSE_HIDDEN : CAUSE_METADATA;
+            verdict->reason = file->name.reason;
+        }
+        decision->until_ms = FORMAT_OPEN;
+        return CAUSE_EXPIRED;
+    }
+    if (file->name.kind == NAME_FOREIGN && !committed && !table->any_orphan) {
+        if (!verdict->needed) {
+            verdict->class = CLASS_UNMANAGED;
+            verdict->cause = CAUSE_FOREIGN;
             verdict->reason = file->name.reason;
         }
         decision->until_ms = FORMAT_OPEN;

@@ -13,6 +13,10 @@ struct table_facts {
     int64_t horizon_ms;    /* as in struct format_table */
     int64_t held_until_ms; /* nothing goes before then: 0, a time, or FORMAT_OPEN */
     bool off_limits;       /* refused, only recognised, or no table at all */
+    bool any_orphan;       /* as in struct gc_policy; else these count, as in struct format_table */
+    int64_t written_ms;
+    const int64_t *sinks_ms;
+    size_t sink_count;
 };
 
 struct file_facts {
@@ -32,6 +36,7 @@ struct file_facts {
 enum cause {
     CAUSE_OFF_LIMITS,
     CAUSE_HIDDEN,
+    CAUSE_FOREIGN,
     CAUSE_METADATA,
     CAUSE_OWN,
     CAUSE_TRASH,
@@ -44,6 +49,8 @@ enum cause {
     CAUSE_CLAIMED,
     CAUSE_UNPROVEN,
     CAUSE_YOUNG,
+    CAUSE_NO_LATER_COMMIT,
+    CAUSE_SINK,
     CAUSE_HORIZON,
     CAUSE_UNCONFIRMED,
     CAUSE_EXCLUDED,

@@ -388,7 +388,7 @@ int deleter_run(struct deleter *deleter, const struct delete_job *job, struct de
         .result = out,
         .trash = {.deleter = deleter,
                   .table = job->table,
-                  .duration_ms = job->policy->trash_ms,
+                  .duration_ms = job->trash_ms,
                   .context = &run,
                   .proceed = may_proceed},
         .guard = {.deleter = deleter, .job = job, .trash = &run.trash, .result = out},

@@ -43,6 +43,7 @@ struct delete_job {
     /* Optional. In a local directory, folders below this prefix go with their last file. */
     const char *prune_below;
     const struct gc_policy *policy;
+    int64_t trash_ms;                   /* 0: no trash */
     const struct gc_progress *progress; /* may be NULL */
     const struct delete_terms *terms;   /* NULL for a command */
     uint64_t count;                     /* how many files next() will give */

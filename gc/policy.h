@@ -43,9 +43,13 @@ struct gc_policy {
     int64_t keep_versions;
     int64_t orphan_age_ms; /* or GC_UNSET */
     int64_t as_of_ms;      /* or GC_UNSET */
-    int64_t trash_ms;      /* 0: no trash */
+    int64_t trash_ms;      /* 0: no trash; GC_UNSET: the format's default */
+    bool any_orphan;       /* every old unreferenced file that is not hidden may go */
     bool force;
 
+    /* Where to look for other tables that use these files; NULL: the bucket, or the folder above a
+     * local target. */
+    struct source *search_within;
     struct source *references; /* tables there keep files here alive */
     size_t reference_count;
     /* Other addresses of `location_prefix`, the key prefix of the TARGET that they were given for

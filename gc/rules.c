@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "gc/formats/format.h"
 
 #include <stddef.h>
 #include <string.h>
@@ -9,6 +10,7 @@
 
 #define DEFAULT_ORPHAN_AGE_MS (3 * DAY_MS)
 #define SAFE_ORPHAN_AGE_MS DAY_MS
+#define DEFAULT_TRASH_MS (7 * DAY_MS)
 
 /* The value at offset `field` in the override with the longest prefix that sets it. */
 static int64_t overridden(const struct gc_policy *policy, const char *root, size_t field,
@@ -69,6 +71,13 @@ struct rules rules_for(const struct gc_policy *policy, const char *root, const c
     return rules;
 }
 
+int64_t rules_trash_ms(const struct gc_policy *policy, const char *format) {
+    if (policy->trash_ms != GC_UNSET)
+        return policy->trash_ms;
+    const struct format *known = format_named(format);
+    return known && known->trash_ms > 0 ? known->trash_ms : DEFAULT_TRASH_MS;
+}
+
 bool rules_exclude(const struct gc_policy *policy, const char *key) {
     for (size_t i = 0; i < policy->override_count; i++)
         if (policy->overrides[i].exclude && text_starts_with(key, policy->overrides[i].prefix))
@@ -81,7 +90,7 @@ const char *rules_table_name(const char *root) {
 }
 
 static const char *trash_advice(const struct gc_policy *policy) {
-    return policy->trash_ms > 0 ? "" : ", and --trash 7d to be able to undo it";
+    return policy->trash_ms != 0 ? "" : ", and leave out --trash 0 to be able to undo it";
 }
 
 int rules_check_orphan_age(const struct gc_policy *policy, int64_t orphan_age_ms, struct err *err) {

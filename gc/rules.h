@@ -13,6 +13,9 @@ struct rules {
 struct rules rules_for(const struct gc_policy *policy, const char *root, const char *format,
                        int64_t own_retention_ms);
 
+/* How long a table of this format keeps what is deleted; 0: not at all. */
+int64_t rules_trash_ms(const struct gc_policy *policy, const char *format);
+
 /* Whether the configuration excludes this key or prefix from reaping. */
 bool rules_exclude(const struct gc_policy *policy, const char *key);
 

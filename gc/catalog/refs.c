@@ -16,6 +16,7 @@ void ref_group_add(struct ref_group *group, const struct format_ref *ref) {
     }
     struct format_ref *copy = &group->refs[group->count++];
     *copy = *ref;
+    copy->masked = ref->kind == REF_DATA && ref->identity && *ref->identity;
     copy->name = copy->identity = NULL;
     copy->reason = xstrdup(ref->reason);
 }

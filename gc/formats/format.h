@@ -29,7 +29,8 @@ enum ref_kind {
  * versions that --keep-versions keeps. */
 struct format_ref {
     const char *name; /* a key of the store, or what format_resolve() gave */
-    /* Tells apart references to one file that come and go separately. NULL is "". */
+    /* Tells apart references to one file that come and go separately. NULL is "". For REF_DATA it
+     * is "" unless deletions that lie elsewhere apply to the file in these versions. */
     const char *identity;
     enum ref_kind kind;
     uint64_t size; /* by the metadata, for the history of files that have gone; 0 if not known */
@@ -44,6 +45,9 @@ struct format_ref {
     bool tentative;
     /* Optional, for `why` while it is kept: "the log of transaction 7 names it". */
     const char *reason;
+    /* Set only in what the catalog gives back: data with an identity, whose rows would be wrong if
+     * it were read alone. */
+    bool masked;
 };
 
 struct format_version {
@@ -70,6 +74,14 @@ struct format_scan {
     size_t state_length;
 };
 
+/* Why a refused table may reference files that its reader could not report. Damage is no such
+ * cause: what cannot be decoded by anyone keeps no file. */
+enum unread {
+    UNREAD_NONE,
+    UNREAD_UNDECODED, /* sound metadata in a form that Tarn lacks: encrypted, or past a limit */
+    UNREAD_WITHHELD,  /* the store would not give it: a failure, or a link in its place */
+};
+
 /* What read() found. It starts zeroed, with the versions and `horizon_ms` GC_UNSET. The core frees
  * every field, whatever read() returns. */
 struct format_table {
@@ -78,7 +90,9 @@ struct format_table {
     /* Why nothing may be deleted, or NULL. Every file is then unmanaged, and the catalog keeps what
      * it had; files that this read added or reported are spared in other tables too. */
     char *refused;
-    /* Refuses a vacuum, dry or not, but no report: a permission that the operator has not given. */
+    enum unread unread;
+    /* Refuses a vacuum, dry or not, and holds the table in a report: a permission that the operator
+     * has not given. */
     char *refused_to_delete;
     char *held; /* why nothing goes for now, though the table is understood: no refusal */
     struct strings notes;
@@ -90,6 +104,12 @@ struct format_table {
      * until a grace period after it. Without this, losing the catalog would hasten a deletion.
      * GC_UNSET if the whole history is known. */
     int64_t horizon_ms;
+    /* When a writer last committed data, at the earliest; 0 if none is known to have. A file that
+     * is not older than this may be waiting for its commit (safety rule 4). */
+    int64_t written_ms;
+    /* The same for each streaming sink that has written the table. Grown with ARRAY_ADD(). */
+    int64_t *sinks_ms;
+    size_t sink_count;
     /* The history starts here: the metadata of older versions is gone. */
     int64_t first_version;
     /* Versions that cannot be opened for want of metadata. Grown with ARRAY_ADD(). */
@@ -110,7 +130,8 @@ struct format_table {
 };
 
 enum name_kind {
-    NAME_ORDINARY, /* unreferenced, it is an orphan once it is --orphan-age old */
+    NAME_ORDINARY, /* a writer's name in a writer's folder: unreferenced, it may be an orphan */
+    NAME_FOREIGN,  /* any other: unreferenced, it is unmanaged, or with --orphans any ordinary */
     NAME_UNPROVEN, /* unreferenced, it is pending at any age */
     NAME_DEAD,     /* unreferenced, it is known to be garbage, and goes after the grace period */
     NAME_HIDDEN,   /* never deleted; unmanaged unless a reference that is kept names it */
@@ -141,7 +162,8 @@ struct format {
     /* Lists the metadata afresh, reads what is new, and reports it. A table that is not understood
      * is a refusal: set out->refused and return 0, or fail with ERR_CORRUPT or ERR_UNSUPPORTED,
      * which comes to the same. Any other failure is the store's. Either way nothing that was
-     * reported replaces what the catalog had. */
+     * reported replaces what the catalog had, but it keeps other tables' files: so read on past a
+     * fault, and report all that can be read. */
     int (*read)(struct format_scan *scan, struct format_table *out, struct err *err);
     /* Whether the metadata has changed since the read that gave `tip`, or was replaced. At most 2
      * requests, and best 1: it runs around every batch. Tarn's own deletes are no change. */
@@ -155,6 +177,8 @@ struct format {
     struct name_verdict (*judge_name)(const struct format_table *table, const char *path,
                                       bool orphans_asked);
     void (*free_detail)(void *detail); /* optional */
+
+    int64_t trash_ms; /* the default of --trash, if it is not the usual one */
 
     /* The table is refused if another lies in its root or below it, or a Delta table or one that is
      * only recognised lies above it. */
@@ -230,6 +254,9 @@ int format_resolve(struct format_scan *scan, const char *uri, unsigned flags, st
 const char *format_address(const char *name);
 /* Whether the name is a key that starts with the prefix. */
 bool format_is_under(const char *name, const char *prefix);
+
+/* Whether the text holds a UUID, as 8-4-4-4-12 hexadecimal digits. */
+bool format_holds_uuid(const char *text);
 
 /* The registry, in the order of precedence among formats that mark the same root. */
 extern const struct format *const formats[];

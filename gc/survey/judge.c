@@ -328,6 +328,12 @@ static int judge_by_record(struct survey *survey, struct survey_table *table, st
     record_versions(record, read->first_version, read->version, &versions);
     table->facts = reading_facts(&table->rules, &versions, survey->now_ms);
     table->facts.horizon_ms = read->horizon_ms;
+    table->facts.any_orphan = survey->terms.policy->any_orphan;
+    table->facts.written_ms = read->written_ms;
+    table->facts.sinks_ms = table->sinks_ms =
+        xrealloc(table->sinks_ms, (read->sink_count + 1) * sizeof *table->sinks_ms);
+    for (size_t i = 0; i < read->sink_count; i++)
+        table->sinks_ms[table->facts.sink_count++] = read->sinks_ms[i];
     table->facts.held_until_ms = vet_holds(survey, table, &table->report.notes);
     vet_links(survey, table, record);
     if (survey->terms.to_delete && !table->refused)

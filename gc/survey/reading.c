@@ -110,6 +110,7 @@ void reading_free(struct reading *reading) {
     free(table->held);
     strings_free(&table->notes);
     free(table->gaps);
+    free(table->sinks_ms);
     buf_free(&table->state);
     free(table->tip);
     *reading = (struct reading){0};
@@ -176,6 +177,7 @@ static int run_reader(struct scan *scan, const struct format *format, struct rea
     out->table.not_a_table = false;
     if (cause.code != ERR_CORRUPT && cause.code != ERR_UNSUPPORTED) {
         out->failure = cause;
+        out->table.unread = UNREAD_WITHHELD;
         free(out->table.tip);
         out->table.tip = NULL;
     }

@@ -52,10 +52,10 @@ static uint64_t mix(uint64_t hash, const char *text, int64_t number) {
 
 /* Of all that can change a class. */
 static uint64_t fingerprint(const struct gc_policy *policy) {
-    const int64_t numbers[] = {policy->keep_versions,    policy->orphan_age_ms,
-                               policy->as_of_ms,         policy->visible_version,
-                               policy->min_active_txn,   policy->force,
-                               policy->ignore_snapshots, policy->trust_newest_metadata};
+    const int64_t numbers[] = {
+        policy->keep_versions,    policy->orphan_age_ms,         policy->as_of_ms,
+        policy->visible_version,  policy->min_active_txn,        policy->force,
+        policy->ignore_snapshots, policy->trust_newest_metadata, policy->any_orphan};
     uint64_t hash = mix(XXH3_64bits(numbers, sizeof numbers), policy->mountpoint, 0);
     for (size_t i = 0; i < policy->retain_count; i++)
         hash = mix(hash, policy->retains[i].format, policy->retains[i].ms);

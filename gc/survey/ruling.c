@@ -1,5 +1,6 @@
 /* gc/survey/ruling.c: the facts about one file. */
 #include "base/mem.h"
+#include "base/text.h"
 #include "gc/address.h"
 #include "gc/survey/judge.h"
 
@@ -82,8 +83,8 @@ static void weigh_sighting(const struct bench *bench, const struct object *objec
     ruling->sighting = sighting;
 }
 
-struct ruling judge_file(const struct bench *bench, const struct object *object,
-                         const struct ref_group *refs) {
+static struct ruling judge_alone(const struct bench *bench, const struct object *object,
+                                 const struct ref_group *refs) {
     const char *path = object->key + strlen(bench->table->place.root);
     struct file_facts file = {
         .mtime_ms = object->mtime_ms,
@@ -106,5 +107,43 @@ struct ruling judge_file(const struct bench *bench, const struct object *object,
     }
     if (ruling.verdict.cause == CAUSE_CLAIMED && !ruling.holder)
         ruling.verdict.reason = "it belongs with a file that is kept";
+    return ruling;
+}
+
+/* Hadoop keeps the checksums of NAME in .NAME.crc. Gives the key of NAME, or NULL. */
+static char *checksummed_key(const char *key) {
+    const char *name = key_name(key);
+    size_t length = strlen(name);
+    if (*name != '.' || length <= strlen("..crc") || !text_ends_with(name, ".crc"))
+        return NULL;
+    return xasprintf("%.*s%.*s", (int)(name - key), key, (int)(length - strlen("..crc")), name + 1);
+}
+
+/* The checksums keep their own class until their file goes, and then go with it. */
+static void follow_file(const struct bench *bench, const struct object *checksums,
+                        struct object *file, struct ruling *ruling) {
+    struct ref_group refs = {0};
+    record_refs_of(bench->record, file->key, &refs);
+    file->mtime_ms = MAX(file->mtime_ms, checksums->mtime_ms);
+    struct verdict verdict = judge_alone(bench, file, &refs).verdict;
+    ref_group_free(&refs);
+    if (verdict.class == CLASS_RECLAIMABLE)
+        ruling->verdict = verdict;
+    if (verdict.class == CLASS_RECLAIMABLE || ruling->verdict.cause == CAUSE_HIDDEN)
+        ruling->verdict.reason = "it holds the checksums of the file beside it, and goes with that";
+    ruling->verdict.needed = verdict.needed;
+    ruling->verdict.due_ms = verdict.due_ms;
+}
+
+struct ruling judge_file(const struct bench *bench, const struct object *object,
+                         const struct ref_group *refs) {
+    struct ruling ruling = judge_alone(bench, object, refs);
+    char *key = ruling.verdict.cause == CAUSE_HIDDEN ? checksummed_key(object->key) : NULL;
+    struct object file;
+    if (key && !ruling.verdict.needed && inventory_find(bench->survey->inventory, key, &file)) {
+        follow_file(bench, object, &file, &ruling);
+        object_free(&file);
+    }
+    free(key);
     return ruling;
 }

@@ -271,6 +271,7 @@ void survey_free(struct survey *survey) {
         struct survey_table *table = &survey->tables[i];
         reading_free(&table->reading);
         free(table->refused);
+        free(table->sinks_ms);
         free(table->sightings.items);
         gc_table_report_free(&table->report);
         strings_free(&table->missing);

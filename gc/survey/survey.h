@@ -43,6 +43,7 @@ struct survey_table {
     char *refused;      /* a reason besides the reader's */
     struct rules rules;
     struct table_facts facts;
+    int64_t *sinks_ms; /* those of `facts`, which outlive a reading */
     bool heard;
     struct sightings sightings; /* as they were before this survey */
 

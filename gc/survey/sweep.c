@@ -169,6 +169,7 @@ static int run_job(struct sweep *sweep, const struct delete_terms *terms, bool w
         .table = table->place.root,
         .prune_below = prune_below,
         .policy = survey->terms.policy,
+        .trash_ms = rules_trash_ms(survey->terms.policy, table->place.format->name),
         .progress = &survey->terms.work->progress,
         .terms = terms,
         .count = table->doomed,

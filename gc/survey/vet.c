@@ -185,6 +185,8 @@ int64_t vet_holds(const struct survey *survey, const struct survey_table *table,
                                        foreign->format->name, rules_table_name(foreign->root)));
     if (table->reading.table.held)
         strings_add(notes, table->reading.table.held);
+    if (table->reading.table.refused_to_delete && !survey->terms.to_delete)
+        strings_add(notes, table->reading.table.refused_to_delete);
     if (rules_exclude(survey->terms.policy, table->place.root))
         strings_add(notes, "the configuration excludes it from reaping");
     if (notes->count > before)

@@ -7,7 +7,8 @@ export TARN_TOOLS="${TARN_TOOLS:-$HOME/.cache/tarn-tools}"
 BUILD_PACKAGES=(
     gcc libc6-dev make pkg-config fuse3 libfuse3-dev libcurl4-openssl-dev libssl-dev libsqlite3-dev
     libjansson-dev libexpat1-dev uthash-dev libxxhash-dev libinih-dev libsnappy-dev libzstd-dev
-    zlib1g-dev libdeflate-dev libmicrohttpd-dev libprotobuf-c-dev protobuf-c-compiler ca-certificates
+    zlib1g-dev libdeflate-dev liblz4-dev libbrotli-dev libmicrohttpd-dev libprotobuf-c-dev
+    protobuf-c-compiler ca-certificates
 )
 TEST_PACKAGES=(
     libcmocka-dev clang libclang-rt-14-dev clang-format clang-tidy shellcheck flake8 mypy

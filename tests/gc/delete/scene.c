@@ -84,6 +84,7 @@ int scene_set_up(void **state) {
     scene->deleter = deleter_new(scene->state, &scene->source, &hooks, &scene->time.clock);
     scene->job = (struct delete_job){.table = "t/",
                                      .policy = &scene->policy,
+                                     .trash_ms = scene->policy.trash_ms,
                                      .context = scene,
                                      .listed_us = scene->time.steady_us,
                                      .next = next,
