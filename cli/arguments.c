@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "cli/config.h"
+#include "fs/mountpoint.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -15,12 +16,30 @@ static bool is_local_path(const struct option *option, const char *value) {
            (text_equal(option->value_name, "SOURCE") && !strstr(value, "://"));
 }
 
+/* A SOURCE loses its links and dots here, so that a daemon can tell from the text alone whether it
+ * lies in its own mount. */
+static void add_path(struct assignments *list, const struct option *option, const char *path,
+                     const char *section, enum layer layer) {
+    struct place place = {0};
+    struct err ignored; /* whoever opens it will meet it again */
+    if (text_equal(option->value_name, "SOURCE") && place_find(&place, path, &ignored) == 0)
+        path = place.path;
+    assignments_add(list, option->name, path, section, layer);
+    place_free(&place);
+}
+
 int assign(struct assignments *list, const struct option *option, const char *value,
            const char *section, enum layer layer, const char *folder, struct err *err) {
     if (option_check(option, value, err) < 0)
         return -1;
-    if (!is_local_path(option, value) || *value == '/') {
+    if (text_equal(option->value_name, "SOURCE") && text_starts_with(value, "file:///"))
+        value += strlen("file://");
+    if (!is_local_path(option, value)) {
         assignments_add(list, option->name, value, section, layer);
+        return 0;
+    }
+    if (*value == '/') {
+        add_path(list, option, value, section, layer);
         return 0;
     }
     bool in_home = text_starts_with(value, "~/");
@@ -28,7 +47,7 @@ int assign(struct assignments *list, const struct option *option, const char *va
     if (!start)
         return err_set(err, ERR_USAGE, "cannot tell where %s is; give an absolute path", value);
     char *path = xasprintf("%s/%s", start, in_home ? value + 2 : value);
-    assignments_add(list, option->name, path, section, layer);
+    add_path(list, option, path, section, layer);
     free(path);
     free(start);
     return 0;

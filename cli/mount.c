@@ -69,10 +69,14 @@ static int open_mount(struct mount *mount, struct err *err) {
     struct source *source = &mount->source;
     struct clock *clock = clock_system();
     daemon_limit_arenas();
-    if (settings_build(settings, &invocation->assignments, err) < 0 ||
-        source_open(source, invocation->arguments.items[0], &settings->source, clock, err) < 0 ||
+    if (settings_build(settings, &invocation->assignments, err) < 0)
+        return -1;
+    settings->policy.mountpoint = mount->mountpoint;
+    if (source_open(source, invocation->arguments.items[0], &settings->source, clock, err) < 0 ||
         prepare_folders(mount, err) < 0 ||
-        policy_complete(settings, &invocation->assignments, source, source->prefix, clock, stderr,
+        policy_complete(settings, &invocation->assignments,
+                        &(struct policy_use){source, source->prefix,
+                                             settings->reaper.mode == REAP_ON, clock, stderr},
                         err) < 0)
         return -1;
     if (settings->metrics_listen &&
@@ -81,7 +85,6 @@ static int open_mount(struct mount *mount, struct err *err) {
 
     mount->source_name = xasprintf("%s/%s", source->store->url, source->prefix);
     mount->source_name[strlen(mount->source_name) - 1] = '\0';
-    settings->policy.mountpoint = mount->mountpoint;
     struct daemon_options options = {
         .source = source,
         .state_dir = mount->state_dir,

@@ -2,18 +2,102 @@
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "cli/lookup.h"
+#include "cli/output.h"
 #include "cli/sections.h"
+#include "fs/mountpoint.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-static int open_references(struct settings *settings, struct clock *clock, struct err *err) {
-    struct gc_policy *policy = &settings->policy;
-    for (size_t i = 0; i < settings->references_from.count; i++)
-        if (source_open(ARRAY_ADD(policy->references, policy->reference_count),
-                        settings->references_from.items[i], &settings->source, clock, err) < 0)
-            return err_prefix(err, "--references-from");
+/* A daemon must not wait for its own mount, so a path in there becomes what it stands for. */
+static char *source_address(const struct settings *settings, const struct source *source,
+                            const char *text) {
+    char *address = lookup_address(text);
+    const char *path = lookup_path(address), *mountpoint = settings->policy.mountpoint;
+    if (!path || !mountpoint || !path_within(path, mountpoint))
+        return address;
+    char *behind =
+        xasprintf("%s/%s%s", source->store->url, source->prefix, path + strlen(mountpoint) + 1);
+    free(address);
+    return behind;
+}
+
+/* A prefix that was mistyped opens like any other, and would keep no file. */
+static int check_reference(const struct source *reference, const struct policy_use *use,
+                           struct err *err) {
+    int found = *reference->prefix ? lookup_has_keys(reference->store, reference->prefix, err) : 1;
+    if (found != 0)
+        return found < 0 ? -1 : 0;
+    err_set(err, ERR_USAGE, "there is nothing at %s/%s; correct it, or leave it out",
+            reference->store->url, reference->prefix);
+    if (use->deletes)
+        return -1;
+    print_line(use->messages, "tarn: warning: --references-from: %s", err->msg);
     return 0;
+}
+
+static int open_references(struct settings *settings, const struct policy_use *use,
+                           struct err *err) {
+    struct gc_policy *policy = &settings->policy;
+    for (size_t i = 0; i < settings->references_from.count; i++) {
+        struct source *reference = ARRAY_ADD(policy->references, policy->reference_count);
+        char *address = source_address(settings, use->source, settings->references_from.items[i]);
+        int rc = source_open(reference, address, &settings->source, use->clock, err);
+        free(address);
+        if (rc < 0 || check_reference(reference, use, err) < 0)
+            return err_prefix(err, "--references-from");
+    }
+    return 0;
+}
+
+static int refuse_other_store(const char *name, const struct store *target, struct err *err) {
+    return err_set(err, ERR_USAGE,
+                   "%s is not in the same store as the target (%s); name another bucket or kind "
+                   "of store with --references-from",
+                   name, target->identity);
+}
+
+static int check_search_address(const char *address, const struct store *target, struct err *err) {
+    const char *path = lookup_path(address);
+    if (!text_starts_with(target->url, "file://"))
+        return path_within(address, target->url) ? 0 : refuse_other_store(address, target, err);
+    if (!path)
+        return refuse_other_store(address, target, err);
+    struct place place;
+    int rc = 0; /* opening a path that cannot be reached says why */
+    if (place_find(&place, path, err) == 0 && place.is_tarn)
+        rc = err_set(err, ERR_USAGE, "%s is in a Tarn mount; name it by that mount's SOURCE", path);
+    place_free(&place);
+    return rc;
+}
+
+static int open_search_at(struct source *out, const char *address, const struct settings *settings,
+                          const struct policy_use *use, struct err *err) {
+    const struct store *target = use->source->store;
+    if (check_search_address(address, target, err) < 0 ||
+        source_open(out, address, &settings->source, use->clock, err) < 0)
+        return -1;
+    /* A command in a mount may name another endpoint than the mount's. */
+    if (!lookup_path(address) && !text_equal(out->store->identity, target->identity))
+        return refuse_other_store(out->store->identity, target, err);
+    int found = lookup_has_keys(out->store, out->prefix, err);
+    if (found == 0)
+        return err_set(err, ERR_USAGE, "there is nothing at %s, so no table would be found there",
+                       address);
+    return found < 0 ? -1 : 0;
+}
+
+static int open_search(struct settings *settings, const struct policy_use *use, struct err *err) {
+    if (!settings->search_within)
+        return 0;
+    settings->policy.search_within = xcalloc(1, sizeof(struct source));
+    char *address = source_address(settings, use->source, settings->search_within);
+    int rc = open_search_at(settings->policy.search_within, address, settings, use, err);
+    free(address);
+    if (rc < 0 && (err->code == ERR_NOT_FOUND || err->code == ERR_INVALID))
+        err->code = ERR_USAGE;
+    return rc < 0 ? err_prefix(err, "--search-within") : 0;
 }
 
 /* The policy has one prefix for all its locations. If the command gave any, the mount's, which name
@@ -35,15 +119,18 @@ static void place_locations(struct gc_policy *policy, const struct assignments *
 }
 
 int policy_complete(struct settings *settings, const struct assignments *list,
-                    const struct source *source, const char *prefix, struct clock *clock,
-                    FILE *messages, struct err *err) {
-    place_locations(&settings->policy, list, source, prefix);
-    if (sections_apply(&settings->policy, list, source, prefix, messages, err) < 0)
+                    const struct policy_use *use, struct err *err) {
+    place_locations(&settings->policy, list, use->source, use->prefix);
+    if (sections_apply(&settings->policy, list, use->source, use->prefix, use->messages, err) < 0 ||
+        open_search(settings, use, err) < 0)
         return -1;
-    return open_references(settings, clock, err);
+    return open_references(settings, use, err);
 }
 
 void policy_release(struct gc_policy *policy) {
+    if (policy->search_within)
+        source_close(policy->search_within);
+    free(policy->search_within);
     for (size_t i = 0; i < policy->reference_count; i++)
         source_close(&policy->references[i]);
     for (size_t i = 0; i < policy->override_count; i++)

@@ -4,12 +4,20 @@
 
 #include "cli/options.h"
 
-/* Completes settings->policy for the target at `prefix`, which it borrows: opens the sources of
- * --references-from, and applies the sections of config files. Warnings go to `messages`. Call
+/* Where a policy is applied, and what for. */
+struct policy_use {
+    const struct source *source;
+    const char *prefix; /* of the target; the policy borrows it */
+    bool deletes;       /* so a setting that protects and cannot work is an error, not a warning */
+    struct clock *clock;
+    FILE *messages; /* for warnings */
+};
+
+/* Completes settings->policy, whose `mountpoint` is already set: opens the sources of
+ * --search-within and --references-from, and applies the sections of config files. Call
  * policy_release() even if it fails. */
 int policy_complete(struct settings *settings, const struct assignments *list,
-                    const struct source *source, const char *prefix, struct clock *clock,
-                    FILE *messages, struct err *err);
+                    const struct policy_use *use, struct err *err);
 void policy_release(struct gc_policy *policy);
 
 #endif

@@ -13,6 +13,10 @@
 #include <string.h>
 #include <unistd.h>
 
+bool target_deletes(const struct command *command) {
+    return command == &vacuum_command;
+}
+
 int target_work(const struct command *command, struct job *job, struct settings *settings,
                 const struct assignments *list, struct err *err) {
     const char *key = job->keys->items[0];
@@ -20,9 +24,9 @@ int target_work(const struct command *command, struct job *job, struct settings 
                                        : xasprintf("%s%s", key, *key ? "/" : "");
     job->settings = settings;
     job->request = (struct gc_request){prefix, &settings->policy, &job->progress.for_gc};
-    int rc = 0;
-    if (!command->reads_no_table)
-        rc = policy_complete(settings, list, job->source, prefix, job->clock, job->messages, err);
+    struct policy_use use = {job->source, prefix, target_deletes(command), job->clock,
+                             job->messages};
+    int rc = command->reads_no_table ? 0 : policy_complete(settings, list, &use, err);
     if (rc == 0)
         rc = command->work(job, err);
     progress_clear(&job->progress);
