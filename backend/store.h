@@ -76,6 +76,9 @@ struct store_deletion {
     const char *version_id; /* NULL: the current object */
     enum err_code result;   /* out: ERR_NONE if the key is gone, or was never there */
     char reason[96];        /* out */
+    /* Optional: the result is ERR_STALE, and the object stays, if it has another ETag. A store that
+     * has no such condition deletes all the same. It does not apply with `version_id`. */
+    const char *if_match;
 };
 
 enum { STORE_MAX_DELETIONS = 1000, STORE_MAX_PARTS = 10000, STORE_TOKEN_SIZE = 65 };

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 /* Returns 0 or an errno. `path` ends in '/'. */
@@ -36,14 +37,22 @@ static int deletion_result(const struct local *local, int errnum, struct err *er
     return path_error(err, errnum);
 }
 
-static int delete_file(const struct local *local, const char *key, struct err *err) {
+static int delete_file(const struct local *local, const struct store_deletion *item,
+                       struct err *err) {
+    const char *key = item->key;
     int folder = open_folder(local, key, key_folder_length(key), MISSING_FAILS);
     if (folder < 0)
         return deletion_result(local, errno, err);
+    bool conditional = item->if_match && *item->if_match;
+    /* The lock keeps Tarn's writers out between the comparison and the unlink. */
+    while (conditional && flock(folder, LOCK_EX) < 0 && errno == EINTR)
+        continue;
     struct stat status;
     int rc = 0;
     if (fstatat(folder, key_name(key), &status, AT_SYMLINK_NOFOLLOW) < 0)
         rc = deletion_result(local, errno, err);
+    else if (S_ISREG(status.st_mode) && conditional && !has_etag(&status, item->if_match))
+        rc = err_set(err, ERR_STALE, "the file has changed");
     else if (S_ISREG(status.st_mode))
         rc = deletion_result(local, unlinkat(folder, key_name(key), 0) < 0 ? errno : 0, err);
     else if (!S_ISDIR(status.st_mode))
@@ -59,7 +68,7 @@ static int delete_key(struct job *job, const struct store_deletion *item, struct
         return err_set(err, ERR_UNSUPPORTED, "a directory keeps no versions");
     if (text_ends_with(item->key, "/"))
         return deletion_result(job->local, remove_folder(job->local, item->key), err);
-    return delete_file(job->local, item->key, err);
+    return delete_file(job->local, item, err);
 }
 
 static void prune_parents(const struct local *local, const char *key, const char *below) {

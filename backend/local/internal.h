@@ -55,6 +55,7 @@ int require_root(const struct local *local, struct err *err);
 int path_error(struct err *err, int errnum);
 
 char *etag_of(const struct stat *status);
+bool has_etag(const struct stat *status, const char *etag);
 struct object object_of(const char *key, const struct stat *status);
 
 /* read.c */

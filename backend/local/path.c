@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -114,6 +115,13 @@ char *etag_of(const struct stat *status) {
     return xasprintf("%" PRIx64 "-%" PRIx64 "-%" PRIx64 "-%" PRIx64 "-%" PRIx64, device, inode,
                      (uint64_t)status->st_size, nanoseconds(status->st_mtim),
                      nanoseconds(status->st_ctim));
+}
+
+bool has_etag(const struct stat *status, const char *etag) {
+    char *actual = etag_of(status);
+    bool same = strcmp(actual, etag) == 0;
+    free(actual);
+    return same;
 }
 
 struct object object_of(const char *key, const struct stat *status) {

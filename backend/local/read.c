@@ -47,13 +47,6 @@ static int open_file(int folder, const char *key) {
                   O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 }
 
-static bool has_etag(const struct stat *status, const char *etag) {
-    char *actual = etag_of(status);
-    bool same = strcmp(actual, etag) == 0;
-    free(actual);
-    return same;
-}
-
 static int changed(struct err *err) {
     return err_set(err, ERR_STALE, "the file has changed");
 }

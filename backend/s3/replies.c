@@ -162,6 +162,8 @@ static void record_deletion(struct deletion_reader *reader, bool failed) {
             continue;
         reader->failed[i] = failed;
         item->result = failed ? s3_error_kind(error->code, 0) : ERR_NONE;
+        if (failed && item->if_match && text_equal(error->code, "PreconditionFailed"))
+            item->result = ERR_STALE;
         item->reason[0] = '\0';
         if (failed)
             snprintf(item->reason, sizeof item->reason, "%s (%s)", error->code, error->message);

@@ -139,6 +139,7 @@ static void describe_delete(struct call *call, json_t *command) {
         call->deletions[i] = (struct store_deletion){
             .key = json_string_value(json_array_get(keys, i)),
             .version_id = json_string_value(json_array_get(ids, i)),
+            .if_match = json_string_value(json_array_get(json_object_get(command, "etags"), i)),
         };
     call->request.remove.items = call->deletions;
     call->request.remove.count = json_array_size(keys);

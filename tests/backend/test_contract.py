@@ -138,6 +138,23 @@ def test_delete(store):
     assert store.keys() == ["keep"]
 
 
+def test_a_conditional_delete_takes_the_version_that_it_names(store):
+    keys = ["plain", "in parts", "no\x01xml"]
+    etags = [store.put(keys[0], b"1"), store("complete", **store.upload(keys[1], [b"2"])), store.put(keys[2], b"3")]
+    for _ in ("they are there", "they are gone"):
+        assert store("delete", keys=keys, etags=etags) == ["NONE"] * 3
+        assert store.keys() == []
+
+
+def test_a_conditional_delete_tells_the_truth_about_another_version(store):
+    """MinIO ignores the condition."""
+    for key in ("a", "no\x01xml"):
+        old = store.put(key, b"old")
+        store.put(key, b"newer")
+        result = store("delete", keys=[key], etags=[old])
+        assert (result, key in store.keys()) in ((["STALE"], True), (["NONE"], False))
+
+
 def test_no_key_climbs_out(store):
     store.put("secret", b"x")
     for key in ("t/../secret", "../secret", "./secret", ""):

@@ -26,6 +26,13 @@ def tree(root):
     return sorted(str(path.relative_to(root)) for path in root.rglob("*"))
 
 
+def test_a_conditional_delete_spares_a_file_that_has_changed(store, root):
+    etag = store.put("f", b"old")
+    (root / "f").write_bytes(b"newer")
+    assert store("delete", keys=["f"], etags=[etag]) == ["STALE"]
+    assert (root / "f").read_bytes() == b"newer"
+
+
 def test_no_link_is_followed(store, root, tmp_path):
     outside = tmp_path / "outside"
     outside.mkdir()

@@ -1,9 +1,11 @@
 """Replies that no real server at hand gives."""
 
+import re
+
 import pytest
 
 from tests.backend.driver import refusal
-from tests.backend.mock import EMPTY_LISTING
+from tests.backend.mock import EMPTY_LISTING, error
 
 ETAG = {"ETag": '"v1"'}
 
@@ -58,3 +60,55 @@ def test_uploads_and_their_parts_are_paged(answering):
 
     items = answering(answer).items("uploads", "t/", with_sizes=True)
     assert [(item["id"], item["size"]) for item in items] == [("1", 14), ("2", 14)]
+
+
+def deleting(objects, refuse_batch=None, refuse_single=None):
+    """A server that holds {key: ETag} and follows S3's reference, or answers any condition with a refusal."""
+
+    def delete(key, etag):
+        if etag and key not in objects:
+            return "NoSuchKey"
+        if etag and etag.strip('"') != objects[key]:
+            return "PreconditionFailed"
+        objects.pop(key, None)
+        return None
+
+    def answer(request):
+        key, etag = request.path.rpartition("/")[2], request.headers.get("if-match")
+        if request.method == "HEAD":
+            return (200, "", {"ETag": f'"{objects[key]}"'}) if key in objects else (404, "")
+        if request.method == "DELETE":
+            if etag and refuse_single:
+                return refuse_single
+            code = delete(key, etag)
+            return error(404 if code == "NoSuchKey" else 412, code) if code else (204, "")
+        if refuse_batch == "all":
+            return error(501, "NotImplemented")
+        if isinstance(refuse_batch, tuple) and b"<ETag>" in request.body:
+            return refuse_batch
+        entries = ""
+        for key, etag in re.findall("<Key>(.*?)</Key>(?:<ETag>(.*?)</ETag>)?", request.body.decode()):
+            code = refuse_batch if etag and refuse_batch else delete(key, etag)
+            entries += (f"<Error><Key>{key}</Key><Code>{code}</Code></Error>" if code
+                        else f"<Deleted><Key>{key}</Key></Deleted>")
+        return 200, f"<DeleteResult>{entries}</DeleteResult>"
+
+    return answer
+
+
+@pytest.mark.parametrize("refuse_batch, refuse_single, honoured", [
+    (None, None, True),
+    ("all", None, True),
+    ("NotImplemented", None, True),
+    ("PreconditionFailed", None, True),
+    ("all", error(412, "PreconditionFailed"), True),
+    (error(501, "NotImplemented"), None, False),
+    (error(400, "MalformedXML"), None, False),
+    ("all", error(501, "NotImplemented"), False),
+])
+def test_conditional_deletes(answering, refuse_batch, refuse_single, honoured):
+    objects = {"same": "v1", "changed": "v2", "any": "v3"}
+    store = answering(deleting(objects, refuse_batch, refuse_single))
+    results = store("delete", keys=["same", "changed", "gone", "any"], etags=["v1", "v1", "v1", None])
+    assert results == ["NONE", "STALE" if honoured else "NONE", "NONE", "NONE"]
+    assert objects == ({"changed": "v2"} if honoured else {})
