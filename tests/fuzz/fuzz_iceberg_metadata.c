@@ -17,7 +17,9 @@ static void compare(const struct document *a, const struct document *b) {
     for (size_t i = 0; i < a->snapshot_count; i++) {
         const char *list = a->snapshots[i].list;
         if (!text_equal(list, b->snapshots[i].list) ||
-            a->snapshots[i].promised_files != b->snapshots[i].promised_files)
+            a->snapshots[i].promised_files != b->snapshots[i].promised_files ||
+            a->snapshots[i].adds_data != b->snapshots[i].adds_data ||
+            !text_equal(a->snapshots[i].sink, b->snapshots[i].sink))
             abort();
         const char *below = list && a->location ? iceberg_path_below(a->location, list) : NULL;
         if (below && !text_ends_with(list, below))

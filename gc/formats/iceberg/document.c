@@ -8,6 +8,7 @@
 #include <string.h>
 
 #define MAX_COUNT (INT64_C(1) << 60)
+#define KAFKA_CONNECT "kafka.connect."
 
 /* Each of these lists ends with NULL. */
 static const char *const used_fields[] = {"format-version",
@@ -27,6 +28,10 @@ static const char *const other_known_fields[] = {
 static const char *const used_properties[] = {PROPERTY_GC,
                                               PROPERTY_KEY,
                                               PROPERTY_METADATA_PATH,
+                                              PROPERTY_DATA_PATH,
+                                              PROPERTY_OLD_DATA_PATH,
+                                              PROPERTY_OLD_HASHED_PATH,
+                                              PROPERTY_HASHED,
                                               PROPERTY_SNAPSHOT_AGE,
                                               PROPERTY_REF_AGE,
                                               PROPERTY_MIN_SNAPSHOTS,
@@ -34,8 +39,9 @@ static const char *const used_properties[] = {PROPERTY_GC,
 static const char *const used_snapshot_fields[] = {
     "snapshot-id", "parent-snapshot-id", "timestamp-ms", "manifest-list", "manifests", NULL};
 static const char *const other_snapshot_fields[] = {"summary", "key-id", NULL};
-static const char *const used_summary_fields[] = {"operation", "total-data-files",
-                                                  "total-delete-files", "flink.job-id", NULL};
+static const char *const used_summary_fields[] = {
+    "operation",        "total-data-files", "total-delete-files", "total-records",
+    "added-data-files", "added-records",    "deleted-data-files", NULL};
 static const char *const statistics_lists[] = {"statistics", "partition-statistics", NULL};
 
 static bool is_among(const char *name, const char *const *names) {
@@ -132,8 +138,40 @@ static int64_t promised(const json_t *summary, const char *name) {
     return count < 0 ? 0 : count > MAX_COUNT ? MAX_COUNT : count;
 }
 
+/* The key of the summary that shows a streaming sink, or NULL. */
+static const char *sink_key(json_t *summary) {
+    static const char *const by_value[] = {"flink.job-id", "spark.sql.streaming.queryId", NULL};
+    const char *name, *found = NULL;
+    json_t *value;
+    json_object_foreach (summary, name, value) {
+        if (is_among(name, by_value) || text_starts_with(name, KAFKA_CONNECT "offsets."))
+            return name;
+        if (text_equal(name, KAFKA_CONNECT "commit-id"))
+            found = name;
+    }
+    return found;
+}
+
+/* Kafka Connect has its group's name in the key, and the others have their id in the value. */
+static const char *sink_of(json_t *summary) {
+    const char *key = sink_key(summary);
+    const char *id =
+        key && !text_starts_with(key, KAFKA_CONNECT) ? text_of(field(summary, key)) : NULL;
+    return id ? id : key;
+}
+
+/* A writer that keeps counts leaves out those that are 0. */
+static bool adds_data(const json_t *summary) {
+    const char *operation = text_of(field(summary, "operation"));
+    bool counts = field(summary, "total-records") || field(summary, "added-data-files") ||
+                  field(summary, "deleted-data-files");
+    return (text_equal(operation, "append") || text_equal(operation, "overwrite")) &&
+           (!counts || promised(summary, "added-data-files") > 0 ||
+            promised(summary, "added-records") > 0);
+}
+
 static int read_snapshot(json_t *json, struct document_snapshot *out, struct err *err) {
-    const json_t *summary = field(json, "summary");
+    json_t *summary = field(json, "summary");
     *out = (struct document_snapshot){
         .id = number_or(json, "snapshot-id", NO_SNAPSHOT),
         .parent_id = number_or(json, "parent-snapshot-id", NO_SNAPSHOT),
@@ -143,7 +181,8 @@ static int read_snapshot(json_t *json, struct document_snapshot *out, struct err
         .operation = text_of(field(summary, "operation")),
         .promised_files =
             promised(summary, "total-data-files") + promised(summary, "total-delete-files"),
-        .by_flink = field(summary, "flink.job-id") != NULL,
+        .sink = sink_of(summary),
+        .adds_data = adds_data(summary),
     };
     if (!json_is_integer(field(json, "snapshot-id")))
         return malformed(err, "snapshot-id");
@@ -273,16 +312,24 @@ static json_t *pick(const json_t *object, const char *const *names) {
     return picked;
 }
 
+static json_t *condense_summary(json_t *summary) {
+    json_t *kept = pick(summary, used_summary_fields);
+    const char *key = sink_key(summary);
+    if (key)
+        json_object_set(kept, key, json_object_get(summary, key));
+    return kept;
+}
+
 static json_t *condense_snapshots(const struct document *document, const json_t *omit) {
     json_t *kept = json_array();
     for (size_t i = 0; i < document->snapshot_count; i++) {
         const struct document_snapshot *snapshot = &document->snapshots[i];
         if (snapshot->list && json_object_get(omit, snapshot->list) &&
-            snapshot->id != document->current_snapshot_id)
+            snapshot->id != document->current_snapshot_id && i + 1 < document->snapshot_count)
             continue;
         const json_t *whole = json_array_get(field(document->json, "snapshots"), i);
         json_t *part = pick(whole, used_snapshot_fields);
-        json_object_set_new(part, "summary", pick(field(whole, "summary"), used_summary_fields));
+        json_object_set_new(part, "summary", condense_summary(field(whole, "summary")));
         json_array_append_new(kept, part);
     }
     return kept;

@@ -22,7 +22,8 @@ struct document_snapshot {
     const json_t *manifests; /* ... this array of paths */
     const char *operation;   /* or NULL */
     int64_t promised_files;  /* by its summary; 0 if that does not say */
-    bool by_flink;
+    const char *sink;        /* names the streaming job that made it, or NULL */
+    bool adds_data;          /* new rows, as a compaction has none */
 };
 
 struct document_ref {
@@ -56,12 +57,16 @@ int document_parse(const char *bytes, size_t length, struct document *out, struc
 void document_free(struct document *document);
 
 /* Appends a shorter file that parses to the same, but for the manifest lists, statistics and log
- * entries whose paths are keys of `omit`. The current snapshot always stays. */
+ * entries whose paths are keys of `omit`. The current snapshot and the last always stay. */
 void document_condense(const struct document *document, const json_t *omit, struct buf *out);
 
 #define PROPERTY_GC "gc.enabled"
 #define PROPERTY_KEY "encryption.key-id"
 #define PROPERTY_METADATA_PATH "write.metadata.path"
+#define PROPERTY_DATA_PATH "write.data.path"
+#define PROPERTY_OLD_DATA_PATH "write.folder-storage.path"
+#define PROPERTY_OLD_HASHED_PATH "write.object-storage.path"
+#define PROPERTY_HASHED "write.object-storage.enabled"
 #define PROPERTY_SNAPSHOT_AGE "history.expire.max-snapshot-age-ms"
 #define PROPERTY_REF_AGE "history.expire.max-ref-age-ms"
 #define PROPERTY_MIN_SNAPSHOTS "history.expire.min-snapshots-to-keep"

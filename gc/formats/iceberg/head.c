@@ -98,17 +98,45 @@ int head_check_names(struct table *table, struct err *err) {
     return digest_run(table->scan, &job, err);
 }
 
-/* Whether `address` is the folder `path` below the root. */
-static bool is_folder(struct table *table, const char *address, const char *path) {
+/* The folder of that address, relative to the root, or NULL if it lies elsewhere. From malloc. */
+static char *folder_at(struct table *table, const char *address) {
     size_t length = strlen(address);
     while (length > 0 && address[length - 1] == '/')
         length--;
     char *probe = xasprintf("%.*s/x", (int)length, address);
-    char *wanted = xasprintf("%s%sx", table->scan->root, path);
-    bool same = text_equal(table_resolve(table, probe), wanted);
-    free(wanted);
+    const char *name = table_resolve(table, probe);
     free(probe);
+    if (!table_holds(table, name))
+        return NULL;
+    const char *path = table_show(table, name);
+    return xstrndup(path, key_folder_length(path));
+}
+
+/* Whether `address` is the folder `path` below the root. */
+static bool is_folder(struct table *table, const char *address, const char *path) {
+    char *folder = folder_at(table, address);
+    bool same = text_equal(folder, path);
+    free(folder);
     return same;
+}
+
+static void learn_folder(struct table *table, const char *address, struct strings *folders) {
+    char *folder = address ? folder_at(table, address) : NULL;
+    if (folder && !strings_contain(folders, folder))
+        strings_add(folders, folder);
+    free(folder);
+}
+
+void head_learn_folders(struct table *table, const struct document *document) {
+    static const char *const data_paths[] = {PROPERTY_DATA_PATH, PROPERTY_OLD_DATA_PATH,
+                                             PROPERTY_OLD_HASHED_PATH};
+    struct iceberg_layout *layout = table->layout;
+    for (size_t i = 0; i < COUNT_OF(data_paths); i++)
+        learn_folder(table, document_property(document, data_paths[i]), &layout->data_folders);
+    learn_folder(table, document_property(document, PROPERTY_METADATA_PATH),
+                 &layout->metadata_folders);
+    const char *hashed = document_property(document, PROPERTY_HASHED);
+    layout->hashed |= hashed && strcasecmp(hashed, "true") == 0;
 }
 
 static void adopt_location(struct table *table, const struct document *head) {
@@ -141,13 +169,6 @@ static void check_snapshots(struct table *table, const struct document *head,
             !expiry_lists(expiry, head->refs[i].snapshot_id))
             table_refuse(table, "the snapshot of its branch or tag \"%s\" is not listed",
                          head->refs[i].name);
-    bool by_flink = false;
-    for (size_t i = 0; i < head->snapshot_count; i++)
-        by_flink |= head->snapshots[i].by_flink;
-    if (by_flink)
-        strings_add(&table->out->notes,
-                    "Flink writes here, and a stopped job keeps files that only its checkpoint "
-                    "names: the grace period and --orphan-age must outlast its longest pause");
 }
 
 struct expiry head_adopt(struct table *table, const struct document *head) {
@@ -164,8 +185,7 @@ struct expiry head_adopt(struct table *table, const struct document *head) {
         table_refuse(table, PROPERTY_SNAPSHOT_AGE " is not a number of milliseconds");
         out->retention_ms = DEFAULT_RETENTION_MS;
     }
-    out->detail = xcalloc(1, sizeof(struct strings));
-    document_partition_folders(head, out->detail);
+    document_partition_folders(head, &table->layout->fields);
     if (table->metadata[0].naming != NAMING_PATH && !table->scan->policy->trust_newest_metadata)
         out->refused_to_delete =
             xasprintf("only its catalog knows whether " ICEBERG_FOLDER "%s is current; if the "

@@ -14,6 +14,9 @@ int head_check_names(struct table *table, struct err *err);
  * of its snapshots' expiry, for the caller to free. */
 struct expiry head_adopt(struct table *table, const struct document *head);
 
+/* Adds the folders that a committed file's properties name to the table's layout. */
+void head_learn_folders(struct table *table, const struct document *document);
+
 /* If only a catalog can say that the head was committed, the number of the file that it was made
  * from. Else, or if it has none, INT64_MAX. */
 int64_t head_unproven_parent(struct table *table, const struct document *head);

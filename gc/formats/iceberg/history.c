@@ -13,7 +13,7 @@
 #include <sys/param.h>
 #include <xxhash.h>
 
-enum { DOCUMENT_DIGEST_VERSION = 1 };
+enum { DOCUMENT_DIGEST_VERSION = 2 };
 
 struct commit {
     int64_t number, time_ms;
@@ -60,25 +60,26 @@ static int condense(void *context, size_t index, const struct buf *content, stru
     return rc;
 }
 
-static struct snapshot *find_snapshot(struct table *table, const struct document_snapshot *from) {
+static struct snapshot *find_snapshot(struct table *table, const struct metadata_file *file,
+                                      const struct document_snapshot *from) {
     struct buf identity = {0};
     if (from->list)
         buf_add_text(&identity, table_resolve(table, from->list));
     for (size_t i = 0; !from->list && i < json_array_size(from->manifests); i++)
         buf_printf(&identity, "\n%s", json_string_value(json_array_get(from->manifests, i)));
-    struct snapshot *snapshot;
-    HASH_FIND(hh, table->snapshots, buf_text(&identity), identity.length, snapshot);
-    if (!snapshot) {
-        snapshot = xcalloc(1, sizeof *snapshot);
-        snapshot->identity = buf_take(&identity);
+    struct snapshot *snapshot = table_snapshot(table, buf_text(&identity));
+    if (!snapshot->listed_by) {
+        snapshot->listed_by = file;
+        snapshot->time_ms = MAX(from->time_ms, 0);
+        snapshot->adds_data = from->adds_data;
+        snapshot->sink = xstrdup(from->sink);
         snapshot->list = xstrdup(from->list);
         snapshot->promised_files = from->promised_files;
         for (size_t i = 0; !from->list && i < json_array_size(from->manifests); i++)
             strings_add(&snapshot->manifests,
                         json_string_value(json_array_get(from->manifests, i)));
-        HASH_ADD_KEYPTR(hh, table->snapshots, snapshot->identity, strlen(snapshot->identity),
-                        snapshot);
     }
+    snapshot->time_ms = MIN(snapshot->time_ms, MAX(file->object->mtime_ms, 0));
     buf_free(&identity);
     return snapshot;
 }
@@ -106,7 +107,7 @@ static struct need need_through(const struct walk *walk, const struct step *step
 static void note_snapshots(struct walk *walk, const struct step *step) {
     for (size_t i = 0; i < step->document.snapshot_count; i++) {
         const struct document_snapshot *from = &step->document.snapshots[i];
-        struct snapshot *snapshot = find_snapshot(walk->table, from);
+        struct snapshot *snapshot = find_snapshot(walk->table, step->file, from);
         struct need need = need_through(walk, step, from->id);
         need_merge(&snapshot->need, &need);
         snapshot->in_parent |= step->is_parent;
@@ -221,8 +222,10 @@ static int take_step(struct walk *walk, struct step *step, bool head, struct err
                                .dropped_ms = MAX(walk->successor.time_ms, time_ms),
                                .committed = committed,
                                .listed = head};
-    if (committed)
+    if (committed) {
         note_commit(walk, step, time_ms);
+        head_learn_folders(walk->table, &step->document);
+    }
     note_metadata_files(walk, step);
     note_snapshots(walk, step);
     return note_statistics(walk, step, err);

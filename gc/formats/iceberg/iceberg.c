@@ -56,20 +56,23 @@ static int read_steps(struct table *table, struct err *err) {
     out->version = table->metadata[0].number;
     out->tip = make_tip(table);
     format_restart(table->scan);
-    if (head_check_names(table, err) < 0 || table_read_history(table, err) < 0 ||
-        table_read_snapshots(table, err) < 0)
+    if (head_check_names(table, err) < 0 || table_read_history(table, err) < 0)
+        return -1;
+    table_weigh_writers(table);
+    if (table_read_snapshots(table, err) < 0)
         return -1;
     return table_report(table, REF_METADATA, err);
 }
 
-static void free_detail(void *visible) {
-    if (visible)
-        strings_free(visible);
-    free(visible);
+static void free_detail(void *layout) {
+    if (layout)
+        iceberg_layout_free(layout);
+    free(layout);
 }
 
 static int read_table(struct format_scan *scan, struct format_table *out, struct err *err) {
-    struct table table = {.scan = scan, .out = out};
+    out->detail = xcalloc(1, sizeof(struct iceberg_layout));
+    struct table table = {.scan = scan, .out = out, .layout = out->detail};
     int rc = read_steps(&table, err);
     table_free(&table);
     return rc;
@@ -78,15 +81,8 @@ static int read_table(struct format_scan *scan, struct format_table *out, struct
 static struct name_verdict judge_name(const struct format_table *table, const char *path,
                                       bool orphans_asked) {
     (void)orphans_asked;
-    static const struct strings none;
-    if (text_equal(path, ICEBERG_HINT))
-        return (struct name_verdict){.kind = NAME_METADATA};
-    if (iceberg_is_hidden(path, table->detail ? table->detail : &none))
-        return (struct name_verdict){.kind = NAME_HIDDEN};
-    if (!text_starts_with(path, ICEBERG_FOLDER))
-        return (struct name_verdict){.kind = NAME_ORDINARY, .goes_as = REF_DATA};
-    return (struct name_verdict){.kind = NAME_ORDINARY,
-                                 .goes_as = is_metadata_file(path) ? REF_METADATA : REF_MANIFEST};
+    static const struct iceberg_layout plain;
+    return iceberg_layout_judge(table->detail ? table->detail : &plain, path);
 }
 
 const struct format format_iceberg = {

@@ -24,6 +24,7 @@ struct manifest {
     struct object object;
     int64_t entries, files; /* `files` leaves out the records of deletions */
     bool read;
+    bool in_snapshot; /* else only a checkpoint of Flink has it */
 };
 
 /* What a snapshot says about one of its manifests. */
@@ -92,9 +93,7 @@ static int run_job(struct reach *reach, struct digest_job job, struct err *err) 
     return digest_run(reach->table->scan, &job, err);
 }
 
-static void add_claim(struct reach *reach, struct reading *reading, struct list_entry entry) {
-    struct table_file *file =
-        table_need_path(reach->table, entry.path, REF_MANIFEST, &reading->snapshot->need);
+static struct manifest *find_manifest(struct reach *reach, struct table_file *file) {
     struct manifest *manifest;
     HASH_FIND_PTR(reach->manifests, &file, manifest);
     if (!manifest) {
@@ -102,6 +101,14 @@ static void add_claim(struct reach *reach, struct reading *reading, struct list_
         manifest->file = file;
         HASH_ADD_PTR(reach->manifests, file, manifest);
     }
+    return manifest;
+}
+
+static void add_claim(struct reach *reach, struct reading *reading, struct list_entry entry) {
+    struct table_file *file =
+        table_need_path(reach->table, entry.path, REF_MANIFEST, &reading->snapshot->need);
+    struct manifest *manifest = find_manifest(reach, file);
+    manifest->in_snapshot = true;
     *ARRAY_ADD(reading->claims, reading->claim_count) =
         (struct claim){manifest, entry.length, entry.entries};
 }
@@ -135,6 +142,9 @@ static int read_lists(struct reach *reach, struct err *err) {
         reading->read = !snapshot->list;
         for (size_t i = 0; i < snapshot->manifests.count; i++)
             add_claim(reach, reading, (struct list_entry){snapshot->manifests.items[i], -1, 0});
+        if (snapshot->checkpoint)
+            find_manifest(reach, table_need_name(table, snapshot->checkpoint->key, REF_MANIFEST,
+                                                 &snapshot->need));
         if (!snapshot->list)
             continue;
         reading->list = table_need_path(table, snapshot->list, REF_MANIFEST, &snapshot->need);
@@ -165,7 +175,7 @@ static int use_manifest(void *context, size_t index, struct digest digest, const
     struct manifest *manifest = reach->owners[index];
     const struct need *need = &manifest->file->need;
     manifest->read = !fault;
-    if (fault)
+    if (fault && manifest->in_snapshot)
         note_fault(reach->table, need, fault);
     manifest->entries = manifest->files = 0;
     for (struct manifest_entry entry; manifest_next(&digest, &entry); manifest->entries++) {

@@ -133,10 +133,22 @@ int table_list(struct table *table, struct err *err) {
     return 0;
 }
 
+struct snapshot *table_snapshot(struct table *table, const char *identity) {
+    struct snapshot *snapshot;
+    HASH_FIND_STR(table->snapshots, identity, snapshot);
+    if (!snapshot) {
+        snapshot = xcalloc(1, sizeof *snapshot);
+        snapshot->identity = xstrdup(identity);
+        HASH_ADD_KEYPTR(hh, table->snapshots, snapshot->identity, strlen(identity), snapshot);
+    }
+    return snapshot;
+}
+
 static void free_snapshot(struct snapshot *snapshot) {
     spans_free(&snapshot->need.read_by);
     strings_free(&snapshot->manifests);
     free(snapshot->list);
+    free(snapshot->sink);
     free(snapshot->identity);
     free(snapshot);
 }
@@ -170,7 +182,7 @@ static void report_file(struct table *table, const struct table_file *file) {
         .tentative = !need->committed,
     };
     if (!need->committed)
-        ref.reason = "a metadata file outside the table's log names it";
+        ref.reason = "a commit that failed, or is still to come, names it";
     else if (need->listed && !need->current)
         ref.reason = file->kind <= REF_DELETES
                          ? "a snapshot that has not been expired references it"

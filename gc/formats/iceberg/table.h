@@ -8,6 +8,7 @@
 
 #include "base/hash.h"
 #include "gc/formats/folder.h"
+#include "gc/formats/iceberg/layout.h"
 #include "gc/formats/iceberg/names.h"
 #include "gc/formats/spans.h"
 
@@ -38,6 +39,13 @@ struct snapshot {
     int64_t promised_files;
     struct need need;
     bool in_parent; /* the file that an unproven head was made from lists it */
+    /* The earliest that its own time and those of the files that list it allow. */
+    int64_t time_ms;
+    bool adds_data;
+    char *sink;                            /* the streaming job that made it, or NULL */
+    const struct metadata_file *listed_by; /* the highest that does */
+    /* If set, this is no snapshot yet, but the manifest of one that Flink has still to commit. */
+    const struct object *checkpoint;
 };
 
 struct metadata_file {
@@ -56,17 +64,19 @@ struct table {
     int64_t *numbers; /* each once, lowest first */
     size_t number_count;
 
-    char *location;             /* the head's */
-    bool misplaced;             /* that is no address of the root */
-    struct snapshot *snapshots; /* by identity */
-    struct table_file *files;   /* by name */
-    struct buf name, elsewhere; /* for table_resolve() */
+    struct iceberg_layout *layout; /* belongs to `out` */
+    char *location;                /* the head's */
+    bool misplaced;                /* that is no address of the root */
+    struct snapshot *snapshots;    /* by identity */
+    struct table_file *files;      /* by name */
+    struct buf name, elsewhere;    /* for table_resolve() */
 };
 
 /* The steps, in order. ERR_NOT_FOUND means that metadata went meanwhile, and is worth another try.
  */
 int table_list(struct table *table, struct err *err);
 int table_read_history(struct table *table, struct err *err);
+void table_weigh_writers(struct table *table);
 int table_read_snapshots(struct table *table, struct err *err);
 /* Reports the files of that kind and the kinds before it, and forgets them. */
 int table_report(struct table *table, enum ref_kind last_kind, struct err *err);
@@ -80,6 +90,9 @@ void table_refuse_expiry(struct table *table, const char *name);
 void table_raise_horizon(struct table *table, int64_t time_ms);
 
 void need_merge(struct need *into, const struct need *from);
+
+/* Finds it, or adds it with nothing else set. */
+struct snapshot *table_snapshot(struct table *table, const char *identity);
 
 /* The name for a path in the metadata. It lasts until the next call. */
 const char *table_resolve(struct table *table, const char *path);

@@ -7,14 +7,15 @@ import shutil
 
 import pytest
 
-from tests.gc.formats.asking import after, files_in, notes, plan, refusal
+from tests.gc.formats.asking import after, files_in, plan, refusal
 from tests.gc.formats.iceberg.writer import (
-    DAY, ENTRY_SCHEMA, HOUR, LIST_SCHEMA, OLD, Overwritten, Table, avro, without_last_block)
+    DAY, ENTRY_SCHEMA, HOUR, LIST_SCHEMA, OLD, Overwritten, Table, avro, entry, without_last_block)
 from tests.gc.relay import Relay
 from tests.support.waiting import wait_for
 
 TRUST = "--trust-newest-metadata"
-AT_ONCE = ("--retain", "iceberg=0", "--orphan-age", "0", "--force")
+ANY = ("--orphans", "any")
+AT_ONCE = ("--retain", "iceberg=0", "--orphan-age", "0", "--force", *ANY)
 HINT = "metadata/version-hint.text"
 
 
@@ -52,16 +53,16 @@ def test_metadata_that_was_deleted_within_the_grace_period_may_have_named_anythi
     table = Overwritten(root, expiry_age=DAY)
     for path in table.written[:3]:
         (root / path).unlink()
-    assert plan(tarn, root) == set()
-    assert plan(tarn, root, *after(days=5)) == table.garbage
+    assert plan(tarn, root, *ANY) == set()
+    assert plan(tarn, root, *ANY, *after(days=5)) == table.garbage
 
 
 @pytest.mark.parametrize("index", [0, 1], ids=["manifest", "list"])
 def test_a_manifest_that_was_deleted_within_the_grace_period_may_have_named_anything(tarn, root, index):
     table = Overwritten(root, expiry_age=DAY)
     (root / table.avro[table.first][index]).unlink()
-    assert plan(tarn, root) == set()
-    assert plan(tarn, root, *after(days=5)) == table.garbage & files_in(root)
+    assert plan(tarn, root, *ANY) == set()
+    assert plan(tarn, root, *ANY, *after(days=5)) == table.garbage & files_in(root)
 
 
 def test_a_file_that_was_seen_before_its_commit_still_gets_its_grace_period(tarn, root):
@@ -75,15 +76,15 @@ def test_a_file_that_was_seen_before_its_commit_still_gets_its_grace_period(tarn
     commit_and_clean_up()
     table.age = 0
     uploaded = table.files("uploaded")
-    assert tarn.json("vacuum", root)["keys"] == []
+    assert tarn.json("vacuum", root, *ANY)["keys"] == []
 
     table.age = -9 * DAY
     first = table.snapshot(uploaded)
     table.snapshot([])
     table.expire(first)
     commit_and_clean_up()
-    assert plan(tarn, root, *after(days=10)) == set()
-    assert set(uploaded) <= plan(tarn, root, *after(days=15))
+    assert plan(tarn, root, *ANY, *after(days=10)) == set()
+    assert set(uploaded) <= plan(tarn, root, *ANY, *after(days=15))
 
 
 def test_the_way_from_a_stale_hint_to_the_current_metadata_stays(tarn, root):
@@ -104,7 +105,7 @@ def test_metadata_files_go_a_grace_period_after_they_left_the_log(tarn, root):
     table.age = DAY
     table.commit(log_length=1)
     assert plan(tarn, root, TRUST) == {table.written[0]}
-    assert plan(tarn, root, TRUST, *after(days=5)) == {*table.written[:2], loser}
+    assert plan(tarn, root, TRUST, *ANY, *after(days=5)) == {*table.written[:2], loser}
 
 
 def test_the_files_of_a_commit_that_lost_a_race_wait_for_the_orphan_age(tarn, root):
@@ -116,8 +117,8 @@ def test_the_files_of_a_commit_that_lost_a_race_wait_for_the_orphan_age(tarn, ro
     table.doc.update({"snapshots": [], "refs": {}, "current-snapshot-id": -1})
     table.commit()
     table.commit()
-    assert plan(tarn, root, TRUST, "--retain", "0", "--force") == set()
-    assert len(plan(tarn, root, TRUST, *after(days=6))) == 4
+    assert plan(tarn, root, TRUST, *ANY, "--retain", "0", "--force") == set()
+    assert len(plan(tarn, root, TRUST, *ANY, *after(days=6))) == 4
 
 
 def test_only_deleting_needs_the_newest_metadata_to_be_trusted(tarn, root):
@@ -174,7 +175,7 @@ def test_4346_paths_match_in_any_spelling_of_the_scheme_and_are_never_decoded(ta
     table.files(*names, "p=x/y/orphan")
     table.snapshot([f"{scheme}://{bucket.name}/t/data/{name}" for scheme, name in zip(("s3a", "s3n", "s3"), names)])
     bucket.put_tree(root, "t/")
-    assert plan(tarn, bucket.url, *after(days=6)) == {"t/data/p=x/y/orphan"}
+    assert plan(tarn, bucket.url, *ANY, *after(days=6)) == {"t/data/p=x/y/orphan"}
 
 
 def test_4346_a_moved_table_is_refused_until_its_old_address_is_declared(tarn, root):
@@ -215,7 +216,7 @@ def test_1959_registered_statistics_stay(tarn, root, field):
     registered, unregistered = table.put("metadata/a.stats"), table.put("metadata/b.stats")
     table.doc[field] = [{"snapshot-id": table.snapshot([]), "statistics-path": table.uri(registered)}]
     table.commit()
-    assert plan(tarn, root, TRUST) == {unregistered}
+    assert plan(tarn, root, TRUST, *ANY) == {unregistered}
     table.doc[field] = []
     table.commit()
     assert "a.stats" in refusal(tarn, root, TRUST)
@@ -244,7 +245,7 @@ def test_4194_a_young_unreferenced_file_stays(tarn, root):
     (old,) = table.files("old")
     table.age = 2 * DAY
     table.files("young")
-    assert plan(tarn, root) == plan(tarn, root, "--retain", "0", "--force") == {old}
+    assert plan(tarn, root, *ANY) == plan(tarn, root, *ANY, "--retain", "0", "--force") == {old}
 
 
 def test_4194_a_file_that_a_commit_adopts_during_the_pass_stays(tarn, server, bucket, root):
@@ -266,15 +267,6 @@ def test_4194_a_file_that_a_commit_adopts_during_the_pass_stays(tarn, server, bu
     assert bucket.keys("data/") == {adopted}
 
 
-def test_930_the_plan_warns_about_flink(tarn, root):
-    table = Table(root)
-    staging = table.put("metadata/job-operator-00000-0-7-00001.avro")
-    assert notes(tarn, root) == ""
-    table.snapshot([], **{"flink.job-id": "job"})
-    shown = tarn.run("vacuum", root, "--dry-run")
-    assert staging in shown.stdout and "Flink" in shown.stdout + shown.stderr
-
-
 def test_12200_files_go_once_their_tag_is_dropped_and_its_snapshot_expired(tarn, root):
     table = Table(root, catalog=True)
     ids = [table.snapshot(table.files(name)) for name in "abcd"]
@@ -292,8 +284,8 @@ def test_hidden_files_stay_but_partition_folders_are_not_hidden(tarn, root):
     table = Table(root)
     table.doc["partition-specs"] = [{"fields": [{"name": "_day"}]}]
     table.commit()
-    table.files("_SUCCESS", ".a.crc", "_temporary/a", "_hour=1/a", "_day=1/.a.crc")
-    assert set(table.files("_day=1/a", "a_b")) | {table.put("README")} == plan(tarn, root)
+    table.files("_SUCCESS", ".a.crc", "_temporary/a", "_hour=1/a", "_day=1/.b.crc")
+    assert set(table.files("_day=1/a", "a_b")) | {table.put("README")} == plan(tarn, root, *ANY)
 
 
 def test_history_why_and_what_an_expiry_would_free(tarn, root):
@@ -393,11 +385,6 @@ def replace_manifest(content):
     def spoil(table):
         table.put(table.avro[table.snapshot([], inline=True)][0], content)
     return spoil
-
-
-def entry(status=1, content=0):
-    return {"status": status, "data_file": {"content": content, "file_path": "/x", "file_size_in_bytes": 1,
-                                            "referenced_data_file": None}}
 
 
 def remove(choose):
@@ -502,7 +489,7 @@ def test_random_tables_agree_with_an_independent_reader(tarn, shared, tmp_path):
     for seed in range(150):
         random_table(top / str(seed), random.Random(seed))
         answers[str(seed)] = oracle.solve(top / str(seed))[1]
-    done = tarn.json("vacuum", top, "--dry-run", TRUST, code=3)
+    done = tarn.json("vacuum", top, "--dry-run", TRUST, *ANY, code=3)
     assert {table["path"]: bool(table["refused"]) for table in done["tables"]} == {
         name: answer["refuse"] for name, answer in answers.items()}
     assert set(done["keys"]) == {f"{name}/{key}" for name, answer in answers.items() for key in answer["reclaim"]}

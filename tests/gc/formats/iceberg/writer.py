@@ -52,6 +52,11 @@ def avro(schema, rows, codec="null", repeat=1):
     return SYNC.join([b"Obj\1" + encode({"type": "map", "values": "bytes"}, header), *blocks, b""])
 
 
+def entry(status=ADDED, content=0, path="/x", target=None):
+    return {"status": status, "data_file": {"content": content, "file_path": path, "file_size_in_bytes": 10,
+                                            "referenced_data_file": target}}
+
+
 def without_last_block(content):
     return content[:content.rindex(SYNC, 0, -1) + len(SYNC)]
 
@@ -111,8 +116,7 @@ class Table:
     def snapshot(self, files, deletes=(), removed=(), ref="main", inline=False, **summary):
         """Commit a snapshot with exactly these files, and return its id."""
         id_ = (1 << 62) + len(self.avro) + 1
-        rows = [{"status": status, "data_file": {"content": content, "file_path": self.uri(path),
-                                                 "file_size_in_bytes": 10, "referenced_data_file": None}}
+        rows = [entry(status, content, self.uri(path))
                 for status, content, paths in [(DELETED, 0, removed), (ADDED, 0, files), (EXISTING, 1, deletes)]
                 for path in paths]
         manifest = self.put(f"metadata/{uuid.uuid4()}-m0.avro", avro(ENTRY_SCHEMA, rows, self.codec))
