@@ -131,6 +131,7 @@ def test_a_sink_is_remembered_after_its_snapshots_have_expired(tarn, root, catal
     append(table, 15)
     record = table.written[-1]
     table.expire(streamed)
+    append(table, 14)
     for _ in range(3):
         table.commit(log_length=1)
     for _ in range(2):
