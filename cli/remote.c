@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "cli/inherit.h"
 #include "cli/target.h"
 #include "fs/mountpoint.h"
 
@@ -117,11 +118,7 @@ int remote_run(const struct invocation *invocation, const struct control_turn *t
 /* The mount's settings, and then the command's. */
 static bool unpack_options(struct assignments *out, const struct assignments *mount,
                            const json_t *options) {
-    for (size_t i = 0; i < mount->count; i++) {
-        const struct assignment *item = &mount->items[i];
-        assignments_add(out, item->name, item->value, item->section,
-                        item->layer == LAYER_FILE ? LAYER_MOUNT_FILE : LAYER_MOUNT_LINE);
-    }
+    inherit_settings(out, mount);
     bool valid = true;
     for (size_t i = 0; valid && i < json_array_size(options); i++) {
         const json_t *item = json_array_get(options, i);
@@ -148,6 +145,23 @@ static bool unpack_keys(struct strings *keys, const char *prefix, const json_t *
         free(path);
     }
     return keys->count > 0;
+}
+
+static int work_in_mount(const struct command *command, struct job *job, struct settings *settings,
+                         const struct assignments *list, struct err *err) {
+    struct gc_policy *policy = &settings->policy;
+    bool mount_is_forced = job->daemon->options.policy->force;
+    policy->mountpoint = job->daemon->options.fs.mountpoint;
+    if (target_deletes(command))
+        inherit_tell_risks(policy, list, job->messages);
+    else if (mount_is_forced && inherit_keeps_periods(list))
+        policy->force = true; /* a report only shows what the mount's own periods come to */
+    int rc = target_work(command, job, settings, list, err);
+    if (rc < 0 && err->code == ERR_USAGE && mount_is_forced && !policy->force &&
+        strstr(err->msg, "--force"))
+        err_set(err, ERR_USAGE, "%s (a command takes the mount's periods, but not its --force)",
+                err->msg);
+    return rc;
 }
 
 static int serve(const struct remote_server *server, struct control_call *call,
@@ -183,8 +197,7 @@ static int serve(const struct remote_server *server, struct control_call *call,
                      "this mount's daemon (" TARN_VERSION
                      ") does not understand the command; mount again");
     } else if ((rc = settings_build(&settings, &list, err)) == 0) {
-        settings.policy.mountpoint = daemon->options.fs.mountpoint;
-        rc = target_work(command, &job, &settings, &list, err);
+        rc = work_in_mount(command, &job, &settings, &list, err);
     }
     settings_free(&settings);
     assignments_free(&list);
