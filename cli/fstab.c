@@ -22,6 +22,16 @@ static bool is_for_others(const char *name) {
     return text_starts_with(name, "x-");
 }
 
+/* mount(8)'s -s drops unknown options, but a slip in one that keeps files must not go unnoticed. */
+static bool may_be_dropped(const char *name) {
+    static const char *const protecting[] = {"retain", "keep-versions", "orphan-age",
+                                             "trash",  "config",        "references-from"};
+    for (size_t i = 0; i < COUNT_OF(protecting); i++)
+        if (edit_distance(name, protecting[i]) <= 2)
+            return false;
+    return !option_find(name);
+}
+
 static int translate_options(const char *options, bool sloppy, struct strings *out,
                              struct err *err) {
     int rc = 0;
@@ -34,7 +44,7 @@ static int translate_options(const char *options, bool sloppy, struct strings *o
         else if (strcmp(name, "remount") == 0)
             rc = err_set(err, ERR_USAGE,
                          "a mount's options cannot change; unmount it, and mount it again");
-        else if (!is_for_others(name) && (!sloppy || option_find(name)))
+        else if (!is_for_others(name) && !(sloppy && may_be_dropped(name)))
             strings_adopt(out, xasprintf("--%s%s", name, option + length));
         free(name);
     }

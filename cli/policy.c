@@ -121,8 +121,7 @@ static void place_locations(struct gc_policy *policy, const struct assignments *
 int policy_complete(struct settings *settings, const struct assignments *list,
                     const struct policy_use *use, struct err *err) {
     place_locations(&settings->policy, list, use->source, use->prefix);
-    if (sections_apply(&settings->policy, list, use->source, use->prefix, use->messages, err) < 0 ||
-        open_search(settings, use, err) < 0)
+    if (sections_apply(settings, list, use, err) < 0 || open_search(settings, use, err) < 0)
         return -1;
     return open_references(settings, use, err);
 }

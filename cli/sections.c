@@ -1,31 +1,38 @@
 #include "cli/sections.h"
 
-#include "backend/ops.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "cli/lookup.h"
+#include "cli/meanings.h"
 #include "cli/output.h"
 #include "cli/values.h"
-#include "fs/mountpoint.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 /* One key of a section, at one of the addresses that the section stands for. */
 struct placed {
-    char *address; /* a URL spelt as a store spells its own, with a '/' at the end */
+    char *address;
     const struct assignment *item;
     bool doubtful; /* the section may mean another address */
 };
 
 struct placing {
-    const struct source *source;
+    const struct settings *settings;
+    const struct policy_use *use;
     char *root; /* the store's address */
-    FILE *messages;
     struct placed *all;
     size_t count;
-    char *listed; /* the last address that holds_keys() got an answer for */
-    bool listed_has_keys;
+};
+
+/* The keys under one heading. */
+struct section {
+    const struct assignment *items;
+    size_t count;
+    bool excludes;
+    bool sets_rules; /* any key but `exclude` */
+    /* Whether a period is longer than a table's own depends on the table, so any above 0 may be. */
+    bool may_keep_more;
 };
 
 int section_set(struct gc_override *override, const char *name, const char *value,
@@ -41,128 +48,98 @@ int section_set(struct gc_override *override, const char *name, const char *valu
     return err_set(err, ERR_USAGE, "'%s' cannot be set for one table", name);
 }
 
-static char *as_folder(const char *head, const char *path) {
-    return xasprintf("%s%s%s", head, path, text_ends_with(path, "/") ? "" : "/");
-}
-
 /* The key prefix that an address covers, or NULL if it lies in another store. */
 static const char *covered_prefix(const struct placing *placing, const char *address) {
     return text_starts_with(placing->root, address) ? "" : text_after(address, placing->root);
 }
 
-/* Takes `address`. */
-static void place_at(struct placing *placing, char *address, const struct assignment *item,
-                     bool doubtful) {
-    if (covered_prefix(placing, address))
-        *ARRAY_ADD(placing->all, placing->count) = (struct placed){address, item, doubtful};
-    else
-        free(address);
+/* Reads the section that begins at `items`, of which `most` are left. */
+static int read_section(struct section *out, const struct assignment *items, size_t most,
+                        struct err *err) {
+    *out = (struct section){.items = items};
+    struct gc_override values = {0};
+    for (; out->count < most; out->count++) {
+        const struct assignment *item = &items[out->count];
+        if (item->layer != items->layer || !text_equal(item->section, items->section))
+            break;
+        if (section_set(&values, item->name, item->value, err) < 0)
+            return -1;
+        out->sets_rules |= strcmp(item->name, "exclude") != 0;
+    }
+    out->excludes = values.exclude;
+    out->may_keep_more =
+        values.retain_ms > 0 || values.orphan_age_ms > 0 || values.keep_versions > 0;
+    return 0;
 }
 
-/* 1 if the store has a key under the address, 0 if it has none, or -1. */
-static int holds_keys(struct placing *placing, const char *address, struct err *err) {
-    if (text_equal(placing->listed, address))
-        return placing->listed_has_keys;
-    struct store_request request = {
-        .op = STORE_LIST, .key = covered_prefix(placing, address), .list.max_keys = 1};
-    if (store_run(placing->source->store, &request, err) < 0)
-        return -1;
-    free(placing->listed);
-    placing->listed = xstrdup(address);
-    placing->listed_has_keys = request.list.page.count > 0 || request.list.page.next;
-    listing_free(&request.list.page);
-    return placing->listed_has_keys;
+/* An exclusion holds for any folder, but the other keys only for whole tables. */
+static int check_reaches_a_table(const struct scope *scope, const char *address, struct err *err) {
+    if (!text_starts_with(address, scope->base) || text_equal(address, scope->base))
+        return 0;
+    size_t skip = strlen(scope->root);
+    char *table;
+    int inside = lookup_table_around(scope->store, scope->base + skip, address + skip, &table, err);
+    if (inside > 0)
+        err_set(err, ERR_NOT_FOUND,
+                "it is a folder of the table %s%s; name the table, or exclude the folder",
+                scope->root, table);
+    free(table);
+    return inside == 0 ? 0 : -1;
 }
 
-static void warn_unmatched(const struct placing *placing, const char *section, const char *why,
-                           const char *what) {
-    print_line(placing->messages, "tarn: warning: the section [%s] matches nothing: %s %s", section,
-               why, what);
+static void warn_of_two_meanings(const struct placing *placing, const struct scope *scope,
+                                 const char *name, const struct meanings *meanings) {
+    if (text_starts_with(scope->base, meanings->found))
+        return;
+    for (size_t i = 0; i < meanings->count; i++)
+        if (text_starts_with(scope->base, meanings->all[i].address)) {
+            print_line(placing->use->messages,
+                       "tarn: warning: the section [%s] holds for %s, and for the rest of %s only "
+                       "where it keeps more; write its full address",
+                       name, meanings->found, meanings->all[i].address);
+            return;
+        }
 }
 
-static void warn_if_empty(struct placing *placing, const char *section, const char *address) {
-    const char *prefix = covered_prefix(placing, address);
-    struct err ignored;
-    if (prefix && *prefix && holds_keys(placing, address, &ignored) == 0)
-        warn_unmatched(placing, section, "there is no", address);
+/* A section that protects must work, or nothing may be deleted. */
+static int report_fault(const struct placing *placing, const struct section *section,
+                        struct err *err) {
+    bool unmatched = err->code == ERR_NOT_FOUND;
+    err_prefix(err, "the %ssection [%s] %s", section->items->layer < LAYER_FILE ? "mount's " : "",
+               section->items->section, unmatched ? "matches nothing" : "cannot be checked");
+    if (!placing->use->deletes || !(section->excludes || section->may_keep_more)) {
+        print_line(placing->use->messages, "tarn: warning: %s", err->msg);
+        return 0;
+    }
+    return err_set(err, unmatched || err->code == ERR_DENIED ? ERR_USAGE : err->code,
+                   "%s. Nothing is deleted until it is put right or removed", err->msg);
 }
 
-static void place_local(struct placing *placing, const struct assignment *item, const char *path,
-                        bool warn) {
-    struct place place;
-    struct err ignored;
-    bool found = place_find(&place, path, &ignored) == 0;
-    char *address = as_folder("file://", found ? place.path : path);
-    if (warn && !place.exists)
-        warn_unmatched(placing, item->section, "this host has no folder", path);
-    else if (warn && place.is_tarn)
-        warn_unmatched(placing, item->section, "name it by its SOURCE, and not under the mount",
-                       place.mountpoint);
-    place_at(placing, address, item, false);
-    place_free(&place);
-}
-
-static void place_url(struct placing *placing, const struct assignment *item, bool warn) {
-    const char *url = item->section;
-    char *address =
-        strncasecmp(url, "s3", 2) == 0 ? as_folder("s3", strstr(url, "://")) : as_folder("", url);
-    if (warn)
-        warn_if_empty(placing, url, address);
-    place_at(placing, address, item, false);
-}
-
-/* One file often serves a mount of the whole lake and a vacuum of one table in it. So db/events/
- * also holds when `base` is .../db/, .../db/events/ or below: else that vacuum would ignore it.
- * Gives the address that the name then has, or NULL. */
-static char *address_from_above(const char *name, const char *base) {
-    for (const char *tail = strstr(base, "://") + 3; *tail; tail = strchr(tail, '/') + 1)
-        if (text_starts_with(tail, name) || text_starts_with(name, tail))
-            return xasprintf("%.*s%s", (int)(tail - base), base, name);
-    return NULL;
-}
-
-/* [tmp] on /tmp/lake, which has a tmp/ of its own, must not shorten the whole lake's retention. A
- * store that does not say leaves the doubt. */
-static bool has_two_meanings(struct placing *placing, const char *section, const char *above,
-                             const char *below, bool warn) {
-    struct err ignored;
-    int found = holds_keys(placing, below, &ignored);
-    if (found > 0 && warn)
-        print_line(
-            placing->messages,
-            "tarn: warning: the section [%s] holds for %s, and for the rest of %s only where "
-            "it keeps more; write its full address",
-            section, below, above);
-    return found != 0;
-}
-
-static void place_relative(struct placing *placing, const struct assignment *item,
-                           const char *prefix, bool warn) {
-    const char *path = text_starts_with(item->section, "./") ? item->section + 2 : item->section;
-    char *name = as_folder("", path), *base = xasprintf("%s%s", placing->root, prefix);
-    char *above = address_from_above(name, base), *below = xasprintf("%s%s", base, name);
-    bool doubtful = above && strcmp(item->name, "exclude") != 0 &&
-                    has_two_meanings(placing, item->section, above, below, warn);
-    if (above)
-        place_at(placing, above, item, doubtful);
-    else if (warn)
-        warn_if_empty(placing, item->section, below);
-    place_at(placing, below, item, false);
+static int place_section(struct placing *placing, const struct section *section, struct err *err) {
+    const struct policy_use *use = placing->use;
+    const char *name = section->items->section;
+    bool own = section->items->layer >= LAYER_FILE;
+    char *base = xasprintf("%s%s", placing->root, own ? use->prefix : use->source->prefix);
+    /* A mount warned of its sections when it started. */
+    struct scope scope = {placing->settings,  use->source->store, use->clock, placing->root, base,
+                          own || use->deletes};
+    struct meanings meanings;
+    int rc = meanings_find(&meanings, &scope, name, err);
+    if (rc == 0 && scope.verify && meanings.found && section->may_keep_more && !section->excludes)
+        rc = check_reaches_a_table(&scope, meanings.found, err);
+    if (rc < 0)
+        rc = report_fault(placing, section, err);
+    else if (own && meanings.found && section->sets_rules)
+        warn_of_two_meanings(placing, &scope, name, &meanings);
+    for (size_t m = 0; m < meanings.count; m++) {
+        const struct meaning *meaning = &meanings.all[m];
+        for (size_t i = 0; i < section->count && covered_prefix(placing, meaning->address); i++)
+            *ARRAY_ADD(placing->all, placing->count) =
+                (struct placed){xstrdup(meaning->address), &section->items[i], meaning->doubtful};
+    }
+    meanings_free(&meanings);
     free(base);
-    free(name);
-}
-
-static void place_key(struct placing *placing, const struct assignment *item, const char *prefix,
-                      bool warn) {
-    const char *section = item->section;
-    if (*section == '/')
-        place_local(placing, item, section, warn);
-    else if (strncasecmp(section, "file://", 7) == 0)
-        place_local(placing, item, section + 7, warn);
-    else if (strstr(section, "://"))
-        place_url(placing, item, warn);
-    else
-        place_relative(placing, item, prefix, warn);
+    return rc;
 }
 
 /* A folder before those inside it, and the keys of one address as they were given. */
@@ -195,26 +172,23 @@ static int add_overrides(struct placing *placing, struct gc_policy *policy, stru
     return 0;
 }
 
-int sections_apply(struct gc_policy *policy, const struct assignments *list,
-                   const struct source *source, const char *prefix, FILE *messages,
-                   struct err *err) {
+int sections_apply(struct settings *settings, const struct assignments *list,
+                   const struct policy_use *use, struct err *err) {
     struct placing placing = {
-        .source = source, .root = xasprintf("%s/", source->store->url), .messages = messages};
-    const char *last_section = NULL;
-    for (size_t i = 0; i < list->count; i++) {
-        const struct assignment *item = &list->items[i];
-        if (!item->section)
-            continue;
-        bool own = item->layer >= LAYER_FILE;
-        place_key(&placing, item, own ? prefix : source->prefix,
-                  own && !text_equal(item->section, last_section));
-        last_section = item->section;
+        .settings = settings, .use = use, .root = xasprintf("%s/", use->source->store->url)};
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < list->count;) {
+        struct section section = {.count = 1};
+        if (list->items[i].section &&
+            (rc = read_section(&section, &list->items[i], list->count - i, err)) == 0)
+            rc = place_section(&placing, &section, err);
+        i += section.count;
     }
-    int rc = add_overrides(&placing, policy, err);
+    if (rc == 0)
+        rc = add_overrides(&placing, &settings->policy, err);
     for (size_t i = 0; i < placing.count; i++)
         free(placing.all[i].address);
     free(placing.all);
-    free(placing.listed);
     free(placing.root);
     return rc;
 }

@@ -2,13 +2,13 @@
 #ifndef TARN_CLI_SECTIONS_H
 #define TARN_CLI_SECTIONS_H
 
-#include "cli/options.h"
+#include "cli/policy.h"
 
-/* Adds the policy's overrides for the target at `prefix`. A mount's own sections are relative to
- * the source, and a command's to the target. One that matches nothing is named on `messages`. */
-int sections_apply(struct gc_policy *policy, const struct assignments *list,
-                   const struct source *source, const char *prefix, FILE *messages,
-                   struct err *err);
+/* Adds the overrides to settings->policy. A mount's own sections are relative to the source, and a
+ * command's to the target. One that matches nothing is ERR_USAGE if it protects and the policy is
+ * used to delete, and otherwise gives a warning. */
+int sections_apply(struct settings *settings, const struct assignments *list,
+                   const struct policy_use *use, struct err *err);
 
 /* Sets one key of a section. */
 int section_set(struct gc_override *override, const char *name, const char *value, struct err *err);

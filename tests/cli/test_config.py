@@ -52,11 +52,6 @@ def test_a_section_holds_whichever_folder_is_the_target(tarn, lake, config, sect
     assert (lake / "events/old.parquet").exists() == (section == "LAKE")
 
 
-def test_a_section_that_matches_nothing_is_reported(tarn, lake, config):
-    done = tarn.run("vacuum", lake, "-n", "--config", config("[event]\nexclude = true\n"))
-    assert "[event] matches nothing" in done.stderr and "events/old.parquet" in done.stdout
-
-
 @pytest.mark.parametrize("start", ["", "LAKE/"])
 def test_the_longest_path_wins_when_the_target_is_deeper_than_both(tarn, lake, config, start):
     path = config(f"[{start}db/small]\nretain = 60d\n[{start}db]\nretain = 10d\n".replace("LAKE", str(lake)))
@@ -90,14 +85,6 @@ def test_a_scheme_may_be_in_capitals(tarn, lake, config, bucket):
     assert plan["keys"] == PLAN
 
 
-def test_a_command_in_a_mount_reports_the_sections_that_match_nothing(tarn, lake, config):
-    mount = tarn.mount(lake)
-    sections = ["event", "/no-such-folder", mount / "events"]
-    path = config("".join(f"[{section}]\nexclude = true\n" for section in sections))
-    said = tarn.run("vacuum", mount, "-n", "--config", path).stderr
-    assert [section for section in sections if f"[{section}] matches nothing" not in said] == []
-
-
 def test_a_mount_takes_its_options_and_paths_from_the_file(tarn, lake, config, tmp_path):
     stats = tarn.mount(lake, "--config", config("cache-size = 1G\ncache-dir = here\n")).stats()
     assert (stats["cache"]["disk"]["capacity"], stats["cache_dir"]) == (1 << 30, str(tmp_path / "here"))
@@ -122,3 +109,10 @@ def test_a_fault_names_its_line_and_stops_the_vacuum(tarn, lake, config, text, m
 
 def test_a_missing_file_stops_the_vacuum(tarn, lake, tmp_path):
     assert "none.conf" in tarn.run("vacuum", lake, "--config", tmp_path / "none.conf", code=2).stderr
+
+
+def test_a_second_file_does_not_silently_replace_the_first(tarn, lake, config, tmp_path):
+    (tmp_path / "second.conf").touch()
+    files = ["--config", config("[events]\nexclude = true\n"), "--config", tmp_path / "second.conf"]
+    assert "--config is given twice" in tarn.run("vacuum", lake, *files, code=2).stderr
+    assert (lake / "events/old.parquet").exists()
