@@ -268,3 +268,9 @@ bool json_scan_integer(struct json_scan *scan, int64_t *out) {
     *out = negative ? -value : value;
     return true;
 }
+
+bool json_scan_true(struct json_scan *scan) {
+    bool is_true = look(scan) == 't';
+    json_scan_skip(scan);
+    return is_true && !scan->fault;
+}

@@ -44,5 +44,7 @@ bool json_scan_element(struct json_scan *scan, bool *inside);
 void json_scan_string(struct json_scan *scan, struct buf *out);
 /* Takes any value; false, with *out untouched, unless it is an integer that fits. */
 bool json_scan_integer(struct json_scan *scan, int64_t *out);
+/* Takes any value, and says whether it was `true`. */
+bool json_scan_true(struct json_scan *scan);
 
 #endif

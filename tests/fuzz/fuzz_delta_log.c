@@ -1,6 +1,6 @@
 /* A file of a Delta log, as JSON and as Parquet, and all that is made of its actions. */
 #include "gc/formats/delta/log.h"
-#include "gc/formats/delta/settings.h"
+#include "gc/formats/delta/names.h"
 #include "gc/formats/delta/vector.h"
 #include "tests/support/memory_parquet.h"
 
@@ -15,7 +15,9 @@ static int take(void *context, const struct delta_action *action, struct err *er
     delta_settings_check(settings, err);
     delta_settings_retention(settings, &retention_ms, err);
     if (action->path) {
-        delta_settings_hide(settings, action->path);
+        delta_note_layout(settings, action->path);
+        delta_why_hidden(settings, action->path);
+        delta_why_foreign(settings, action->path);
         delta_parse_name(action->path);
     }
     delta_vector_id(&action->vector, &text);

@@ -4,6 +4,9 @@
 #include "base/text.h"
 
 #include <string.h>
+#include <sys/param.h>
+
+#define END_OF_9999_MS INT64_C(253402300799000)
 
 const char *const delta_action_names[] = {
     [ACTION_ADD] = "add",
@@ -13,8 +16,13 @@ const char *const delta_action_names[] = {
     [ACTION_PROTOCOL] = "protocol",
     [ACTION_METADATA] = "metaData",
     [ACTION_COMMIT_INFO] = "commitInfo",
+    [ACTION_TXN] = "txn",
     [ACTION_CHECKPOINT_METADATA] = "checkpointMetadata",
 };
+
+int64_t delta_time(int64_t ms) {
+    return MIN(MAX(ms, 0), END_OF_9999_MS);
+}
 
 struct delta_action delta_action_of(enum delta_action_kind kind) {
     return (struct delta_action){
@@ -30,22 +38,33 @@ struct delta_action delta_action_of(enum delta_action_kind kind) {
     };
 }
 
-const char **delta_action_property(struct delta_action *action, const char *key) {
-    if (text_equal(key, "delta.deletedFileRetentionDuration"))
-        return &action->retention;
-    if (text_equal(key, "delta.universalFormat.enabledFormats"))
-        return &action->mirrors;
-    return NULL;
+enum delta_property delta_property_named(const char *key) {
+    static const char *const KEYS[PROPERTY_COUNT] = {
+        [PROPERTY_RETENTION] = "delta.deletedFileRetentionDuration",
+        [PROPERTY_MIRRORS] = "delta.universalFormat.enabledFormats",
+        [PROPERTY_COLUMN_MAPPING] = "delta.columnMapping.mode",
+        [PROPERTY_RANDOM_PREFIXES] = "delta.randomizeFilePrefixes",
+        [PROPERTY_PREFIX_LENGTH] = "delta.randomPrefixLength",
+        [PROPERTY_TXN_RETENTION] = "delta.setTransactionRetentionDuration",
+    };
+    enum delta_property property = 0;
+    while (property < PROPERTY_COUNT && !text_equal(key, KEYS[property]))
+        property++;
+    return property;
+}
+
+static bool is_too_long(const char *text) {
+    return text && strlen(text) > DELTA_MAX_TEXT;
 }
 
 static int check_limits(const struct delta_action *action, struct err *err) {
-    const char *const texts[] = {action->path, action->vector.storage, action->vector.text,
-                                 action->id,   action->retention,      action->mirrors};
-    bool past = action->names.count > DELTA_MAX_NAMES;
-    for (size_t i = 0; i < COUNT_OF(texts); i++)
-        past |= texts[i] && strlen(texts[i]) > DELTA_MAX_TEXT;
+    bool past = action->names.count > DELTA_MAX_NAMES || is_too_long(action->path) ||
+                is_too_long(action->vector.storage) || is_too_long(action->vector.text) ||
+                is_too_long(action->id);
+    for (size_t i = 0; i < PROPERTY_COUNT; i++)
+        past |= is_too_long(action->properties[i]);
     for (size_t i = 0; i < action->names.count; i++)
-        past |= strlen(action->names.items[i]) > DELTA_MAX_TEXT;
+        past |= is_too_long(action->names.items[i]);
     if (past)
         return err_set(err, ERR_UNSUPPORTED,
                        "the %s action is past the limits of %d bytes a field and %d names a list",

@@ -21,7 +21,19 @@ enum delta_action_kind {
     ACTION_PROTOCOL,
     ACTION_METADATA,
     ACTION_COMMIT_INFO,
+    ACTION_TXN,
     ACTION_CHECKPOINT_METADATA,
+};
+
+/* The table properties that matter to a vacuum. */
+enum delta_property {
+    PROPERTY_RETENTION,
+    PROPERTY_MIRRORS,
+    PROPERTY_COLUMN_MAPPING,
+    PROPERTY_RANDOM_PREFIXES,
+    PROPERTY_PREFIX_LENGTH,
+    PROPERTY_TXN_RETENTION,
+    PROPERTY_COUNT,
 };
 
 struct delta_vector {
@@ -37,17 +49,21 @@ struct delta_action {
     const char *path;
     int64_t size, deletion_ms;
     struct delta_vector vector;
+    bool same_data; /* dataChange is false; known only from JSON */
     /* protocol; `names` holds both lists of features */
     int64_t reader_version, writer_version;
     struct strings names;
-    /* metaData; `names` holds the partition columns */
-    const char *id, *retention, *mirrors;
-    /* commitInfo */
+    /* metaData; `names` holds the partition columns. The `id` of a txn is its appId. */
+    const char *id, *properties[PROPERTY_COUNT];
+    /* commitInfo; `time_ms` is also a txn's lastUpdated, and in JSON a file's modificationTime */
     int64_t time_ms, in_commit_ms;
     const char *operation;
-    /* checkpointMetadata */
+    /* checkpointMetadata, txn */
     int64_t version;
 };
+
+/* A time from the log, or 0 if it is absent. It is cut to what can be counted on from. */
+int64_t delta_time(int64_t ms);
 
 /* Gets each action that matters, in the order of the file. */
 struct delta_sink {
@@ -60,7 +76,7 @@ struct delta_lines {
     struct delta_sink sink;
     uint64_t line_count, action_count; /* actions of every kind, known or not */
     struct buf unfinished;
-    struct buf texts[3];
+    struct buf texts[1 + PROPERTY_COUNT];
 };
 
 int delta_lines_feed(struct delta_lines *lines, const char *bytes, size_t length, struct err *err);
@@ -77,8 +93,8 @@ int delta_read_parquet(const struct parquet_input *input, struct delta_sink sink
 extern const char *const delta_action_names[ACTION_CHECKPOINT_METADATA + 1];
 
 struct delta_action delta_action_of(enum delta_action_kind kind);
-/* Where the action keeps this table property, or NULL if it does not matter to a vacuum. */
-const char **delta_action_property(struct delta_action *action, const char *key);
+/* PROPERTY_COUNT if it does not matter to a vacuum. */
+enum delta_property delta_property_named(const char *key);
 /* Checks the action, gives it to the sink, and frees its `names`. */
 int delta_action_deliver(struct delta_action *action, struct delta_sink sink, struct err *err);
 

@@ -7,9 +7,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* Which of `texts` holds which field. No action has more than three. */
+/* Which of `texts` holds which field. */
 enum { TEXT_PATH, TEXT_STORAGE, TEXT_VECTOR };
-enum { TEXT_ID, TEXT_RETENTION, TEXT_MIRRORS };
+enum { TEXT_ID, TEXT_PROPERTIES };
 enum { TEXT_OPERATION };
 
 struct parser {
@@ -64,9 +64,11 @@ static void read_vector(struct parser *parser) {
 static void read_configuration(struct parser *parser) {
     struct delta_action *action = &parser->action;
     for (struct json_member member = {0}; json_scan_member(&parser->scan, &member);) {
-        const char **field = delta_action_property(action, member.name);
-        if (field)
-            read_text(parser, field, field == &action->retention ? TEXT_RETENTION : TEXT_MIRRORS);
+        enum delta_property property = delta_property_named(member.name);
+        /* Only the first two can be a reason to refuse the table. */
+        if (property <= PROPERTY_MIRRORS ||
+            (property < PROPERTY_COUNT && json_scan_peek(&parser->scan) == SCAN_STRING))
+            read_text(parser, &action->properties[property], TEXT_PROPERTIES + property);
         else
             json_scan_skip(&parser->scan);
     }
@@ -81,6 +83,10 @@ static void read_file_field(struct parser *parser) {
         read_integer(parser, &parser->action.deletion_ms);
     else if (is(&parser->member, "deletionVector"))
         read_vector(parser);
+    else if (is(&parser->member, "modificationTime"))
+        json_scan_integer(&parser->scan, &parser->action.time_ms);
+    else if (is(&parser->member, "dataChange"))
+        parser->action.same_data = !json_scan_true(&parser->scan);
     else
         json_scan_skip(&parser->scan);
 }
@@ -119,6 +125,25 @@ static void read_commit_field(struct parser *parser) {
         json_scan_skip(&parser->scan);
 }
 
+/* An appId is only ever compared, so one that is not sound text is left out. */
+static void read_app_id(struct parser *parser) {
+    struct json_scan trial = parser->scan;
+    json_scan_string(&trial, &parser->texts[TEXT_ID]);
+    parser->action.id = trial.fault ? NULL : buf_text(&parser->texts[TEXT_ID]);
+    json_scan_skip(&parser->scan);
+}
+
+static void read_txn_field(struct parser *parser) {
+    if (is(&parser->member, "appId"))
+        read_app_id(parser);
+    else if (is(&parser->member, "version"))
+        json_scan_integer(&parser->scan, &parser->action.version);
+    else if (is(&parser->member, "lastUpdated"))
+        json_scan_integer(&parser->scan, &parser->action.time_ms);
+    else
+        json_scan_skip(&parser->scan);
+}
+
 static void read_checkpoint_field(struct parser *parser) {
     if (is(&parser->member, "version"))
         read_integer(parser, &parser->action.version);
@@ -127,10 +152,15 @@ static void read_checkpoint_field(struct parser *parser) {
 }
 
 static void (*const FIELD_READERS[])(struct parser *) = {
-    [ACTION_ADD] = read_file_field,           [ACTION_REMOVE] = read_file_field,
-    [ACTION_CDC] = read_file_field,           [ACTION_SIDECAR] = read_file_field,
-    [ACTION_PROTOCOL] = read_protocol_field,  [ACTION_METADATA] = read_metadata_field,
-    [ACTION_COMMIT_INFO] = read_commit_field, [ACTION_CHECKPOINT_METADATA] = read_checkpoint_field,
+    [ACTION_ADD] = read_file_field,
+    [ACTION_REMOVE] = read_file_field,
+    [ACTION_CDC] = read_file_field,
+    [ACTION_SIDECAR] = read_file_field,
+    [ACTION_PROTOCOL] = read_protocol_field,
+    [ACTION_METADATA] = read_metadata_field,
+    [ACTION_COMMIT_INFO] = read_commit_field,
+    [ACTION_CHECKPOINT_METADATA] = read_checkpoint_field,
+    [ACTION_TXN] = read_txn_field,
 };
 
 static int read_action(struct parser *parser, const struct json_member *name,

@@ -26,6 +26,7 @@ enum role {
     ROLE_ID,
     ROLE_KEYS,
     ROLE_VALUES,
+    ROLE_TIME,
     ROLE_VERSION,
 };
 
@@ -55,6 +56,9 @@ static const struct column_spec {
     {ACTION_METADATA, NULL, "partitionColumns", SHAPE_LIST, ROLE_NAMES},
     {ACTION_METADATA, NULL, "configuration", SHAPE_MAP_KEYS, ROLE_KEYS},
     {ACTION_METADATA, NULL, "configuration", SHAPE_MAP_VALUES, ROLE_VALUES},
+    {ACTION_TXN, NULL, "appId", SHAPE_TEXT, ROLE_ID},
+    {ACTION_TXN, NULL, "version", SHAPE_NUMBER, ROLE_VERSION},
+    {ACTION_TXN, NULL, "lastUpdated", SHAPE_NUMBER, ROLE_TIME},
     {ACTION_CHECKPOINT_METADATA, NULL, "version", SHAPE_NUMBER, ROLE_VERSION},
 };
 
@@ -119,8 +123,7 @@ static int choose_columns(struct checkpoint *checkpoint, struct err *err) {
             return -1;
     }
     /* One part of a checkpoint may hold only actions that name no files. */
-    if (checkpoint->count == 0 && !parquet_child(footer, footer->fields, "txn") &&
-        !parquet_child(footer, footer->fields, "domainMetadata"))
+    if (checkpoint->count == 0 && !parquet_child(footer, footer->fields, "domainMetadata"))
         return err_set(err, ERR_CORRUPT, "it has none of the columns of a checkpoint");
     return 0;
 }
@@ -130,7 +133,7 @@ static int check_values(const struct column *column, struct err *err) {
         const struct parquet_value *value = &column->cell->values[i];
         if (value->present && !column->typed)
             return err_set(err, ERR_UNSUPPORTED, "%s has an unknown type", column->spec->name);
-        if (value->text && column->spec->shape <= SHAPE_LIST &&
+        if (value->text && column->spec->shape <= SHAPE_LIST && column->spec->kind != ACTION_TXN &&
             (strlen(value->text) != value->length || !utf8_valid(value->text)))
             return err_set(err, ERR_CORRUPT, "%s holds a NUL, or is not valid UTF-8",
                            column->spec->name);
@@ -145,9 +148,9 @@ static int take_properties(struct delta_action *action, const struct column *col
     if (keys->count != values->count)
         return err_set(err, ERR_CORRUPT, "the table properties do not pair up");
     for (size_t i = 0; i < keys->count; i++) {
-        const char **field = delta_action_property(action, keys->values[i].text);
-        if (field)
-            *field = values->values[i].text;
+        enum delta_property property = delta_property_named(keys->values[i].text);
+        if (property < PROPERTY_COUNT)
+            action->properties[property] = values->values[i].text;
     }
     return 0;
 }
@@ -166,6 +169,7 @@ static void take_scalar(struct delta_action *action, enum role role,
         [ROLE_OFFSET] = &action->vector.offset,
         [ROLE_READER] = &action->reader_version,
         [ROLE_WRITER] = &action->writer_version,
+        [ROLE_TIME] = &action->time_ms,
         [ROLE_VERSION] = &action->version,
     };
     if (texts[role])

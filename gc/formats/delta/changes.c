@@ -8,8 +8,6 @@
 #include <sys/param.h>
 #include <xxhash.h>
 
-#define END_OF_9999_MS INT64_C(253402300799000)
-
 enum { PATH_FLAGS = RESOLVE_NORMALISE | RESOLVE_RELATIVE, FIRST_CAPACITY = 64 };
 
 struct waiting_ref {
@@ -17,10 +15,6 @@ struct waiting_ref {
     enum ref_kind kind;
     uint64_t size;
 };
-
-int64_t delta_time(int64_t ms) {
-    return MIN(MAX(ms, 0), END_OF_9999_MS);
-}
 
 /* Never 0, which marks a free slot. Two identities with one hash would only keep a file. */
 static uint64_t hash_of(const struct format_ref *ref) {

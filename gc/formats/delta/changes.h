@@ -33,7 +33,4 @@ int delta_changes_take(struct delta_changes *changes, const struct delta_action 
 void delta_changes_set_time(struct delta_changes *changes, int64_t time_ms);
 void delta_changes_free(struct delta_changes *changes);
 
-/* A time from the log, or 0 if it is absent. It is cut to what can be counted on from. */
-int64_t delta_time(int64_t ms);
-
 #endif

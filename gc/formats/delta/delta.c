@@ -1,6 +1,7 @@
 /* gc/formats/delta/delta.c: Delta Lake as a table format. */
 #include "base/mem.h"
 #include "base/text.h"
+#include "gc/formats/delta/names.h"
 #include "gc/formats/delta/read.h"
 #include "gc/formats/delta/replay.h"
 
@@ -71,6 +72,7 @@ static void describe(const struct delta_log *log, struct delta_state *state,
                      struct format_table *out) {
     find_gaps(log, state, out);
     add_notes(log, state, out);
+    delta_writers_report(&state->writers, out);
     out->horizon_ms = state->horizon_ms;
     out->has_file_count = state->file_count != GC_UNSET;
     out->file_count = out->has_file_count ? (uint64_t)state->file_count : 0;
@@ -105,6 +107,8 @@ static int replay_log(struct format_scan *scan, const struct delta_log *log,
 static int read_listed(struct format_scan *scan, const struct delta_log *log,
                        struct delta_state *state, struct format_table *out, struct err *err) {
     int rc = replay_log(scan, log, state, err);
+    if (rc == 0 && state->partial)
+        rc = delta_complete_state(scan, log, state, err);
     out->version = state->version;
     /* A fault in the listing is the better reason, since others follow from it. */
     if ((rc < 0 && !delta_is_refusal(err)) || delta_log_check(log, err) < 0 || rc < 0 ||
@@ -140,8 +144,11 @@ static struct name_verdict judge_name(const struct format_table *table, const ch
     if (text_starts_with(path, DELTA_LOG_FOLDER))
         return (struct name_verdict){.kind = NAME_METADATA,
                                      .reason = "it is in Delta's log, which Tarn never touches"};
-    const char *hidden = delta_settings_hide(table->detail, path);
-    return (struct name_verdict){.kind = hidden ? NAME_HIDDEN : NAME_ORDINARY, .reason = hidden};
+    const char *hidden = delta_why_hidden(table->detail, path);
+    if (hidden)
+        return (struct name_verdict){.kind = NAME_HIDDEN, .reason = hidden};
+    const char *foreign = delta_why_foreign(table->detail, path);
+    return (struct name_verdict){.kind = foreign ? NAME_FOREIGN : NAME_ORDINARY, .reason = foreign};
 }
 
 static void free_detail(void *detail) {

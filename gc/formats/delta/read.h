@@ -11,7 +11,7 @@ int delta_read_json(struct prefetch *queue, const struct delta_file *file, struc
                     struct err *err);
 
 /* Reads all its parts and sidecars, and fails unless they make a whole checkpoint. The sink gets
- * adds, removes, the protocol and the metaData. */
+ * adds, removes, txns, the protocol and the metaData. */
 int delta_read_checkpoint(const struct format_scan *scan, const struct delta_log *log,
                           const struct delta_version *version, struct delta_sink sink,
                           struct err *err);

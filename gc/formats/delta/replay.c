@@ -8,6 +8,7 @@
 
 #include "base/mem.h"
 #include "gc/formats/delta/changes.h"
+#include "gc/formats/delta/names.h"
 #include "gc/formats/delta/read.h"
 
 #include <stdlib.h>
@@ -21,6 +22,7 @@ struct replay {
     struct delta_state *state;
     struct prefetch *commits;
     bool fresh, exact;
+    bool silent; /* only the state is advanced */
     int64_t last_checkpoint;
     /* When the first commit since the last gap was made: all that is missing happened before. */
     int64_t gap_end_ms;
@@ -31,6 +33,7 @@ struct replay {
     struct delta_changes changes;
     int64_t stated_ms;
     char *operation;
+    int64_t unseen_until_ms; /* of a checkpoint: no commit that it stands for is later */
 };
 
 static int step(struct replay *replay, struct err *err) {
@@ -46,17 +49,30 @@ static void take_commit_info(struct replay *replay, const struct delta_action *a
     delta_changes_set_time(&replay->changes, replay->stated_ms);
 }
 
-static int take_action(void *context, const struct delta_action *action, struct err *err) {
-    struct replay *replay = context;
+static int take_action(struct replay *replay, const struct delta_action *action, struct err *err) {
     if (++replay->actions % ACTIONS_PER_STEP == 0 && step(replay, err) < 0)
         return -1;
+    if (action->kind == ACTION_ADD)
+        delta_note_layout(&replay->state->settings, action->path);
     if (action->kind <= ACTION_CDC)
-        return delta_changes_take(&replay->changes, action, err);
+        return replay->silent ? 0 : delta_changes_take(&replay->changes, action, err);
+    delta_settings_apply(&replay->state->settings, action);
+    return 0;
+}
+
+static int take_from_commit(void *context, const struct delta_action *action, struct err *err) {
+    struct replay *replay = context;
     if (action->kind == ACTION_COMMIT_INFO)
         take_commit_info(replay, action);
-    else
-        delta_settings_apply(&replay->state->settings, action);
-    return 0;
+    delta_writers_take(&replay->state->writers, action);
+    return take_action(replay, action, err);
+}
+
+static int take_from_checkpoint(void *context, const struct delta_action *action, struct err *err) {
+    struct replay *replay = context;
+    if (action->kind == ACTION_TXN)
+        delta_writers_recall(&replay->state->writers, action, replay->unseen_until_ms);
+    return take_action(replay, action, err);
 }
 
 /* Keeps a refusal for the end, and passes any other failure on. */
@@ -70,7 +86,7 @@ static int defer_refusal(struct replay *replay, const struct err *err) {
 
 static void report_version(struct replay *replay, int64_t replaced_ms) {
     const struct delta_state *state = replay->state;
-    if (state->version != GC_UNSET)
+    if (state->version != GC_UNSET && !replay->silent)
         format_version(replay->scan, &(struct format_version){state->version, state->time_ms,
                                                               state->operation, replaced_ms});
 }
@@ -92,11 +108,13 @@ static void enter_version(struct replay *replay, int64_t number, int64_t stored_
 static int replay_commit(struct replay *replay, const struct delta_version *version,
                          struct err *err) {
     struct delta_state *state = replay->state;
-    state->stored_ms = MAX(state->stored_ms, delta_time(version->commit->object.mtime_ms));
+    int64_t mtime_ms = delta_time(version->commit->object.mtime_ms);
+    state->stored_ms = MAX(state->stored_ms, mtime_ms);
     replay->changes = (struct delta_changes){
         .scan = replay->scan, .version = version->number, .earliest_ms = state->stored_ms};
     int rc = delta_read_json(replay->commits, version->commit,
-                             (struct delta_sink){take_action, replay}, err);
+                             (struct delta_sink){take_from_commit, replay}, err);
+    delta_writers_end_commit(&state->writers, replay->operation, replay->stated_ms, mtime_ms);
     delta_changes_set_time(&replay->changes, state->stored_ms);
     delta_changes_free(&replay->changes);
     enter_version(replay, version->number, state->stored_ms);
@@ -117,8 +135,10 @@ static int read_checkpoint(struct replay *replay, const struct delta_version *ve
     replay->changes = (struct delta_changes){
         .scan = replay->scan, .version = version->number, .keep_only = replay->exact};
     delta_changes_set_time(&replay->changes, untimed_ms);
+    replay->unseen_until_ms =
+        MIN(MAX(checkpoint_time(version), replay->state->time_ms), replay->gap_end_ms);
     int rc = delta_read_checkpoint(replay->scan, replay->log, version,
-                                   (struct delta_sink){take_action, replay}, err);
+                                   (struct delta_sink){take_from_checkpoint, replay}, err);
     delta_changes_free(&replay->changes);
     return rc;
 }
@@ -144,9 +164,13 @@ static int restart_from_checkpoint(struct replay *replay, const struct delta_ver
     if (!version->commit)
         enter_version(replay, version->number, time_ms);
     /* By the retention known so far. If the checkpoint has a shorter one, the horizon mends it. */
-    format_drop_all(replay->scan, version->number, latest_lost_removal(replay, time_ms));
+    if (!replay->silent)
+        format_drop_all(replay->scan, version->number, latest_lost_removal(replay, time_ms));
     if (read_checkpoint(replay, version, MIN(time_ms, replay->gap_end_ms), err) == 0) {
         state->horizon_ms = MAX(state->horizon_ms, latest_lost_removal(replay, time_ms));
+        /* With this property, a checkpoint leaves out the sinks that have been silent. */
+        if (state->settings.properties[PROPERTY_TXN_RETENTION])
+            delta_writers_suspect(&state->writers, replay->unseen_until_ms);
         replay->exact = true;
         return 0;
     }
@@ -192,23 +216,40 @@ static int replay_versions(struct replay *replay, struct err *err) {
     return 0;
 }
 
-int delta_replay(struct format_scan *scan, const struct delta_log *log, struct delta_state *state,
-                 bool continuous, struct err *err) {
-    if (log->version_count == 0)
+static int run(struct replay replay, struct err *err) {
+    if (replay.log->version_count == 0)
         return 0;
-    struct replay replay = {.scan = scan,
-                            .log = log,
-                            .state = state,
-                            .commits = prefetch_new(scan->store, scan->priority),
-                            .fresh = state->version == GC_UNSET,
-                            .exact = continuous,
-                            .last_checkpoint = delta_log_last_checkpoint(log),
-                            .gap_end_ms = FORMAT_OPEN};
+    replay.commits = prefetch_new(replay.scan->store, replay.scan->priority);
+    replay.fresh = replay.state->version == GC_UNSET;
+    replay.last_checkpoint = delta_log_last_checkpoint(replay.log);
+    replay.gap_end_ms = FORMAT_OPEN;
     int rc = replay_versions(&replay, err);
     prefetch_free(replay.commits);
     if (rc == 0 && replay.refusal.code != ERR_NONE) {
         *err = replay.refusal;
         rc = -1;
     }
+    return rc;
+}
+
+int delta_replay(struct format_scan *scan, const struct delta_log *log, struct delta_state *state,
+                 bool continuous, struct err *err) {
+    return run((struct replay){.scan = scan, .log = log, .state = state, .exact = continuous}, err);
+}
+
+int delta_complete_state(struct format_scan *scan, const struct delta_log *log,
+                         struct delta_state *state, struct err *err) {
+    struct delta_state whole = delta_state_load(NULL, 0);
+    int rc = run(
+        (struct replay){.scan = scan, .log = log, .state = &whole, .exact = true, .silent = true},
+        err);
+    delta_settings_free(&state->settings);
+    delta_writers_free(&state->writers);
+    state->settings = whole.settings;
+    state->writers = whole.writers;
+    state->partial = false;
+    whole.settings = (struct delta_settings){0};
+    whole.writers = (struct delta_writers){0};
+    delta_state_free(&whole);
     return rc;
 }

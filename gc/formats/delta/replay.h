@@ -13,4 +13,8 @@
 int delta_replay(struct format_scan *scan, const struct delta_log *log, struct delta_state *state,
                  bool continuous, struct err *err);
 
+/* Reads the whole log for what a `partial` state lacks, and reports nothing. */
+int delta_complete_state(struct format_scan *scan, const struct delta_log *log,
+                         struct delta_state *state, struct err *err);
+
 #endif

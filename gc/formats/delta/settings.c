@@ -90,8 +90,8 @@ void delta_settings_apply(struct delta_settings *settings, const struct delta_ac
     } else if (action->kind == ACTION_METADATA) {
         settings->has_metadata = true;
         replace_text(&settings->id, action->id);
-        replace_text(&settings->retention, action->retention);
-        replace_text(&settings->mirrors, action->mirrors);
+        for (size_t i = 0; i < PROPERTY_COUNT; i++)
+            replace_text(&settings->properties[i], action->properties[i]);
         replace_names(&settings->partition_columns, &action->names);
     }
 }
@@ -100,8 +100,8 @@ void delta_settings_free(struct delta_settings *settings) {
     strings_free(&settings->features);
     strings_free(&settings->partition_columns);
     free(settings->id);
-    free(settings->retention);
-    free(settings->mirrors);
+    for (size_t i = 0; i < PROPERTY_COUNT; i++)
+        free(settings->properties[i]);
     *settings = (struct delta_settings){0};
 }
 
@@ -180,8 +180,9 @@ static bool parse_interval(char *text, int64_t *us) {
 
 int delta_settings_retention(const struct delta_settings *settings, int64_t *ms, struct err *err) {
     int64_t us = DELTA_DEFAULT_RETENTION_MS * MS_US;
-    if (settings->retention) {
-        char *words = xstrdup(settings->retention);
+    const char *retention = settings->properties[PROPERTY_RETENTION];
+    if (retention) {
+        char *words = xstrdup(retention);
         us = 0;
         bool parsed = parse_interval(words, &us);
         free(words);
@@ -189,40 +190,13 @@ int delta_settings_retention(const struct delta_settings *settings, int64_t *ms,
             return err_set(err, ERR_UNSUPPORTED,
                            "the property delta.deletedFileRetentionDuration is \"%.100s\", which "
                            "is not an interval such as \"interval 7 days\"",
-                           settings->retention);
+                           retention);
     }
     *ms = us / MS_US;
     return 0;
 }
 
 bool delta_settings_mirror(const struct delta_settings *settings, const char *format) {
-    return settings->mirrors && strcasestr(settings->mirrors, format);
-}
-
-/* `name` is one component of a path, followed by the rest of it. */
-static bool is_hidden_name(const struct delta_settings *settings, const char *name) {
-    if ((*name != '.' && *name != '_') || text_starts_with(name, "_change_data") ||
-        text_starts_with(name, "_delta_index"))
-        return false;
-    for (size_t i = 0; i < settings->partition_columns.count; i++) {
-        const char *rest = text_after(name, settings->partition_columns.items[i]);
-        if (rest && *rest == '=' && rest < strchrnul(name, '/'))
-            return false;
-    }
-    return true;
-}
-
-const char *delta_settings_hide(const struct delta_settings *settings, const char *path) {
-    for (const char *name = path;; name++) {
-        const char *rest = text_after(name, "metadata");
-        /* At the root it may be left from a time when UniForm was on, and still be in use. */
-        if (rest && ((*rest == '/' && name == path) ||
-                     ((*rest == '/' || !*rest) && delta_settings_mirror(settings, "iceberg"))))
-            return "UniForm keeps Iceberg metadata under this name";
-        if (is_hidden_name(settings, name))
-            return "Delta hides names that start with '.' or '_'";
-        name = strchr(name, '/');
-        if (!name)
-            return NULL;
-    }
+    const char *mirrors = settings->properties[PROPERTY_MIRRORS];
+    return mirrors && strcasestr(mirrors, format);
 }

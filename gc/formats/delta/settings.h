@@ -12,7 +12,8 @@ struct delta_settings {
     bool has_protocol, has_metadata;
     int64_t reader_version, writer_version;
     struct strings features, partition_columns;
-    char *id, *retention, *mirrors; /* each may be NULL */
+    char *id, *properties[PROPERTY_COUNT]; /* each may be NULL */
+    bool uses_data_folder;                 /* the log has added a writer's file under `data/` */
 };
 
 /* A protocol or metaData action replaces the one before, whole. Others change nothing. */
@@ -25,7 +26,5 @@ int delta_settings_check(const struct delta_settings *settings, struct err *err)
 int delta_settings_retention(const struct delta_settings *settings, int64_t *ms, struct err *err);
 /* Whether UniForm keeps metadata of that format, such as "iceberg", beside the log. */
 bool delta_settings_mirror(const struct delta_settings *settings, const char *format);
-/* Why a vacuum must pass over this path below the root, or NULL. */
-const char *delta_settings_hide(const struct delta_settings *settings, const char *path);
 
 #endif

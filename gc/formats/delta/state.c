@@ -7,7 +7,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-enum { STATE_LAYOUT = 1 };
+enum { FIRST_LAYOUT = 1, STATE_LAYOUT = 2 };
 
 /* Sorted by `name`, which is a hash. */
 struct delta_mark {
@@ -26,6 +26,8 @@ static struct delta_state new_state(void) {
 void delta_state_free(struct delta_state *state) {
     free(state->operation);
     delta_settings_free(&state->settings);
+    delta_writers_free(&state->writers);
+    strings_free(&state->drafted);
     free(state->marks);
     *state = new_state();
 }
@@ -73,10 +75,13 @@ void delta_state_save(const struct delta_state *state, const struct delta_log *l
         digest_put_number(out, numbers[i]);
     put_text(out, state->operation);
     put_text(out, settings->id);
-    put_text(out, settings->retention);
-    put_text(out, settings->mirrors);
+    for (size_t i = 0; i < PROPERTY_COUNT; i++)
+        put_text(out, settings->properties[i]);
     put_names(out, &settings->features);
     put_names(out, &settings->partition_columns);
+    digest_put_number(out, settings->uses_data_folder);
+    delta_writers_save(&state->writers, out);
+    put_names(out, &state->drafted);
     digest_put_number(out, (int64_t)log->file_count);
     for (size_t i = 0; i < log->file_count; i++) {
         struct delta_mark mark = mark_of(&log->files[i]);
@@ -90,8 +95,10 @@ struct delta_state delta_state_load(const void *bytes, size_t length) {
     if (!bytes)
         return state;
     struct digest in = {bytes, (const char *)bytes + length};
-    if (digest_number(&in) != STATE_LAYOUT)
+    int64_t layout = digest_number(&in);
+    if (layout != FIRST_LAYOUT && layout != STATE_LAYOUT)
         return state;
+    state.partial = layout == FIRST_LAYOUT;
     struct delta_settings *settings = &state.settings;
     int64_t *const numbers[] = {
         &state.version,
@@ -108,10 +115,15 @@ struct delta_state delta_state_load(const void *bytes, size_t length) {
     state.operation = get_text(&in);
     settings->has_protocol = settings->has_metadata = true;
     settings->id = get_text(&in);
-    settings->retention = get_text(&in);
-    settings->mirrors = get_text(&in);
+    for (size_t i = 0; i < (state.partial ? PROPERTY_MIRRORS + 1 : PROPERTY_COUNT); i++)
+        settings->properties[i] = get_text(&in);
     get_names(&in, &settings->features);
     get_names(&in, &settings->partition_columns);
+    if (!state.partial) {
+        settings->uses_data_folder = digest_number(&in);
+        delta_writers_load(&state.writers, &in);
+        get_names(&in, &state.drafted);
+    }
     int64_t count = digest_number(&in);
     while (digest_more(&in)) {
         struct delta_mark *mark = ARRAY_ADD(state.marks, state.mark_count);

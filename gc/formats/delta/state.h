@@ -5,6 +5,7 @@
 
 #include "gc/formats/delta/log.h"
 #include "gc/formats/delta/settings.h"
+#include "gc/formats/delta/writers.h"
 
 /* It owns what it points to. Each number is GC_UNSET until it is known. */
 struct delta_state {
@@ -16,6 +17,10 @@ struct delta_state {
     int64_t damaged_checkpoint; /* the newest one that could not be read, and was done without */
     int64_t file_count;         /* by the checksum of `version` */
     struct delta_settings settings;
+    struct delta_writers writers;
+    /* It was saved in layout 1, which lacks `writers` and what the settings say about folders. */
+    bool partial;
+    struct strings drafted; /* the names that have a draft's reference in the catalog */
     /* The files that the log had, to notice a rewritten one. */
     struct delta_mark *marks;
     size_t mark_count;
@@ -26,7 +31,7 @@ void delta_state_free(struct delta_state *state);
 /* Appends the state, with the marks of `log`. */
 void delta_state_save(const struct delta_state *state, const struct delta_log *log,
                       struct buf *out);
-/* What is not a state of this layout gives a new one, so the log is read afresh. */
+/* What is not a state of a known layout gives a new one, so the log is read afresh. */
 struct delta_state delta_state_load(const void *bytes, size_t length);
 
 /* Whether the log had this very file when the state was saved. NULL gives false. */

@@ -21,6 +21,7 @@ struct txn {
 
 struct detail {
     int64_t min_active_txn;
+    bool any_orphan;
     struct txn *logged; /* by id */
 };
 
@@ -157,6 +158,20 @@ static void report_versions(const struct reporter *reporter, struct format_table
     out->first_version = partition->versions[0].number;
 }
 
+/* When the newest load was committed: a version that is no compaction, and reads a file that none
+ * before it names. A copy of the partition may have renewed the files' times, but not the stated
+ * ones. */
+static int64_t last_load_ms(const struct partition *partition) {
+    const struct lake_version *last = NULL;
+    for (const struct lake_data *data = partition->data; data; data = data->hh.next) {
+        const struct lake_version *version = &partition->versions[data->first_named];
+        if (data->live.count > 0 && data->live.items[0].first == data->first_named &&
+            !version->compacted && (!last || version > last))
+            last = version;
+    }
+    return last ? MIN(last->commit_ms, last->written_ms) : 0;
+}
+
 static const char *data_key(struct reporter *reporter, const char *name) {
     buf_truncate(&reporter->key, 0);
     buf_printf(&reporter->key, "%sdata/%s", reporter->scan->root, name);
@@ -231,7 +246,11 @@ void partition_report(struct format_scan *scan, const struct partition *partitio
     };
     for (size_t i = 0; i < partition->version_count; i++)
         reporter.numbers[i] = partition->versions[i].number;
+    reporter.detail->any_orphan = scan->policy->any_orphan;
     out->detail = reporter.detail;
+    /* The coordinator's word on which transactions have ended needs no later commit to back it. */
+    out->written_ms =
+        scan->policy->min_active_txn == GC_UNSET ? last_load_ms(partition) : FORMAT_OPEN;
     out->held = find_hold(&reporter, &out->horizon_ms);
 
     format_restart(scan);
@@ -280,7 +299,10 @@ struct name_verdict partition_judge_name(const struct format_table *table, const
     if (name.kind != LAKE_UNKNOWN)
         return (struct name_verdict){.kind = NAME_UNPROVEN,
                                      .reason = "it was not there when the partition was read"};
-    bool in_data = key_name(path) == text_after(path, "data/");
-    return (struct name_verdict){.kind = in_data ? NAME_UNPROVEN : NAME_HIDDEN,
+    /* A newer release may derive a name that no metadata holds, so --orphans any takes none. */
+    const struct detail *detail = table->detail;
+    enum name_kind in_data = detail && detail->any_orphan ? NAME_UNPROVEN : NAME_FOREIGN;
+    return (struct name_verdict){.kind = key_name(path) == text_after(path, "data/") ? in_data
+                                                                                     : NAME_HIDDEN,
                                  .reason = "its name is none that StarRocks is known to write"};
 }

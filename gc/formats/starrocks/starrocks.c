@@ -78,5 +78,6 @@ const struct format format_starrocks = {
     .find_hold = find_hold,
     .judge_name = partition_judge_name,
     .free_detail = partition_free_detail,
+    .trash_ms = DAY_MS,
     .has_coordinator = true,
 };

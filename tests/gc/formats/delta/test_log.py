@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.support.delta_checks import plan, refusal
+from tests.support.delta_checks import plan_any, refusal
 from tests.support.delta_log import DeltaLog, add, ago, protocol, remove
 
 KINDS = ["classic", "multipart", "v2-json", "v2-parquet", "v2-classic"]
@@ -30,11 +30,11 @@ def history(tarn, table):
 def test_a_log_may_start_at_any_kind_of_checkpoint(tarn, make_tarn, table, kind):
     table.checkpoint(kind)
     table.commit(table.write("later"))
-    assert plan(tarn, table) == {"expired"}
+    assert plan_any(tarn, table) == {"expired"}
     table.trim(below=3)
     table.commit_path(3).unlink()
     for host in tarn, make_tarn():
-        assert plan(host, table) == {"expired"}
+        assert plan_any(host, table) == {"expired"}
         assert {number: version["files"] for number, version in history(host, table).items()} == {3: 1, 4: 2}
 
 
@@ -52,7 +52,7 @@ def test_a_large_checkpoint(tarn, table, options):
     table.checkpoint(**options)
     table.trim()
     table.commit_path(4).unlink()
-    assert plan(tarn, table) == {"expired", "retained", "_b=1/orphan"}
+    assert plan_any(tarn, table) == {"expired", "retained", "_b=1/orphan"}
     assert history(tarn, table)[4]["files"] == 14_001
 
 
@@ -71,20 +71,20 @@ def test_the_parts_of_a_checkpoint_may_lack_columns(tarn, table):
               [{"protocol": {"minReaderVersion": 1, "minWriterVersion": 2, "readerFeatures": None}}],
               [{"metaData": {"id": table.id, "partitionColumns": [], "configuration": None}}])
     table.trim()
-    assert plan(tarn, table) == {"expired"}
+    assert plan_any(tarn, table) == {"expired"}
 
 
 def test_what_only_the_checkpoint_names_is_kept(tarn, table):
     table.live["unlogged"] = table.write("unlogged", at=0)
     table.checkpoint()
-    assert plan(tarn, table) == {"expired"}
+    assert plan_any(tarn, table) == {"expired"}
 
 
 def test_versions_between_a_gap_and_a_checkpoint_cannot_be_read(tarn, table):
     table.commit()
     table.checkpoint()
     table.commit_path(2).unlink()
-    assert plan(tarn, table) == {"expired"}
+    assert plan_any(tarn, table) == {"expired"}
     assert [number for number, version in history(tarn, table).items() if version["readable"]] == [0, 1, 4]
 
 
@@ -93,7 +93,7 @@ def test_what_is_not_a_whole_checkpoint_or_a_commit_is_passed_over(tarn, table):
     for name in (f"{3:020}.checkpoint.parquet", "_last_checkpoint", f".tmp/{4:020}.json", f".{4:020}.json.crc",
                  f"{4:020}.json#1", f"_staged_commits/{4:020}.id.json", "4.json", f"{1:020}.{3:020}.compacted.json"):
         table.put(f"_delta_log/{name}", b"")
-    assert plan(tarn, table) == {"expired"}
+    assert plan_any(tarn, table) == {"expired"}
 
 
 def test_a_damaged_checkpoint_that_a_newer_one_replaces_is_done_without(tarn, table):
@@ -101,7 +101,7 @@ def test_a_damaged_checkpoint_that_a_newer_one_replaces_is_done_without(tarn, ta
     table.commit()
     table.checkpoint()
     table.trim(below=3)
-    assert plan(tarn, table) == {"expired"}
+    assert plan_any(tarn, table) == {"expired"}
     assert [version["readable"] for version in history(tarn, table).values()] == [False, True]
 
 
@@ -110,7 +110,7 @@ def test_writers_may_differ_in_what_does_not_matter(tarn, table):
         '\r\n{"commitInfo": {"timestamp": "noon", "operation": {"a": 1e999}, "n": 99999999999999999999}}\r\n\n'
         '{"txn": {"appId": "\\u0000"}, "remove": null}\n{"futureAction": [1]}\n'
         '{"add": {"path": "expired", "deletionVector": null, "futureField": {"path": 1}}}')
-    assert plan(tarn, table) == set()
+    assert plan_any(tarn, table) == set()
 
 
 def cut(path, count=10):
@@ -171,7 +171,7 @@ def test_a_log_that_is_not_understood_is_refused(tarn, table, reason):
 
 
 def test_a_refusal_ends_with_its_cause(tarn, table):
-    assert plan(tarn, table) == {"expired"}
+    assert plan_any(tarn, table) == {"expired"}
     whole = table.commit_path(1).read_bytes()
     cut(table.commit_path(1))
     assert "cut short" in refusal(tarn, table)
@@ -179,36 +179,36 @@ def test_a_refusal_ends_with_its_cause(tarn, table):
     table.commit(protocol("redirectWriterOnly-preview"))
     assert "may now live elsewhere" in refusal(tarn, table)
     table.commit(protocol())
-    assert plan(tarn, table) == {"expired", "orphan"}
+    assert plan_any(tarn, table) == {"expired", "orphan"}
 
 
 def test_a_checksum_shows_a_commit_that_was_cut_between_lines(tarn, table):
     path = table.commit(table.write("a"), table.write("b"))
     checksum = table.put(f"_delta_log/{4:020}.crc", b'{"tableSizeBytes": 12, "numFiles": 3}')
-    assert plan(tarn, table) == {"expired"}
+    assert plan_any(tarn, table) == {"expired"}
     drop_last_lines(path, 1)
     assert "checksum" in refusal(tarn, table)
     cut(checksum)
-    assert "orphan" in plan(tarn, table)
+    assert "orphan" in plan_any(tarn, table)
 
 
 def test_a_rewritten_commit_is_read_afresh(tarn, table):
-    assert plan(tarn, table) == {"expired"}
+    assert plan_any(tarn, table) == {"expired"}
     path = table.commit_path(2)
     table.put(path, path.read_bytes().replace(b"expired", b"another"), at=ago(days=99))
-    assert plan(tarn, table) == set()
+    assert plan_any(tarn, table) == set()
 
 
 def test_a_log_that_was_rolled_back_is_read_afresh(tarn, table):
-    assert plan(tarn, table) == {"expired"}
+    assert plan_any(tarn, table) == {"expired"}
     table.commit_path(3).unlink()
     table.commit_path(2).unlink()
-    assert plan(tarn, table) == set()
+    assert plan_any(tarn, table) == set()
 
 
 @pytest.mark.parametrize("version, trimmed", [(1, False), (3, False), (4, True), (9, True)])
 def test_a_table_that_was_made_again_is_read_afresh(tarn, table, version, trimmed):
-    assert plan(tarn, table) == {"expired"}
+    assert plan_any(tarn, table) == {"expired"}
     shutil.rmtree(table.log)
     table = DeltaLog(table.root)
     table.commit(add("expired"))
@@ -217,5 +217,5 @@ def test_a_table_that_was_made_again_is_read_afresh(tarn, table, version, trimme
     if trimmed:
         table.checkpoint()
         table.trim()
-    assert plan(tarn, table) == {"live", "retained"}
+    assert plan_any(tarn, table) == {"live", "retained"}
     assert tarn.json("du", table.root)["classes"]["live"]["files"] == 1

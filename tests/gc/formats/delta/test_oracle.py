@@ -5,7 +5,7 @@ import runpy
 
 import pytest
 
-from tests.support.delta_checks import plan
+from tests.support.delta_checks import plan_any
 from tests.support.delta_log import DAY, DeltaLog, add, ago, cdc, deletion_vector, remove, rfc3339, set_time
 
 FOLDERS = ["", "_p=1/", "p=a b%3A/", "_hidden/", "é+/"]
@@ -61,10 +61,10 @@ def test_tarn_agrees_with_the_oracle(tarn, make_tarn, need, shared, tmp_path, se
         now = table.time + rng.randrange(1, 9 * DAY)
         expected = oracle(table.root, rfc3339(now), real_mtimes=True)
         assert not expected["refuse"]
-        assert plan(make_tarn(), table, at=now) == set(expected["reclaim"])
+        assert plan_any(make_tarn(), table, at=now) == set(expected["reclaim"])
         reclaimed.update(expected["reclaim"])
         # A catalog remembers change data whose commit has been cleaned up.
-        remembered = plan(tarn, table, at=now) ^ set(expected["reclaim"])
+        remembered = plan_any(tarn, table, at=now) ^ set(expected["reclaim"])
         assert all(key.startswith("_change_data/") and key in expected["reclaim"] for key in remembered)
         assert tarn.json("du", table.root)["classes"]["live"]["files"] == len(expected["live"])
     assert reclaimed

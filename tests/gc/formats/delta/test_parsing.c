@@ -1,7 +1,7 @@
 /* The parts of the Delta reader that do no I/O. */
 #include "base/mem.h"
 #include "gc/formats/delta/log.h"
-#include "gc/formats/delta/settings.h"
+#include "gc/formats/delta/names.h"
 #include "gc/formats/delta/vector.h"
 #include "tests/support/unit.h"
 
@@ -82,8 +82,8 @@ static void intervals_parse_or_are_refused(void **state) {
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct err err;
         int64_t ms = -1;
-        int rc = delta_settings_retention(&(struct delta_settings){.retention = cases[i].text}, &ms,
-                                          &err);
+        int rc = delta_settings_retention(
+            &(struct delta_settings){.properties[PROPERTY_RETENTION] = cases[i].text}, &ms, &err);
         if (ms != cases[i].ms || (rc < 0) != (ms < 0))
             fail_msg("\"%s\" gave %lld ms", cases[i].text, (long long)ms);
     }
@@ -112,7 +112,7 @@ static void every_component_of_a_path_can_hide_it(void **state) {
     };
     const struct delta_settings settings = {.partition_columns = {(char *[]){"p", "_2"}, 2}};
     for (size_t i = 0; i < COUNT_OF(cases); i++)
-        if ((delta_settings_hide(&settings, cases[i].path) != NULL) != cases[i].hidden)
+        if ((delta_why_hidden(&settings, cases[i].path) != NULL) != cases[i].hidden)
             fail_msg("%s is %s", cases[i].path, cases[i].hidden ? "visible" : "hidden");
 }
 
@@ -153,7 +153,8 @@ static int describe(void *context, const struct delta_action *action, struct err
     delta_vector_id(&action->vector, context);
     for (size_t i = 0; i < action->names.count; i++)
         buf_printf(context, "%s,", action->names.items[i]);
-    buf_printf(context, "%s) ", action->retention ? action->retention : "");
+    const char *retention = action->properties[PROPERTY_RETENTION];
+    buf_printf(context, "%s) ", retention ? retention : "");
     return 0;
 }
 
@@ -181,7 +182,7 @@ static void lines_parse_however_they_are_cut_into_pieces(void **state) {
         struct buf seen = {0};
         struct err err;
         assert_ok(parse_in_pieces(TEXT, piece, &seen, &err), err);
-        assert_string_equal(buf_text(&seen), "add(aixyz@4) metaData(p,q,1 day) remove(b) ");
+        assert_string_equal(buf_text(&seen), "add(aixyz@4) txn() metaData(p,q,1 day) remove(b) ");
         buf_free(&seen);
     }
 }

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.support.delta_checks import plan
+from tests.support.delta_checks import plan, plan_any
 from tests.support.delta_log import DAY, DeltaLog, ago, cdc, remove, rfc3339, set_time
 
 RETENTION = "delta.deletedFileRetentionDuration"
@@ -20,8 +20,8 @@ def table(tmp_path):
 
 
 def assert_goes_after(tarn, table, time, *options):
-    assert plan(tarn, table, *options, at=time) == set()
-    assert plan(tarn, table, *options, at=time + 1) == {"old"}
+    assert plan_any(tarn, table, *options, at=time) == set()
+    assert plan_any(tarn, table, *options, at=time + 1) == {"old"}
 
 
 def test_an_old_file_goes_a_week_after_its_removal(tarn, table):
@@ -31,7 +31,7 @@ def test_an_old_file_goes_a_week_after_its_removal(tarn, table):
 
 def test_a_file_that_is_not_yet_committed_stays(tarn, table):
     adding = table.write("new", at=ago(hours=1))
-    assert tarn.json("vacuum", table.root, "--retain", "0s", "--force")["keys"] == []
+    assert tarn.json("vacuum", table.root, "--orphans", "any", "--retain", "0s", "--force")["keys"] == []
     table.commit(adding, at=ago())
     assert tarn.json("du", table.root)["classes"]["live"]["files"] == 2
 
@@ -113,7 +113,7 @@ def test_a_longer_retention_holds_when_the_commits_have_gone_too(tarn, table, se
     table.trim()
     # The checkpoint of day 8 would have kept any tombstone from day 1 on.
     assert_goes_after(tarn, table, DAY_0 + 15 * DAY, "--retain", "14d")
-    assert plan(tarn, table, at=DAY_0 + 9 * DAY) == {"old"}
+    assert plan_any(tarn, table, at=DAY_0 + 9 * DAY) == {"old"}
 
 
 def test_an_expired_file_may_have_come_back_and_gone_again_unseen(tarn, table):

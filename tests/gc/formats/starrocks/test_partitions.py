@@ -110,9 +110,32 @@ def test_78236_a_file_that_nothing_names_goes_only_when_asked(tarn, root):
     partition.file(None, ".sst", age=2 * DAY)
     for unknown in ("data/notes.txt", "meta/GC.json", "log/other", "load_spill/x", f"data/folder/{old}"):
         partition.put(unknown, b"", age=9 * DAY)
-    assert tarn.json("du", root)["classes"]["pending"] == {"files": 3, "bytes": 20}
+    assert tarn.json("du", root)["classes"]["pending"] == {"files": 2, "bytes": 20}
     assert plan(tarn, root, *after(days=900)) == partition.garbage
-    assert plan(tarn, root, "--orphan-age", "5d") == partition.garbage | data(old)
+    for whose in "own", "any":
+        assert plan(tarn, root, "--orphan-age", "5d", "--orphans", whose) == partition.garbage | data(old)
+
+
+@pytest.mark.parametrize("copied", [False, True])
+def test_a_file_that_nothing_names_waits_for_a_later_load(tarn, root, copied):
+    partition = Partition(root)
+    first, merged = (partition.file(txn, age=20 * DAY) for txn in (20, 30))
+    stray = data(partition.file(40, age=9 * DAY))
+    partition.publish(2, {1: live(first)}, age=MINUTE if copied else 10 * DAY, commit_age=10 * DAY)
+    partition.publish(3, {1: live(merged) + inputs(first)}, age=MINUTE)
+    partition.publish(4, {1: live(merged)}, age=MINUTE)
+    assert plan(tarn, root, "--orphan-age", "5d") == set()
+    assert plan(tarn, root, "--orphan-age", "5d", "--orphans", "any") == stray
+    assert plan(tarn, root, "--orphan-age", "5d", "--min-active-txn", 41) == stray
+    partition.publish(5, {1: live(merged, partition.file(50))}, age=MINUTE)
+    assert plan(tarn, root, "--orphan-age", "5d") == stray
+
+
+def test_the_trash_keeps_files_for_a_day(tarn, root):
+    partition = Compacted(root)
+    tarn.run("vacuum", root)
+    assert tarn.json("du", root, *after(hours=23))["classes"]["trash"]["files"] == len(partition.garbage)
+    assert tarn.json("du", root, *after(hours=25))["classes"]["trash"]["files"] == 0
 
 
 def test_78590_passes_that_stop_early_end_where_a_whole_one_does(tarn, server, bucket, root):
@@ -131,7 +154,7 @@ def test_78590_passes_that_stop_early_end_where_a_whole_one_does(tarn, server, b
 
         def stopped_pass():
             relay.seen.clear()
-            tarn.run("vacuum", bucket.url, *NO_GRACE, "--delete-batch", 6, code=None)
+            tarn.run("vacuum", bucket.url, *NO_GRACE, "--trash", 0, "--delete-batch", 6, code=None)
             order.extend(key for request in relay.deletes()[:1] for key in request.deletes)
             return bucket.keys("data/") | bucket.keys("log/") | bucket.keys("meta/") == expected
 
