@@ -14,10 +14,19 @@
 
 enum { MARK_SIZE = 16, PAGE_KEYS = 1000 };
 
+struct collector {
+    struct folder *folder;
+    struct format_table *table;
+};
+
 static int collect(void *context, struct listing *page, struct err *err) {
-    struct folder *folder = context;
+    (void)err;
+    struct folder *folder = ((struct collector *)context)->folder;
+    struct format_table *table = ((struct collector *)context)->table;
     if (page->skipped.count > 0)
-        return err_set(err, ERR_UNSUPPORTED, "%s is not a regular file", page->skipped.items[0]);
+        table->unread = UNREAD_WITHHELD;
+    if (page->skipped.count > 0 && !table->refused)
+        table->refused = xasprintf("%s is not a regular file", page->skipped.items[0]);
     for (size_t i = 0; i < page->count; i++)
         *ARRAY_ADD(folder->objects, folder->count) = object_copy(&page->objects[i]);
     return 0;
@@ -27,10 +36,12 @@ static int by_key(const void *a, const void *b) {
     return strcmp(((const struct object *)a)->key, ((const struct object *)b)->key);
 }
 
-int folder_list(struct format_scan *scan, const char *path, struct folder *out, struct err *err) {
+int folder_list(const struct format_scan *scan, const char *path, struct format_table *table,
+                struct folder *out, struct err *err) {
     *out = (struct folder){0};
     char *prefix = xasprintf("%s%s", scan->root, path);
-    int rc = store_list(scan->store, scan->priority, prefix, true, NULL, collect, out, err);
+    int rc = store_list(scan->store, scan->priority, prefix, true, NULL, collect,
+                        &(struct collector){out, table}, err);
     free(prefix);
     if (out->count > 0) /* not every store lists in order */
         qsort(out->objects, out->count, sizeof *out->objects, by_key);

@@ -10,9 +10,11 @@ struct folder {
     size_t count;
 };
 
-/* `path` is relative to the root and ends in '/'. ERR_UNSUPPORTED if the folder holds a link, which
- * could hide metadata. `out` is the caller's to free, even after a failure. */
-int folder_list(struct format_scan *scan, const char *path, struct folder *out, struct err *err);
+/* `path` is relative to the root and ends in '/'. A link could hide metadata, so one refuses
+ * `table` as UNREAD_WITHHELD; the other files are still given. `out` is the caller's to free, even
+ * after a failure. */
+int folder_list(const struct format_scan *scan, const char *path, struct format_table *table,
+                struct folder *out, struct err *err);
 /* NULL if there is none. */
 const struct object *folder_find(const struct folder *folder, const char *key);
 /* Whether listing it again takes one request. */

@@ -50,8 +50,8 @@ static int read_steps(struct table *table, struct err *err) {
     struct format_table *out = table->out;
     if (table_list(table, err) < 0)
         return -1;
-    out->not_a_table = table->metadata_count == 0;
-    if (out->not_a_table)
+    out->not_a_table = table->metadata_count == 0 && !out->refused;
+    if (table->metadata_count == 0)
         return 0;
     out->version = table->metadata[0].number;
     out->tip = make_tip(table);

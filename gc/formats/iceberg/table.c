@@ -114,7 +114,7 @@ static int highest_first(const void *a, const void *b) {
 }
 
 int table_list(struct table *table, struct err *err) {
-    if (folder_list(table->scan, ICEBERG_FOLDER, &table->folder, err) < 0)
+    if (folder_list(table->scan, ICEBERG_FOLDER, table->out, &table->folder, err) < 0)
         return -1;
     for (size_t i = 0; i < table->folder.count; i++) {
         struct metadata_file file = {.object = &table->folder.objects[i]};

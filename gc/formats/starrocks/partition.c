@@ -20,6 +20,7 @@ struct tablet {
 
 struct loader {
     struct format_scan *scan;
+    struct format_table *table;
     struct partition *partition;
     struct lake_file *files; /* those being read */
     struct tablet *tablets;  /* by id */
@@ -138,7 +139,7 @@ static void note_lock(char **hold, const char *key) {
 
 static int list_files(struct loader *loader, const char *path, struct folder *folder,
                       struct lake_file **files, size_t *count, struct err *err) {
-    if (folder_list(loader->scan, path, folder, err) < 0)
+    if (folder_list(loader->scan, path, loader->table, folder, err) < 0)
         return -1;
     for (size_t i = 0; i < folder->count; i++) {
         const struct object *object = &folder->objects[i];
@@ -188,9 +189,10 @@ static int load(struct loader *loader, struct err *err) {
     return 0;
 }
 
-int partition_load(struct format_scan *scan, struct partition *out, struct err *err) {
+int partition_load(struct format_scan *scan, struct format_table *table, struct partition *out,
+                   struct err *err) {
     *out = (struct partition){0};
-    struct loader loader = {.scan = scan, .partition = out};
+    struct loader loader = {.scan = scan, .table = table, .partition = out};
     int rc = load(&loader, err);
     HASH_FREE_ALL(loader.tablets, free);
     free(loader.tablets_at);

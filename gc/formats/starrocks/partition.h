@@ -42,7 +42,8 @@ struct partition {
 
 /* ERR_NOT_FOUND if metadata went while it was read, which is worth another try. `out` is the
  * caller's to free even after a failure, and then holds as much as was listed. */
-int partition_load(struct format_scan *scan, struct partition *out, struct err *err);
+int partition_load(struct format_scan *scan, struct format_table *table, struct partition *out,
+                   struct err *err);
 void partition_free(struct partition *partition);
 
 /* Lists meta/, and sets *hold, from malloc, if a lock is there. */

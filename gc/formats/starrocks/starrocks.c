@@ -47,13 +47,13 @@ static int read_partition(struct format_scan *scan, struct format_table *out, st
                        "it has the layout from before StarRocks 3.2, where all partitions of a "
                        "table share one folder and their versions cannot be told apart");
     struct partition partition;
-    int rc = partition_load(scan, &partition, err);
+    int rc = partition_load(scan, out, &partition, err);
     if (partition.version_count > 0) {
         out->version = partition.metas[0].name.version;
         out->tip = make_tip(scan->root, &partition);
     }
-    out->not_a_table = rc == 0 && partition.version_count == 0;
-    if (rc == 0 && !out->not_a_table) {
+    out->not_a_table = rc == 0 && partition.version_count == 0 && !out->refused;
+    if (rc == 0 && partition.version_count > 0) {
         partition_report(scan, &partition, out);
         if (!out->held && !scan->policy->ignore_snapshots)
             rc = lake_find_snapshot(scan, &out->held, err);
