@@ -1,0 +1,175 @@
+#include "tests/gc/simulation/hosts.h"
+
+#include "base/mem.h"
+#include "base/text.h"
+#include "gc/pass.h"
+#include "tests/gc/simulation/checks.h"
+#include "tests/gc/simulation/connection.h"
+
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct sim_process {
+    struct source source;
+    struct gc *gc;
+};
+
+static const struct gc_policy defaults = {.orphan_age_ms = GC_UNSET,
+                                          .as_of_ms = GC_UNSET,
+                                          .trash_ms = GC_UNSET,
+                                          .visible_version = GC_UNSET,
+                                          .min_active_txn = GC_UNSET,
+                                          .delete_batch = STORE_MAX_DELETIONS};
+
+void sim_host_init(struct sim *sim, int id, const char *folder, const char *prefix) {
+    struct sim_host *host = &sim->hosts[id];
+    *host = (struct sim_host){
+        .sim = sim, .id = id, .prefix = prefix, .state_dir = xasprintf("%s/host%d", folder, id)};
+    sim_connect(host);
+}
+
+void sim_host_stop(struct sim_host *host) {
+    if (!host->process)
+        return;
+    gc_close(host->process->gc);
+    free(host->process->source.prefix);
+    free(host->process);
+    host->process = NULL;
+    host->has_reply = false;
+    host->open = (struct sim_set){0};
+}
+
+void sim_host_lose_index(struct sim_host *host) {
+    sim_host_stop(host);
+    if (access(host->state_dir, F_OK) == 0)
+        temp_folder_remove(xstrdup(host->state_dir));
+}
+
+void sim_host_free(struct sim_host *host) {
+    sim_host_lose_index(host);
+    free(host->state_dir);
+}
+
+bool sim_host_is_busy(const struct sim_host *host) {
+    for (const struct sim_pass *pass = host->sim->pass; pass; pass = pass->outer)
+        if (pass->host == host)
+            return true;
+    return false;
+}
+
+static bool claim(void *context, const char *key) {
+    const struct sim_host *host = context;
+    SIM_EACH (id, &host->open)
+        if (text_equal(host->sim->files[id]->key, key))
+            return false;
+    return true;
+}
+
+static struct gc *start(struct sim_host *host) {
+    if (host->process)
+        return host->process->gc;
+    struct sim_process *process = host->process = xcalloc(1, sizeof *process);
+    process->source = (struct source){.store = &host->store, .prefix = xstrdup(host->prefix)};
+    struct gc_hooks hooks = {.context = host, .claim = claim};
+    struct err err;
+    if (gc_open(&process->gc, host->state_dir, &process->source, &hooks, &host->clock, &err) < 0) {
+        fprintf(stderr, "cannot open the index: %s\n", err.msg);
+        abort();
+    }
+    return process->gc;
+}
+
+static void begin_pass(struct sim_pass *pass, struct sim_host *host, const char *prefix,
+                       const char *target, struct sim_hazards hazards) {
+    struct sim *sim = host->sim;
+    char *path = xasprintf("%s/audit.log", host->state_dir);
+    struct stat status;
+    *pass = (struct sim_pass){.host = host,
+                              .prefix = prefix,
+                              .target = target,
+                              .began_ms = ++sim->now_ms,
+                              .outer = sim->pass,
+                              .audit_offset = stat(path, &status) == 0 ? status.st_size : 0,
+                              .fault_odds = hazards.fault_odds,
+                              .kill_odds = hazards.kill_odds,
+                              .meddle_odds = hazards.meddle_odds};
+    free(path);
+    if (pass->outer)
+        pass->outer->overlapped = true;
+    sim->pass = pass;
+}
+
+/* False if the process was killed. */
+static bool end_pass(struct sim_pass *pass) {
+    pass->host->sim->pass = pass->outer;
+    if (pass->killed)
+        sim_host_stop(pass->host);
+    return !pass->killed;
+}
+
+static void tell_report(struct sim *sim, const struct gc_table_report *table) {
+    if (table->refused && !sim->pass->killed)
+        sim_tell(sim, "refuses %s: %s", table->root, table->refused);
+    for (size_t i = 0; sim->verbose && i < table->notes.count; i++)
+        sim_tell(sim, "  notes of %s: %s", table->root, table->notes.items[i]);
+}
+
+static void tell_failure(struct sim *sim, const struct err *err) {
+    if (!sim->pass->killed)
+        sim_tell(sim, "fails: %s", err->msg);
+}
+
+void sim_vacuum(struct sim_host *host, const char *prefix, struct sim_hazards hazards) {
+    struct sim *sim = host->sim;
+    struct gc *gc = start(host);
+    sim_tell(sim, "host %d vacuums /%s", host->id, prefix);
+    struct sim_pass pass;
+    begin_pass(&pass, host, prefix, prefix, hazards);
+    struct gc_report report;
+    struct err err;
+    if (gc_vacuum(gc, &(struct gc_request){prefix, &defaults, NULL}, false, NULL, NULL, &report,
+                  &err) < 0)
+        tell_failure(sim, &err);
+    for (size_t i = 0; i < report.table_count; i++)
+        tell_report(sim, &report.tables[i]);
+    gc_report_free(&report);
+    sim_check_pass(sim, true);
+    sim->counts.passes++;
+    end_pass(&pass);
+}
+
+/* False if the process was killed. */
+static bool pass_over(struct sim_host *host, const char *root, struct sim_hazards hazards) {
+    struct sim *sim = host->sim;
+    sim_tell(sim, "host %d passes over /%s", host->id, root);
+    struct sim_pass pass;
+    begin_pass(&pass, host, root, host->prefix, hazards);
+    struct pass_result result;
+    struct err err;
+    if (pass_run(host->process->gc, &(struct gc_request){root, &defaults, NULL},
+                 &(struct delete_terms){.lease_ms = MINUTE_MS}, &result, &err) < 0)
+        tell_failure(sim, &err);
+    tell_report(sim, &result.table);
+    sim_check_pass(sim, result.end != DELETE_LEASED);
+    pass_result_free(&result);
+    sim->counts.passes++;
+    return end_pass(&pass);
+}
+
+void sim_reap(struct sim_host *host, bool all, struct sim_hazards hazards) {
+    struct sim *sim = host->sim;
+    struct gc *gc = start(host);
+    sim_tell(sim, "host %d searches /%s", host->id, host->prefix);
+    struct sim_pass search;
+    begin_pass(&search, host, host->prefix, host->prefix, hazards);
+    struct strings roots = {0};
+    struct err err;
+    if (gc_search_tables(gc, NULL, &roots, &err) < 0)
+        tell_failure(sim, &err);
+    bool alive = end_pass(&search);
+    size_t first = roots.count ? sim_below(sim, roots.count) : 0;
+    for (size_t i = 0; alive && i < roots.count && (all || i == 0); i++)
+        alive = pass_over(host, roots.items[(first + i) % roots.count], hazards);
+    strings_free(&roots);
+}

@@ -1,0 +1,176 @@
+/* tests/gc/simulation/world.h: all that one seed's run consists of. docs/simulation.md says what
+ * writers may do and what is checked. There is one thread. Every name starts with sim_, because
+ * these files are in the library that all test programs link. */
+#ifndef TARN_TESTS_GC_SIMULATION_WORLD_H
+#define TARN_TESTS_GC_SIMULATION_WORLD_H
+
+#include "base/clock.h"
+#include "tests/gc/simulation/bucket.h"
+#include "tests/gc/simulation/set.h"
+#include "tests/support/unit.h"
+
+#define SIM_NEVER INT64_MAX
+#define SIM_URL "s3://bucket"
+
+enum { SIM_MAX_TABLES = 32, SIM_HOSTS = 3 };
+
+enum sim_kind {
+    SIM_DATA,
+    SIM_METADATA, /* it goes like data, once no version needs it */
+    SIM_LOG,      /* only its writer may remove it */
+    SIM_FOREIGN,
+};
+
+/* Something that a writer or a user has written. It is remembered after it has gone. */
+struct sim_file {
+    int id; /* its place in `files`, and its number in a set */
+    char *key;
+    struct buf content;
+    enum sim_kind kind;
+    struct sim_table *owner; /* NULL for a foreign file */
+    int64_t mtime_ms;
+    int64_t appended_ms; /* when it was written, if an append has committed it; else 0 */
+    bool committed;
+    bool withdrawn; /* its writer removed it, so nobody can ask for it */
+    bool trashed;   /* Tarn deleted it, and can still put it back */
+    bool put_back;
+    int64_t undo_until_ms; /* since Tarn deleted it */
+};
+
+struct sim_version {
+    struct sim_set live;  /* the data files that it reads */
+    struct sim_set needs; /* those, its metadata, and all else that it offers */
+    int64_t begun_ms, replaced_ms;
+};
+
+enum sim_operation { SIM_APPEND, SIM_OVERWRITE, SIM_COMPACT, SIM_RESTORE, SIM_ADOPT };
+
+/* A commit in the making. */
+struct sim_change {
+    enum sim_operation operation;
+    struct sim_set added, removed;
+    struct sim_file *prepared; /* the manifest or transaction log that names `added`, or NULL */
+    int64_t begun_ms;
+    bool by_sink;
+    bool drafted; /* it is decided, and waits in _delta_log/.tmp/ */
+};
+
+/* A file that is out of order until the table is repaired. */
+struct sim_damage {
+    char *key;
+    struct sim_file *original; /* NULL if the key should not exist */
+};
+
+enum sim_access { SIM_READABLE, SIM_NO_READS, SIM_NO_LISTING };
+
+struct sim_table {
+    int id;
+    const char *root;
+    const struct sim_format *format;
+    void *state; /* the format's; one allocation */
+    int64_t retention_ms;
+    bool partitioned;
+    bool by_catalog; /* the bucket does not show which version is current */
+    bool forgetful;  /* its writer has removed metadata, and with it the record of old files */
+    struct sim_version *versions;
+    size_t version_count;
+
+    int64_t appended_ms; /* the last commit of new rows */
+    int64_t changed_ms;  /* the last commit that added or removed any file */
+    int64_t sink_ms;     /* the streaming sink's last commit, or 0 */
+    int64_t dropped_ms;  /* or SIM_NEVER */
+    bool stalled;
+    struct sim_change waiting; /* if `stalled` */
+    bool staging;              /* its files are being written elsewhere, to be copied in */
+    struct sim_set to_copy;
+    bool metadata_first; /* the order of that copy */
+
+    struct sim_damage damage; /* if its key is set */
+    enum sim_access access;
+    struct sim_set noted; /* the tables that a pass over this one has seen to need its files */
+};
+
+/* One command, or one pass of a reaper. */
+struct sim_pass {
+    struct sim_host *host;
+    const char *prefix; /* it may delete under this */
+    const char *target; /* the command's TARGET, or the mount's SOURCE */
+    int64_t began_ms;
+    struct sim_pass *outer; /* another host's, which waits for a reply meanwhile */
+    size_t audit_offset;    /* the length of the audit log when it began */
+
+    unsigned fault_odds, kill_odds, meddle_odds; /* one request in so many; 0: none */
+    bool killed, troubled, overlapped;           /* what did happen */
+    struct sim_set raced;         /* files that their table named again before they went */
+    struct sim_set lost_metadata; /* the metadata files that it has deleted */
+};
+
+struct sim_host {
+    struct sim *sim;
+    int id;
+    const char *prefix; /* of its source */
+    char *state_dir;
+    struct clock clock;
+    struct store store;
+    int64_t skew_ms, reply_skew_ms; /* of its clock, and of the time in the store's replies */
+    bool has_reply;
+    struct sim_set open;
+    struct sim_process *process; /* NULL while Tarn is not running */
+};
+
+struct sim {
+    struct rng rng;
+    int64_t now_ms; /* the true time */
+    struct sim_bucket bucket;
+    struct sim_file *files[SIM_SET_SIZE];
+    int file_count;
+    struct sim_table *tables[SIM_MAX_TABLES];
+    int table_count;
+    struct sim_host hosts[SIM_HOSTS];
+    struct sim_pass *pass; /* the innermost that is running, or NULL */
+    /* Lets others act while the pass waits for a reply. */
+    void (*meddle)(struct sim *sim);
+    struct sim_set omitted; /* the kinds of step that this seed lacks */
+
+    bool verbose; /* the story has every request */
+    bool failed;
+    struct buf story;
+    struct sim_counts {
+        uint64_t passes, requests, trashed, put_back, expired, kills;
+    } counts;
+};
+
+unsigned sim_below(struct sim *sim, unsigned bound);
+/* True once in `odds` times; never for 0. */
+bool sim_one_in(struct sim *sim, unsigned odds);
+/* A member, or -1 if there is none. */
+int sim_pick(struct sim *sim, const struct sim_set *set);
+#define SIM_CHOOSE(sim, array) ((array)[sim_below(sim, sizeof(array) / sizeof *(array))])
+
+struct sim_uuid {
+    char text[37];
+};
+
+struct sim_uuid sim_uuid(struct sim *sim);
+
+/* Adds a line to the story. */
+__attribute__((format(printf, 2, 3))) void sim_tell(struct sim *sim, const char *fmt, ...);
+/* Ends the story with this line, unless it has ended already. */
+__attribute__((format(printf, 2, 3))) void sim_fail(struct sim *sim, const char *fmt, ...);
+
+/* Writes a file now, at the key that `fmt` gives. It takes `content`; NULL makes some up. */
+__attribute__((format(printf, 5, 6))) struct sim_file *
+sim_write(struct sim *sim, struct sim_table *owner, enum sim_kind kind, struct buf *content,
+          const char *fmt, ...);
+/* Puts the file into the bucket, with the time that it had. */
+void sim_place(struct sim *sim, struct sim_file *file);
+/* Its writer removes it. */
+void sim_withdraw(struct sim *sim, struct sim_file *file);
+bool sim_in_place(const struct sim *sim, const struct sim_file *file);
+/* How many copies of it lie elsewhere in the bucket. */
+size_t sim_copies(const struct sim *sim, const struct sim_file *file);
+
+/* Frees the bucket, the files and the tables. */
+void sim_free_world(struct sim *sim);
+
+#endif
