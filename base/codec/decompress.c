@@ -1,13 +1,17 @@
 #include "base/codec/decompress.h"
 
+#include <brotli/decode.h>
 #include <limits.h>
+#include <lz4.h>
 #include <snappy-c.h>
 #include <stdint.h>
+#include <sys/param.h>
 #define ZLIB_CONST
 #include <zlib.h>
 #include <zstd.h>
 
 enum { FIRST_STEP = 16 << 10, LARGEST_STEP = 16 << 20, ZLIB_CHECKSUM_SIZE = 4 };
+enum { LZ4_BEST_RATIO = 255, HADOOP_SIZE_BYTES = 4 };
 
 /* The part of a buffer that one call fills. */
 struct output {
@@ -106,6 +110,80 @@ static int expand_zlib(bool gzip, const void *input, size_t length, struct outpu
     return rc;
 }
 
+static int expand_brotli(const uint8_t *input, size_t length, struct output *output,
+                         struct err *err) {
+    BrotliDecoderState *decoder = BrotliDecoderCreateInstance(NULL, NULL, NULL);
+    if (!decoder)
+        return err_set(err, ERR_IO, "no memory to decompress Brotli data");
+    BrotliDecoderResult status = BROTLI_DECODER_RESULT_NEEDS_MORE_OUTPUT;
+    int rc = 0;
+    while (rc == 0 && status == BROTLI_DECODER_RESULT_NEEDS_MORE_OUTPUT) {
+        size_t room = 0;
+        uint8_t *next = make_room(output, &room);
+        status = BrotliDecoderDecompressStream(decoder, &length, &input, &room, &next, NULL);
+        rc = return_room(output, room, err);
+    }
+    BrotliDecoderDestroyInstance(decoder);
+    if (rc == 0 && (status != BROTLI_DECODER_RESULT_SUCCESS || length > 0))
+        return err_set(err, ERR_CORRUPT, "damaged Brotli data");
+    return rc;
+}
+
+/* A block does not state its size, so it gets the room that the limit and its length allow. */
+static int expand_lz4(const char *input, size_t length, struct output *output, struct err *err) {
+    if (length > LZ4_MAX_INPUT_SIZE)
+        return err_set(err, ERR_UNSUPPORTED, "an LZ4 block is larger than the format allows");
+    size_t most = MIN(length * LZ4_BEST_RATIO, LZ4_MAX_INPUT_SIZE);
+    int room = (int)MIN(output->limit - produced(output), most) + 1;
+    char *bytes = buf_extend(output->buf, (size_t)room);
+    int size = LZ4_decompress_safe(input, bytes, (int)length, room);
+    if (size < 0 && LZ4_decompress_safe_partial(input, bytes, (int)length, room, room) == room)
+        return too_long(output, err);
+    if (size < 0)
+        return err_set(err, ERR_CORRUPT, "damaged LZ4 data");
+    return return_room(output, (size_t)(room - size), err);
+}
+
+static bool take_hadoop_size(const char **at, const char *end, size_t *size) {
+    if (end - *at < HADOOP_SIZE_BYTES)
+        return false;
+    *size = 0;
+    for (int i = 0; i < HADOOP_SIZE_BYTES; i++)
+        *size = *size << 8 | (unsigned char)*(*at)++;
+    return true;
+}
+
+/* A frame is the size of its output, and then blocks, each behind its own length, until that is
+ * reached. */
+static int expand_hadoop_frames(const char *at, const char *end, struct output *output,
+                                struct err *err) {
+    do {
+        size_t size = 0, length = 0;
+        if (!take_hadoop_size(&at, end, &size))
+            return err_set(err, ERR_CORRUPT, "the LZ4 data is cut short");
+        if (size > output->limit - produced(output))
+            return too_long(output, err);
+        struct output frame = {output->buf, output->buf->length, size};
+        for (; produced(&frame) < size; at += length)
+            if (!take_hadoop_size(&at, end, &length) || length > (size_t)(end - at) ||
+                expand_lz4(at, length, &frame, err) < 0)
+                return err_set(err, ERR_CORRUPT, "damaged LZ4 data");
+        /* Some writers follow an empty frame with an empty block. */
+        if (size == 0 && end - at == HADOOP_SIZE_BYTES + 1 && at[HADOOP_SIZE_BYTES] == 0)
+            break;
+    } while (at < end);
+    return 0;
+}
+
+/* A raw block starts with a literal, so its first byte is at least 16. As the start of a frame that
+ * would announce 256 MiB or more, which no page holds. */
+static int expand_lz4_hadoop(const char *input, size_t length, struct output *output,
+                             struct err *err) {
+    if (length < HADOOP_SIZE_BYTES || (unsigned char)*input >= 16)
+        return expand_lz4(input, length, output, err);
+    return expand_hadoop_frames(input, input + length, output, err);
+}
+
 static int expand(enum compression kind, const void *input, size_t length, struct output *output,
                   struct err *err) {
     switch (kind) {
@@ -116,6 +194,12 @@ static int expand(enum compression kind, const void *input, size_t length, struc
     case COMPRESSION_GZIP:
     case COMPRESSION_DEFLATE:
         return expand_zlib(kind == COMPRESSION_GZIP, input, length, output, err);
+    case COMPRESSION_BROTLI:
+        return expand_brotli(input, length, output, err);
+    case COMPRESSION_LZ4:
+        return expand_lz4(input, length, output, err);
+    case COMPRESSION_LZ4_HADOOP:
+        return expand_lz4_hadoop(input, length, output, err);
     case COMPRESSION_NONE:
         break;
     }

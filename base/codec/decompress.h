@@ -12,6 +12,11 @@ enum compression {
     COMPRESSION_ZSTD,    /* one or more frames */
     COMPRESSION_GZIP,    /* one or more members */
     COMPRESSION_DEFLATE, /* raw; up to 4 more bytes may follow, a zlib checksum left by a writer */
+    COMPRESSION_BROTLI,
+    COMPRESSION_LZ4, /* one raw block; only its size shows that it was cut after a literal */
+    /* Blocks behind their sizes, as Hadoop writes them; or one raw block, which older Parquet
+     * writers put under the same name. */
+    COMPRESSION_LZ4_HADOOP,
 };
 
 /* Appends the output to `out`; ERR_UNSUPPORTED if it is longer than `limit`. On failure `out` is

@@ -4,6 +4,7 @@
 #include "base/mem.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 struct parquet_reader {
     struct parquet_fetcher fetcher;
@@ -70,6 +71,14 @@ int parquet_select(struct parquet_reader *reader, const struct parquet_field *le
     reader->leaves[index] = leaf->first_leaf;
     *cell = &column->cell;
     return 0;
+}
+
+void parquet_start_at(struct parquet_reader *reader, size_t row_group) {
+    reader->next_group = MIN(row_group, reader->footer.row_group_count);
+}
+
+size_t parquet_groups_passed(const struct parquet_reader *reader) {
+    return reader->next_group;
 }
 
 static int column_failed(const struct parquet_column *column, struct err *err) {

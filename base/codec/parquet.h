@@ -1,9 +1,9 @@
 /* base/codec/parquet.h: reads chosen columns of a Parquet file, row by row.
  *
  * It reads INT32, INT64 and BYTE_ARRAY columns in every encoding that applies to them, from V1 and
- * V2 pages, uncompressed or under Snappy, zstd or gzip, and checks page CRCs. Anything else in a
- * chosen column is ERR_UNSUPPORTED. Memory follows the size of a page, not of the file. All bytes
- * come through the caller's `read`. One thread at a time may use a reader. */
+ * V2 pages, uncompressed or under Snappy, zstd, gzip, Brotli or LZ4, and checks page CRCs. Anything
+ * else in a chosen column is ERR_UNSUPPORTED. Memory follows the size of a page, not of the file.
+ * All bytes come through the caller's `read`. One thread at a time may use a reader. */
 #ifndef TARN_BASE_CODEC_PARQUET_H
 #define TARN_BASE_CODEC_PARQUET_H
 
@@ -56,6 +56,11 @@ const struct parquet_footer *parquet_describe(const struct parquet_reader *reade
  * and its values until the next row. */
 int parquet_select(struct parquet_reader *reader, const struct parquet_field *leaf,
                    const struct parquet_cell **cell, struct err *err);
+
+/* Leaves out the row groups before this one, before the first row is read. */
+void parquet_start_at(struct parquet_reader *reader, size_t row_group);
+/* How many row groups have been begun or left out; after a failure, the next that may be sound. */
+size_t parquet_groups_passed(const struct parquet_reader *reader);
 
 /* Fills the chosen cells and returns 1; or returns 0 after the last row, or -1. After -1 the reader
  * may only be closed. */

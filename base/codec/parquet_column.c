@@ -9,7 +9,14 @@
 enum { USUAL_HEADER = 256, MAX_HEADER = 16 << 20, LEVELS_LENGTH_SIZE = 4 };
 
 /* Numbers of parquet.thrift. */
-enum { CODEC_NONE = 0, CODEC_SNAPPY = 1, CODEC_GZIP = 2, CODEC_ZSTD = 6 };
+static const struct {
+    int32_t number;
+    enum compression compression;
+} CODECS[] = {
+    {0, COMPRESSION_NONE},   {1, COMPRESSION_SNAPPY},     {2, COMPRESSION_GZIP},
+    {4, COMPRESSION_BROTLI}, {5, COMPRESSION_LZ4_HADOOP}, {6, COMPRESSION_ZSTD},
+    {7, COMPRESSION_LZ4},
+};
 enum { PAGE_DATA = 0, PAGE_DICTIONARY = 2, PAGE_DATA_V2 = 3 };
 enum {
     HEADER_TYPE = 1,
@@ -257,18 +264,15 @@ int column_start_chunk(struct parquet_column *column, const struct parquet_chunk
                        struct err *err) {
     if (chunk->opaque)
         return err_set(err, ERR_UNSUPPORTED, "it is encrypted, or kept in another file");
-    if (chunk->codec == CODEC_NONE)
-        column->compression = COMPRESSION_NONE;
-    else if (chunk->codec == CODEC_SNAPPY)
-        column->compression = COMPRESSION_SNAPPY;
-    else if (chunk->codec == CODEC_GZIP)
-        column->compression = COMPRESSION_GZIP;
-    else if (chunk->codec == CODEC_ZSTD)
-        column->compression = COMPRESSION_ZSTD;
-    else
+    size_t codec = 0;
+    while (codec < COUNT_OF(CODECS) && CODECS[codec].number != chunk->codec)
+        codec++;
+    if (codec == COUNT_OF(CODECS))
         return err_set(err, ERR_UNSUPPORTED,
-                       "compression codec %d is not supported, only Snappy, zstd and gzip are",
+                       "compression codec %d is not supported, only Snappy, zstd, gzip, Brotli "
+                       "and LZ4 are",
                        chunk->codec);
+    column->compression = CODECS[codec].compression;
     column->offset = chunk->offset;
     column->end = chunk->offset + chunk->length;
     column->unread = chunk->values;

@@ -6,6 +6,8 @@ import subprocess
 
 import pytest
 
+from tests.base.codec.parquet_edits import LZO, SNAPPY, relabelled, with_hadoop_lz4
+
 LEAVES = ["count", "file.path", "file.size", "file.vector.offset", "names.list.element",
           "pairs.key_value.key", "pairs.key_value.value"]
 TEXTS = [LEAVES[1], *LEAVES[4:]]
@@ -85,6 +87,8 @@ SHAPES = {
     "old dictionary": {"version": "1.0", "compression": "snappy"},
     "dictionary, then plain": {"dictionary_pagesize_limit": 300, "compression": "zstd", **SMALL_PAGES},
     "many row groups": {"row_group_size": 33, "compression": "gzip", "write_page_checksum": True},
+    "brotli": {"compression": "brotli", "compression_level": 1, "row_group_size": 300},
+    "lz4": {"compression": "lz4", "use_dictionary": ["file.path"]},
     "delta lengths": {**encoded("DELTA_LENGTH_BYTE_ARRAY", "DELTA_BINARY_PACKED")},
     "delta prefixes": {**encoded("DELTA_BYTE_ARRAY", "DELTA_BINARY_PACKED"), "write_page_checksum": True},
     "delta in small pages": {**encoded("DELTA_BYTE_ARRAY", "DELTA_BINARY_PACKED"), **SMALL_PAGES},
@@ -117,14 +121,20 @@ def test_a_page_header_with_long_statistics(pa, pq, read, tmp_path):
     assert read(tmp_path / "f", "t")[:-1] == [[[[1, text]]] for text in texts]
 
 
-@pytest.mark.parametrize("options, leaf, message", [
-    ({"compression": "lz4"}, "count", "compression codec 7 is not supported"),
-    ({"compression": "brotli"}, "count", "compression codec 4 is not supported"),
-    ({}, "skipped", "neither integers nor text"),
-])
-def test_what_is_not_supported_is_refused(pa, pq, read, tmp_path, options, leaf, message):
-    pq.write_table(as_table(pa, random_rows(5)), tmp_path / "f", **options)
-    assert (answer := read(tmp_path / "f", leaf, code=3)).startswith("unsupported") and message in answer
+def test_lz4_in_hadoops_frames(pa, pq, read, tmp_path):
+    texts = [f"part-{number}.parquet" for number in range(300)]
+    path = tmp_path / "f"
+    path.write_bytes(with_hadoop_lz4(pa, pq, texts))
+    assert pq.read_table(path)["t"].to_pylist() == texts
+    assert read(path, "t")[:-1] == [[[[1, text]]] for text in texts]
+
+
+def test_what_is_not_supported_is_refused(pa, pq, read, tmp_path):
+    path = tmp_path / "f"
+    pq.write_table(as_table(pa, random_rows(5)), path, compression="snappy")
+    path.write_bytes(relabelled(path.read_bytes(), "count", SNAPPY, LZO))
+    for leaf, message in ("count", "compression codec 3 is not supported"), ("skipped", "neither integers nor text"):
+        assert (answer := read(path, leaf, code=3)).startswith("unsupported") and message in answer
 
 
 def test_damage_is_refused(pa, pq, read, tmp_path):
