@@ -157,7 +157,8 @@ static int put_tablet(const Lake__Tablet *tablet, int64_t id, int64_t version, s
         .tablet = tablet->id,
         .commit_ms = tablet->commit_time * SECOND_MS,
         .flags = (tablet->n_compaction_inputs > 0 ? LAKE_COMPACTED : 0U) |
-                 (tablet->n_change_capture > 0 ? LAKE_CAPTURED : 0U),
+                 (tablet->n_change_capture > 0 ? LAKE_CAPTURED : 0U) |
+                 (tablet->n_ancestors > 0 ? LAKE_CHAINED : 0U),
     };
     return put_record(out, head, &needed.base, &garbage.base, err);
 }

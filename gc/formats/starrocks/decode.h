@@ -9,12 +9,13 @@
 
 /* The limit on a file, and on the names in it once those of vector indexes are spelled out. */
 #define LAKE_MAX_FILE_BYTES (256 * MIB)
-enum { LAKE_DIGEST_VERSION = 1 };
+enum { LAKE_DIGEST_VERSION = 2 };
 
 enum lake_flag {
     LAKE_COMPACTED = 1,
     LAKE_CAPTURED = 2, /* change data capture reads old versions */
     LAKE_LINKS = 4,    /* a log of a schema change or replication, which can adopt old files */
+    LAKE_CHAINED = 8,  /* it names the versions before it, for readers of changes */
 };
 
 /* What one file says about one tablet. The lists are runs of digest_text(). */

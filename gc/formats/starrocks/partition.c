@@ -54,6 +54,7 @@ static void note_record(struct loader *loader, size_t place, struct lake_record 
     version->commit_ms = MAX(version->commit_ms, record->commit_ms);
     version->compacted |= (record->flags & LAKE_COMPACTED) != 0;
     partition->captured |= (record->flags & LAKE_CAPTURED) != 0;
+    partition->chained |= (record->flags & LAKE_CHAINED) != 0;
 
     struct tablet *tablet = tablet_named(loader, record->tablet);
     int64_t visible = loader->scan->policy->visible_version;

@@ -38,6 +38,7 @@ struct partition {
     struct lake_data *data; /* by name */
     char *lock;             /* the hold that a lock makes, if there is one */
     bool captured;          /* change data capture is on */
+    bool chained;           /* some version names its ancestors */
 };
 
 /* ERR_NOT_FOUND if metadata went while it was read, which is worth another try. `out` is the

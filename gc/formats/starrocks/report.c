@@ -124,6 +124,10 @@ static char *find_hold(const struct reporter *reporter, int64_t *horizon_ms) {
         return xstrdup(partition->lock);
     if (partition->captured)
         return xstrdup("change data capture is on, and reads old versions");
+    /* Such a reader goes from ancestor to ancestor, back to a version that only the FE knows. */
+    if (partition->chained)
+        return xstrdup("its versions name their ancestors, so a reader of changes, such as an "
+                       "incremental materialized view, may need any old one");
     for (size_t i = 0; i < partition->version_count; i++)
         if (partition->versions[i].complete &&
             (visible == GC_UNSET || visible == partition->versions[i].number))

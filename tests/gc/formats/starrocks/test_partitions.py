@@ -260,6 +260,8 @@ HOLDS = {
         f"log/{1:016X}_{6:016X}.vlog", with_header(pb(1, pb(1, 1) + pb(2, 70)), b"\xfeMSVLOG1")),
     "pins a version": lambda p: p.put(f"meta/{1:016X}_{2:016X}_{99:016X}.lock", b""),
     "change data capture": lambda p: p.publish(5, {1: live(p.merged) + pb(51, b"")}),
+    "name their ancestors": lambda p: p.publish(5, {1: live(p.merged) + pb(50, 4, 3)}),
+    "reader of changes": lambda p: p.publish(5, {1: live(p.merged) + pb(50, b"\4\3")}),
     "no version in common": lambda p: p.log(70, write_op(), tablet=2),
 }
 
