@@ -274,3 +274,35 @@ bool json_scan_true(struct json_scan *scan) {
     json_scan_skip(scan);
     return is_true && !scan->fault;
 }
+
+/* Takes one character outside a string, and says whether the object ends with it. */
+static bool frame_token(struct json_frame *frame, char c) {
+    if (c == ' ' || c == '\t' || c == '\r' || c == '\n')
+        return false;
+    if (frame->depth == 0 ? c != '{' : c == '{' && !frame->value_may_follow)
+        return true;
+    frame->value_may_follow = c == ':' || c == ',' || c == '[';
+    frame->in_string = c == '"';
+    frame->depth += c == '{';
+    return c == '}' && --frame->depth == 0;
+}
+
+/* The same inside a string. */
+static bool frame_string(struct json_frame *frame, char c) {
+    frame->in_string = frame->escaped || c != '"';
+    frame->escaped = !frame->escaped && c == '\\';
+    return c == '\n';
+}
+
+bool json_frame_feed(struct json_frame *frame, const char *bytes, size_t *length) {
+    struct json_frame state = *frame;
+    for (size_t i = 0, count = *length; i < count; i++) {
+        if (state.in_string ? frame_string(&state, bytes[i]) : frame_token(&state, bytes[i])) {
+            *frame = (struct json_frame){0};
+            *length = i + 1;
+            return true;
+        }
+    }
+    *frame = state;
+    return false;
+}

@@ -47,4 +47,15 @@ bool json_scan_integer(struct json_scan *scan, int64_t *out);
 /* Takes any value, and says whether it was `true`. */
 bool json_scan_true(struct json_scan *scan);
 
+/* Finds where each of a run of objects ends, in text that comes in pieces. Starts zeroed. */
+struct json_frame {
+    size_t depth;
+    bool in_string, escaped;
+    bool value_may_follow; /* the last token was ':', ',' or '[' */
+};
+
+/* Whether an object ends within these bytes; if so, *length is cut to that place. It checks next to
+ * nothing, but ends the object early where it cannot be sound, so that a parser finds the fault. */
+bool json_frame_feed(struct json_frame *frame, const char *bytes, size_t *length);
+
 #endif

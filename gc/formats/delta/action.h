@@ -3,6 +3,7 @@
 #define TARN_GC_FORMATS_DELTA_ACTION_H
 
 #include "base/buf.h"
+#include "base/codec/json_scan.h"
 #include "base/codec/parquet.h"
 
 enum {
@@ -71,16 +72,20 @@ struct delta_sink {
     void *context;
 };
 
-/* Parses a JSON log file as its bytes come. Starts zeroed but for `sink`. */
+/* Parses a JSON log file as its bytes come. Starts zeroed but for `sink`. The protocol puts one
+ * object on each line, but engines take any white space within and between them, and so does this.
+ */
 struct delta_lines {
     struct delta_sink sink;
-    uint64_t line_count, action_count; /* actions of every kind, known or not */
+    uint64_t action_count; /* of every kind, known or not */
+    uint64_t lines_ended;  /* before the object in hand */
+    struct json_frame frame;
     struct buf unfinished;
     struct buf texts[1 + PROPERTY_COUNT];
 };
 
 int delta_lines_feed(struct delta_lines *lines, const char *bytes, size_t length, struct err *err);
-/* Parses the last line, which needs no line end. A file with no action is ERR_CORRUPT. */
+/* A file that ends inside an object, or has no action, is ERR_CORRUPT. */
 int delta_lines_end(struct delta_lines *lines, struct err *err);
 void delta_lines_free(struct delta_lines *lines);
 

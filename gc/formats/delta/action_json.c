@@ -1,4 +1,4 @@
-/* gc/formats/delta/action_json.c: actions from a commit or a JSON checkpoint, one on each line. */
+/* gc/formats/delta/action_json.c: actions from a commit or a JSON checkpoint. */
 #include "gc/formats/delta/action.h"
 
 #include "base/codec/json_scan.h"
@@ -183,42 +183,52 @@ static int read_action(struct parser *parser, const struct json_member *name,
     return 0;
 }
 
-static int parse_line(struct delta_lines *lines, const char *text, size_t length, struct err *err) {
-    lines->line_count++;
+static uint64_t count_line_ends(const char *at, const char *end) {
+    uint64_t count = 0;
+    for (; (at = memchr(at, '\n', (size_t)(end - at))); at++)
+        count++;
+    return count;
+}
+
+/* `text` is one object with the white space before it, or whatever stands in its place. */
+static int parse_object(struct delta_lines *lines, const char *text, size_t length,
+                        struct err *err) {
     struct parser parser = {.scan = json_scan_open(text, length), .texts = lines->texts};
-    struct json_scan blank = parser.scan;
-    if (json_scan_end(&blank))
+    json_scan_peek(&parser.scan);
+    uint64_t line = lines->lines_ended + count_line_ends(text, parser.scan.at) + 1;
+    lines->lines_ended += count_line_ends(text, text + length);
+    if (parser.scan.at == parser.scan.end)
         return 0;
     for (struct json_member name = {0}; json_scan_member(&parser.scan, &name);) {
         lines->action_count++;
         if (read_action(&parser, &name, lines->sink, err) < 0)
-            return err_prefix(err, "line %" PRIu64, lines->line_count);
+            return err_prefix(err, "line %" PRIu64, line);
     }
     if (!json_scan_end(&parser.scan))
-        return err_set(err, ERR_CORRUPT, "line %" PRIu64 ": %s", lines->line_count,
-                       parser.scan.fault);
+        return err_set(err, ERR_CORRUPT, "line %" PRIu64 ": %s", line, parser.scan.fault);
     return 0;
 }
 
 static int parse_unfinished(struct delta_lines *lines, struct err *err) {
-    int rc = parse_line(lines, buf_text(&lines->unfinished), lines->unfinished.length, err);
+    int rc = parse_object(lines, buf_text(&lines->unfinished), lines->unfinished.length, err);
     buf_truncate(&lines->unfinished, 0);
     return rc;
 }
 
 int delta_lines_feed(struct delta_lines *lines, const char *bytes, size_t length, struct err *err) {
     while (length > 0) {
-        const char *end = memchr(bytes, '\n', length);
-        size_t part = end ? (size_t)(end - bytes) + 1 : length;
+        size_t part = length;
+        bool ended = json_frame_feed(&lines->frame, bytes, &part);
         if (lines->unfinished.length + part > DELTA_MAX_LINE)
-            return err_set(err, ERR_UNSUPPORTED, "line %" PRIu64 " is longer than %d MiB",
-                           lines->line_count + 1, DELTA_MAX_LINE >> 20);
-        if (end && lines->unfinished.length == 0) {
-            if (parse_line(lines, bytes, part, err) < 0)
+            return err_set(err, ERR_UNSUPPORTED,
+                           "an action at or after line %" PRIu64 " is longer than %d MiB",
+                           lines->lines_ended + 1, DELTA_MAX_LINE >> 20);
+        if (ended && lines->unfinished.length == 0) {
+            if (parse_object(lines, bytes, part, err) < 0)
                 return -1;
         } else {
             buf_add(&lines->unfinished, bytes, part);
-            if (end && parse_unfinished(lines, err) < 0)
+            if (ended && parse_unfinished(lines, err) < 0)
                 return -1;
         }
         bytes += part;

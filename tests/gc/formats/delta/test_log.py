@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from tests.base.codec.parquet_edits import LZO, SNAPPY, relabelled
 from tests.support.delta_checks import plan_any, refusal
 from tests.support.delta_log import DeltaLog, add, ago, protocol, remove
 
@@ -42,6 +43,8 @@ def test_a_log_may_start_at_any_kind_of_checkpoint(tarn, make_tarn, table, kind)
     {"compression": "zstd", "row_group_size": 700, "data_page_size": 2000},
     {"compression": "gzip", "data_page_version": "2.0", "dictionary_pagesize_limit": 4000},
     {"compression": "none", "use_compliant_nested_type": False, "use_dictionary": False},
+    {"compression": "brotli", "compression_level": 1},
+    {"compression": "lz4"},
 ], ids=lambda options: options["compression"])
 def test_a_large_checkpoint(tarn, table, options):
     names = [f"p={number % 50}/part-{number:06}-{'x' * 60}.parquet" for number in range(14_000)]
@@ -113,6 +116,16 @@ def test_writers_may_differ_in_what_does_not_matter(tarn, table):
     assert plan_any(tarn, table) == set()
 
 
+@pytest.mark.parametrize("indent, between", [(2, "\n"), (1, "\r\n\r\n"), (None, " "), (None, ""), (None, "\r")])
+def test_actions_may_span_lines_or_share_one_but_not_be_cut(tarn, table, indent, between):
+    for path in table.log.iterdir():
+        actions = [json.dumps(json.loads(line), indent=indent) for line in path.read_text().splitlines()]
+        table.put(path, between.join(actions).encode(), at=path.stat().st_mtime_ns // 1_000_000)
+    assert plan_any(tarn, table) == {"expired"}
+    cut(table.commit_path(1), 1)
+    assert "cut short" in refusal(tarn, table)
+
+
 def cut(path, count=10):
     path.write_bytes(path.read_bytes()[:-count])
 
@@ -147,7 +160,8 @@ FAULTS = {
     "checkpoint has no metaData": lambda table: without(table, "metaData").checkpoint("multipart"),
     "of another version": lambda table: (path := table.checkpoint("v2-classic")[-1]).rename(
         path.with_name(f"{2:020}.checkpoint.parquet")),
-    "compression codec 4": lambda table: table.checkpoint(compression="brotli"),
+    "compression codec 3": lambda table: (path := table.checkpoint()[0]).write_bytes(
+        relabelled(path.read_bytes(), "path", SNAPPY, LZO)),
     "none of the columns": lambda table: put_parts(table, [{"id": 1}]),
     "column add has no field path": lambda table: put_parts(table, [{"add": {"file": "x"}}]),
     "path has an unknown type": lambda table: put_parts(table, [{"add": {"path": 1}}]),

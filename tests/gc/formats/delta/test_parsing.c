@@ -174,7 +174,7 @@ static void lines_parse_however_they_are_cut_into_pieces(void **state) {
     static const char TEXT[] =
         "{\"add\":{\"stats\":\"{\\\"path\\\":1}\",\"path\":\"a\",\"deletionVector\":"
         "{\"offset\":4,\"pathOrInlineDv\":\"xyz\",\"storageType\":\"i\"}}}\r\n\n"
-        "{\"txn\":{}}\n"
+        "{\r\n  \"txn\": {\r\n\r\n    \"appId\": \"}\\\\\", \"a\": [{}, {\"\\\"{\": 1}]\n}\n} {}\r"
         "{\"metaData\":{\"partitionColumns\":[\"p\",\"q\"],\"configuration\":"
         "{\"delta.deletedFileRetentionDuration\":\"1 day\",\"other\":7}}}\n"
         "{\"add\":null,\"remove\":{\"path\":\"b\"}}";
@@ -193,7 +193,12 @@ static void a_line_in_doubt_is_corrupt(void **state) {
         {"{}\n", "it is empty"},
         {"[]", "where an object must"},
         {"{\"txn\":{}}\n{\"add\":{\"path\":\"a\"}", "line 2: it is cut short"},
-        {"{\"txn\":{}} {\"add\":{\"path\":\"a\"}}", "not valid JSON"},
+        {"{\n\"txn\":{}\n}\n\n{\n\"add\":{\"path\":\"a\"}\n", "line 5: it is cut short"},
+        {"{\"add\":{\"path\":\"a\"}\n{\"txn\":{}}\n", "line 1: it is not valid JSON"},
+        {"{\"add\":{\"path\":\"a\n{\"txn\":{}}\n", "line 1: it is not valid JSON"},
+        {"{\"add\":{\"tags\":\n{\"txn\":{}}\n", "line 1: it is cut short"},
+        {"{\"txn\":{}},\n{\"txn\":{}}", "where an object must"},
+        {"{\"txn\":{}}}", "where an object must"},
         {"{\"add\":\"a\"}", "where an object must"},
         {"{\"add\":{\"size\":1}}", "has no path"},
         {"{\"cdc\":{\"path\":7}}", "must be text"},
