@@ -104,7 +104,7 @@ static void output_may_reach_the_limit_but_not_pass_it(void **state) {
 static void cut_or_lengthened_input_is_corrupt(void **state) {
     (void)state;
     static const char TEXT[] = "a lake, a lake, a lake and a tarn";
-    for (size_t k = 0; k < COUNT_OF(KINDS); k++) {
+    for (size_t k = 0; KINDS[k] != COMPRESSION_LZ4_HADOOP; k++) {
         struct buf packed = {0}, out = {0};
         struct err err;
         pack(KINDS[k], TEXT, sizeof TEXT, &packed);
@@ -156,6 +156,23 @@ static void a_raw_block_may_stand_for_hadoops_frames(void **state) {
     }
 }
 
+static void hadoops_frames_may_not_be_cut_or_lengthened(void **state) {
+    (void)state;
+    static const char TEXT[] = "a lake, a lake, a lake and a tarn";
+    struct buf packed = {0}, out = {0};
+    struct err err;
+    add_hadoop_frame(TEXT, sizeof TEXT, &packed);
+    size_t whole = packed.length;
+    buf_add_text(&packed, "and more");
+    for (size_t length = 0; length <= packed.length; length++)
+        assert_int_equal(
+            decompress_exact(COMPRESSION_LZ4_HADOOP, packed.data, length, sizeof TEXT, &out, &err),
+            length == whole ? 0 : -1);
+    assert_string_equal(out.data, TEXT);
+    buf_free(&packed);
+    buf_free(&out);
+}
+
 static void brotli_stops_at_the_limit_and_at_damage(void **state) {
     (void)state;
     enum { SIZE = 300000 }; /* of zeros */
@@ -180,6 +197,7 @@ int main(void) {
         cmocka_unit_test(cut_or_lengthened_input_is_corrupt),
         cmocka_unit_test(frames_and_members_are_joined),
         cmocka_unit_test(a_raw_block_may_stand_for_hadoops_frames),
+        cmocka_unit_test(hadoops_frames_may_not_be_cut_or_lengthened),
         cmocka_unit_test(brotli_stops_at_the_limit_and_at_damage),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -230,6 +230,7 @@ static void limits_end_a_line_a_path_and_a_list(void **state) {
         buf_add_text(&text, ",\"p\"");
     buf_add_text(&text, "]}}");
     assert_fails(parse_in_pieces(text.data, 1000, &seen, &err), err, ERR_UNSUPPORTED, "limits");
+    buf_truncate(&text, strlen("{"));
     memset(buf_extend(&text, DELTA_MAX_LINE), ' ', DELTA_MAX_LINE);
     assert_fails(parse_in_pieces(text.data, SIZE_MAX, &seen, &err), err, ERR_UNSUPPORTED,
                  "longer than 64 MiB");
