@@ -1,5 +1,6 @@
 #include "fs/process.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -47,6 +48,17 @@ pid_t process_of(pid_t thread) {
 
 pid_t process_parent(pid_t thread) {
     return related_process(thread, "\nPPid:");
+}
+
+bool process_has_children(pid_t process) {
+    DIR *all = opendir("/proc");
+    if (!all)
+        return true;
+    bool found = false;
+    for (const struct dirent *entry; !found && (entry = readdir(all));)
+        found = process_parent((pid_t)strtol(entry->d_name, NULL, 10)) == process;
+    closedir(all);
+    return found;
 }
 
 static uint64_t bit_of(int signal) {

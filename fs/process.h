@@ -11,6 +11,9 @@ pid_t process_of(pid_t thread);
 /* That process's parent, or 0. */
 pid_t process_parent(pid_t thread);
 
+/* Reads all of /proc. */
+bool process_has_children(pid_t process);
+
 /* For a request that was interrupted: whether the signal will end the process. Any other signal
  * must not fail the call, because programs do not expect EINTR from a file. True if it cannot be
  * seen. */

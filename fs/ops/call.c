@@ -75,8 +75,8 @@ static void take_back(struct fs *fs, const struct reply *reply) {
     tree_lock(&fs->tree);
     if (reply->handle) {
         struct node *node = reply->handle->node;
-        if (node && reply->handle->emptied_by >= 0)
-            edit_note_killed(node);
+        if (node && reply->handle->emptied)
+            handles_note_death(fs, node, reply->handle->opener, true);
         handle_release(fs, reply->handle);
     }
     if (reply->entry.ino)

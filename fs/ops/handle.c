@@ -12,7 +12,7 @@ static bool is_file(const struct handle *handle) {
 struct handle *handle_new(struct fs *fs, struct node *node, bool writable) {
     struct handle *handle = xmalloc(sizeof *handle);
     *handle = (struct handle){
-        .holds = 1, .node = node, .writable = writable, .emptied_by = -1, .last_thread = -1};
+        .holds = 1, .node = node, .writable = writable, .opener = -1, .last_thread = -1};
     LIST_INSERT_HEAD(&fs->handles, handle, link);
     fs->open_files += is_file(handle);
     if (node) {
@@ -106,9 +106,14 @@ bool handles_read_key(const struct fs *fs, const char *key) {
     return false;
 }
 
-void handle_note_author(struct fs *fs, struct handle *handle, pid_t thread) {
+static void add_author(struct handle *handle, pid_t process) {
+    if (!handle_has_author(handle, process))
+        *ARRAY_ADD(handle->authors, handle->author_count) = process;
+}
+
+pid_t handle_note_author(struct fs *fs, struct handle *handle, pid_t thread) {
     if (handle->last_thread == thread)
-        return;
+        return handle->last_process;
     tree_unlock(&fs->tree);
     pid_t process = process_of(thread);
     tree_lock(&fs->tree);
@@ -118,8 +123,9 @@ void handle_note_author(struct fs *fs, struct handle *handle, pid_t thread) {
                  "written so far is published; mount in its namespace, or one above it");
     }
     handle->last_thread = thread;
-    if (!handle_has_author(handle, process))
-        *ARRAY_ADD(handle->authors, handle->author_count) = process;
+    handle->last_process = process;
+    add_author(handle, process);
+    return process;
 }
 
 bool handle_has_author(const struct handle *handle, pid_t process) {
@@ -134,4 +140,34 @@ void handle_forget_authors(struct handle *handle) {
     handle->authors = NULL;
     handle->author_count = 0;
     handle->last_thread = -1;
+}
+
+static void remove_process(struct handle *handle, pid_t process) {
+    pid_t *authors = handle->authors;
+    size_t count = handle->author_count;
+    handle->authors = NULL;
+    handle_forget_authors(handle);
+    for (size_t i = 0; i < count; i++)
+        if (authors[i] != process)
+            add_author(handle, authors[i]);
+    free(authors);
+    if (handle->opener == process)
+        handle->opener = -1;
+}
+
+void handles_note_death(struct fs *fs, struct node *node, pid_t process, bool wrote) {
+    bool has_heir = false;
+    struct handle *handle;
+    LIST_FOREACH (handle, &fs->handles, link) {
+        if (handle->node != node || !handle->writable)
+            continue;
+        /* A parent that only opened the file for its child, as for a redirection, is no heir. */
+        bool was_used = handle->used_by_dead |= handle_has_author(handle, process);
+        remove_process(handle, process);
+        if (wrote && handle->opener >= 0 && (!was_used || handle->mapped))
+            add_author(handle, handle->opener);
+        has_heir |= handle->author_count > 0;
+    }
+    if (wrote && !has_heir)
+        edit_note_killed(node);
 }

@@ -24,11 +24,13 @@ struct handle {
     struct cursor cursor;
 
     bool writable;
-    bool direct;       /* its reads go past the page cache */
-    bool mapped;       /* it was written through a shared mapping */
-    pid_t emptied_by;  /* the process that created or truncated it as it opened it, or -1 */
-    pid_t last_thread; /* to write */
-    pid_t *authors;    /* the processes that wrote through it */
+    bool direct;                     /* its reads go past the page cache */
+    bool mapped;                     /* it was written through a shared mapping */
+    bool emptied;                    /* the file was created or truncated as it was opened */
+    bool used_by_dead;               /* a process that wrote through it has been killed */
+    pid_t opener;                    /* of a writable one; -1 once that process has been killed */
+    pid_t last_thread, last_process; /* to write */
+    pid_t *authors;                  /* the processes that wrote through it */
     size_t author_count;
 };
 
@@ -46,9 +48,13 @@ void handle_pin_node(struct fs *fs, struct handle *handle);
 bool handle_is_current(const struct fs *fs, struct handle *handle);
 bool handles_read_key(const struct fs *fs, const char *key);
 
-/* Unlocks. A thread is about to write through the handle. */
-void handle_note_author(struct fs *fs, struct handle *handle, pid_t thread);
+/* Unlocks. A thread is about to write through the handle. Returns its process. */
+pid_t handle_note_author(struct fs *fs, struct handle *handle, pid_t thread);
 bool handle_has_author(const struct handle *handle, pid_t process);
 void handle_forget_authors(struct handle *handle);
+/* A process that had the file open has been killed. What it `wrote` is dropped only if no other
+ * process has written to the file or opened it for writing: their work may rest on those bytes, so
+ * they take them over. */
+void handles_note_death(struct fs *fs, struct node *node, pid_t process, bool wrote);
 
 #endif

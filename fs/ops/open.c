@@ -17,10 +17,11 @@ static void note_opener(struct call *call, struct handle *handle, bool emptied) 
     struct fs *fs = call->fs;
     tree_unlock(&fs->tree);
     uint64_t meter = meters_tag(fs->parts.meters, call->caller.pid);
-    pid_t process = emptied ? process_of(call->caller.pid) : -1;
+    pid_t process = handle->writable ? process_of(call->caller.pid) : -1;
     tree_lock(&fs->tree);
     handle->meter = meter;
-    handle->emptied_by = process;
+    handle->opener = process;
+    handle->emptied = emptied;
 }
 
 /* A writer that adds to a file must start from the version that the store has now. */

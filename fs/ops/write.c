@@ -11,11 +11,10 @@ int op_write(struct call *call) {
     /* The pages of a mapping are written by the kernel, on behalf of whoever maps the file. */
     if (call->flags)
         call->handle->mapped = true;
-    else
-        handle_note_author(fs, call->handle, call->caller.pid);
+    pid_t process = call->flags ? -1 : handle_note_author(fs, call->handle, call->caller.pid);
     int result = edit_write(fs, call->node, call->offset, call->bytes, call->size, &call->ask);
-    if (call->ask.abandoned)
-        edit_note_killed(call->node);
+    if (call->ask.abandoned && !call->flags)
+        handles_note_death(fs, call->node, process, true);
     if (result == 0)
         call->reply = (struct reply){REPLY_WRITTEN, .size = call->size};
     return result;
@@ -26,6 +25,22 @@ static int store_for(struct call *call) {
     if (result == 0 && call->node->edit && !edit_is_dirty(call->node->edit))
         handle_forget_authors(call->handle);
     return result;
+}
+
+/* The kernel does not say who changed a mapped page. It was this process for certain only if it
+ * opened the file, and has no child that shares the mapping. */
+static void note_death(struct call *call, pid_t process) {
+    struct fs *fs = call->fs;
+    const struct handle *handle = call->handle;
+    bool opened = handle->opener == process;
+    bool wrote = handle_has_author(handle, process) ||
+                 (opened && (handle->mapped || (handle->emptied && call->node->size == 0)));
+    if (wrote && handle->mapped) {
+        tree_unlock(&fs->tree);
+        wrote = opened && !process_has_children(process);
+        tree_lock(&fs->tree);
+    }
+    handles_note_death(fs, call->node, process, wrote);
 }
 
 /* The kernel sends a flush for every descriptor that is closed: also when a forked child exits,
@@ -47,11 +62,9 @@ int op_flush(struct call *call) {
     pid_t process = process_of(call->caller.pid);
     bool died = process_died_of_signal(call->caller.pid);
     tree_lock(&fs->tree);
-    bool wrote = handle->mapped || handle_has_author(handle, process);
     if (!died)
-        return wrote ? store_for(call) : 0;
-    if (wrote || (handle->emptied_by == process && node->size == 0))
-        edit_note_killed(node);
+        return handle->mapped || handle_has_author(handle, process) ? store_for(call) : 0;
+    note_death(call, process);
     return 0;
 }
 
@@ -86,10 +99,10 @@ static int set_size(struct call *call) {
         return 0;
     if (!call->handle)
         return truncate_by_name(call, size);
-    handle_note_author(call->fs, call->handle, call->caller.pid);
+    pid_t process = handle_note_author(call->fs, call->handle, call->caller.pid);
     int result = edit_truncate(call->fs, call->node, size, &call->ask);
     if (call->ask.abandoned)
-        edit_note_killed(call->node);
+        handles_note_death(call->fs, call->node, process, true);
     return result;
 }
 
