@@ -141,11 +141,16 @@ int store_put(struct store *store, enum store_priority priority, const char *key
 
 int store_delete(struct store *store, enum store_priority priority, const char *key,
                  struct err *err) {
-    struct store_deletion item = {.key = key};
+    return store_delete_version(store, priority, key, NULL, err);
+}
+
+int store_delete_version(struct store *store, enum store_priority priority, const char *key,
+                         const char *etag, struct err *err) {
+    struct store_deletion item = {.key = key, .if_match = etag};
     struct store_request request = {
         .op = STORE_DELETE,
         .priority = priority,
-        .remove = {.items = &item, .count = 1, .repeat = true},
+        .remove = {.items = &item, .count = 1, .repeat = true, .look_first = etag != NULL},
     };
     if (store_run(store, &request, err) < 0)
         return -1;

@@ -40,6 +40,11 @@ int store_copy_in_parts(struct store *store, enum store_priority priority,
 int store_delete(struct store *store, enum store_priority priority, const char *key,
                  struct err *err);
 
+/* The same for one version: ERR_STALE if the key has another. Where the store ignores a delete's
+ * condition, a look at the key comes first, which leaves only the moment between the two. */
+int store_delete_version(struct store *store, enum store_priority priority, const char *key,
+                         const char *etag, struct err *err);
+
 /* Gets each page on the calling thread, and may take what it holds. -1 ends the listing. */
 typedef int (*listing_fn)(void *context, struct listing *page, struct err *err);
 

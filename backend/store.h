@@ -156,6 +156,8 @@ struct store_request {
             /* A local folder outlives its last file, as after rm. With this prefix ("" or ending in
              * '/'), folders below it that the deletion empties go too, as they do in a bucket. */
             const char *prune_below;
+            /* Unless the store is known to honour `if_match`, ask for each key's ETag first. */
+            bool look_first;
         } remove;
         /* LIST_VERSIONS and LIST_UPLOADS. */
         struct {

@@ -172,6 +172,8 @@ static void digest_reply(void *argument) {
     const char *code = http_header(reply, "x-minio-error-code");
     if (call->refused && code && !call->error.code[0])
         snprintf(call->error.code, sizeof call->error.code, "%s", code);
+    if (s3_server_is(call, "AmazonS3"))
+        call->s3->is_amazon = true;
     if (!call->refused || s3_refused_with(call, "NoSuchKey"))
         call->s3->bucket_seen_us = reply->answered_us;
     else if (s3_refused_with(call, "NoSuchBucket"))

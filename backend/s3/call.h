@@ -21,6 +21,7 @@ struct s3 {
     struct credentials *credentials; /* NULL: requests go unsigned */
     struct pool *workers;            /* for checksums and long replies */
     atomic_bool refuses_crc, refuses_batches, refuses_batch_conditions;
+    atomic_bool is_amazon;           /* by its replies */
     _Atomic int64_t bucket_seen_us;  /* when a reply last proved that the bucket exists */
     _Atomic int64_t signing_skew_ms; /* added to the host's time */
     _Atomic int64_t epoch_ms;        /* the store's time less the steady clock; 0 before a reply */
@@ -62,6 +63,7 @@ struct s3_call {
     bool whole_bucket;            /* uploads are listed without the prefix */
     bool checks_source;           /* of a copy, in the store's stead */
     bool unconditional;           /* the delete that was sent left its conditions out */
+    bool condition_refused;       /* for the key at hand */
     bool checksum_changed, batch_done;
 };
 

@@ -48,19 +48,31 @@ static int send_single(struct s3_call *call, bool conditional) {
     return S3_SENDING;
 }
 
+static int check_etag(struct s3_call *call, bool condition_refused) {
+    call->condition_refused = condition_refused;
+    return s3_send(call, "HEAD", item_at_hand(call)->key, after_etag_check);
+}
+
+static bool looks_first(const struct s3_call *call) {
+    return call->request->remove.look_first && !call->s3->is_amazon;
+}
+
 static int delete_next_single(struct s3_call *call) {
     for (; call->index < call->request->remove.count; call->index++) {
         struct store_deletion *item = item_at_hand(call);
         struct err failure;
         if (call->batch_done && fits_batch(item)) {
             if (has_condition(item) && item->result == ERR_STALE)
-                return s3_send(call, "HEAD", item->key, after_etag_check);
+                return check_etag(call, true);
             if (!has_condition(item) || item->result != ERR_UNSUPPORTED)
                 continue;
         }
-        if (s3_check_key(item->key, &failure) == 0)
+        if (s3_check_key(item->key, &failure) < 0)
+            set_result(item, &failure);
+        else if (has_condition(item) && looks_first(call))
+            return check_etag(call, false);
+        else
             return send_single(call, has_condition(item));
-        set_result(item, &failure);
     }
     return 0;
 }
@@ -80,14 +92,14 @@ static int after_etag_check(struct s3_call *call, struct err *err) {
     bool same = text_equal(etag, item_at_hand(call)->if_match);
     free(etag);
     if (same) /* SeaweedFS can refuse the very ETag that it lists */
-        return send_single(call, false);
+        return send_single(call, !call->condition_refused);
     err_set(err, ERR_STALE, "the object has changed");
     return finish_single(call, err);
 }
 
 static int after_single(struct s3_call *call, struct err *err) {
     if (!call->unconditional && s3_precondition_failed(call))
-        return s3_send(call, "HEAD", item_at_hand(call)->key, after_etag_check);
+        return check_etag(call, true);
     if (!call->unconditional && condition_not_understood(call))
         return send_single(call, false);
     bool gone = s3_refused_with(call, "NoSuchKey") || s3_refused_with(call, "NoSuchVersion") ||
@@ -157,7 +169,7 @@ int s3_delete(struct s3_call *call, struct err *err) {
     if (call->request->remove.count > STORE_MAX_DELETIONS)
         return err_set(err, ERR_INVALID, "more than %d keys at once", STORE_MAX_DELETIONS);
     call->exchange.once = !call->request->remove.repeat;
-    if (call->s3->refuses_batches)
+    if (call->s3->refuses_batches || call->request->remove.look_first)
         return delete_next_single(call);
     return send_batch(call, batch_has_condition(call) && !call->s3->refuses_batch_conditions, err);
 }

@@ -110,12 +110,18 @@ static int send_object(struct s3_call *call, struct err *err) {
 static int after_existence_check(struct s3_call *call, struct err *err) {
     if (call->exchange.reply.status == 404 && !s3_refused_with(call, "NoSuchBucket"))
         return condition_failed(call, err);
-    return s3_check(call, err) < 0 ? -1 : send_object(call, err);
+    if (s3_check(call, err) < 0)
+        return -1;
+    char *etag = s3_read_etag(http_header(&call->exchange.reply, "etag"));
+    bool changed = etag && !text_equal(etag, call->request->write.condition.if_match);
+    free(etag);
+    return changed ? condition_failed(call, err) : send_object(call, err);
 }
 
-/* MinIO creates a missing key in spite of If-Match, so a HEAD looks first. */
+/* MinIO creates a missing key in spite of If-Match, and some stores ignore it altogether, so a HEAD
+ * looks first. */
 int s3_publish(struct s3_call *call, struct err *err) {
-    if (call->request->write.condition.if_match)
+    if (call->request->write.condition.if_match && !call->s3->is_amazon)
         return s3_send(call, "HEAD", call->request->key, after_existence_check);
     return send_object(call, err);
 }

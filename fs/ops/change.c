@@ -79,17 +79,19 @@ int change_failed(struct fs *fs, const char *key, const struct err *err) {
     return change_errno(err);
 }
 
-int change_delete(struct fs *fs, const char *key) {
+int change_delete(struct fs *fs, const char *key, const char *etag) {
     struct err err;
     tree_unlock(&fs->tree);
-    int rc = store_delete(fs->source->store, STORE_WAITED, key, &err);
+    int rc = store_delete_version(fs->source->store, STORE_WAITED, key, etag, &err);
     if (rc == 0)
         cache_forget(fs->parts.cache, key);
     else
         log_error("%s", err.msg);
     tree_lock(&fs->tree);
-    if (rc < 0)
-        return change_failed(fs, key, &err);
+    if (rc < 0) {
+        int result = change_failed(fs, key, &err);
+        return err.code == ERR_STALE ? ESTALE : result;
+    }
     names_note_removed(&fs->tree.names, key);
     return 0;
 }

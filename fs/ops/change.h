@@ -17,8 +17,8 @@ void change_written(struct fs *fs, const struct object *object);
 int change_failed(struct fs *fs, const char *key, const struct err *err);
 /* As errno_of(), but the missing thing is never the caller's file. */
 int change_errno(const struct err *err);
-/* Unlocks, and waits. */
-int change_delete(struct fs *fs, const char *key);
+/* Unlocks, and waits. With an `etag`, ESTALE if the key has another version, which stays. */
+int change_delete(struct fs *fs, const char *key, const char *etag);
 /* Unlocks, and waits. Puts a folder's marker. */
 int change_make_folder(struct fs *fs, const char *key);
 /* Unlocks, and waits. ENOTEMPTY unless the store has nothing under `key` but its marker, and

@@ -178,31 +178,57 @@ int edit_truncate(struct fs *fs, struct node *node, uint64_t size, struct ask *a
     return alter(fs, node, (struct alteration){.end = size}, ask);
 }
 
+static bool is_abandoned(const struct edit *edit, const char *key) {
+    if (edit->killed)
+        log_warn("not storing %s: a process that was writing it was killed", key);
+    return edit->killed;
+}
+
+static int note_outcome(struct fs *fs, const char *key, const struct object *written,
+                        const struct err *err) {
+    if (!written)
+        return change_failed(fs, key, err);
+    change_written(fs, written);
+    return 0;
+}
+
 int edit_publish(struct fs *fs, struct edit *edit, const char *key, enum write_mode mode,
                  struct object *out) {
-    if (edit->killed) {
-        log_warn("not storing %s: a process that was writing it was killed", key);
+    if (is_abandoned(edit, key))
         return EIO;
-    }
     struct err err;
     tree_unlock(&fs->tree);
     int rc = staged_publish(edit->file, key, mode, out, &err);
     tree_lock(&fs->tree);
-    if (rc < 0)
-        return change_failed(fs, key, &err);
-    change_written(fs, out);
-    return 0;
+    return note_outcome(fs, key, rc == 0 ? out : NULL, &err);
 }
 
-/* Nobody asked a file that was only touched to replace what another host has put there since. */
-static int publish_at_own_key(struct fs *fs, struct edit *edit, const char *key,
+/* Publishes over the version that the changes were made to, and no other. */
+static int update(struct fs *fs, struct node *node, const char *key, struct object *out) {
+    struct edit *edit = node->edit;
+    if (is_abandoned(edit, key))
+        return EIO;
+    char *etag = xstrdup(node->etag);
+    struct err err;
+    tree_unlock(&fs->tree);
+    int rc = staged_update(edit->file, key, etag, out, &err);
+    tree_lock(&fs->tree);
+    free(etag);
+    int result = note_outcome(fs, key, rc == 0 ? out : NULL, &err);
+    if (rc == 0 || err.code != ERR_STALE)
+        return result;
+    /* A file that was only touched has nothing to lose. */
+    return edit->touched ? EEXIST : ESTALE;
+}
+
+static int publish_at_own_key(struct fs *fs, struct node *node, const char *key,
                               struct object *out) {
-    if (edit->exclusive || edit->touched) {
-        int result = edit_publish(fs, edit, key, WRITE_NEW, out);
-        if (edit->exclusive || result != ENOTSUP)
-            return result;
-    }
-    return edit_publish(fs, edit, key, WRITE_REPLACE, out);
+    struct edit *edit = node->edit;
+    if (edit->exclusive)
+        return edit_publish(fs, edit, key, WRITE_NEW, out);
+    if (edit->replaces || key_is_commit(key))
+        return edit_publish(fs, edit, key, WRITE_REPLACE, out);
+    return update(fs, node, key, out);
 }
 
 static int store_in_turn(struct fs *fs, struct node *node, const char *key) {
@@ -211,17 +237,17 @@ static int store_in_turn(struct fs *fs, struct node *node, const char *key) {
     struct object object;
     int result = change_admit(fs, key, edit);
     if (result == 0)
-        result = publish_at_own_key(fs, edit, key, &object);
+        result = publish_at_own_key(fs, node, key, &object);
     edit->failure = result;
     if (result != 0) {
         /* A lost race or a killed writer misleads nobody. */
-        if (result != EEXIST && !edit->killed && !key_is_commit(key))
+        if (result != EEXIST && result != ESTALE && !edit->killed && !key_is_commit(key))
             failures_add(&fs->failures, key, result);
         return result;
     }
     node_set_etag(node, object.etag);
     edit->stored_changes = changes;
-    edit->exclusive = false;
+    edit->exclusive = edit->replaces = false;
     object_free(&object);
     return 0;
 }

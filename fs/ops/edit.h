@@ -14,10 +14,11 @@ struct edit {
     uint64_t changes, stored_changes; /* they differ until the node's own key has the content */
     bool exclusive;                   /* made with O_EXCL, and not stored yet */
     bool touched;                     /* made without O_TRUNC, and not changed since */
-    bool killed;                      /* a writer died of a signal, and nobody has written since */
-    int failure;                      /* of the last attempt to store it */
-    int lost;                         /* a close failed so, and the content will never be stored */
-    bool closing;                     /* a closer is about to store it */
+    bool replaces; /* opened with O_TRUNC since it was stored, so it rests on no version */
+    bool killed;   /* a writer died of a signal, and nobody has written since */
+    int failure;   /* of the last attempt to store it */
+    int lost;      /* a close failed so, and the content will never be stored */
+    bool closing;  /* a closer is about to store it */
 };
 
 /* An empty file that is not a node's yet. */

@@ -1,9 +1,13 @@
 #include "fs/ops/ops.h"
 
+#include "base/mem.h"
 #include "fs/ops/change.h"
 #include "fs/ops/edit.h"
 
 #include <errno.h>
+#include <xxhash.h>
+
+enum { REPETITION_US = 5 * 1000 * 1000 };
 
 int op_mkdir(struct call *call) {
     struct fs *fs = call->fs;
@@ -38,7 +42,7 @@ int op_rmdir(struct call *call) {
         return result;
     result = change_check_empty(fs, node_child(call->node, call->name), turn.new_key);
     if (result == 0)
-        result = change_delete(fs, turn.new_key);
+        result = change_delete(fs, turn.new_key, NULL);
     if (result == 0) {
         names_doubt_under(&fs->tree.names, turn.new_key);
         failures_clear(&fs->failures, turn.new_key);
@@ -49,15 +53,46 @@ int op_rmdir(struct call *call) {
     return result;
 }
 
+static struct refusal refusal_of(const struct call *call, const char *key) {
+    struct clock *clock = call->fs->clock;
+    return (struct refusal){call->caller.pid, XXH3_64bits(key, strlen(key)),
+                            clock->steady_us(clock)};
+}
+
+/* After ESTALE the kernel looks the name up and repeats the unlink once, which would delete the
+ * very version that was spared. */
+static bool repeats_refusal(struct call *call, const char *key) {
+    struct refusal now = refusal_of(call, key);
+    for (size_t i = 0; i < REFUSALS_REMEMBERED; i++) {
+        struct refusal *past = &call->fs->refusals[i];
+        if (past->thread == now.thread && past->key_hash == now.key_hash &&
+            now.at_us - past->at_us < REPETITION_US) {
+            *past = (struct refusal){0};
+            return true;
+        }
+    }
+    return false;
+}
+
+static int delete_object(struct call *call, struct node *node, const char *key) {
+    struct fs *fs = call->fs;
+    char *etag = xstrdup(node->etag);
+    edit_preserve(fs, node);
+    int result = change_delete(fs, key, etag);
+    free(etag);
+    if (result == ESTALE)
+        fs->refusals[fs->refusal_count++ % REFUSALS_REMEMBERED] = refusal_of(call, key);
+    return result;
+}
+
 static int unlink_in_turn(struct call *call, struct node *node, const char *key) {
     struct fs *fs = call->fs;
-    if (!key)
+    if (!key || repeats_refusal(call, key))
         return ESTALE;
     if (node->etag) {
         if (!call->ask.may_wait)
             return MUST_WAIT;
-        edit_preserve(fs, node);
-        int result = change_delete(fs, key);
+        int result = delete_object(call, node, key);
         if (result != 0)
             return result;
     }

@@ -12,6 +12,15 @@
 #include "fs/session.h"
 #include "fs/tree/turns.h"
 
+/* An unlink that was refused with ESTALE. */
+struct refusal {
+    pid_t thread;
+    uint64_t key_hash;
+    int64_t at_us;
+};
+
+enum { REFUSALS_REMEMBERED = 64 };
+
 struct fs {
     const struct fs_options *options;
     const struct source *source;
@@ -35,6 +44,8 @@ struct fs {
     struct notifier notifier;
     struct pendings pendings;
     struct failures failures;
+    struct refusal refusals[REFUSALS_REMEMBERED];
+    size_t refusal_count;
     LIST_HEAD(, handle) handles;
     size_t open_files;
 };

@@ -82,6 +82,8 @@ int op_open(struct call *call) {
         handle_release(fs, handle);
         return result;
     }
+    if (empties)
+        node->edit->replaces = true;
     note_opener(call, handle, empties);
     return reply_open(call, handle);
 }
@@ -114,7 +116,8 @@ static int make_file(struct call *call, struct node **out) {
     if (result != 0)
         return result;
     edit->exclusive = call->flags & O_EXCL;
-    edit->touched = !(call->flags & O_TRUNC);
+    edit->replaces = call->flags & O_TRUNC;
+    edit->touched = !edit->replaces;
     change_vacate(fs, call->node, call->name);
     *out = change_add_node(call, call->node, call->name, call->attributes.st_mode);
     edit_attach(fs, *out, edit);

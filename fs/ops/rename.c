@@ -94,7 +94,7 @@ static int move_staged(struct fs *fs, const struct turn *turn, enum write_mode m
         result = delete_old_key(fs, turn);
     if (result == 0) {
         edit->stored_changes = changes;
-        edit->exclusive = false;
+        edit->exclusive = edit->replaces = false;
     }
     return result;
 }

@@ -104,27 +104,13 @@ int writer_copy(struct writer *writer, const struct object *source, const char *
     return version_is_gone(err) ? -1 : writer_note_failure(writer, key, err);
 }
 
-/* A delete cannot be made conditional on every store. So unless that version was seen just now, a
- * look at the key spares what another writer has put there since. */
-static int delete_version(struct writer *writer, const struct object *version, bool just_seen,
-                          struct err *err) {
-    if (!just_seen) {
-        struct object current;
-        if (store_head(writer->store, STORE_WAITED, version->key, &current, err) < 0)
-            return err->code == ERR_NOT_FOUND ? 0 : -1;
-        bool replaced = !text_equal(current.etag, version->etag);
-        object_free(&current);
-        if (replaced) {
-            log_warn("%s stays after its rename: another writer has replaced it", version->key);
-            return 0;
-        }
+int writer_finish_rename(struct writer *writer, const struct object *source, const char *key,
+                         struct err *err) {
+    int rc = store_delete_version(writer->store, STORE_WAITED, source->key, source->etag, err);
+    if (rc < 0 && err->code == ERR_STALE) {
+        log_warn("%s stays after its rename: another writer has replaced it", source->key);
+        rc = 0;
     }
-    return store_delete(writer->store, STORE_WAITED, version->key, err);
-}
-
-static int delete_source(struct writer *writer, const struct object *source, const char *key,
-                         bool just_seen, struct err *err) {
-    int rc = delete_version(writer, source, just_seen, err);
     writer_forget(writer, source->key);
     if (rc == 0)
         return 0;
@@ -138,11 +124,6 @@ static int delete_source(struct writer *writer, const struct object *source, con
     return writer_note_failure(writer, source->key, err);
 }
 
-int writer_finish_rename(struct writer *writer, const struct object *source, const char *key,
-                         struct err *err) {
-    return delete_source(writer, source, key, false, err);
-}
-
 int writer_rename(struct writer *writer, const struct object *source, const char *key,
                   enum write_mode mode, struct object *out, struct err *err) {
     if (text_equal(source->key, key))
@@ -151,8 +132,7 @@ int writer_rename(struct writer *writer, const struct object *source, const char
         writer_forget(writer, source->key);
         return -1;
     }
-    /* The copy has checked the version, and a small one took no longer than a look would. */
-    int rc = delete_source(writer, source, key, source->size <= PART_SIZE, err);
+    int rc = writer_finish_rename(writer, source, key, err);
     if (rc < 0)
         object_free(out);
     return rc;

@@ -6,6 +6,7 @@
 
 #include "backend/ops.h"
 #include "base/hash.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "fs/write/copy.h"
 
@@ -111,7 +112,9 @@ static int delete_batch(const struct folder_move *folder, struct store_deletion 
     free(parent);
     for (size_t i = 0; i < count; i++) {
         writer_forget(writer, items[i].key);
-        if (rc == 0 && items[i].result != ERR_NONE)
+        if (rc == 0 && items[i].result == ERR_STALE)
+            log_warn("%s stays after its rename: another writer has replaced it", items[i].key);
+        else if (rc == 0 && items[i].result != ERR_NONE)
             rc = err_set(err, items[i].result, "cannot delete %s: %s", items[i].key,
                          items[i].reason);
     }
@@ -123,7 +126,9 @@ static int delete_phase(const struct folder_move *folder, enum phase phase, stru
     size_t count = 0;
     for (const struct move *move = folder->moves; move; move = move->hh.next)
         if (move->copy.key && phase_of(move->source.key) == phase)
-            ARRAY_ADD(items, count)->key = move->source.key;
+            *ARRAY_ADD(items, count) = (struct store_deletion){
+                .key = move->source.key,
+                .if_match = is_bare_marker(&move->source) ? NULL : move->source.etag};
     int rc = 0;
     for (size_t at = 0; rc == 0 && at < count; at += STORE_MAX_DELETIONS)
         rc = delete_batch(folder, items + at, MIN(count - at, STORE_MAX_DELETIONS), err);

@@ -211,7 +211,7 @@ int staged_read(struct staged *file, uint64_t offset, void *bytes, size_t length
     return rc;
 }
 
-/* After ERR_EXISTS: whether the object is an earlier try of this very publish. */
+/* After a condition has failed: whether the object is an earlier try of this very publish. */
 static int claim_own_object(struct staged *file, const char *key, char **etag, struct err *err) {
     struct store_request head = {.op = STORE_HEAD, .key = key};
     struct err head_err;
@@ -246,22 +246,24 @@ static int send_content(struct staged *file, const struct target *target, char *
         struct store_body body = {.fd = stream->fd, .length = stream->size};
         rc = writer_put(stream->writer, target, body, &stream->token, etag, err);
     }
-    if (rc < 0 && err->code == ERR_EXISTS && file->in_doubt)
+    if (rc < 0 && (err->code == ERR_EXISTS || err->code == ERR_STALE) && file->in_doubt)
         rc = claim_own_object(file, target->key, etag, err);
     return rc;
 }
 
-static int publish(struct staged *file, const char *key, enum write_mode mode, struct object *out,
-                   struct err *err) {
+static int publish(struct staged *file, struct target target, struct object *out, struct err *err) {
     struct stream *stream = &file->stream;
-    struct target target = target_of(key, mode);
-    if (mode == WRITE_REPLACE && key_is_commit(key) && file->published &&
-        text_equal(stream->origin.key, key))
-        target.condition = (struct store_condition){.if_match = stream->origin.etag};
+    const char *key = target.key;
     char *etag = NULL;
     file->publishing = true;
     unlock(file);
     int rc = send_content(file, &target, &etag, err);
+    if (rc < 0 && err->code == ERR_UNSUPPORTED && target.is_update) {
+        target.condition = (struct store_condition){0};
+        rc = send_content(file, &target, &etag, err);
+    }
+    if (rc < 0 && err->code == ERR_EXISTS && target.is_update)
+        err_set(err, ERR_STALE, "another writer has made the file meanwhile");
     if (rc == 0)
         *out = writer_note_written(stream->writer, &target, etag, stream->size);
     else
@@ -270,7 +272,7 @@ static int publish(struct staged *file, const char *key, enum write_mode mode, s
     file->publishing = false;
     pthread_cond_broadcast(&stream->changed);
     if (rc < 0) {
-        file->in_doubt |= err->code != ERR_EXISTS;
+        file->in_doubt |= err->code != ERR_EXISTS && err->code != ERR_STALE;
         return -1;
     }
     stream_settle(stream, out);
@@ -280,16 +282,34 @@ static int publish(struct staged *file, const char *key, enum write_mode mode, s
     return 0;
 }
 
-int staged_publish(struct staged *file, const char *key, enum write_mode mode, struct object *out,
-                   struct err *err) {
-    int rc = -1;
-    lock(file);
+static int await_publishing(struct staged *file, struct err *err) {
     while (file->publishing)
         pthread_cond_wait(&file->stream.changed, &file->stream.lock);
     if (file->poison.code == ERR_NONE)
-        rc = publish(file, key, mode, out, err);
-    else
-        *err = file->poison;
+        return 0;
+    *err = file->poison;
+    return -1;
+}
+
+int staged_publish(struct staged *file, const char *key, enum write_mode mode, struct object *out,
+                   struct err *err) {
+    lock(file);
+    int rc = await_publishing(file, err);
+    struct target target = target_of(key, mode);
+    if (mode == WRITE_REPLACE && key_is_commit(key) && file->published &&
+        text_equal(file->stream.origin.key, key))
+        target.condition = (struct store_condition){.if_match = file->stream.origin.etag};
+    if (rc == 0)
+        rc = publish(file, target, out, err);
+    unlock(file);
+    return rc;
+}
+
+int staged_update(struct staged *file, const char *key, const char *etag, struct object *out,
+                  struct err *err) {
+    struct target target = {key, WRITE_REPLACE, {!etag, etag}, .is_update = true};
+    lock(file);
+    int rc = await_publishing(file, err) < 0 ? -1 : publish(file, target, out, err);
     unlock(file);
     return rc;
 }

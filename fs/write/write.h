@@ -76,6 +76,11 @@ void staged_aim(struct staged *file, const char *key);
 int staged_publish(struct staged *file, const char *key, enum write_mode mode, struct object *out,
                    struct err *err);
 
+/* Waits. The same, but only over the version `etag`, or with NULL only where there is none; else
+ * ERR_STALE. A store that refuses such conditions gets the content without them. */
+int staged_update(struct staged *file, const char *key, const char *etag, struct object *out,
+                  struct err *err);
+
 /* Waits. Copies an object of any size, for link(). ERR_STALE or ERR_NOT_FOUND if that version is
  * gone. The caller frees *out. */
 int writer_copy(struct writer *writer, const struct object *source, const char *key,

@@ -55,7 +55,7 @@ struct token token_new(void) {
 struct target target_of(const char *key, enum write_mode mode) {
     if (key_is_commit(key))
         mode = WRITE_EXCLUSIVE;
-    return (struct target){key, mode, {.if_absent = mode != WRITE_REPLACE}};
+    return (struct target){key, mode, {.if_absent = mode != WRITE_REPLACE}, false};
 }
 
 int writer_admit(struct writer *writer, const struct target *target, uint64_t size,

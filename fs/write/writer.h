@@ -45,6 +45,7 @@ struct target {
     const char *key;
     enum write_mode mode;
     struct store_condition condition;
+    bool is_update; /* the condition guards against a lost update, and is not the caller's wish */
 };
 
 struct target target_of(const char *key, enum write_mode mode);

@@ -50,7 +50,7 @@ def test_a_file_that_another_host_deleted_costs_nothing_once_its_folder_is_liste
     os.chmod(mount / "stays", 0o600)
     with open(mount / "open", "r+b", buffering=0) as file:
         file.write(b"D")
-        for name in ("listed", "open", "written", "renamed"):
+        for name in ("listed", "written", "renamed"):
             store.delete(name)
         wait_for(lambda: os.listdir(mount) == ["open", "stays"] and mount.stats()["fs"]["nodes"] == 3,
                  "only the root and two files to be left", timeout=20)

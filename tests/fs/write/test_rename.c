@@ -127,12 +127,32 @@ static void what_another_writer_changes_meanwhile_moves_too(void **state) {
     rig_assert_text(rig, "u/p=1/a", "changed");
 }
 
+static void replace_the_source(void *rig, const struct store_request *request) {
+    (void)request;
+    rig_put(rig, "d/a", "theirs", 6);
+}
+
+static void a_source_that_is_replaced_after_its_copy_stays(void **state) {
+    struct write_rig *rig = *state;
+    fault_store_add(rig->store, (struct fault){.ops = FAULT_OP(STORE_DELETE),
+                                               .before = replace_the_source,
+                                               .context = rig});
+    rig_put(rig, "d/a", "old", 3);
+    assert_ok(rename_key(rig, "d/a", "b", WRITE_REPLACE), rig->err);
+    rig_assert_text(rig, "d/a", "theirs");
+    rig_put(rig, "d/a", "old", 3);
+    assert_ok(writer_rename_folder(rig->writer, "d/", "e/", NULL, NULL, &rig->err), rig->err);
+    rig_assert_keys(rig, "b d/a e/a ");
+    rig_assert_text(rig, "d/a", "theirs");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         RIG_TEST(an_exclusive_rename_is_never_a_copy_request),
         RIG_TEST(a_private_local_file_stays_private),
         RIG_TEST(a_source_that_was_replaced_is_not_renamed),
         RIG_TEST(a_source_that_stays_fails_a_rename_but_not_a_commit),
+        RIG_TEST(a_source_that_is_replaced_after_its_copy_stays),
         RIG_TEST(a_folder_moves_whole_and_alone),
         RIG_TEST(a_failed_copy_deletes_nothing_and_publishes_no_log),
         RIG_TEST(what_another_writer_changes_meanwhile_moves_too),
