@@ -4,7 +4,6 @@
 #include "base/mem.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
 
 struct parquet_reader {
     struct parquet_fetcher fetcher;
@@ -73,14 +72,6 @@ int parquet_select(struct parquet_reader *reader, const struct parquet_field *le
     return 0;
 }
 
-void parquet_start_at(struct parquet_reader *reader, size_t row_group) {
-    reader->next_group = MIN(row_group, reader->footer.row_group_count);
-}
-
-size_t parquet_groups_passed(const struct parquet_reader *reader) {
-    return reader->next_group;
-}
-
 static int column_failed(const struct parquet_column *column, struct err *err) {
     return err_prefix(err, "column %s", column->leaf->path);
 }
@@ -113,4 +104,10 @@ int parquet_next_row(struct parquet_reader *reader, struct err *err) {
             return column_failed(column, err);
     }
     return 1;
+}
+
+void parquet_skip_group(struct parquet_reader *reader) {
+    reader->rows_left = 0;
+    for (size_t i = 0; i < reader->column_count; i++)
+        column_abandon_chunk(reader->columns[i]);
 }

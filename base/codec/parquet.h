@@ -57,13 +57,10 @@ const struct parquet_footer *parquet_describe(const struct parquet_reader *reade
 int parquet_select(struct parquet_reader *reader, const struct parquet_field *leaf,
                    const struct parquet_cell **cell, struct err *err);
 
-/* Leaves out the row groups before this one, before the first row is read. */
-void parquet_start_at(struct parquet_reader *reader, size_t row_group);
-/* How many row groups have been begun or left out; after a failure, the next that may be sound. */
-size_t parquet_groups_passed(const struct parquet_reader *reader);
-
 /* Fills the chosen cells and returns 1; or returns 0 after the last row, or -1. After -1 the reader
- * may only be closed. */
+ * may only be closed, or after ERR_CORRUPT be told to skip the row group. */
 int parquet_next_row(struct parquet_reader *reader, struct err *err);
+/* Gives up the rest of the current row group. */
+void parquet_skip_group(struct parquet_reader *reader);
 
 #endif

@@ -357,6 +357,13 @@ int column_end_chunk(struct parquet_column *column, struct err *err) {
     return check_page_end(column, err);
 }
 
+void column_abandon_chunk(struct parquet_column *column) {
+    values_free(&column->decoder);
+    column->decoder = (struct value_decoder){0};
+    column->left = 0;
+    column->row_started = false;
+}
+
 void column_free(struct parquet_column *column) {
     free(column->window.bytes);
     dictionary_free(&column->dictionary);

@@ -40,6 +40,8 @@ int column_start_chunk(struct parquet_column *column, const struct parquet_chunk
 int column_read_row(struct parquet_column *column, struct err *err);
 /* Fails if the chunk holds more than the rows that were read. */
 int column_end_chunk(struct parquet_column *column, struct err *err);
+/* Forgets the current page, so that the next chunk can be started after damage. */
+void column_abandon_chunk(struct parquet_column *column);
 void column_free(struct parquet_column *column);
 
 #endif

@@ -105,17 +105,21 @@ static const struct piece *take_piece(struct prefetch *queue) {
 
 int prefetch_next(struct prefetch *queue, const char **bytes, size_t *length, struct err *err) {
     start_pieces(queue);
+    *length = 0;
     if (queue->taken == queue->started)
         return err_set(err, ERR_IO, "more bytes were taken than were asked for");
     const struct piece *piece = take_piece(queue);
+    *length = piece->request.get.length;
     if (piece->request.err.code != ERR_NONE) {
         *err = piece->request.err;
+        /* A failure of the store must not pass for a fault of the content. */
+        if (err->code == ERR_CORRUPT || err->code == ERR_UNSUPPORTED)
+            err->code = ERR_IO;
         return -1;
     }
     if (piece->received != piece->request.get.length)
         return err_set(err, ERR_STALE, "%s changed while it was read", piece->request.key);
     *bytes = piece->bytes;
-    *length = piece->received;
     return 0;
 }
 

@@ -16,7 +16,8 @@ void prefetch_add(struct prefetch *queue, const struct object *object, uint64_t 
                   uint64_t length);
 
 /* Waits for the next piece. A piece is never empty and never spans two ranges, so a range is over
- * once its length has come. The bytes last until the next call. */
+ * once its length has come. The bytes last until the next call. A piece that fails sets *length
+ * too, so that the caller can go on past it. */
 int prefetch_next(struct prefetch *queue, const char **bytes, size_t *length, struct err *err);
 
 /* Takes all of the next range, which is `length` bytes long. */

@@ -1,8 +1,11 @@
 /* A file of a Delta log, as JSON and as Parquet, and all that is made of its actions. */
+#include "gc/formats/delta/legible.h"
 #include "gc/formats/delta/log.h"
 #include "gc/formats/delta/names.h"
 #include "gc/formats/delta/vector.h"
 #include "tests/support/memory_parquet.h"
+
+#include <stdlib.h>
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -26,6 +29,12 @@ static int take(void *context, const struct delta_action *action, struct err *er
     return rc;
 }
 
+static void check_find(void *context, const char *uri) {
+    (void)context;
+    if (!*uri)
+        abort();
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct delta_settings settings = {0};
     struct delta_lines lines = {.sink = {take, &settings}};
@@ -39,5 +48,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct parquet_input input = memory_parquet(data, size);
     delta_read_parquet(&input, lines.sink, &err);
     delta_settings_free(&settings);
+
+    struct delta_finds finds = {check_find, NULL};
+    struct buf rest = {0};
+    delta_legible_json(&rest, text, size / 2, finds);
+    delta_legible_json(&rest, text + size / 2, size - size / 2, finds);
+    buf_free(&rest);
+    delta_legible_parquet(&input, finds, &err);
     return 0;
 }

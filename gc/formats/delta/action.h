@@ -91,6 +91,8 @@ void delta_lines_free(struct delta_lines *lines);
 
 /* Parses a Parquet checkpoint, or a part or sidecar of one. */
 int delta_read_parquet(const struct parquet_input *input, struct delta_sink sink, struct err *err);
+/* Fails for a small file that claims billions of empty rows. */
+int delta_check_row_count(const struct parquet_reader *reader, uint64_t size, struct err *err);
 
 /* For the two parsers. */
 

@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-/* A real row takes more than a byte. This ends a small file that claims billions of empty ones. */
+/* A real row takes more than a byte. */
 enum { MAX_ROWS_PER_BYTE = 100 };
 
 enum shape { SHAPE_TEXT, SHAPE_NUMBER, SHAPE_LIST, SHAPE_MAP_KEYS, SHAPE_MAP_VALUES };
@@ -229,15 +229,19 @@ static int read_row(const struct checkpoint *checkpoint, struct delta_sink sink,
     return 0;
 }
 
-static int read_rows(struct checkpoint *checkpoint, uint64_t size, struct delta_sink sink,
-                     struct err *err) {
-    uint64_t rows = (uint64_t)parquet_describe(checkpoint->reader)->rows;
-    if (rows == 0)
-        return 0;
-    if (rows / MAX_ROWS_PER_BYTE > size)
+int delta_check_row_count(const struct parquet_reader *reader, uint64_t size, struct err *err) {
+    if ((uint64_t)parquet_describe(reader)->rows / MAX_ROWS_PER_BYTE > size)
         return err_set(err, ERR_UNSUPPORTED, "it claims more than %d rows for each byte",
                        MAX_ROWS_PER_BYTE);
-    if (choose_columns(checkpoint, err) < 0)
+    return 0;
+}
+
+static int read_rows(struct checkpoint *checkpoint, uint64_t size, struct delta_sink sink,
+                     struct err *err) {
+    if (parquet_describe(checkpoint->reader)->rows == 0)
+        return 0;
+    if (delta_check_row_count(checkpoint->reader, size, err) < 0 ||
+        choose_columns(checkpoint, err) < 0)
         return -1;
     int rc = 0;
     while ((rc = parquet_next_row(checkpoint->reader, err)) > 0)

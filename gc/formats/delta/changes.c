@@ -8,7 +8,7 @@
 #include <sys/param.h>
 #include <xxhash.h>
 
-enum { PATH_FLAGS = RESOLVE_NORMALISE | RESOLVE_RELATIVE, FIRST_CAPACITY = 64 };
+enum { PATH_FLAGS = RESOLVE_NORMALISE | RESOLVE_RELATIVE };
 
 struct waiting_ref {
     char *name, *identity;
@@ -16,31 +16,10 @@ struct waiting_ref {
     uint64_t size;
 };
 
-/* Never 0, which marks a free slot. Two identities with one hash would only keep a file. */
+/* Two identities with one hash would only keep a file. */
 static uint64_t hash_of(const struct format_ref *ref) {
     uint64_t seed = XXH3_64bits(ref->identity, strlen(ref->identity));
-    return XXH3_64bits_withSeed(ref->name, strlen(ref->name), seed) | UINT64_C(1) << 63;
-}
-
-static uint64_t *slot_of(const struct delta_changes *changes, uint64_t hash) {
-    size_t mask = changes->added_capacity - 1, index = hash & mask;
-    while (changes->added[index] && changes->added[index] != hash)
-        index = (index + 1) & mask;
-    return &changes->added[index];
-}
-
-static void note_added(struct delta_changes *changes, uint64_t hash) {
-    if (++changes->added_count > changes->added_capacity / 4 * 3) {
-        uint64_t *old = changes->added;
-        size_t old_capacity = changes->added_capacity;
-        changes->added_capacity = MAX(2 * old_capacity, FIRST_CAPACITY);
-        changes->added = xcalloc(changes->added_capacity, sizeof *changes->added);
-        for (size_t i = 0; i < old_capacity; i++)
-            if (old[i])
-                *slot_of(changes, old[i]) = old[i];
-        free(old);
-    }
-    *slot_of(changes, hash) = hash;
+    return XXH3_64bits_withSeed(ref->name, strlen(ref->name), seed);
 }
 
 static void report_end(struct delta_changes *changes, struct format_ref ref, int64_t time_ms) {
@@ -48,7 +27,7 @@ static void report_end(struct delta_changes *changes, struct format_ref ref, int
     if (ref.kind == REF_CHANGES || changes->keep_only) {
         ref.first = ref.last = ref.kind == REF_CHANGES ? changes->version : GC_UNSET;
         format_reference(changes->scan, &ref);
-    } else if (!changes->added || !*slot_of(changes, hash_of(&ref))) {
+    } else if (!hashes_contain(&changes->added, hash_of(&ref))) {
         /* What one commit both adds and removes stays. */
         format_drop(changes->scan, &ref, changes->version, ref.dropped_ms);
     }
@@ -57,7 +36,7 @@ static void report_end(struct delta_changes *changes, struct format_ref ref, int
 static void report(struct delta_changes *changes, const struct delta_action *action,
                    const struct format_ref *ref) {
     if (action->kind == ACTION_ADD) {
-        note_added(changes, hash_of(ref));
+        hashes_add(&changes->added, hash_of(ref));
         format_add(changes->scan, ref, changes->version);
     } else if (action->kind == ACTION_REMOVE && action->deletion_ms > 0) {
         report_end(changes, *ref, delta_time(action->deletion_ms));
@@ -110,6 +89,12 @@ int delta_changes_take(struct delta_changes *changes, const struct delta_action 
     return cdc ? 0 : take_vector(changes, action, err);
 }
 
+bool delta_resolve_loosely(struct format_scan *scan, const char *uri, struct buf *out) {
+    struct err ignored;
+    return format_resolve(scan, uri, PATH_FLAGS | RESOLVE_DECODE, out, &ignored) == 0 ||
+           format_resolve(scan, uri, PATH_FLAGS, out, &ignored) == 0;
+}
+
 void delta_changes_set_time(struct delta_changes *changes, int64_t time_ms) {
     if (changes->timed)
         return;
@@ -129,7 +114,7 @@ void delta_changes_set_time(struct delta_changes *changes, int64_t time_ms) {
 
 void delta_changes_free(struct delta_changes *changes) {
     free(changes->waiting);
-    free(changes->added);
+    hashes_free(&changes->added);
     buf_free(&changes->name);
     buf_free(&changes->identity);
     buf_free(&changes->vector_path);

@@ -4,6 +4,7 @@
 #define TARN_GC_FORMATS_DELTA_CHANGES_H
 
 #include "gc/formats/delta/action.h"
+#include "gc/formats/delta/hashes.h"
 #include "gc/formats/format.h"
 
 /* Starts zeroed but for the first members. */
@@ -21,8 +22,7 @@ struct delta_changes {
     struct waiting_ref *waiting;
     size_t waiting_count;
 
-    uint64_t *added; /* a hash set of the identities that were added */
-    size_t added_count, added_capacity;
+    struct hashes added; /* of the identities that were added */
     struct buf name, identity, vector_path, vector_name, vector_identity;
 };
 
@@ -32,5 +32,8 @@ int delta_changes_take(struct delta_changes *changes, const struct delta_action 
 /* Only the first call counts, and there must be one. */
 void delta_changes_set_time(struct delta_changes *changes, int64_t time_ms);
 void delta_changes_free(struct delta_changes *changes);
+
+/* The name for a path that may be damaged: one with a bad escape is taken as it stands. */
+bool delta_resolve_loosely(struct format_scan *scan, const char *uri, struct buf *out);
 
 #endif

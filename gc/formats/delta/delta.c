@@ -1,9 +1,11 @@
 /* gc/formats/delta/delta.c: Delta Lake as a table format. */
 #include "base/mem.h"
 #include "base/text.h"
+#include "gc/formats/delta/drafts.h"
 #include "gc/formats/delta/names.h"
 #include "gc/formats/delta/read.h"
 #include "gc/formats/delta/replay.h"
+#include "gc/formats/delta/salvage.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -104,20 +106,37 @@ static int replay_log(struct format_scan *scan, const struct delta_log *log,
     return delta_replay(scan, log, state, true, err);
 }
 
+static int read_files(struct format_scan *scan, const struct delta_log *log,
+                      struct delta_state *state, struct format_table *out, struct err *err) {
+    if (replay_log(scan, log, state, err) < 0 ||
+        (state->partial && delta_complete_state(scan, log, state, err) < 0) ||
+        delta_report_drafts(scan, log, &state->drafted, out, err) < 0)
+        return -1;
+    return read_checksum(scan, log, state, err);
+}
+
 static int read_listed(struct format_scan *scan, const struct delta_log *log,
                        struct delta_state *state, struct format_table *out, struct err *err) {
-    int rc = replay_log(scan, log, state, err);
-    if (rc == 0 && state->partial)
-        rc = delta_complete_state(scan, log, state, err);
-    out->version = state->version;
-    /* A fault in the listing is the better reason, since others follow from it. */
-    if ((rc < 0 && !delta_is_refusal(err)) || delta_log_check(log, err) < 0 || rc < 0 ||
-        delta_settings_check(&state->settings, err) < 0 ||
-        delta_settings_retention(&state->settings, &out->retention_ms, err) < 0 ||
-        read_checksum(scan, log, state, err) < 0)
-        return -1;
-    describe(log, state, out);
-    return 0;
+    if (log->version_count > 0)
+        out->version = log->versions[log->version_count - 1].number;
+    bool whole = delta_log_check(log, err) == 0;
+    bool replayed = whole && read_files(scan, log, state, out, err) == 0;
+    if (replayed && delta_settings_check(&state->settings, err) == 0 &&
+        delta_settings_retention(&state->settings, &out->retention_ms, err) == 0) {
+        describe(log, state, out);
+        return 0;
+    }
+    /* A fault of the listing or of the settings leaves no file undecoded. */
+    struct faults faults = {.table = out, .worst = *err};
+    if (whole && !replayed)
+        faults_note(&faults, err);
+    if (log->not_a_file)
+        out->unread = UNREAD_WITHHELD;
+    else if (delta_settings_hide_files(&state->settings))
+        out->unread = UNREAD_UNDECODED;
+    delta_salvage(scan, log, state, replayed, &faults);
+    *err = faults.worst;
+    return -1;
 }
 
 static int read_table(struct format_scan *scan, struct format_table *out, struct err *err) {
@@ -128,7 +147,7 @@ static int read_table(struct format_scan *scan, struct format_table *out, struct
     struct delta_state state = delta_state_load(scan->state, scan->state_length);
     int rc = log.exists ? read_listed(scan, &log, &state, out, err) : 0;
     delta_state_free(&state);
-    if (rc < 0 && delta_is_refusal(err)) {
+    if (rc < 0 && fault_is_refusal(err)) {
         out->refused = xstrdup(err->msg);
         rc = 0;
     }

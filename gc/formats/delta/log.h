@@ -11,13 +11,14 @@ enum delta_file_kind {
     FILE_COMMIT,
     FILE_CHECKPOINT,
     FILE_CHECKSUM,
-    FILE_COMPACTED, /* never read; its version is the last that it covers */
+    FILE_COMPACTED, /* read only for salvage; its version is the last that it covers */
     FILE_SIDECAR,
+    FILE_DRAFT, /* a commit before it has its place in the log */
 };
 
 struct delta_name {
     enum delta_file_kind kind;
-    int64_t version;     /* GC_UNSET for a sidecar */
+    int64_t version;     /* GC_UNSET for a sidecar, and for a draft that does not say */
     int64_t part, parts; /* of a checkpoint; 1 and 1 if it has no others */
     bool v2;             /* a checkpoint named by a UUID */
 };
@@ -42,8 +43,11 @@ struct delta_version {
 struct delta_log {
     struct delta_file *files; /* sidecars first, then by version */
     size_t file_count;
+    struct delta_file *drafts; /* only those that may yet become commits; not among `files` */
+    size_t draft_count;
     struct delta_version *versions; /* in order */
     size_t version_count;
+    size_t key_count;      /* of every kind */
     bool exists;           /* the folder holds anything at all */
     bool empty_checkpoint; /* one was passed over, as Spark does */
     char *not_a_file;      /* a log file's name that is a link or the like, or NULL */

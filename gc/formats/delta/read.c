@@ -9,10 +9,6 @@
 
 enum { MAX_CHECKSUM = 4 << 20 };
 
-bool delta_is_refusal(const struct err *err) {
-    return err->code == ERR_CORRUPT || err->code == ERR_UNSUPPORTED;
-}
-
 static int in_file(const struct delta_file *file, struct err *err) {
     return err_prefix(err, DELTA_LOG_FOLDER "%s", file->name);
 }
@@ -21,16 +17,10 @@ int delta_read_json(struct prefetch *queue, const struct delta_file *file, struc
                     struct err *err) {
     struct delta_lines lines = {.sink = sink};
     int rc = 0;
-    for (uint64_t left = file->object.size; left > 0 && (rc == 0 || delta_is_refusal(err));) {
+    for (uint64_t left = file->object.size; left > 0 && rc == 0;) {
         const char *bytes = NULL;
         size_t length = 0;
-        if (prefetch_next(queue, &bytes, &length, err) < 0) {
-            delta_lines_free(&lines);
-            /* The queue is out of step now, so this must not pass for a fault of the content. */
-            if (delta_is_refusal(err))
-                err->code = ERR_IO;
-            return -1;
-        }
+        rc = prefetch_next(queue, &bytes, &length, err);
         left -= length;
         if (rc == 0)
             rc = delta_lines_feed(&lines, bytes, length, err);
@@ -38,7 +28,7 @@ int delta_read_json(struct prefetch *queue, const struct delta_file *file, struc
     if (rc == 0)
         rc = delta_lines_end(&lines, err);
     delta_lines_free(&lines);
-    return rc < 0 && delta_is_refusal(err) ? in_file(file, err) : rc;
+    return rc < 0 && fault_is_refusal(err) ? in_file(file, err) : rc;
 }
 
 struct checkpoint {
@@ -53,15 +43,19 @@ struct checkpoint {
 
 static int fetch_ranges(void *context, const struct parquet_range *ranges, size_t count,
                         struct err *err) {
-    const struct checkpoint *checkpoint = context;
-    struct prefetch *queue = prefetch_new(checkpoint->scan->store, checkpoint->scan->priority);
+    const struct delta_source *source = context;
+    struct prefetch *queue = prefetch_new(source->scan->store, source->scan->priority);
     for (size_t i = 0; i < count; i++)
-        prefetch_add(queue, &checkpoint->file->object, ranges[i].offset, ranges[i].length);
+        prefetch_add(queue, &source->file->object, ranges[i].offset, ranges[i].length);
     int rc = 0;
     for (size_t i = 0; i < count && rc == 0; i++)
         rc = prefetch_take(queue, ranges[i].bytes, ranges[i].length, err);
     prefetch_free(queue);
     return rc;
+}
+
+struct parquet_input delta_parquet_input(struct delta_source *source) {
+    return (struct parquet_input){source->file->object.size, fetch_ranges, source};
 }
 
 /* Whatever folder its path names, a sidecar lies in this table's own. */
@@ -107,9 +101,10 @@ static int read_file(struct checkpoint *checkpoint, const struct delta_file *fil
         prefetch_free(queue);
         return rc;
     }
-    struct parquet_input input = {file->object.size, fetch_ranges, checkpoint};
+    struct delta_source source = {checkpoint->scan, file};
+    struct parquet_input input = delta_parquet_input(&source);
     if (delta_read_parquet(&input, sink, err) < 0)
-        return delta_is_refusal(err) ? in_file(file, err) : -1;
+        return fault_is_refusal(err) ? in_file(file, err) : -1;
     return 0;
 }
 

@@ -4,11 +4,20 @@
 
 #include "gc/formats/delta/action.h"
 #include "gc/formats/delta/log.h"
+#include "gc/formats/faults.h"
 #include "gc/formats/prefetch.h"
 
-/* The whole file must be next in the queue. After a fault in its content, the one after it is. */
+/* The whole file must be next in the queue. */
 int delta_read_json(struct prefetch *queue, const struct delta_file *file, struct delta_sink sink,
                     struct err *err);
+
+/* A file of the log, as input for the Parquet reader. The input borrows this. */
+struct delta_source {
+    const struct format_scan *scan;
+    const struct delta_file *file;
+};
+
+struct parquet_input delta_parquet_input(struct delta_source *source);
 
 /* Reads all its parts and sidecars, and fails unless they make a whole checkpoint. The sink gets
  * adds, removes, txns, the protocol and the metaData. */
@@ -20,8 +29,5 @@ int delta_read_checkpoint(const struct format_scan *scan, const struct delta_log
  * does not parse, is large or has gone promises nothing. */
 int delta_read_file_count(const struct format_scan *scan, const struct delta_file *checksum,
                           int64_t *count, struct err *err);
-
-/* Whether the log is at fault, rather than the store. */
-bool delta_is_refusal(const struct err *err);
 
 #endif

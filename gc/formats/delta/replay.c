@@ -26,7 +26,6 @@ struct replay {
     int64_t last_checkpoint;
     /* When the first commit since the last gap was made: all that is missing happened before. */
     int64_t gap_end_ms;
-    struct err refusal; /* the first */
     uint64_t versions_done, actions;
 
     /* The commit or checkpoint in hand. */
@@ -75,15 +74,6 @@ static int take_from_checkpoint(void *context, const struct delta_action *action
     return take_action(replay, action, err);
 }
 
-/* Keeps a refusal for the end, and passes any other failure on. */
-static int defer_refusal(struct replay *replay, const struct err *err) {
-    if (!delta_is_refusal(err))
-        return -1;
-    if (replay->refusal.code == ERR_NONE)
-        replay->refusal = *err;
-    return 0;
-}
-
 static void report_version(struct replay *replay, int64_t replaced_ms) {
     const struct delta_state *state = replay->state;
     if (state->version != GC_UNSET && !replay->silent)
@@ -119,7 +109,7 @@ static int replay_commit(struct replay *replay, const struct delta_version *vers
     delta_changes_free(&replay->changes);
     enter_version(replay, version->number, state->stored_ms);
     replay->gap_end_ms = MIN(replay->gap_end_ms, MAX(state->stored_ms, state->time_ms));
-    return rc < 0 ? defer_refusal(replay, err) : 0;
+    return rc;
 }
 
 static int64_t checkpoint_time(const struct delta_version *version) {
@@ -174,8 +164,8 @@ static int restart_from_checkpoint(struct replay *replay, const struct delta_ver
         replay->exact = true;
         return 0;
     }
-    if (version->number == replay->last_checkpoint || !delta_is_refusal(err))
-        return defer_refusal(replay, err);
+    if (version->number == replay->last_checkpoint || !fault_is_refusal(err))
+        return -1;
     state->damaged_checkpoint = version->number;
     return 0;
 }
@@ -191,9 +181,8 @@ static int replay_version(struct replay *replay, const struct delta_version *ver
     if (version->checkpoint && !replay->exact)
         return restart_from_checkpoint(replay, version, err);
     /* Engines start from this checkpoint, so what it names is needed whatever the commits say. */
-    if (replay->fresh && version->number == replay->last_checkpoint &&
-        read_checkpoint(replay, version, 0, err) < 0)
-        return defer_refusal(replay, err);
+    if (version->checkpoint && replay->fresh && version->number == replay->last_checkpoint)
+        return read_checkpoint(replay, version, 0, err);
     return 0;
 }
 
@@ -217,18 +206,12 @@ static int replay_versions(struct replay *replay, struct err *err) {
 }
 
 static int run(struct replay replay, struct err *err) {
-    if (replay.log->version_count == 0)
-        return 0;
     replay.commits = prefetch_new(replay.scan->store, replay.scan->priority);
     replay.fresh = replay.state->version == GC_UNSET;
     replay.last_checkpoint = delta_log_last_checkpoint(replay.log);
     replay.gap_end_ms = FORMAT_OPEN;
     int rc = replay_versions(&replay, err);
     prefetch_free(replay.commits);
-    if (rc == 0 && replay.refusal.code != ERR_NONE) {
-        *err = replay.refusal;
-        rc = -1;
-    }
     return rc;
 }
 

@@ -6,10 +6,7 @@
 
 /* Reports the versions and references that `state` has not covered, and advances it. A new state
  * means that the catalog starts empty. Unless the log is known to be `continuous` with the state,
- * its first new checkpoint replaces the live files.
- *
- * It reads on after a file that it refuses, since the files that a refused table names are still
- * spared in other tables. */
+ * its first new checkpoint replaces the live files. The log has passed delta_log_check(). */
 int delta_replay(struct format_scan *scan, const struct delta_log *log, struct delta_state *state,
                  bool continuous, struct err *err);
 

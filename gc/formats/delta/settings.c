@@ -53,12 +53,13 @@ static const char *const SAFE_FEATURES[] = {
 /* Any other feature is refused as well; these get a better reason. */
 static const struct {
     const char *prefix, *why;
+    bool hides_files; /* the table is known to have files that its log does not name */
 } UNSAFE_FEATURES[] = {
-    {"catalogManaged", "its newest commits may be known only to its catalog"},
-    {"catalogOwned", "its newest commits may be known only to its catalog"},
-    {"coordinatedCommits", "its newest commits may be known only to its coordinator"},
-    {"redirect", "it may now live elsewhere"},
-    {"adaptiveMetadata", "it lists its files outside the log"},
+    {"catalogManaged", "its newest commits may be known only to its catalog", true},
+    {"catalogOwned", "its newest commits may be known only to its catalog", true},
+    {"coordinatedCommits", "its newest commits may be known only to its coordinator", true},
+    {"redirect", "it may now live elsewhere", false},
+    {"adaptiveMetadata", "it lists its files outside the log", true},
 };
 
 static const struct {
@@ -131,6 +132,15 @@ int delta_settings_check(const struct delta_settings *settings, struct err *err)
         if (check_feature(settings->features.items[i], err) < 0)
             return -1;
     return 0;
+}
+
+bool delta_settings_hide_files(const struct delta_settings *settings) {
+    for (size_t f = 0; f < settings->features.count; f++)
+        for (size_t i = 0; i < COUNT_OF(UNSAFE_FEATURES); i++)
+            if (UNSAFE_FEATURES[i].hides_files &&
+                text_starts_with(settings->features.items[f], UNSAFE_FEATURES[i].prefix))
+                return true;
+    return false;
 }
 
 /* 0 if the word is no unit. */

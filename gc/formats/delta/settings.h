@@ -22,6 +22,8 @@ void delta_settings_free(struct delta_settings *settings);
 
 /* Fails, with the reason, unless it is known that files may be deleted under this protocol. */
 int delta_settings_check(const struct delta_settings *settings, struct err *err);
+/* Whether a feature says that the table has files which its log does not name. */
+bool delta_settings_hide_files(const struct delta_settings *settings);
 /* A property that does not parse is an error, never the default. */
 int delta_settings_retention(const struct delta_settings *settings, int64_t *ms, struct err *err);
 /* Whether UniForm keeps metadata of that format, such as "iceberg", beside the log. */

@@ -38,28 +38,24 @@ static struct delta_stream *find(const struct delta_writers *writers, int64_t id
     return stream;
 }
 
-static void forget(struct delta_writers *writers, struct delta_stream *stream) {
-    if (stream)
-        HASH_DEL(writers->streams, stream);
-    free(stream);
-}
-
 void delta_writers_suspect(struct delta_writers *writers, int64_t until_ms) {
     writers->untimed_until_ms = MAX(writers->untimed_until_ms, until_ms);
 }
 
+/* Replaces the sink's entry; at the limit, that of the sink which has been silent for longest. */
 static void put_last(struct delta_writers *writers, struct delta_stream value) {
-    forget(writers, find(writers, value.id));
-    struct delta_stream *stream = xmalloc(sizeof *stream);
+    struct delta_stream *stream = find(writers, value.id);
+    if (!stream && HASH_COUNT(writers->streams) >= DELTA_MAX_SINKS) {
+        stream = writers->streams;
+        writers->crowded |= stream->timing == TIMING_PENDING;
+        delta_writers_suspect(writers, stream->time_ms);
+    }
+    if (stream)
+        HASH_DEL(writers->streams, stream);
+    else
+        stream = xmalloc(sizeof *stream);
     *stream = value;
     HASH_ADD(hh, writers->streams, id, sizeof stream->id, stream);
-}
-
-static void keep_within_limit(struct delta_writers *writers) {
-    while (writers->streams && HASH_COUNT(writers->streams) > DELTA_MAX_SINKS) {
-        delta_writers_suspect(writers, writers->streams->time_ms);
-        forget(writers, writers->streams);
-    }
 }
 
 void delta_writers_take(struct delta_writers *writers, const struct delta_action *action) {
@@ -102,9 +98,10 @@ void delta_writers_end_commit(struct delta_writers *writers, const char *operati
         stream->time_ms = earlier(stream->time_ms, time_ms);
         stream->timing = TIMING_STORED;
     }
-    writers->adds_data = false;
+    if (writers->crowded)
+        delta_writers_suspect(writers, time_ms);
+    writers->adds_data = writers->crowded = false;
     writers->newest_file_ms = 0;
-    keep_within_limit(writers);
 }
 
 void delta_writers_recall(struct delta_writers *writers, const struct delta_action *txn,
@@ -120,7 +117,6 @@ void delta_writers_recall(struct delta_writers *writers, const struct delta_acti
                                             .version = txn->version,
                                             .time_ms = delta_time(txn->time_ms),
                                             .timing = TIMING_STATED});
-    keep_within_limit(writers);
 }
 
 static void add_sink(struct format_table *out, int64_t time_ms) {

@@ -18,6 +18,7 @@ struct delta_writers {
 
     /* The commit in hand. */
     bool adds_data;
+    bool crowded; /* it alone has too many sinks */
     int64_t newest_file_ms;
 };
 

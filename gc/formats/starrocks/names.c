@@ -9,13 +9,17 @@ enum { ID_DIGITS = 16, MOST_IDS = 4 };
 
 static const char upper_digits[] = "0123456789ABCDEF";
 static const char lower_digits[] = "0123456789abcdef";
+/* One that starts with another comes before it. */
+static const char *const data_extensions[] = {".dat",  ".delvec", ".del", ".sst",
+                                              ".cols", ".idx",    ".lcrm"};
 
 static bool read_id(const char *text, const char *digits, uint64_t *id) {
-    if (strspn(text, digits) < ID_DIGITS)
-        return false;
     *id = 0;
-    for (size_t i = 0; i < ID_DIGITS; i++)
+    for (size_t i = 0; i < ID_DIGITS; i++) {
+        if (!text[i] || !strchr(digits, text[i]))
+            return false;
         *id = *id << 4 | (uint64_t)hex_digit(text[i]);
+    }
     return true;
 }
 
@@ -49,9 +53,18 @@ bool lake_starts_with_uuid(const char *text) {
     return true;
 }
 
+size_t lake_data_name_length(const char *text) {
+    const char *uuid = lake_txn_of(text) == LAKE_NO_ID ? text : text + ID_DIGITS + 1;
+    if (!lake_starts_with_uuid(uuid))
+        return 0;
+    const char *rest = uuid + LAKE_UUID_LENGTH;
+    for (size_t i = 0; i < COUNT_OF(data_extensions); i++)
+        if (text_starts_with(rest, data_extensions[i]))
+            return (size_t)(rest - text) + strlen(data_extensions[i]);
+    return 0;
+}
+
 static void read_data_name(const char *path, const char *name, struct lake_name *out) {
-    static const char *const extensions[] = {".dat",  ".del", ".delvec", ".sst",
-                                             ".cols", ".idx", ".lcrm"};
     int64_t txn = lake_txn_of(name);
     const char *uuid = txn == LAKE_NO_ID ? name : name + ID_DIGITS + 1;
     if (!lake_starts_with_uuid(uuid))
@@ -60,8 +73,8 @@ static void read_data_name(const char *path, const char *name, struct lake_name 
     bool known = *rest == '_' && text_ends_with(rest, ".vi");
     if (known)
         out->stem_length = (size_t)(rest - path);
-    for (size_t i = 0; i < COUNT_OF(extensions); i++)
-        known |= text_equal(rest, extensions[i]);
+    for (size_t i = 0; i < COUNT_OF(data_extensions); i++)
+        known |= text_equal(rest, data_extensions[i]);
     if (known) {
         out->kind = LAKE_DATA;
         out->txn = txn;

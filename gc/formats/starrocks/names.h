@@ -35,6 +35,9 @@ struct lake_name lake_name_of(const char *path);
 /* The transaction that a data file's bare name starts with, or LAKE_NO_ID. */
 int64_t lake_txn_of(const char *name);
 
+/* The length of the data file's bare name that the text starts with, or 0. */
+size_t lake_data_name_length(const char *text);
+
 /* Whether the text starts with a UUID of this many characters. */
 enum { LAKE_UUID_LENGTH = 36 };
 bool lake_starts_with_uuid(const char *text);

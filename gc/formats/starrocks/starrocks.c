@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "gc/formats/starrocks/report.h"
+#include "gc/formats/starrocks/salvage.h"
 #include "gc/formats/starrocks/surroundings.h"
 
 #include <stdlib.h>
@@ -40,14 +41,26 @@ static char *make_tip(const char *root, const struct partition *partition) {
     return buf_take(&tip);
 }
 
+/* `err` is why the partition is refused, and becomes the worst that was met. Returns -1. */
+static int salvage(struct format_scan *scan, struct format_table *out, struct err *err) {
+    struct faults faults = {.table = out, .worst = *err};
+    lake_salvage(scan, &faults);
+    *err = faults.worst;
+    return -1;
+}
+
 static int read_partition(struct format_scan *scan, struct format_table *out, struct err *err) {
     out->retention_ms = RETENTION_MS;
-    if (lake_root_is_shared(scan))
-        return err_set(err, ERR_UNSUPPORTED,
-                       "it has the layout from before StarRocks 3.2, where all partitions of a "
-                       "table share one folder and their versions cannot be told apart");
+    if (lake_root_is_shared(scan)) {
+        err_set(err, ERR_UNSUPPORTED,
+                "it has the layout from before StarRocks 3.2, where all partitions of a table "
+                "share one folder and their versions cannot be told apart");
+        return salvage(scan, out, err);
+    }
     struct partition partition;
     int rc = partition_load(scan, out, &partition, err);
+    if (rc < 0)
+        salvage(scan, out, err);
     if (partition.version_count > 0) {
         out->version = partition.metas[0].name.version;
         out->tip = make_tip(scan->root, &partition);

@@ -1,5 +1,6 @@
 /* The parts of the Delta reader that do no I/O. */
 #include "base/mem.h"
+#include "gc/formats/delta/legible.h"
 #include "gc/formats/delta/log.h"
 #include "gc/formats/delta/names.h"
 #include "gc/formats/delta/vector.h"
@@ -21,12 +22,18 @@ static void log_names_are_matched_whole(void **state) {
         {V7 ".checkpoint.80a083e8-7026.parquet", {FILE_CHECKPOINT, 7, 1, 1, true}},
         {"00000000000000000003." V7 ".compacted.json", {FILE_COMPACTED, 7, 0, 0, false}},
         {"_sidecars/" V7 ".checkpoint.parquet", {FILE_SIDECAR, GC_UNSET, 0, 0, false}},
+        {".tmp/" V7 ".json.80a083e8", {FILE_DRAFT, 7, 0, 0, false}},
+        {"." V7 ".json.80a083e8.tmp", {FILE_DRAFT, 7, 0, 0, false}},
+        {V7 ".json#1", {FILE_DRAFT, 7, 0, 0, false}},
+        {"_staged_commits/" V7 ".80a083e8.json", {FILE_DRAFT, 7, 0, 0, false}},
+        {"_commit_80a083e8.json.tmp", {FILE_DRAFT, GC_UNSET, 0, 0, false}},
         {.name = "7.json"},
         {.name = "0" V7 ".json"},
-        {.name = V7 ".json.tmp"},
         {.name = V7 ".json/x"},
         {.name = "." V7 ".json.crc"},
-        {.name = ".tmp/" V7 ".json"},
+        {.name = ".tmp/" V7 ".checkpoint.parquet"},
+        {.name = ".tmp/." V7 ".json.80a083e8.crc"},
+        {.name = "_autostats/" V7 ".json"},
         {.name = V7 ".checkpoint.json"},
         {.name = V7 ".checkpoint.x/y.json"},
         {.name = V7 ".checkpoint.1.2.parquet"},
@@ -238,6 +245,33 @@ static void limits_end_a_line_a_path_and_a_list(void **state) {
     buf_free(&text);
 }
 
+static void note_find(void *finds, const char *uri) {
+    if (!strings_contain(finds, uri))
+        strings_add(finds, uri);
+}
+
+static void paths_are_made_out_in_damage_however_it_is_cut_into_pieces(void **state) {
+    (void)state;
+    static const char TEXT[] =
+        "{\"add\":{\"path\":\"cut\n\0\0\"path\" :\n \"a\\u0020b\",\"stats\":\"{\\\"path\\\":1}\"\n"
+        "\"pa#h\":\"/t/c.parquet\",\"pathOrInlineDv\":\"00000000000000000001\",\"path\":\"d\"";
+    static const char *const WANTED[] = {"a b", "/t/c.parquet", "00000000000000000001",
+                                         "deletion_vector_00000000-0000-0000-0000-000000000001.bin",
+                                         "d"};
+    for (size_t piece = 1, length = sizeof TEXT - 1; piece <= length; piece++) {
+        struct strings finds = {0};
+        struct buf rest = {0};
+        for (size_t at = 0; at < length; at += piece)
+            delta_legible_json(&rest, TEXT + at, length - at < piece ? length - at : piece,
+                               (struct delta_finds){note_find, &finds});
+        assert_int_equal(finds.count, COUNT_OF(WANTED));
+        for (size_t i = 0; i < COUNT_OF(WANTED); i++)
+            assert_string_equal(finds.items[i], WANTED[i]);
+        strings_free(&finds);
+        buf_free(&rest);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(log_names_are_matched_whole),
@@ -248,6 +282,7 @@ int main(void) {
         cmocka_unit_test(lines_parse_however_they_are_cut_into_pieces),
         cmocka_unit_test(a_line_in_doubt_is_corrupt),
         cmocka_unit_test(limits_end_a_line_a_path_and_a_list),
+        cmocka_unit_test(paths_are_made_out_in_damage_however_it_is_cut_into_pieces),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -11,6 +11,7 @@ from tests.gc.formats.starrocks.writer import (
     DAY, HOUR, MINUTE, OLD, SERVICE, Compacted, Partition, bundle, data, inputs, live, meta, orphans, pb, rowset,
     sstables, with_header, write_op)
 from tests.gc.relay import Relay
+from tests.support.delta_log import DeltaLog
 from tests.support.waiting import wait_for
 
 NO_GRACE = ("--retain", "starrocks=0", "--force")
@@ -353,6 +354,25 @@ def test_what_is_not_understood_refuses_that_partition_only(tarn, tmp_path):
     assert "not a regular file" in refused["linked"] and "link" in refused["linked logs"]
     for index, (reason, path, _) in enumerate(FAULTS):
         assert reason in refused[str(index)] and path in refused[str(index)]
+
+
+@pytest.mark.parametrize("fault", ["cut", "unknown field", "link", "unknown name"])
+def test_a_refused_partition_keeps_what_it_names_in_another_table(tarn, root, fault):
+    """Its data/ is the root of a Delta table, to which its files are strangers."""
+    partition = Compacted(root)
+    logged, late, stray = (partition.file(txn, ".delvec") for txn in (60, 70, 80))
+    partition.log(60, write_op(logged))
+    DeltaLog(root / "data")
+    newest = IDS + TIME + live(late)
+    if fault == "link":
+        partition.put(NEWEST, newest)
+        os.symlink("elsewhere", root / meta(1, 7))
+    else:
+        partition.put(*{"cut": (NEWEST, newest + live("lost")[:-2]), "unknown field": (NEWEST, IDS + pb(99, late)),
+                        "unknown name": (NEWEST.replace(".meta", "_0.meta"), newest)}[fault])
+    delta, refused = sorted(tarn.json("du", root, "--orphans", "any")["tables"], key=lambda table: table["format"])
+    assert refused["refused"] and not delta["refused"]
+    assert delta["classes"]["retained"]["files"] == len(files_in(root / "data") - {stray, f"_delta_log/{0:020}.json"})
 
 
 def named(*path):
