@@ -54,6 +54,11 @@ static void print_json(const struct job *job, const struct gc_report *report,
         json_array_append_new(tables, item);
     }
     json_object_set_new(object, "tables", tables);
+    bool has_trash = report->classes[CLASS_TRASH].files > 0;
+    json_object_set_new(object, "trash_expires_at",
+                        json_time(has_trash ? report->trash_until_ms : GC_UNSET));
+    json_object_set_new(object, "put_back", json_tally(report->put_back));
+    json_object_set_new(object, "search", json_search(&report->search));
     json_object_set_new(object, "versioned", json_boolean(report->versioned));
     if (hidden)
         json_object_set_new(object, "hidden",
@@ -113,6 +118,21 @@ static void print_classes(const struct job *job, const struct gc_tally *classes)
             format_files(total.files).text, format_size(classes[CLASS_LIVE].bytes).text);
 }
 
+static void print_trash(const struct job *job, const struct gc_report *report) {
+    if (report->classes[CLASS_TRASH].files > 0) {
+        char *command = undo_command(job, "--list");
+        print_line(job->out,
+                   "The trash holds %s; a vacuum can free the last of it after %s. To see what can "
+                   "come back: %s",
+                   format_tally(report->classes[CLASS_TRASH]).text,
+                   format_time(report->trash_until_ms).text, command);
+        free(command);
+    }
+    if (report->put_back.files > 0)
+        print_line(job->out, "A table needs %s from the trash; the next vacuum puts them back.",
+                   format_tally(report->put_back).text);
+}
+
 static void print_text(const struct job *job, const struct gc_report *report,
                        const struct hidden_usage *hidden) {
     if (report->table_count > 0)
@@ -121,6 +141,7 @@ static void print_text(const struct job *job, const struct gc_report *report,
         print_line(job->out, "No table under %s.", job->target);
     fputc('\n', job->out);
     print_classes(job, report->classes);
+    print_trash(job, report);
     if (hidden)
         print_line(
             job->out,
@@ -138,6 +159,7 @@ static void print_text(const struct job *job, const struct gc_report *report,
         free(label);
     }
     print_remarks(job, report, job->out);
+    print_search(&report->search, job->out);
 }
 
 static int measure(struct job *job, struct err *err) {

@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "cli/folders.h"
 #include "cli/lookup.h"
 #include "cli/output.h"
 #include "cli/sections.h"
@@ -120,6 +121,10 @@ static void place_locations(struct gc_policy *policy, const struct assignments *
 
 int policy_complete(struct settings *settings, const struct assignments *list,
                     const struct policy_use *use, struct err *err) {
+    settings->policy.source_options = &settings->source;
+    list_state_folders(&settings->policy.state_dirs);
+    if (settings->state_dir)
+        strings_add(&settings->policy.state_dirs, settings->state_dir);
     place_locations(&settings->policy, list, use->source, use->prefix);
     if (sections_apply(settings, list, use, err) < 0 || open_search(settings, use, err) < 0)
         return -1;
@@ -134,6 +139,10 @@ void policy_release(struct gc_policy *policy) {
         source_close(&policy->references[i]);
     for (size_t i = 0; i < policy->override_count; i++)
         free(policy->overrides[i].prefix);
+    for (size_t i = 0; i < policy->distant_count; i++)
+        free(policy->distant[i].prefix);
+    strings_free(&policy->state_dirs);
+    free(policy->distant);
     free(policy->references);
     free(policy->overrides);
 }

@@ -1,5 +1,8 @@
 #include "cli/report.h"
 
+#include "base/shell.h"
+#include "base/text.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -8,11 +11,52 @@ json_t *json_tally(struct gc_tally tally) {
                      json_count(tally.bytes));
 }
 
+static json_t *json_strings(const struct strings *list) {
+    json_t *array = json_array();
+    for (size_t i = 0; i < list->count; i++)
+        json_array_append_new(array, json_text(list->items[i]));
+    return array;
+}
+
+json_t *json_search(const struct gc_search *search) {
+    if (!search->made)
+        return json_null();
+    return json_pack("{s:b, s:o, s:o, s:o, s:o, s:o, s:o}", "complete", search->complete, "within",
+                     json_strings(&search->within), "folders", json_count(search->folders),
+                     "tables", json_count(search->tables), "skipped_folders",
+                     json_count(search->skipped_count), "skipped", json_strings(&search->skipped),
+                     "unread", json_strings(&search->unread));
+}
+
+static void add_word(struct buf *command, const char *option, const char *value) {
+    if (!value)
+        return;
+    char *word = shell_word(value);
+    buf_printf(command, " %s%s", option, word);
+    free(word);
+}
+
+/* It needs the options that lead to the store; in a mount, the daemon has them. */
+char *undo_command(const struct job *job, const char *choice) {
+    const struct source_options *store = &job->settings->source;
+    struct buf command = {0};
+    buf_add_text(&command, "tarn undelete");
+    add_word(&command, *job->target == '-' ? "./" : "", job->target);
+    if (!job->daemon && text_starts_with(job->source->store->url, "s3:")) {
+        add_word(&command, "--endpoint ", store->endpoint);
+        add_word(&command, "--region ", store->region);
+        add_word(&command, "--profile ", store->profile);
+        add_word(&command, "--addressing ", store->addressing);
+        buf_add_text(&command, store->instance_role ? " --instance-role" : "");
+        buf_add_text(&command, store->no_sign_request ? " --no-sign-request" : "");
+    }
+    buf_printf(&command, " %s", choice);
+    return buf_take(&command);
+}
+
 json_t *json_table(const struct job *job, const struct gc_table_report *table) {
     char *path = job_table_path(job, table->root);
-    json_t *notes = json_array();
-    for (size_t i = 0; i < table->notes.count; i++)
-        json_array_append_new(notes, json_text(table->notes.items[i]));
+    json_t *notes = json_strings(&table->notes);
     json_t *waiting = json_tally(table->waiting);
     json_object_set_new(waiting, "first_due", json_time(table->next_due_ms));
     json_object_set_new(waiting, "last_due", json_time(table->last_due_ms));
@@ -21,6 +65,7 @@ json_t *json_table(const struct job *job, const struct gc_table_report *table) {
                   json_text(table->format), "version", json_optional(table->version), "refused",
                   json_text(table->refused), "oldest_kept_version",
                   json_optional(table->oldest_kept_version), "notes", notes, "waiting", waiting);
+    json_object_set_new(object, "put_back", json_tally(table->put_back));
     free(path);
     return object;
 }
@@ -39,6 +84,41 @@ struct short_text format_optional(int64_t version) {
     return out;
 }
 
+static void print_some(FILE *out, const char *before, const struct strings *names, uint64_t count) {
+    enum { MOST_NAMES = 10 };
+    for (size_t i = 0; i < names->count && i < MOST_NAMES; i++)
+        print_line(out, "%s %s", before, names->items[i]);
+    if (count > MOST_NAMES)
+        print_line(out, "%s %s more", before, format_number(count - MOST_NAMES).text);
+}
+
+void print_search(const struct gc_search *search, FILE *out) {
+    if (!search->made)
+        return;
+    struct buf places = {0};
+    const struct strings *within = &search->within;
+    for (size_t i = 0; i < within->count; i++) {
+        bool covered = false;
+        for (size_t j = 0; j < within->count; j++)
+            covered |= text_starts_with(within->items[i], within->items[j]) &&
+                       (j < i || !text_equal(within->items[i], within->items[j]));
+        if (!covered)
+            buf_printf(&places, "%s%s", places.length ? ", " : "", within->items[i]);
+    }
+    if (search->complete)
+        print_line(out, "Looked in all of %s for other tables that use these files.",
+                   buf_text(&places));
+    else
+        print_line(out,
+                   "Looked in the nearest %s folders of %s for other tables that use these files; "
+                   "the rest is searched before any trash expires.",
+                   format_number(search->folders).text, buf_text(&places));
+    print_some(out, "Skipped, since it may not be listed:", &search->skipped,
+               search->skipped_count);
+    print_some(out, "Could not read the table", &search->unread, search->unread.count);
+    buf_free(&places);
+}
+
 void print_remarks(const struct job *job, const struct gc_report *report, FILE *out) {
     for (size_t i = 0; i < report->table_count; i++) {
         const struct gc_table_report *table = &report->tables[i];
@@ -50,6 +130,8 @@ void print_remarks(const struct job *job, const struct gc_report *report, FILE *
             print_line(out, "Note on %s: %s", name, table->notes.items[j]);
         free(label);
     }
+    for (size_t i = 0; i < report->notes.count; i++)
+        print_line(out, "Note on %s", report->notes.items[i]);
     if (report->versioned)
         print_line(
             out, "The bucket is versioned: deleting frees nothing until its old versions expire.");

@@ -23,5 +23,10 @@ struct short_text format_optional(int64_t version);
 
 /* Prints each table's refusal and notes, and what a versioned bucket means. */
 void print_remarks(const struct job *job, const struct gc_report *report, FILE *out);
+/* null if there was none. */
+json_t *json_search(const struct gc_search *search);
+void print_search(const struct gc_search *search, FILE *out);
+/* "tarn undelete TARGET", and then `choice`. The caller frees it. */
+char *undo_command(const struct job *job, const char *choice);
 
 #endif

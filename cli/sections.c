@@ -133,7 +133,7 @@ static int place_section(struct placing *placing, const struct section *section,
         warn_of_two_meanings(placing, &scope, name, &meanings);
     for (size_t m = 0; m < meanings.count; m++) {
         const struct meaning *meaning = &meanings.all[m];
-        for (size_t i = 0; i < section->count && covered_prefix(placing, meaning->address); i++)
+        for (size_t i = 0; i < section->count; i++)
             *ARRAY_ADD(placing->all, placing->count) =
                 (struct placed){xstrdup(meaning->address), &section->items[i], meaning->doubtful};
     }
@@ -149,6 +149,14 @@ static int compare_placed(const void *left, const void *right) {
     return order ? order : (a->item > b->item) - (a->item < b->item);
 }
 
+static int add_override(struct gc_override **overrides, size_t *count, const char *prefix,
+                        const struct placed *placed, bool is_new, struct err *err) {
+    if (is_new)
+        *ARRAY_ADD(*overrides, *count) = (struct gc_override){
+            xstrdup(prefix), GC_UNSET, GC_UNSET, GC_UNSET, false, placed->doubtful};
+    return section_set(&(*overrides)[*count - 1], placed->item->name, placed->item->value, err);
+}
+
 /* Every section at or above the store's root has the prefix "". Among overrides with one prefix the
  * last wins, so each address gets its own, the innermost last. */
 static int add_overrides(struct placing *placing, struct gc_policy *policy, struct err *err) {
@@ -156,17 +164,13 @@ static int add_overrides(struct placing *placing, struct gc_policy *policy, stru
         qsort(placing->all, placing->count, sizeof *placing->all, compare_placed);
     for (size_t i = 0; i < placing->count; i++) {
         const struct placed *placed = &placing->all[i];
-        if (i == 0 || strcmp(placed->address, placed[-1].address) != 0 ||
-            placed->doubtful != placed[-1].doubtful)
-            *ARRAY_ADD(policy->overrides, policy->override_count) =
-                (struct gc_override){xstrdup(covered_prefix(placing, placed->address)),
-                                     GC_UNSET,
-                                     GC_UNSET,
-                                     GC_UNSET,
-                                     false,
-                                     placed->doubtful};
-        if (section_set(&policy->overrides[policy->override_count - 1], placed->item->name,
-                        placed->item->value, err) < 0)
+        const char *prefix = covered_prefix(placing, placed->address);
+        bool is_new = i == 0 || strcmp(placed->address, placed[-1].address) != 0 ||
+                      placed->doubtful != placed[-1].doubtful;
+        if (add_override(&policy->distant, &policy->distant_count, placed->address, placed, is_new,
+                         err) < 0 ||
+            (prefix && add_override(&policy->overrides, &policy->override_count, prefix, placed,
+                                    is_new, err) < 0))
             return -1;
     }
     return 0;

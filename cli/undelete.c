@@ -96,7 +96,7 @@ const struct command undelete_command = {
     .usage = "TARGET",
     .summary = "bring back what a vacuum put in the trash",
     .description =
-        "Restores what the last pass with --trash deleted from each table under TARGET. It "
+        "Restores what the last pass deleted from each table under TARGET. It "
         "needs only the bucket, so it works from any host. It never overwrites an object, "
         "and it leaves a hold that every reaper obeys.",
     .groups = TABLE_COMMAND_GROUPS | ONLY_UNDELETE,

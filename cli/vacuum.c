@@ -1,3 +1,4 @@
+#include "base/mem.h"
 #include "cli/report.h"
 #include "cli/spool.h"
 #include "cli/target.h"
@@ -20,13 +21,21 @@ static void print_file(void *context, const struct object *object) {
     print_line(job->out, "%10s  %s", format_size(object->size).text, job_path(job, object->key));
 }
 
+static json_t *json_trashed(struct gc_tally trashed, int64_t until_ms) {
+    json_t *object = json_tally(trashed);
+    json_object_set_new(object, "expires_at", json_time(trashed.files > 0 ? until_ms : GC_UNSET));
+    return object;
+}
+
+/* `undo` is NULL if there is nothing to undo. */
 static int print_json(const struct job *job, const struct gc_report *report, struct spool *files,
-                      struct err *err) {
+                      const char *undo, struct err *err) {
     json_t *tables = json_array(), *failed = json_array();
     for (size_t i = 0; i < report->table_count; i++) {
         const struct gc_table_report *table = &report->tables[i];
         json_t *item = json_table(job, table);
         json_object_update_new(item, json_tally(table->deleted));
+        json_object_set_new(item, "trashed", json_trashed(table->trashed, table->trashed_until_ms));
         json_object_set_new(item, "unreadable_versions",
                             table->first_lost_version == GC_UNSET
                                 ? json_null()
@@ -41,6 +50,10 @@ static int print_json(const struct job *job, const struct gc_report *report, str
         json_pack("{s:b, s:o, s:o, s:o, s:o, s:b}", "dry_run", job->settings->dry_run, "files",
                   json_count(report->deleted.files), "bytes", json_count(report->deleted.bytes),
                   "failed", failed, "tables", tables, "versioned", report->versioned);
+    json_object_set_new(head, "trashed", json_trashed(report->trashed, report->trashed_until_ms));
+    json_object_set_new(head, "undo", json_text(undo));
+    json_object_set_new(head, "put_back", json_tally(report->put_back));
+    json_object_set_new(head, "search", json_search(&report->search));
     struct printer printer = {job, json_stream_open(job->out, head, "keys")};
     if (spool_replay(files, print_key, &printer, err) < 0)
         return -1;
@@ -102,8 +115,30 @@ static void print_waiting(const struct job *job, const struct gc_report *report)
                    format_tally(waiting).text, format_time(first).text, format_time(last).text);
 }
 
+static void print_trash(const struct job *job, const struct gc_report *report, const char *undo) {
+    bool dry_run = job->settings->dry_run;
+    struct gc_tally trashed = report->trashed;
+    struct gc_tally erased = {report->deleted.files - trashed.files,
+                              report->deleted.bytes - trashed.bytes};
+    if (trashed.files > 0)
+        print_line(job->out, "%s %s to the trash, which keeps them until %s.%s",
+                   format_tally(trashed).text, dry_run ? "would go" : "went",
+                   format_time(report->trashed_until_ms).text,
+                   report->versioned ? "" : " The first vacuum after that frees their space.");
+    if (erased.files > 0)
+        print_line(job->out, "%s %s erased for good.", format_tally(erased).text,
+                   dry_run ? "would be" : "were");
+    if (undo)
+        print_line(job->out, "To undo this: %s", undo);
+    else if (trashed.files > 0)
+        print_line(job->out, "Until then 'tarn undelete' would bring them back.");
+    if (report->put_back.files > 0)
+        print_line(job->out, "%s %s from the trash, since a table needs them.",
+                   dry_run ? "Would put back" : "Put back", format_tally(report->put_back).text);
+}
+
 static int print_text(struct job *job, const struct gc_report *report, struct spool *files,
-                      struct err *err) {
+                      const char *undo, struct err *err) {
     const struct settings *settings = job->settings;
     bool any = report->deleted.files > 0;
     if (settings->dry_run && any) {
@@ -120,19 +155,23 @@ static int print_text(struct job *job, const struct gc_report *report, struct sp
     else
         print_line(job->out, "%s %s in total.", settings->dry_run ? "Would delete" : "Deleted",
                    format_tally(report->deleted).text);
-    if (any && !settings->dry_run && settings->policy.trash_ms > 0)
-        print_line(job->out, "'tarn undelete' can bring this pass back for %s.",
-                   format_duration(settings->policy.trash_ms).text);
+    print_trash(job, report, undo);
     print_waiting(job, report);
     print_lost_versions(job, report, job->out);
     print_remarks(job, report, job->out);
+    print_search(&report->search, job->out);
     return 0;
 }
 
 static int print_report(struct job *job, const struct gc_report *report, struct spool *files,
-                        struct err *err) {
-    int rc = job->settings->json ? print_json(job, report, files, err)
-                                 : print_text(job, report, files, err);
+                        int64_t started_ms, struct err *err) {
+    char *since = xasprintf("--since %s", format_time(started_ms).text);
+    char *undo =
+        report->trashed.files > 0 && !job->settings->dry_run ? undo_command(job, since) : NULL;
+    int rc = job->settings->json ? print_json(job, report, files, undo, err)
+                                 : print_text(job, report, files, undo, err);
+    free(undo);
+    free(since);
     fflush(job->out);
     if (job->settings->json) {
         print_lost_versions(job, report, job->messages);
@@ -154,13 +193,15 @@ static int vacuum(struct job *job, struct err *err) {
     if (spool_open(&files, err) < 0)
         return -1;
     struct gc_report report = {0};
+    int64_t started_ms = job->clock->now_ms(job->clock);
     int rc = gc_vacuum(job->gc, &job->request, settings->dry_run, spool_add, files, &report, err);
     progress_clear(&job->progress);
 
     /* What a failed pass did delete must still be told. */
     struct err print_err;
-    bool ran = rc == 0 || (err->code != ERR_USAGE && report.table_count > 0);
-    if (ran && print_report(job, &report, files, &print_err) < 0 && rc == 0) {
+    bool ran =
+        rc == 0 || (err->code != ERR_USAGE && (report.table_count > 0 || report.deleted.files > 0));
+    if (ran && print_report(job, &report, files, started_ms, &print_err) < 0 && rc == 0) {
         *err = print_err;
         rc = -1;
     }
@@ -177,10 +218,11 @@ const struct command vacuum_command = {
     .usage = "TARGET",
     .summary = "delete the files that no kept version needs",
     .description =
-        "One pass of the reaper over every table under TARGET. It deletes the files whose "
-        "grace period has passed, and writes each to the audit log first. A table that is "
-        "not fully understood is refused and left as it is; the others go on, and the exit "
-        "code is 3.",
+        "One pass of the reaper over every table under TARGET. Files whose grace period has "
+        "passed go to the trash, unless another table uses them, and each is written to the "
+        "audit log first. Trash that has expired is erased, and a file in it that a table "
+        "needs is put back. A table that is not fully understood is refused and left as it "
+        "is; the others go on, and the exit code is 3.",
     .groups = TABLE_COMMAND_GROUPS | GROUP_DELETING | ONLY_VACUUM,
     .least_arguments = 1,
     .most_arguments = 1,

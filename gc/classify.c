@@ -29,6 +29,9 @@ static const char *const reasons[] = {
     [CAUSE_UNCONFIRMED] = "it looks like an orphan, but only one pass has seen it",
     [CAUSE_EXCLUDED] = "the configuration excludes it from reaping",
     [CAUSE_HELD] = "the table is held",
+    [CAUSE_WANTED] = "it belongs to a part of the trash that a table may need",
+    [CAUSE_UNSEARCHED] = "it waits for a complete search for other tables that may use it",
+    [CAUSE_BLOCKED] = "a table that cannot be read may use it",
     [CAUSE_EXPIRED] = "no kept version references it, and its grace period has ended",
     [CAUSE_ORPHAN] = "it is an orphan: no known version ever referenced it",
     [CAUSE_DEAD] = "its transaction has ended, and no version references it",
@@ -206,6 +209,15 @@ static void weigh_own_object(struct decision *decision, struct own_object own) {
                copy ? CAUSE_TRASH : CAUSE_OWN, NULL);
 }
 
+static void wait_for_search(struct decision *decision, struct search_limit limit) {
+    if (decision->until_ms > decision->now_ms)
+        return;
+    if (limit.blocked)
+        wait_until(decision, FORMAT_OPEN, CAUSE_BLOCKED, NULL);
+    else if (limit.due_from_ms > 0 && MAX(decision->until_ms, 1) >= limit.due_from_ms)
+        wait_until(decision, decision->now_ms + 1, CAUSE_UNSEARCHED, NULL);
+}
+
 struct verdict classify(const struct table_facts *table, const struct file_facts *file) {
     /* A time before 1970 must not make the absence of a wait look like one. */
     struct decision decision = {.now_ms = MAX(table->now_ms, 0)};
@@ -222,6 +234,10 @@ struct verdict classify(const struct table_facts *table, const struct file_facts
     }
     wait_until(&decision, file->excluded ? FORMAT_OPEN : 0, CAUSE_EXCLUDED, NULL);
     wait_until(&decision, table->held_until_ms, CAUSE_HELD, NULL);
+    wait_until(&decision, file->wanted ? FORMAT_OPEN : 0, CAUSE_WANTED, NULL);
+    if (file->own.kind != OWN_HOLD)
+        wait_for_search(&decision,
+                        file->own.kind == OWN_NONE ? table->files_limit : table->trash_limit);
 
     verdict->due_ms = decision.until_ms == FORMAT_OPEN ? GC_UNSET : decision.until_ms;
     if (decision.until_ms <= decision.now_ms) {

@@ -6,6 +6,12 @@
 #include "gc/formats/format.h"
 #include "gc/own.h"
 
+/* Which of the files that are due must wait for the search for other tables (safety rule 5). */
+struct search_limit {
+    int64_t due_from_ms; /* those that fell due then or later, until the next search; 0: none */
+    bool blocked;        /* all, for as long as some table cannot be read */
+};
+
 /* What holds for all files of a table at one moment. */
 struct table_facts {
     int64_t now_ms, retain_ms, orphan_age_ms;
@@ -17,6 +23,7 @@ struct table_facts {
     int64_t written_ms;
     const int64_t *sinks_ms;
     size_t sink_count;
+    struct search_limit files_limit, trash_limit;
 };
 
 struct file_facts {
@@ -31,6 +38,7 @@ struct file_facts {
     int64_t unreferenced_ms; /* when it was seen to be so for good, or 0 */
     bool unconfirmed;        /* as an orphan it must be seen once more */
     bool excluded;
+    bool wanted; /* it is in the trash, or lists what is, and may have to be put back */
 };
 
 enum cause {
@@ -55,6 +63,9 @@ enum cause {
     CAUSE_UNCONFIRMED,
     CAUSE_EXCLUDED,
     CAUSE_HELD,
+    CAUSE_WANTED,
+    CAUSE_UNSEARCHED,
+    CAUSE_BLOCKED,
     CAUSE_EXPIRED,
     CAUSE_ORPHAN,
     CAUSE_DEAD,

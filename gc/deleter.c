@@ -262,6 +262,11 @@ static void count_deleted(struct run *run, const struct victim *victim) {
               victim->object.size, victim->reason);
     run->result->deleted.files++;
     run->result->deleted.bytes += victim->object.size;
+    if (victim->trashed) {
+        run->result->trashed.files++;
+        run->result->trashed.bytes += victim->object.size;
+        run->result->trashed_until_ms = run->trash.expires_ms;
+    }
     run->deleter->deleted_files++;
     run->deleter->deleted_bytes += victim->object.size;
     if (run->job->gone)

@@ -32,7 +32,9 @@ struct doomed_file {
 
 /* What the background reaper adds to a job. */
 struct delete_terms {
-    int64_t lease_ms; /* work under the table's lease, which lasts this long; 0: without */
+    int64_t lease_ms;   /* work under the table's lease, which lasts this long; 0: without */
+    bool only_put_back; /* nothing may go now, but what a table needs comes back from the trash */
+    int64_t search_ms;  /* one search for other tables serves all passes for this long */
     void *context;
     /* Optional; asked before each batch and while waiting. False leaves the rest for later. */
     bool (*proceed)(void *context, uint64_t deleted_so_far);
@@ -76,6 +78,8 @@ enum delete_end {
 struct delete_result {
     enum delete_end end;
     struct gc_tally deleted;
+    struct gc_tally trashed;  /* the part of that which can be brought back ... */
+    int64_t trashed_until_ms; /* ... the last of it until then */
     struct strings failed; /* keys that could not be deleted, or that went and are needed again */
     struct strings notes;  /* for the table's report */
 };

@@ -1,6 +1,7 @@
 /* gc/gc.c: the life of a `struct gc`, and of its results. */
 #include "base/hash.h"
 #include "base/mem.h"
+#include "gc/changes.h"
 #include "gc/core.h"
 #include "gc/find/finder.h"
 #include "gc/survey/recent.h"
@@ -26,7 +27,9 @@ int gc_open(struct gc **out, const char *state_dir, const struct source *source,
     gc->state_dir = xstrdup(state_dir);
     gc->catalog = catalog;
     gc->deleter = deleter_new(state_dir, source, hooks, clock);
-    gc->finder = finder_new(clock);
+    gc->stores = stores_new(source, clock);
+    gc->finder = finder_new(gc->stores, clock);
+    gc->changes = changes_new();
     gc->recent = recent_new();
     pthread_mutex_init(&gc->lock, NULL);
     *out = gc;
@@ -44,7 +47,9 @@ void gc_close(struct gc *gc) {
     HASH_FREE_ALL(gc->notes, free_note);
     pthread_mutex_destroy(&gc->lock);
     recent_free(gc->recent);
+    changes_free(gc->changes);
     finder_free(gc->finder);
+    stores_free(gc->stores);
     deleter_free(gc->deleter);
     catalog_close(gc->catalog);
     free(gc->state_dir);
@@ -110,13 +115,37 @@ void gc_set_note(struct gc *gc, const struct table_place *place, enum note_kind 
     pthread_mutex_unlock(&gc->lock);
 }
 
-void gc_note_checked(struct gc *gc, const struct table_place *place, const struct record *record,
-                     int64_t since_us) {
-    bool aloof = record->numbers.outside_sum == 0 && record->numbers.addresses == 0;
+static void post_outside_references(struct gc *gc, const struct table_place *place,
+                                    struct record *record, const struct work *work) {
+    struct address_range range = {0};
+    struct ref_cursor cursor;
+    ref_cursor_open(&cursor, record, REFS_OUTSIDE, NULL);
+    while (ref_cursor_next(&cursor)) {
+        const char *name = buf_text(&cursor.group.name);
+        char *address = format_address(name) ? xstrdup(format_address(name))
+                                             : stores_address(place->source, name);
+        address_range_add(&range, address);
+        free(address);
+    }
+    ref_cursor_close(&cursor);
+    changes_post(gc->changes, work, range);
+}
+
+void gc_note_checked(struct gc *gc, const struct table_place *place, struct record *record,
+                     const struct work *work, int64_t since_us) {
+    int64_t sum = record->numbers.outside_sum;
+    bool aloof = sum == 0 && record->numbers.addresses == 0;
     struct table_note *note = lock_note(gc, place);
-    note->values[NOTE_CHECKED_US] = since_us;
-    note->values[NOTE_ALOOF_US] = aloof ? since_us : GC_UNSET;
+    int64_t *values = note->values;
+    bool changed = values[NOTE_UNREAD] != GC_UNSET ||
+                   sum != (values[NOTE_OUTSIDE_SUM] == GC_UNSET ? 0 : values[NOTE_OUTSIDE_SUM]);
+    values[NOTE_CHECKED_US] = since_us;
+    values[NOTE_ALOOF_US] = aloof ? since_us : GC_UNSET;
+    values[NOTE_OUTSIDE_SUM] = sum;
+    values[NOTE_UNREAD] = values[NOTE_UNREAD_US] = GC_UNSET;
     pthread_mutex_unlock(&gc->lock);
+    if (changed)
+        post_outside_references(gc, place, record, work);
 }
 
 int gc_open_record(struct gc *gc, const struct table_place *place, struct work *work,
@@ -125,9 +154,12 @@ int gc_open_record(struct gc *gc, const struct table_place *place, struct work *
                        place->format->name, work, err);
 }
 
-int gc_forget_record(struct gc *gc, struct record *record, struct err *err) {
-    if (record->numbers.outside_sum != 0)
+int gc_forget_record(struct gc *gc, struct record *record, const struct work *work,
+                     struct err *err) {
+    if (record->numbers.outside_sum != 0) {
         finder_note_loss(gc->finder);
+        changes_post(gc->changes, work, (struct address_range){0});
+    }
     record_forget(record);
     return record_check(record, err);
 }
@@ -140,11 +172,20 @@ void gc_table_report_free(struct gc_table_report *report) {
     *report = (struct gc_table_report){0};
 }
 
+void gc_search_free(struct gc_search *search) {
+    strings_free(&search->within);
+    strings_free(&search->skipped);
+    strings_free(&search->unread);
+    *search = (struct gc_search){0};
+}
+
 void gc_report_free(struct gc_report *report) {
     for (size_t i = 0; i < report->table_count; i++)
         gc_table_report_free(&report->tables[i]);
     free(report->tables);
     strings_free(&report->failed);
+    strings_free(&report->notes);
+    gc_search_free(&report->search);
     *report = (struct gc_report){0};
 }
 

@@ -69,14 +69,36 @@ struct gc_table_report {
     struct gc_tally expirable; /* what the owner's expiry of old snapshots would free */
     /* Versions that a retention below the table's own makes unreadable, or GC_UNSET. */
     int64_t first_lost_version, last_lost_version;
-    struct gc_tally deleted; /* by a vacuum; in a dry run, what it would delete */
+    /* What a vacuum did; in a dry run or a report, what it would do. */
+    struct gc_tally deleted;
+    struct gc_tally trashed;  /* the part of that which went to the trash ... */
+    int64_t trashed_until_ms; /* ... where the last of it stays until then */
+    struct gc_tally put_back; /* from the trash, since a table needs it */
 };
+
+/* How far Tarn looked for other tables that use the files. */
+struct gc_search {
+    bool made; /* none is if no file depends on it */
+    bool complete;
+    struct strings within; /* addresses */
+    uint64_t folders, tables;
+    uint64_t skipped_count; /* folders that may not be listed ... */
+    struct strings skipped; /* ... and the addresses of the first of them */
+    struct strings unread;  /* the addresses of tables that could not be read */
+};
+
+void gc_search_free(struct gc_search *search);
 
 struct gc_report {
     struct gc_table_report *tables; /* in the order of their roots */
     size_t table_count;
     struct gc_tally classes[CLASS_COUNT]; /* all under the prefix, in a table or not */
-    struct gc_tally deleted;
+    /* The sums for all tables, dropped ones too. */
+    struct gc_tally deleted, trashed, put_back;
+    int64_t trashed_until_ms;
+    int64_t trash_until_ms; /* when the last of the class trash expires; or GC_UNSET */
+    struct strings notes;   /* on the trash of dropped tables */
+    struct gc_search search;
     struct strings failed; /* keys that could not be deleted */
     bool versioned;        /* the bucket keeps old versions, so deleting frees nothing yet */
 };

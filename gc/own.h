@@ -8,11 +8,12 @@
 #define OWN_FOLDER "_tarn/"
 #define OWN_HOLDS OWN_FOLDER "holds/"
 #define OWN_TRASH OWN_FOLDER "trash/"
+#define OWN_USERS OWN_FOLDER "users/"
 #define OWN_LEASE OWN_FOLDER "lease"
 
 enum own_kind {
     OWN_NONE,     /* not under `_tarn/` */
-    OWN_OTHER,    /* the lease, a probe, or a newer release's: never deleted by a pass */
+    OWN_OTHER,    /* the lease, a note of a user, a probe, or a newer release's: never expires */
     OWN_COPY,     /* a deleted file: class trash until it expires, then reclaimable */
     OWN_MANIFEST, /* lists deleted files: class metadata until it expires, then reclaimable */
     OWN_END,      /* marks a pass that ran to its end: likewise */

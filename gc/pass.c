@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "gc/survey/holders.h"
 #include "gc/survey/sweep.h"
 
 #include <stdlib.h>
@@ -22,12 +23,59 @@ int gc_search_tables(struct gc *gc, const struct gc_progress *progress, struct s
     const struct source *source = gc->source;
     struct work work;
     work_init(&work, progress, STORE_BACKGROUND);
-    struct known_tables tables = {0};
-    int rc = finder_search(gc->finder, source, SEARCH_CHEAP, &work, &tables, err);
+    struct search_result found = {0};
+    int rc = finder_search(gc->finder, source, &(struct search_terms){.kind = SEARCH_CHEAP}, &work,
+                           &found, err);
     if (rc == 0)
-        rc = record_list(gc->catalog, source->store->identity, source->prefix, &tables, err);
-    take_roots(&tables, roots);
+        rc = record_list(gc->catalog, source->store->identity, source->prefix, &found.tables, err);
+    take_roots(&found.tables, roots);
+    for (size_t i = 0; i < found.trashes.count; i++)
+        strings_add(roots, found.trashes.items[i]);
+    search_result_free(&found);
     work_destroy(&work);
+    return rc;
+}
+
+struct watch {
+    struct gc *gc;
+    const struct gc_policy *policy;
+    struct work work;
+    struct neighbours tables;
+};
+
+static int watch_table(void *context, size_t index, struct err *err) {
+    struct watch *watch = context;
+    struct gc *gc = watch->gc;
+    const struct neighbour *table = &watch->tables.items[index];
+    struct table_place place = {table->source, table->root, table->format};
+    if (table->source == gc->source)
+        return 0;
+    struct gc_policy policy = holders_policy(gc, watch->policy, table->source);
+    struct reading_terms terms = {.policy = &policy, .now_ms = gc_now_ms(gc), .work = &watch->work};
+    struct record record;
+    enum standing standing;
+    struct err why;
+    int rc = gc_open_record(gc, &place, &watch->work, &record, err);
+    if (rc == 0)
+        rc = reading_refresh(gc, &place, &record, &terms, watch->tables.since_us - 1, &standing,
+                             &why, err);
+    record_close(&record);
+    return rc;
+}
+
+int gc_watch_neighbours(struct gc *gc, const struct gc_request *request, int64_t search_ms,
+                        struct err *err) {
+    struct watch watch = {.gc = gc, .policy = request->policy};
+    work_init(&watch.work, request->progress, STORE_BACKGROUND);
+    struct search_terms terms = {.kind = SEARCH_SHARED, .rest_ms = search_ms};
+    int rc = neighbours_search(gc, watch.policy, gc->source->prefix, terms, &watch.work,
+                               &watch.tables, err);
+    if (rc == 0)
+        rc = neighbours_recall(gc, watch.policy, false, &watch.tables, err);
+    if (rc == 0)
+        rc = work_each(watch.tables.count, watch_table, &watch, err);
+    neighbours_free(&watch.tables);
+    work_destroy(&watch.work);
     return rc;
 }
 
@@ -39,31 +87,34 @@ int gc_table_above(struct gc *gc, const char *key, char **root, struct err *err)
     return rc;
 }
 
-/* By the catalog, which the other tables' own passes keep current. Never 0. */
-static int sum_outside_references(struct gc *gc, uint64_t *sum, struct err *err) {
-    struct known_tables tables = {0};
-    int rc =
-        record_list(gc->catalog, gc->source->store->identity, gc->source->prefix, &tables, err);
-    *sum = 0;
-    for (size_t i = 0; i < tables.count; i++)
-        *sum += tables.items[i].outside_sum;
-    *sum |= 1;
-    known_tables_free(&tables);
-    return rc;
+/* The table above may have taken the files before this one was made, and only its own pass can put
+ * them back. */
+static void post_missing_files(struct survey *survey, const struct survey_table *table) {
+    struct address_range range = {0};
+    char *address = stores_address(table->place.source, table->place.root);
+    address_range_add(&range, address);
+    changes_post(survey->gc->changes, survey->terms.work, range);
+    free(address);
 }
 
 static int finish_pass(struct survey *survey, struct survey_table *table,
                        const struct delete_terms *terms, struct pass_result *out, struct err *err) {
     struct delete_result result = {0};
-    int rc = table->spared ? sum_outside_references(survey->gc, &out->outside_sum, err) : 0;
-    if (rc == 0 && terms)
-        rc = sweep_table(survey, table, terms, NULL, NULL, &result, err);
+    /* The survey that followed must not count as a second sighting of an orphan. */
+    bool mending = table->report.put_back.files > 0 || table->wanted_manifests.count > 0;
+    int rc = terms && !mending ? sweep_table(survey, table, terms, NULL, NULL, &result, err) : 0;
+    if (table->lacks_files && survey->above.inside.count > 0)
+        post_missing_files(survey, table);
+    out->spared = table->spared;
+    out->has_trash = table->has_trash || result.trashed.files > 0;
+    out->search = survey->search.report;
+    survey->search.report = (struct gc_search){0};
     out->end = result.end;
     out->failed = result.failed;
     result.failed = (struct strings){0};
     out->table = table->report;
     table->report = (struct gc_table_report){0};
-    bool files_left = table->doomed > result.deleted.files;
+    bool files_left = table->doomed > result.deleted.files || table->wanted_manifests.count > 0;
     out->table.next_due_ms = files_left ? survey->now_ms : table->wake_ms;
     delete_result_free(&result);
 
@@ -74,30 +125,61 @@ static int finish_pass(struct survey *survey, struct survey_table *table,
     return -1;
 }
 
+/* A dropped table inside this one is also left to a pass of its own. */
+static void list_nested(const struct survey *survey, struct strings *out) {
+    for (size_t i = 0; i < survey->table_count; i++)
+        if (survey->tables[i].role == ROLE_BOUNDARY &&
+            !text_equal(survey->tables[i].place.root, survey->prefix))
+            strings_add(out, survey->tables[i].place.root);
+    for (size_t i = 0; i < survey->trash_homes.count; i++)
+        if (!text_equal(survey->trash_homes.items[i], survey->prefix))
+            strings_add(out, survey->trash_homes.items[i]);
+}
+
+static struct survey_table *table_of_pass(const struct survey *survey) {
+    for (size_t i = 0; i < survey->table_count; i++)
+        if (text_equal(survey->tables[i].home, survey->prefix))
+            return &survey->tables[i];
+    return NULL;
+}
+
 int pass_run(struct gc *gc, const struct gc_request *request, const struct delete_terms *terms,
              struct pass_result *out, struct err *err) {
     *out = (struct pass_result){0};
+    bool puts_back = terms != NULL;
+    if (terms && terms->only_put_back)
+        terms = NULL;
     struct work work;
     work_init(&work, request->progress, STORE_BACKGROUND);
     struct survey_terms survey_terms = {.policy = request->policy,
                                         .work = &work,
                                         .consult = terms ? CONSULT_FOLDERS : CONSULT_CATALOG,
+                                        .search_ms = terms ? terms->search_ms : 0,
+                                        .acts = terms != NULL,
                                         .background = true,
                                         .to_delete = terms != NULL,
                                         .check_policy = terms != NULL};
     struct survey *survey;
-    int rc = survey_run(gc, request->prefix, &survey_terms, &survey, err);
+    struct err trouble = {0};
+    uint64_t changes = changes_count(gc->changes);
+    int rc = puts_back ? sweep_prepare(gc, request->prefix, &survey_terms, &survey, &trouble, err)
+                       : survey_run(gc, request->prefix, &survey_terms, &survey, err);
+    out->changes_seen = changes_skip_own(gc->changes, changes, &work);
     if (rc == 0) {
-        for (size_t i = 0; i < survey->table_count; i++)
-            if (survey->tables[i].role == ROLE_BOUNDARY &&
-                !text_equal(survey->tables[i].place.root, request->prefix))
-                strings_add(&out->nested, survey->tables[i].place.root);
-        struct survey_table *table = survey_table_of(survey, request->prefix);
-        out->gone = !table || table->role != ROLE_OWNER;
-        if (!table)
+        list_nested(survey, &out->nested);
+        struct survey_table *table = table_of_pass(survey);
+        out->dropped = table && table->role == ROLE_DROPPED;
+        out->gone = !table || out->dropped;
+        if (!survey_table_of(survey, request->prefix))
             finder_doubt(gc->finder, gc->source, request->prefix);
-        if (!out->gone)
+        if (table && !puts_back)
+            table->report.put_back = (struct gc_tally){0};
+        if (table)
             rc = finish_pass(survey, table, terms, out, err);
+    }
+    if (rc == 0 && trouble.code != ERR_NONE) {
+        *err = trouble;
+        rc = -1;
     }
     survey_free(survey);
     work_destroy(&work);
@@ -109,17 +191,22 @@ void pass_result_free(struct pass_result *result) {
     strings_free(&result->nested);
     strings_free(&result->failed);
     free(result->tip);
+    gc_search_free(&result->search);
     *result = (struct pass_result){0};
 }
 
-int pass_tip_moved(struct gc *gc, const struct pass_result *last, bool *moved, struct err *err) {
-    *moved = !last->table.recognised_only;
-    if (!*moved || !last->tip)
-        return 0;
-    uint64_t sum = 0;
-    if (last->outside_sum != 0 && sum_outside_references(gc, &sum, err) < 0)
-        return -1;
-    if (sum != last->outside_sum)
+static bool others_have_changed(struct gc *gc, struct pass_result *last) {
+    if (last->spared)
+        return changes_count(gc->changes) != last->changes_seen;
+    char *address = stores_address(gc->source, last->table.root);
+    bool reached = last->has_trash && changes_reach(gc->changes, &last->changes_seen, address);
+    free(address);
+    return reached;
+}
+
+int pass_tip_moved(struct gc *gc, struct pass_result *last, bool *moved, struct err *err) {
+    *moved = last->gone || !last->table.recognised_only;
+    if (!*moved || !last->tip || others_have_changed(gc, last))
         return 0;
     return format_named(last->table.format)
         ->tip_moved(gc->source->store, STORE_BACKGROUND, last->table.root, last->tip, moved, err);

@@ -40,6 +40,9 @@ struct gc_policy {
     size_t retain_count;
     struct gc_override *overrides;
     size_t override_count;
+    /* The same for tables in other stores, with addresses for prefixes. */
+    struct gc_override *distant;
+    size_t distant_count;
     int64_t keep_versions;
     int64_t orphan_age_ms; /* or GC_UNSET */
     int64_t as_of_ms;      /* or GC_UNSET */
@@ -52,6 +55,10 @@ struct gc_policy {
     struct source *search_within;
     struct source *references; /* tables there keep files here alive */
     size_t reference_count;
+    /* Optional: how to open another bucket, in which a table is known to use files here. */
+    const struct source_options *source_options;
+    struct strings
+        state_dirs; /* of this user's other stores, whose catalogs may know such a table */
     /* Other addresses of `location_prefix`, the key prefix of the TARGET that they were given for
      */
     struct strings locations;

@@ -47,7 +47,7 @@ struct watched_table *reaper_find(struct reaper *reaper, const char *key) {
     for (size_t length = strlen(key);; length--) {
         if (length == 0 || key[length - 1] == '/') {
             struct watched_table *table = table_at(reaper, key, length);
-            if (table && !table->gone)
+            if (table && !table->gone && !table->dropped)
                 return table;
         }
         if (length == 0)
@@ -233,7 +233,7 @@ void reaper_stats(struct reaper *reaper, struct reaper_stats *out) {
     };
     pthread_mutex_lock(&reaper->mutex);
     for (const struct watched_table *table = reaper->tables; table; table = table->hh.next) {
-        out->tables += !table->gone;
+        out->tables += !table->gone && !table->dropped;
         out->refused_tables += !table->gone && table->refused;
     }
     pthread_mutex_unlock(&reaper->mutex);

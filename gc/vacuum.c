@@ -6,6 +6,7 @@
 #include "gc/survey/sweep.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 /* One that cannot be asked is taken to keep none: the answer only adds a remark. */
 static bool keeps_old_versions(const struct survey *survey) {
@@ -16,6 +17,23 @@ static bool keeps_old_versions(const struct survey *survey) {
            request.versioning.enabled;
 }
 
+static void add_to_totals(struct gc_report *out, const struct gc_table_report *report) {
+    for (int class = 0; class < CLASS_COUNT; class ++)
+        tally_add(&out->classes[class], report->classes[class]);
+    tally_add(&out->deleted, report->deleted);
+    tally_add(&out->trashed, report->trashed);
+    tally_add(&out->put_back, report->put_back);
+    out->trashed_until_ms = MAX(out->trashed_until_ms, report->trashed_until_ms);
+}
+
+static void add_dropped_table(struct gc_report *out, const struct survey_table *table) {
+    add_to_totals(out, &table->report);
+    for (size_t i = 0; i < table->report.notes.count; i++)
+        strings_adopt(&out->notes,
+                      xasprintf("the trash of the dropped table %s: %s",
+                                rules_table_name(table->home), table->report.notes.items[i]));
+}
+
 /* Takes the reports from the tables that have files under the prefix. */
 static void make_report(struct survey *survey, const char *prefix, struct gc_report *out) {
     const struct survey_table *above = survey_table_of(survey, prefix);
@@ -23,15 +41,18 @@ static void make_report(struct survey *survey, const char *prefix, struct gc_rep
         tally_add(&out->classes[class], survey->unowned[class]);
     for (size_t i = 0; i < survey->table_count; i++) {
         struct survey_table *table = &survey->tables[i];
+        if (table->role == ROLE_DROPPED && text_starts_with(table->place.root, prefix))
+            add_dropped_table(out, table);
         if (table->role != ROLE_OWNER ||
             (table != above && !text_starts_with(table->place.root, prefix)))
             continue;
-        for (int class = 0; class < CLASS_COUNT; class ++)
-            tally_add(&out->classes[class], table->report.classes[class]);
-        tally_add(&out->deleted, table->report.deleted);
+        add_to_totals(out, &table->report);
         *ARRAY_ADD(out->tables, out->table_count) = table->report;
         table->report = (struct gc_table_report){0};
     }
+    out->trash_until_ms = survey->trash_until_ms;
+    out->search = survey->search.report;
+    survey->search.report = (struct gc_search){0};
     out->versioned = keeps_old_versions(survey);
 }
 
@@ -46,7 +67,7 @@ int gc_usage(struct gc *gc, const struct gc_request *request, struct gc_report *
     struct survey_terms terms = {.policy = request->policy,
                                  .work = &work,
                                  .scope = request->prefix,
-                                 .consult = CONSULT_FOLDERS,
+                                 .consult = CONSULT_AFRESH,
                                  .check_policy = true};
     char *root = NULL;
     struct survey *survey = NULL;
@@ -106,10 +127,16 @@ static int sweep_all(struct vacuum *vacuum, struct err *err) {
 static int tell_plan(struct vacuum *vacuum, struct err *err) {
     struct survey *survey = vacuum->survey;
     for (size_t i = 0; i < survey->table_count; i++) {
+        struct survey_table *table = &survey->tables[i];
+        int64_t trash_ms = rules_trash_ms(survey->terms.policy, table->place.format->name);
+        if (trash_ms > 0 && table->doomed_files.files > 0) {
+            table->report.trashed = table->doomed_files;
+            table->report.trashed_until_ms = classify_after(survey->now_ms, trash_ms) - 1;
+        }
         struct shelf_cursor plan;
         shelf_open(&plan, survey->inventory, SHELF_DOOMED, i, "");
         for (const struct shelf_item *item; (item = shelf_next(&plan));) {
-            tally_add(&survey->tables[i].report.deleted, (struct gc_tally){1, item->object.size});
+            tally_add(&table->report.deleted, (struct gc_tally){1, item->object.size});
             tell_gone(vacuum, &item->object);
         }
         shelf_close(&plan);
@@ -120,7 +147,7 @@ static int tell_plan(struct vacuum *vacuum, struct err *err) {
 static void warn_if_inside_table(const struct survey *survey) {
     const struct tables_above *above = &survey->above;
     const struct known_tables *tables = above->inside.count ? &above->inside : &above->beyond;
-    if (survey->table_count == 0 && tables->count > 0) {
+    if (survey->found.count == 0 && tables->count > 0) {
         const struct known_table *table = &tables->items[tables->count - 1];
         log_warn("the target lies inside the %s table at %s; a table is vacuumed only as a whole",
                  table->format->name, rules_table_name(table->root));
@@ -139,12 +166,15 @@ int gc_vacuum(struct gc *gc, const struct gc_request *request, bool dry_run, gc_
     work_init(&work, request->progress, STORE_BACKGROUND);
     struct survey_terms terms = {.policy = policy,
                                  .work = &work,
-                                 .consult = CONSULT_ALL,
+                                 .consult = CONSULT_AFRESH,
+                                 .acts = !dry_run,
                                  .to_delete = true,
                                  .check_policy = true};
     struct vacuum vacuum = {.each = each, .context = context, .failed = &out->failed};
     pthread_mutex_init(&vacuum.lock, NULL);
-    int rc = survey_run(gc, request->prefix, &terms, &vacuum.survey, err);
+    int rc = dry_run
+                 ? survey_run(gc, request->prefix, &terms, &vacuum.survey, err)
+                 : sweep_prepare(gc, request->prefix, &terms, &vacuum.survey, &vacuum.failure, err);
     if (rc == 0) {
         warn_if_inside_table(vacuum.survey);
         rc = dry_run ? tell_plan(&vacuum, err) : sweep_all(&vacuum, err);

@@ -57,17 +57,23 @@ static void configure(void) {
     sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
 }
 
-struct db *db_open(const char *path) {
+static struct db *open_with(const char *path, int flags) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, configure);
     struct db *db = xcalloc(1, sizeof *db);
     db->name = xstrdup(*path ? path : "a temporary file (set TMPDIR to move it)");
-    note(db,
-         sqlite3_open_v2(path, &db->handle,
-                         SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, NULL));
+    note(db, sqlite3_open_v2(path, &db->handle, flags | SQLITE_OPEN_NOMUTEX, NULL));
     if (!db_failed(db))
         sqlite3_busy_handler(db->handle, on_busy, NULL);
     return db;
+}
+
+struct db *db_open(const char *path) {
+    return open_with(path, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE);
+}
+
+struct db *db_open_to_read(const char *path) {
+    return open_with(path, SQLITE_OPEN_READONLY);
 }
 
 struct db *db_open_scratch(const char *schema) {

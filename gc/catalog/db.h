@@ -14,6 +14,8 @@ struct db;
 
 /* Never NULL, but it may have failed. */
 struct db *db_open(const char *path);
+/* The same for a file that is only read, and is not made if it is missing. */
+struct db *db_open_to_read(const char *path);
 /* A private database that spills to an unnamed temporary file, and is gone when it is closed. */
 struct db *db_open_scratch(const char *schema);
 /* With `abandon` it leaves the files alone, since their names may be another database's by now. */

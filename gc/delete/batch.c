@@ -159,6 +159,8 @@ static void send_request(void *context, size_t index) {
 static enum fate fate_of(enum err_code result) {
     if (result == ERR_NONE)
         return FATE_DELETED;
+    if (result == ERR_STALE)
+        return FATE_KEPT;
     return result == ERR_TRANSIENT || result == ERR_THROTTLED ? FATE_PENDING : FATE_FAILED;
 }
 
@@ -177,7 +179,8 @@ struct batch_reply batch_send(struct batch *batch, struct deleter *deleter,
     sending.items = xcalloc(batch->count, sizeof *sending.items);
     for (size_t i = 0; i < batch->count; i++)
         if (batch->victims[i].fate == FATE_PENDING)
-            sending.items[sending.count++].key = batch->victims[i].object.key;
+            sending.items[sending.count++] = (struct store_deletion){
+                .key = batch->victims[i].object.key, .if_match = batch->victims[i].object.etag};
     size_t requests = (sending.count + size - 1) / size;
     sending.errors = xcalloc(requests, sizeof *sending.errors);
     work_each_request(requests, send_request, &sending);

@@ -131,7 +131,7 @@ static int report_lost(struct guard *guard, const struct strings *lost, struct e
     }
     err_set(err, ERR_IO,
             "a commit made during the pass names %zu deleted file(s) that could not be brought "
-            "back; restore them from a backup or roll that commit back (--trash guards against "
+            "back; restore them from a backup or roll that commit back (the trash guards against "
             "this): %s%s",
             lost->count, buf_text(&names), lost->count > KEYS_IN_MESSAGE ? " and more" : "");
     buf_free(&names);

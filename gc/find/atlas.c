@@ -4,17 +4,20 @@
 #include "base/text.h"
 #include "gc/own.h"
 
+#include <fcntl.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 enum {
     NEW_PER_SEARCH = 512,    /* folders that a cheap search lists for the first time ... */
     OLD_PER_SEARCH = 16,     /* ... and again */
     LEADING_PER_SEARCH = 32, /* folders that lead to tables, on average */
     MAX_REST = 256,          /* cheap searches that a quiet folder may sit out */
-    /* A complete search of more requests than this serves for this many times as long as it took.
-     */
+    /* A shared round of more requests than this serves for this many times as long as it took. */
     COSTLY_REQUESTS = 100,
     COSTLY_REUSE = 20,
 };
@@ -26,17 +29,27 @@ struct folder {
     format_set formats;
     struct folder **children; /* in the order of their prefixes */
     size_t child_count;
-    bool listed;
+    bool listed, denied, has_trash;
     bool leads_to_table;
-    uint64_t due;  /* the number of the search that should list it again */
-    unsigned rest; /* how many it sat out last */
+    bool pinned;     /* a search began here or below, so it stays if its parent does not show it */
+    bool left_out;   /* the callers know what is in it */
+    uint64_t search; /* the number of the last search that listed all of it; or 0 */
+    int64_t listed_us; /* when that search began */
+    uint64_t due;      /* the number of the search that should list it again */
+    unsigned rest;     /* how many it sat out last */
 };
 
 struct atlas {
     struct folder *top;
     uint64_t searches;
     unsigned leading; /* how many folders lead to a table */
-    int64_t reuse_until_us;
+    int64_t complete_us;
+
+    struct round {
+        bool open;
+        uint64_t first_search, requests;
+        int64_t start_us, busy_us, reuse_until_us;
+    } round; /* the shared one */
 };
 
 struct folders {
@@ -77,6 +90,7 @@ static void folder_free(struct folder *top) {
 struct atlas *atlas_new(const char *prefix) {
     struct atlas *atlas = xcalloc(1, sizeof *atlas);
     atlas->top = folder_new(prefix);
+    atlas->complete_us = GC_UNSET;
     return atlas;
 }
 
@@ -110,36 +124,113 @@ static bool set_children(struct folder *folder, struct strings *prefixes) {
     return changed;
 }
 
-/* One level's worth of listing. */
-struct wave {
+/* The child with this prefix, which is made if there is none. */
+static struct folder *child_at(struct folder *folder, const char *prefix) {
+    size_t place = 0;
+    while (place < folder->child_count && strcmp(folder->children[place]->prefix, prefix) < 0)
+        place++;
+    if (place == folder->child_count || !text_equal(folder->children[place]->prefix, prefix)) {
+        (void)ARRAY_ADD(folder->children, folder->child_count);
+        for (size_t i = folder->child_count - 1; i > place; i--)
+            folder->children[i] = folder->children[i - 1];
+        folder->children[place] = folder_new(prefix);
+    }
+    return folder->children[place];
+}
+
+/* The folders from the top down to `near`. They are searched even if one above cannot be listed. */
+static struct folders pin_path(struct folder *top, const char *near) {
+    struct folders path = {0};
+    folders_add(&path, top);
+    if (!near || !text_starts_with(near, top->prefix))
+        return path;
+    for (const char *end = near + strlen(top->prefix); (end = strchr(end, '/'));) {
+        char *prefix = xstrndup(near, (size_t)(++end - near));
+        struct folder *child = child_at(path.items[path.count - 1], prefix);
+        child->pinned = true;
+        folders_add(&path, child);
+        free(prefix);
+    }
+    return path;
+}
+
+/* One call of atlas_search(). */
+struct search {
     struct atlas *atlas;
     struct store *store;
+    const struct search_terms *terms;
     struct work *work;
-    struct folders folders;
+    int64_t start_us;
+    uint64_t first_search;     /* a folder that was listed before this one is out of date */
+    size_t new_left, old_left; /* folders that a cheap search may still list */
+    struct folders wave;       /* those that are being listed side by side */
     _Atomic uint64_t requests;
 };
+
+static bool is_spent(const struct search *search) {
+    return search->terms->kind != SEARCH_CHEAP && !search->terms->unbounded &&
+           search->requests >= SEARCH_REQUESTS;
+}
+
+/* It takes what the kernel remembers, so a mount whose daemon hangs, or is this one, is not asked.
+ */
+static bool is_on_another_device(const struct search *search, const struct folder *folder) {
+    if (search->terms->device == 0)
+        return false;
+    char *path = xasprintf("%s/%s", text_after(search->store->url, "file://"), folder->prefix);
+    struct statx status;
+    bool other = statx(AT_FDCWD, path, AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT, 0, &status) == 0 &&
+                 makedev(status.stx_dev_major, status.stx_dev_minor) != search->terms->device;
+    free(path);
+    return other;
+}
 
 /* A folder on the way to a table is where the next is likely to appear, so it rests only as long as
  * its size and the number of such folders demand. Any other rests twice as long each time that
  * nothing has changed. */
-static int list_folder(void *context, size_t index, struct err *err) {
-    struct wave *wave = context;
-    struct folder *folder = wave->folders.items[index];
-    struct folder_probe probe;
-    int rc = markers_probe(wave->store, folder->prefix, true, wave->work, &probe, err);
-    wave->requests += probe.requests;
-    /* Tables that may not be listed cannot be seen, which must not hide those that can. */
-    if (rc < 0 && (err->code != ERR_DENIED || folder == wave->atlas->top))
-        return -1;
-    bool changed = set_children(folder, &probe.folders) || !folder->listed;
-    bool likely = changed || folder->leads_to_table || folder == wave->atlas->top;
+static void set_due(const struct atlas *atlas, struct folder *folder, bool changed,
+                    unsigned requests) {
+    bool likely = changed || folder->leads_to_table || folder == atlas->top;
     unsigned rest = likely ? 1 : 2 * folder->rest;
-    if (!changed && folder->leads_to_table && folder != wave->atlas->top)
-        rest += wave->atlas->leading / LEADING_PER_SEARCH;
-    folder->rest = MIN(MAX(rest, probe.requests), MAX_REST);
-    folder->due = wave->atlas->searches + folder->rest;
+    if (!changed && folder->leads_to_table && folder != atlas->top)
+        rest += atlas->leading / LEADING_PER_SEARCH;
+    folder->rest = MIN(MAX(rest, requests), MAX_REST);
+    folder->due = atlas->searches + folder->rest;
+}
+
+static int list_folder(void *context, size_t index, struct err *err) {
+    struct search *search = context;
+    const struct search_terms *terms = search->terms;
+    struct folder *folder = search->wave.items[index];
+    if (is_spent(search))
+        return 0;
+    /* A shared round would never get past a folder that it cut short. */
+    bool may_cut = terms->kind == SEARCH_AFRESH && !terms->unbounded;
+    bool elsewhere = is_on_another_device(search, folder);
+    struct folder_probe probe = {0};
+    int rc = elsewhere
+                 ? 0
+                 : markers_probe(search->store, folder->prefix,
+                                 may_cut ? SEARCH_REQUESTS : UINT_MAX, search->work, &probe, err);
+    search->requests += probe.requests;
+    /* Tables that may not be listed cannot be seen, which must not hide those that can. */
+    bool denied = rc < 0 && (err->code == ERR_DENIED || err->code == ERR_INVALID);
+    if (rc < 0 && (!denied || (folder == search->atlas->top && !terms->around)))
+        return -1;
+    bool partial = denied || elsewhere || probe.cut || probe.formats;
+    for (size_t i = 0; partial && i < folder->child_count; i++)
+        if (folder->children[i]->pinned || probe.cut)
+            strings_add(&probe.folders, folder->children[i]->prefix);
+    set_due(search->atlas, folder, set_children(folder, &probe.folders) || !folder->listed,
+            probe.requests);
     folder->formats = probe.formats;
+    folder->has_trash = probe.has_trash;
+    folder->denied = denied;
     folder->listed = true;
+    if (!probe.cut) {
+        folder->search = search->atlas->searches;
+        folder->listed_us = search->start_us;
+    }
     strings_free(&probe.folders);
     return 0;
 }
@@ -147,48 +238,45 @@ static int list_folder(void *context, size_t index, struct err *err) {
 static int compare_urgency(const void *left, const void *right) {
     const struct folder *a = *(struct folder *const *)left;
     const struct folder *b = *(struct folder *const *)right;
-    return (a->due > b->due) - (a->due < b->due);
+    return a->due != b->due ? (a->due > b->due) - (a->due < b->due) : strcmp(a->prefix, b->prefix);
 }
 
-struct allowance {
-    size_t new_folders, old_folders;
-};
-
-static bool take_turn(const struct atlas *atlas, const struct folder *folder,
-                      enum search_depth depth, struct allowance *left) {
-    if (folder->formats)
-        return false;
-    if (depth == SEARCH_COMPLETE)
-        return true;
-    if (folder->listed && folder->due > atlas->searches)
+static bool take_turn(struct search *search, const struct folder *folder) {
+    const struct atlas *atlas = search->atlas;
+    if (search->terms->kind != SEARCH_CHEAP)
+        return folder->search < search->first_search;
+    if (folder->formats || (folder->listed && folder->due > atlas->searches))
         return false;
     if (folder == atlas->top || folder->leads_to_table)
         return true;
-    size_t *allowed = folder->listed ? &left->old_folders : &left->new_folders;
+    size_t *allowed = folder->listed ? &search->old_left : &search->new_left;
     if (*allowed == 0)
         return false;
     --*allowed;
     return true;
 }
 
-static int list_levels(struct wave *wave, enum search_depth depth, struct err *err) {
-    struct allowance left = {NEW_PER_SEARCH, OLD_PER_SEARCH};
+/* Level by level. `done` is the prefix of a folder that has been searched already, or NULL. */
+static int list_levels(struct search *search, struct folder *top, const char *done,
+                       struct err *err) {
     struct folders level = {0};
-    folders_add(&level, wave->atlas->top);
+    if (!top->left_out)
+        folders_add(&level, top);
     int rc = 0;
-    while (rc == 0 && level.count > 0) {
+    while (rc == 0 && level.count > 0 && !is_spent(search)) {
         qsort((void *)level.items, level.count, sizeof(struct folder *), compare_urgency);
-        wave->folders = (struct folders){0};
+        search->wave = (struct folders){0};
         for (size_t i = 0; i < level.count; i++)
-            if (take_turn(wave->atlas, level.items[i], depth, &left))
-                folders_add(&wave->folders, level.items[i]);
-        rc = work_each(wave->folders.count, list_folder, wave, err);
-        free((void *)wave->folders.items);
+            if (take_turn(search, level.items[i]))
+                folders_add(&search->wave, level.items[i]);
+        rc = work_each(search->wave.count, list_folder, search, err);
+        free((void *)search->wave.items);
 
         struct folders below = {0};
         for (size_t i = 0; i < level.count; i++)
             for (size_t c = 0; c < level.items[i]->child_count; c++)
-                folders_add(&below, level.items[i]->children[c]);
+                if (!text_equal(level.items[i]->children[c]->prefix, done))
+                    folders_add(&below, level.items[i]->children[c]);
         free((void *)level.items);
         level = below;
     }
@@ -196,40 +284,94 @@ static int list_levels(struct wave *wave, enum search_depth depth, struct err *e
     return rc;
 }
 
-static void collect(struct atlas *atlas, struct known_tables *out) {
+static int list_nearest_first(struct search *search, struct err *err) {
+    const struct search_terms *terms = search->terms;
+    struct folders path = pin_path(search->atlas->top, terms->near);
+    struct folder *last = path.items[path.count - 1];
+    last->left_out = terms->around && text_equal(last->prefix, terms->near);
+    char *done = NULL;
+    int rc = 0;
+    for (size_t i = path.count; rc == 0 && i-- > 0;) {
+        rc = list_levels(search, path.items[i], done, err);
+        free(done);
+        done = xstrdup(path.items[i]->prefix);
+    }
+    free(done);
+    free((void *)path.items);
+    return rc;
+}
+
+static void collect(const struct search *search, struct search_result *out) {
+    struct atlas *atlas = search->atlas;
     struct folders all = flatten(atlas->top);
+    int64_t oldest_us = search->start_us;
     atlas->leading = 0;
+    out->finished = true;
     for (size_t i = all.count; i-- > 0;) {
         struct folder *folder = all.items[i];
-        markers_add_tables(out, folder->prefix, folder->formats);
+        if (folder->left_out)
+            continue;
+        markers_add_tables(&out->tables, folder->prefix, folder->formats);
+        if (folder->has_trash)
+            strings_add(&out->trashes, folder->prefix);
+        if (folder->denied)
+            strings_add(&out->skipped, folder->prefix);
+        out->folders += folder->search >= search->first_search;
+        out->finished &= folder->search >= search->first_search;
+        oldest_us = MIN(oldest_us, folder->search > 0 ? folder->listed_us : GC_UNSET);
         folder->leads_to_table = folder->formats != 0;
         for (size_t c = 0; c < folder->child_count; c++)
             folder->leads_to_table |= folder->children[c]->leads_to_table;
         atlas->leading += folder->leads_to_table && !folder->formats;
     }
     free((void *)all.items);
-    known_tables_sort(out);
+    known_tables_sort(&out->tables);
+    out->complete_us = atlas->complete_us = MAX(atlas->complete_us, oldest_us);
+}
+
+static void account_for_round(const struct search *search, int64_t end_us, bool finished) {
+    struct round *round = &search->atlas->round;
+    round->requests += search->requests;
+    round->busy_us += end_us - search->start_us;
+    round->open = !finished;
+    round->reuse_until_us = round->start_us + MIN(search->terms->rest_ms, DAY_MS) * 1000;
+    if (round->requests > COSTLY_REQUESTS)
+        round->reuse_until_us =
+            MAX(round->reuse_until_us, end_us + MIN(COSTLY_REUSE * round->busy_us, MAX_REUSE_US));
 }
 
 int atlas_search(struct atlas *atlas, struct store *store, struct clock *clock,
-                 enum search_depth depth, struct work *work, struct known_tables *out,
+                 const struct search_terms *terms, struct work *work, struct search_result *out,
                  struct err *err) {
+    struct round *round = &atlas->round;
     int64_t start_us = clock->steady_us(clock);
-    if (start_us < atlas->reuse_until_us)
-        depth = SEARCH_CHEAP;
-    atlas->searches++;
-    struct wave wave = {.atlas = atlas, .store = store, .work = work};
-    int rc = list_levels(&wave, depth, err);
-    if (rc == 0 && depth == SEARCH_COMPLETE && wave.requests > COSTLY_REQUESTS) {
-        int64_t end_us = clock->steady_us(clock);
-        atlas->reuse_until_us = end_us + MIN(COSTLY_REUSE * (end_us - start_us), MAX_REUSE_US);
-    }
-    collect(atlas, out);
+    bool shared = terms->kind == SEARCH_SHARED;
+    bool resting = shared && !round->open && start_us < round->reuse_until_us;
+    atlas->searches += !resting;
+    if (shared && !resting && !round->open)
+        *round = (struct round){.first_search = atlas->searches, .start_us = start_us};
+    struct search search = {.atlas = atlas,
+                            .store = store,
+                            .terms = terms,
+                            .work = work,
+                            .start_us = start_us,
+                            .first_search = shared ? round->first_search : atlas->searches,
+                            .new_left = NEW_PER_SEARCH,
+                            .old_left = OLD_PER_SEARCH};
+    int rc = resting ? 0 : list_nearest_first(&search, err);
+    collect(&search, out);
+    out->finished |= resting;
+    out->since_us = shared ? round->start_us : start_us;
+    if (shared && !resting)
+        account_for_round(&search, clock->steady_us(clock), out->finished);
+    /* What was listed before a failure is old by the time that the store answers again. */
+    if (shared && rc < 0 && round->requests < SEARCH_REQUESTS)
+        *round = (struct round){0};
     return rc;
 }
 
 void atlas_end_reuse(struct atlas *atlas) {
-    atlas->reuse_until_us = 0;
+    atlas->round.reuse_until_us = 0;
 }
 
 void atlas_doubt(struct atlas *atlas, const char *root) {

@@ -26,6 +26,7 @@ struct source_atlas {
 };
 
 struct finder {
+    struct stores *stores;
     struct clock *clock;
     _Atomic uint64_t losses;
     pthread_mutex_t lock; /* guards the rest, and is never held while listing */
@@ -34,8 +35,9 @@ struct finder {
     size_t atlas_count;
 };
 
-struct finder *finder_new(struct clock *clock) {
+struct finder *finder_new(struct stores *stores, struct clock *clock) {
     struct finder *finder = xcalloc(1, sizeof *finder);
+    finder->stores = stores;
     finder->clock = clock;
     pthread_mutex_init(&finder->lock, NULL);
     return finder;
@@ -66,7 +68,7 @@ static int formats_at(struct finder *finder, struct store *store, const char *fo
     pthread_mutex_unlock(&finder->lock);
 
     struct folder_probe probe;
-    int rc = known ? 0 : markers_probe(store, folder, false, work, &probe, err);
+    int rc = known ? 0 : markers_probe(store, folder, 0, work, &probe, err);
     if (known || rc < 0) {
         free(name);
         return rc;
@@ -129,14 +131,12 @@ static int ascend(struct ascent *ascent, const char *key, struct tables_above *o
 /* A local store ends at its own folder, so what is above that needs another. */
 static int ascend_local(struct finder *finder, const char *path, struct work *work,
                         struct tables_above *out, struct err *err) {
-    struct source top = {0};
-    if (source_open(&top, "/", &(struct source_options){0}, finder->clock, err) < 0)
+    const struct source *top;
+    if (stores_surroundings(finder->stores, &top, err) < 0)
         return err->code == ERR_DENIED ? 0 : -1;
     struct ascent ascent = {
-        .finder = finder, .store = top.store, .source_length = SIZE_MAX, .work = work};
-    int rc = ascend(&ascent, path, out, err);
-    source_close(&top);
-    return rc;
+        .finder = finder, .store = top->store, .source_length = SIZE_MAX, .work = work};
+    return ascend(&ascent, path, out, err);
 }
 
 int finder_above(struct finder *finder, const struct source *source, const char *key,
@@ -161,8 +161,9 @@ void tables_above_free(struct tables_above *above) {
 }
 
 /* Needs the lock. */
-static struct source_atlas *atlas_of(struct finder *finder, const struct source *source) {
-    char *name = xasprintf("%s %s", source->store->identity, source->prefix);
+static struct source_atlas *atlas_of(struct finder *finder, const struct source *source,
+                                     bool around) {
+    char *name = xasprintf("%d %s %s", around, source->store->identity, source->prefix);
     for (size_t i = 0; i < finder->atlas_count; i++)
         if (text_equal(finder->atlases[i]->name, name)) {
             free(name);
@@ -176,9 +177,10 @@ static struct source_atlas *atlas_of(struct finder *finder, const struct source 
 }
 
 /* NULL if another search has it. */
-static struct source_atlas *take_atlas(struct finder *finder, const struct source *source) {
+static struct source_atlas *take_atlas(struct finder *finder, const struct source *source,
+                                       bool around) {
     pthread_mutex_lock(&finder->lock);
-    struct source_atlas *entry = atlas_of(finder, source);
+    struct source_atlas *entry = atlas_of(finder, source, around);
     bool busy = entry->busy;
     entry->busy = true;
     if (!busy) {
@@ -190,21 +192,28 @@ static struct source_atlas *take_atlas(struct finder *finder, const struct sourc
     return busy ? NULL : entry;
 }
 
-int finder_search(struct finder *finder, const struct source *source, enum search_depth depth,
-                  struct work *work, struct known_tables *out, struct err *err) {
+int finder_search(struct finder *finder, const struct source *source,
+                  const struct search_terms *terms, struct work *work, struct search_result *out,
+                  struct err *err) {
     struct source_atlas *entry;
-    while (!(entry = take_atlas(finder, source)))
+    while (!(entry = take_atlas(finder, source, terms->around)))
         if (work_wait(work, "looking for tables", err) < 0)
             return -1;
     uint64_t losses = finder->losses;
     if (entry->losses != losses)
         atlas_end_reuse(entry->atlas);
     entry->losses = losses;
-    int rc = atlas_search(entry->atlas, source->store, finder->clock, depth, work, out, err);
+    int rc = atlas_search(entry->atlas, source->store, finder->clock, terms, work, out, err);
     pthread_mutex_lock(&finder->lock);
     entry->busy = false;
     pthread_mutex_unlock(&finder->lock);
     return rc;
+}
+
+void search_result_free(struct search_result *result) {
+    known_tables_free(&result->tables);
+    strings_free(&result->trashes);
+    strings_free(&result->skipped);
 }
 
 void finder_note_loss(struct finder *finder) {
@@ -217,7 +226,7 @@ uint64_t finder_losses(const struct finder *finder) {
 
 void finder_doubt(struct finder *finder, const struct source *source, const char *root) {
     pthread_mutex_lock(&finder->lock);
-    struct source_atlas *entry = atlas_of(finder, source);
+    struct source_atlas *entry = atlas_of(finder, source, false);
     if (!strings_contain(&entry->doubts, root))
         strings_add(&entry->doubts, root);
     pthread_mutex_unlock(&finder->lock);

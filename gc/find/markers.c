@@ -10,8 +10,11 @@
 
 #define STAGE "looking for tables"
 
-/* A marker is nearly always among the first keys of its folder. */
-enum { FIRST_PAGE_KEYS = 50 };
+enum {
+    FIRST_PAGE_KEYS = 50, /* a marker is nearly always among the first keys of its folder */
+    TABLE_PAGES = 4,      /* of a table's root, in the search for a table inside it */
+    FEW_SHORT_NAMES = 8,  /* more folders than this with very short names spread a table's files */
+};
 
 void markers_add_tables(struct known_tables *tables, const char *root, format_set set) {
     for (size_t i = 0; i < format_count; i++)
@@ -100,6 +103,31 @@ struct probe {
     struct folder_probe *out;
 };
 
+/* Where a listing goes on. Both are NULL at its start and after its end. */
+struct position {
+    char *token;
+    char *after; /* used in place of the token, if it is set */
+};
+
+static void position_clear(struct position *position) {
+    free(position->token);
+    free(position->after);
+    *position = (struct position){0};
+}
+
+/* A table's own entries come in runs, such as "day=..." or "part-...". Gives the text that follows
+ * the run in which the page ends, or NULL. */
+static char *past_last_run(const struct listing *page, const char *folder) {
+    const char *last = page->count > 0 ? page->objects[page->count - 1].key : "";
+    if (page->folders.count > 0 && strcmp(page->folders.items[page->folders.count - 1], last) > 0)
+        last = page->folders.items[page->folders.count - 1];
+    const char *name = text_after(last, folder);
+    const char *end = name ? strchr(name, '=') : NULL;
+    if (name && text_starts_with(name, "part-"))
+        end = strchr(name, '-');
+    return end ? xasprintf("%.*s%c", (int)(end - last), last, *end + 1) : NULL;
+}
+
 static void note_markers(struct probe *probe, const struct listing *page) {
     struct known_tables tables = {0};
     markers_scan_page(page, probe->folder, &tables);
@@ -117,19 +145,22 @@ static void note_markers(struct probe *probe, const struct listing *page) {
     known_tables_free(&tables);
 }
 
-/* Lists the page after *token, which it replaces; that is NULL at the start and after the end. */
-static int list_page(struct probe *probe, const char *prefix, unsigned max_keys, char **token,
-                     struct strings *folders, struct err *err) {
+/* Lists the page at the position, which it moves on. */
+static int list_page(struct probe *probe, const char *prefix, unsigned max_keys,
+                     struct position *position, struct strings *folders, struct err *err) {
+    bool leap = probe->out->formats && position->after;
     struct store_request request = {
         .op = STORE_LIST,
         .priority = probe->work->priority,
         .key = prefix,
-        .list = {.by_folder = true, .token = *token, .max_keys = max_keys},
+        .list = {.by_folder = true,
+                 .token = leap ? NULL : position->token,
+                 .start_after = leap ? position->after : NULL,
+                 .max_keys = max_keys},
     };
     probe->out->requests++;
     int rc = store_run(probe->store, &request, err);
-    free(*token);
-    *token = NULL;
+    position_clear(position);
     if (rc < 0)
         return -1;
     struct listing *page = &request.list.page;
@@ -137,8 +168,9 @@ static int list_page(struct probe *probe, const char *prefix, unsigned max_keys,
     for (size_t i = 0; folders && i < page->folders.count; i++)
         strings_add(folders, page->folders.items[i]);
     rc = work_step(probe->work, STAGE, 0, 0, err);
-    if (rc == 0)
-        *token = xstrdup(page->next);
+    if (rc == 0 && page->next)
+        *position = (struct position){xstrdup(page->next),
+                                      folders ? past_last_run(page, probe->folder) : NULL};
     listing_free(page);
     return rc;
 }
@@ -146,12 +178,12 @@ static int list_page(struct probe *probe, const char *prefix, unsigned max_keys,
 static int probe_marker(struct probe *probe, const char *marker, format_set wanted,
                         struct err *err) {
     char *prefix = xasprintf("%s%s", probe->folder, marker);
-    char *token = NULL;
+    struct position position = {0};
     int rc;
     do {
-        rc = list_page(probe, prefix, token ? 0 : FIRST_PAGE_KEYS, &token, NULL, err);
-    } while (token && !(probe->out->formats & wanted));
-    free(token);
+        rc = list_page(probe, prefix, position.token ? 0 : FIRST_PAGE_KEYS, &position, NULL, err);
+    } while (position.token && !(probe->out->formats & wanted));
+    position_clear(&position);
     free(prefix);
     return rc;
 }
@@ -167,31 +199,100 @@ static bool may_hold(const struct probe *probe, const char *marker) {
     return found;
 }
 
+/* A folder of metadata that is there and may not be listed counts as a table, so that its reader
+ * can say that it was withheld. */
 static int probe_markers(struct probe *probe, bool listed_all, struct err *err) {
     for (size_t f = 0; f < format_count; f++) {
         format_set wanted = 1U << f;
-        for (const char *const *marker = formats[f]->markers; *marker; marker++)
-            if (!(probe->out->formats & wanted) && (!listed_all || may_hold(probe, *marker)) &&
-                probe_marker(probe, *marker, wanted, err) < 0)
+        for (const char *const *marker = formats[f]->markers; *marker; marker++) {
+            if ((probe->out->formats & wanted) || (listed_all && !may_hold(probe, *marker)) ||
+                probe_marker(probe, *marker, wanted, err) == 0)
+                continue;
+            if (err->code != ERR_DENIED)
                 return -1;
+            if (formats[f]->read && marker == formats[f]->markers && may_hold(probe, *marker))
+                probe->out->formats |= wanted;
+        }
     }
     return 0;
 }
 
-int markers_probe(struct store *store, const char *folder, bool whole, struct work *work,
+static bool is_short(const char *name) {
+    return strlen(name) <= strlen("abc/");
+}
+
+static bool is_tables_own(format_set set, const char *name) {
+    for (size_t f = 0; f < format_count; f++) {
+        if (!(set & (1U << f)))
+            continue;
+        if (!formats[f]->read)
+            return true;
+        for (const char *const *marker = formats[f]->markers; *marker; marker++)
+            if (text_starts_with(*marker, name))
+                return true;
+    }
+    return strchr(name, '=') || text_equal(name, "data/") || text_equal(name, "_change_data/");
+}
+
+static void drop_tables_own(struct folder_probe *probe, size_t root_length) {
+    struct strings all = probe->folders;
+    size_t short_names = 0;
+    for (size_t i = 0; i < all.count; i++)
+        short_names += is_short(all.items[i] + root_length);
+    probe->folders = (struct strings){0};
+    for (size_t i = 0; i < all.count; i++) {
+        const char *name = all.items[i] + root_length;
+        if (!is_tables_own(probe->formats, name) &&
+            !(is_short(name) && short_names > FEW_SHORT_NAMES))
+            strings_add(&probe->folders, all.items[i]);
+    }
+    strings_free(&all);
+}
+
+static int look_for_trash(struct probe *probe, struct err *err) {
+    char *prefix = xasprintf("%s" OWN_TRASH, probe->folder);
+    struct store_request request = {.op = STORE_LIST,
+                                    .priority = probe->work->priority,
+                                    .key = prefix,
+                                    .list.max_keys = FIRST_PAGE_KEYS};
+    probe->out->requests++;
+    int rc = store_run(probe->store, &request, err);
+    for (size_t i = 0; rc == 0 && i < request.list.page.count; i++)
+        probe->out->has_trash |= !text_ends_with(request.list.page.objects[i].key, "/");
+    store_request_discard(&request);
+    free(prefix);
+    return rc < 0 && err->code != ERR_DENIED ? -1 : 0;
+}
+
+static int list_rest(struct probe *probe, struct position *position, unsigned max_requests,
+                     struct err *err) {
+    struct folder_probe *out = probe->out;
+    for (unsigned pages = 1; position->token && (!out->formats || pages < TABLE_PAGES); pages++) {
+        out->cut = !out->formats && out->requests >= max_requests;
+        if (out->cut)
+            break;
+        if (list_page(probe, probe->folder, 0, position, &out->folders, err) < 0)
+            return -1;
+    }
+    if (out->formats)
+        drop_tables_own(out, strlen(probe->folder));
+    return !out->formats && may_hold(probe, OWN_TRASH) ? look_for_trash(probe, err) : 0;
+}
+
+int markers_probe(struct store *store, const char *folder, unsigned max_requests, struct work *work,
                   struct folder_probe *out, struct err *err) {
     *out = (struct folder_probe){0};
     if (own_folder_in(folder))
         return 0;
     struct probe probe = {.store = store, .folder = folder, .work = work, .out = out};
-    char *token = NULL;
-    int rc = list_page(&probe, folder, 0, &token, &out->folders, err);
+    struct position position = {0};
+    int rc = list_page(&probe, folder, 0, &position, &out->folders, err);
     if (rc == 0)
-        rc = probe_markers(&probe, !token, err);
-    while (rc == 0 && token && whole && !out->formats)
-        rc = list_page(&probe, folder, 0, &token, &out->folders, err);
-    if (rc < 0 || !whole || out->formats)
+        rc = probe_markers(&probe, !position.token, err);
+    if (rc == 0 && max_requests > 0)
+        rc = list_rest(&probe, &position, max_requests, err);
+    if (rc < 0 || max_requests == 0)
         strings_free(&out->folders);
-    free(token);
+    position_clear(&position);
     return rc;
 }

@@ -17,13 +17,17 @@ int markers_walk(struct store *store, const char *prefix, struct work *work,
                  struct known_tables *tables, struct err *err);
 
 struct folder_probe {
-    format_set formats;     /* of which it is a root */
-    struct strings folders; /* inside it, if all of it was listed and it is no root */
+    format_set formats; /* of which it is a root */
+    /* The folders inside it that may hold a table. Of a table, that leaves out its own. */
+    struct strings folders;
+    bool has_trash; /* though it is no root */
+    bool cut;       /* it has more folders than the requests reached */
     unsigned requests;
 };
 
-/* Looks at one folder. Without `whole` it lists no more of it than it needs to. */
-int markers_probe(struct store *store, const char *folder, bool whole, struct work *work,
+/* Looks at one folder. Once it has made `max_requests` it lists no more than it needs to tell the
+ * formats; with 0 it gives nothing else. */
+int markers_probe(struct store *store, const char *folder, unsigned max_requests, struct work *work,
                   struct folder_probe *out, struct err *err);
 
 #endif

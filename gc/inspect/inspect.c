@@ -17,14 +17,21 @@ int inspect_check_understood(const struct survey_table *table, struct err *err) 
                    table->place.format->name, name);
 }
 
+/* The history of a table that lacks files is what tells which version is still whole. */
+static int check_readable(const struct survey_table *table, struct err *err) {
+    return table->lacks_files && !table->reading.table.refused
+               ? 0
+               : inspect_check_understood(table, err);
+}
+
 static int use_record(struct survey *survey, struct survey_table *table, record_fn use,
                       void *context, struct err *err) {
-    if (inspect_check_understood(table, err) < 0)
+    if (check_readable(table, err) < 0)
         return -1;
     struct record record;
     int rc = survey_open_record(survey, table, survey->terms.work, &table->reading, &record, err);
     if (rc == 0)
-        rc = inspect_check_understood(table, err);
+        rc = check_readable(table, err);
     if (rc == 0)
         rc = use(context, survey, table, &record, err);
     if (record.db && record_check(&record, err) < 0)

@@ -14,7 +14,8 @@ static char *describe(const struct survey_table *table, const struct ruling *rul
         return xasprintf("the table %s references it by an absolute path, or from outside its own "
                          "folder",
                          rules_table_name(ruling->holder));
-    if (ruling->verdict.cause == CAUSE_HELD && notes->count > 0)
+    if ((ruling->verdict.cause == CAUSE_HELD || ruling->verdict.cause == CAUSE_BLOCKED) &&
+        notes->count > 0)
         return xasprintf("%s: %s", ruling->verdict.reason, notes->items[notes->count - 1]);
     return xstrdup(ruling->verdict.reason);
 }

@@ -10,6 +10,9 @@
 
 enum { MAX_WAITING_KEYS = 256, MAX_PROBED_FOLDERS = 4096, FREE_MISSES = 16 };
 
+/* After a look at the tables around the source, the next waits this many times as long. */
+enum { WATCH_REST = 20 };
+
 #define FORGET_US (10 * MINUTE_MS * 1000)
 #define MISS_COST_US (5 * SECOND_MS * 1000)
 #define SOON_US (SECOND_MS * 1000)
@@ -43,7 +46,7 @@ void scout_note_use(struct reaper *reaper, const char *key) {
     free(folder);
 }
 
-/* These two are called with the mutex, and drop it for their requests. */
+/* These three are called with the mutex, and drop it for their requests. */
 
 /* False if the requests found nothing. */
 static bool probe_newest_key(struct reaper *reaper) {
@@ -81,12 +84,32 @@ static bool search(struct reaper *reaper) {
     return HASH_COUNT(reaper->tables) > known;
 }
 
+/* A table outside the source has no pass of its own that would notice its commits. Returns how long
+ * it took. */
+static int64_t watch_neighbours(struct reaper *reaper) {
+    bool wanted = false;
+    for (const struct watched_table *table = reaper->tables; table; table = table->hh.next)
+        wanted |= table->depends && !table->gone;
+    if (!wanted)
+        return 0;
+    pthread_mutex_unlock(&reaper->mutex);
+    int64_t start_us = reaper_now_us(reaper);
+    struct gc_request request = {.policy = reaper->policy, .progress = &reaper->progress};
+    struct err err;
+    if (gc_watch_neighbours(reaper->gc, &request, reaper->options.interval_ms, &err) < 0 &&
+        !reaper->stopping)
+        log_warn("cannot look at the tables around the source: %s", err.msg);
+    pthread_mutex_lock(&reaper->mutex);
+    return reaper_now_us(reaper) - start_us;
+}
+
 void *scout_run(void *argument) {
     struct reaper *reaper = argument;
     int64_t interval_us = MIN(reaper->options.interval_ms, DAY_MS) * 1000;
     int64_t search_us = reaper->options.mode == REAP_ON ? reaper_now_us(reaper) : INT64_MAX;
     /* After a few probes that find nothing, each further one has to wait. */
     int64_t probe_us = INT64_MIN;
+    int64_t watch_us = INT64_MIN;
     pthread_mutex_lock(&reaper->mutex);
     while (!reaper->stopping) {
         int64_t now_us = reaper_now_us(reaper);
@@ -96,6 +119,8 @@ void *scout_run(void *argument) {
         } else if (now_us >= search_us) {
             /* A search covers only part of a large tree, so one that pays is soon continued. */
             int64_t pause_us = search(reaper) ? MIN(interval_us, SOON_US) : interval_us;
+            if (now_us >= watch_us)
+                watch_us = now_us + MIN(WATCH_REST * watch_neighbours(reaper), HOUR_MS * 1000);
             search_us = reaper_now_us(reaper) + pause_us;
         } else if (!probe_newest_key(reaper)) {
             probe_us = MAX(probe_us, now_us - FREE_MISSES * MISS_COST_US) + MISS_COST_US;

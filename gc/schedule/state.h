@@ -16,6 +16,8 @@ struct watched_table {
     uint32_t luck; /* orders new tables, so that hosts that start together spread out */
     struct table_record record;
     bool running, refused, gone;
+    bool dropped; /* only its trash is left */
+    bool depends; /* what other tables need matters to its next pass */
     /* These belong to the visit while the table is `running`. */
     enum visit_kind kind;
     struct pass_result last;

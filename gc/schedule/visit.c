@@ -1,14 +1,18 @@
 /* One visit to one table: a check of its tip, a pass if that is called for, and one log line. */
 #include "base/log.h"
+#include "base/mem.h"
+#include "base/shell.h"
 #include "base/units.h"
 #include "gc/schedule/state.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
+#include <sys/param.h>
 
 struct turn {
     struct reaper *reaper;
     struct watched_table *table;
-    int64_t started_us;
+    int64_t started_us, started_ms;
     int64_t deleting_us; /* when the deletes began, if `deleting` */
     bool deleting;
     bool passed; /* it was more than a check */
@@ -41,9 +45,13 @@ static int check_and_pass(struct turn *turn, struct err *err) {
     turn->passed = true;
     pass_result_free(&table->last);
     struct gc_request request = {table->root, reaper->policy, &reaper->progress};
-    struct delete_terms terms = {schedule_lease_ms(&reaper->options), turn, may_go_on};
-    return pass_run(reaper->gc, &request, reaper_may_delete(reaper) ? &terms : NULL, &table->last,
-                    err);
+    struct delete_terms terms = {.lease_ms = schedule_lease_ms(&reaper->options),
+                                 .only_put_back = !reaper_may_delete(reaper),
+                                 .search_ms = reaper->options.interval_ms,
+                                 .context = turn,
+                                 .proceed = may_go_on};
+    return pass_run(reaper->gc, &request, reaper->options.mode == REAP_ON ? &terms : NULL,
+                    &table->last, err);
 }
 
 static const char *result_of(const struct turn *turn) {
@@ -68,16 +76,38 @@ static void add_version(struct buf *line, const char *name, bool known, int64_t 
         buf_printf(line, " %s=-", name);
 }
 
+static void add_trash(struct buf *line, const struct turn *turn, const char *address) {
+    const struct pass_result *last = &turn->table->last;
+    const struct gc_table_report *report = &last->table;
+    if (report->put_back.files > 0)
+        buf_printf(line, " put_back=%" PRIu64, report->put_back.files);
+    if (last->search.made)
+        buf_printf(line, " search=%s", last->search.complete ? "complete" : "partial");
+    if (last->search.skipped.count > 0)
+        buf_printf(line, " skipped=%" PRIu64 " first_skipped=\"%s\"", last->search.skipped_count,
+                   last->search.skipped.items[0]);
+    if (report->trashed.files == 0)
+        return;
+    char *word = shell_word(address);
+    buf_printf(line, " trashed=%" PRIu64 " trash_until=%s undo=\"tarn undelete %s --since %s\"",
+               report->trashed.files, format_time(report->trashed_until_ms).text, word,
+               format_time(turn->started_ms).text);
+    free(word);
+}
+
 static void write_line(const struct turn *turn) {
     const struct gc_table_report *report = &turn->table->last.table;
     struct gc_tally deleted = turn->passed ? report->deleted : (struct gc_tally){0};
     struct buf line = {0};
-    buf_printf(&line, "pass table=%s/%s result=%s files=%" PRIu64 " bytes=%" PRIu64,
-               gc_source(turn->reaper->gc)->store->url, turn->table->root, result_of(turn),
-               deleted.files, deleted.bytes);
+    char *address = xasprintf("%s/%s", gc_source(turn->reaper->gc)->store->url, turn->table->root);
+    buf_printf(&line, "pass table=%s result=%s files=%" PRIu64 " bytes=%" PRIu64, address,
+               result_of(turn), deleted.files, deleted.bytes);
     add_version(&line, "version", report->format != NULL, report->version);
     add_version(&line, "oldest_kept", report->format != NULL, report->oldest_kept_version);
     buf_printf(&line, " ms=%" PRId64, (reaper_now_us(turn->reaper) - turn->started_us) / 1000);
+    if (turn->passed)
+        add_trash(&line, turn, address);
+    free(address);
 
     const char *trouble = turn->passed ? report->refused : NULL;
     if (turn->err.code != ERR_NONE && turn->err.code != ERR_CANCELLED)
@@ -90,16 +120,12 @@ static void write_line(const struct turn *turn) {
     buf_free(&line);
 }
 
-static int64_t next_due_ms(const struct reaper *reaper, const struct pass_result *last) {
+static int64_t next_due_ms(const struct pass_result *last) {
     if (last->end != DELETE_FINISHED)
         return 0;
     int64_t due_ms = last->table.next_due_ms == GC_UNSET ? INT64_MAX : last->table.next_due_ms;
     /* The trash that this pass filled was not in its listing. */
-    int64_t now_ms = gc_now_ms(reaper->gc);
-    int64_t trash_ms = reaper->policy->trash_ms;
-    if (trash_ms > 0 && last->table.deleted.files > 0 && trash_ms < due_ms - now_ms)
-        return now_ms + trash_ms;
-    return due_ms;
+    return last->table.trashed.files > 0 ? MIN(due_ms, last->table.trashed_until_ms) : due_ms;
 }
 
 /* Needs the mutex. */
@@ -108,14 +134,16 @@ static void record_pass(const struct turn *turn) {
     struct table_record *record = &table->record;
     const struct pass_result *last = &table->last;
     bool failed = turn->err.code != ERR_NONE;
-    table->gone = !failed && last->gone;
+    table->dropped = !failed && last->dropped;
+    table->gone = !failed && last->gone && !last->dropped;
+    table->depends = last->has_trash || last->spared;
     table->refused = !failed && last->table.refused != NULL;
     record->passed_us = record->visited_us;
     record->has_tip = !failed && last->tip != NULL;
-    record->due_ms = next_due_ms(turn->reaper, last);
+    record->due_ms = next_due_ms(last);
     record->has_due = record->due_ms != INT64_MAX;
     /* A pass that got some files deleted is worth repeating soon, whatever else went wrong. */
-    bool setback = (failed || table->refused || table->gone) && last->table.deleted.files == 0;
+    bool setback = (failed || table->refused || last->gone) && last->table.deleted.files == 0;
     record->setbacks = setback ? record->setbacks + 1 : 0;
     for (size_t i = 0; i < last->nested.count; i++)
         reaper_watch(turn->reaper, last->nested.items[i]);
@@ -126,6 +154,7 @@ void visit_run(void *table) {
     struct reaper *reaper = turn.table->reaper;
     turn.reaper = reaper;
     turn.started_us = reaper_now_us(reaper);
+    turn.started_ms = reaper->clock->now_ms(reaper->clock);
     struct err err;
     if (check_and_pass(&turn, &err) < 0) {
         turn.err = err;

@@ -3,7 +3,8 @@
 #include "base/log.h"
 #include "base/mem.h"
 #include "base/text.h"
-#include "gc/address.h"
+#include "gc/survey/holders.h"
+#include "gc/survey/users.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -11,164 +12,17 @@
 #include <xxhash.h>
 
 /* A table that reaches into no other seldom starts to. So such a one is trusted for up to a minute
- * while a sweep lasts, and by the reaper of a source with more tables than this. */
-enum { FEW_HOLDERS = 16 };
+ * while a sweep lasts. */
 #define TRUST_US (MINUTE_MS * 1000)
 
-struct holder {
-    char *root;
-    struct table_place place;
-    bool idle;            /* it has no references, or is read under another number */
-    bool own;             /* the survey has read it ... */
-    int64_t own_sum;      /* ... and its references had this sum then */
-    bool policy_applies;  /* else its own retention counts, if that is longer */
-    struct strings inner; /* the roots of the survey's tables inside it, as keys of its own store */
-
-    bool unreadable; /* the store failed it before the plan was made, and ever since */
-    bool gathered;
-    int64_t sum;      /* of its references when they were gathered */
-    uint64_t digest;  /* of its claims */
-    char *low, *high; /* its least and greatest claim, expired or not; or NULL */
-    bool anywhere;    /* a claim of it is matched by its end */
-};
-
-struct claims {
-    struct address_book book;
-    struct holder *holders;
-    size_t count;
-    pthread_mutex_t lock; /* held through claims_refresh() */
-    uint64_t serial;
-    bool sweeping;      /* claims_refresh() has been called */
-    int64_t visited_us; /* when it last looked at every holder */
-};
-
-static bool same_store(const struct source *a, const struct source *b) {
-    return text_equal(a->store->identity, b->store->identity);
-}
-
-static char *address_of(const struct source *source, const char *key) {
-    return xasprintf("%s/%s", source->store->url, key);
-}
-
-/* By address, since one local folder inside another is a store of its own. */
-static void find_inner_tables(const struct survey *survey, struct holder *holder) {
-    const struct table_place *place = &holder->place;
-    char *top = address_of(survey->gc->source, "");
-    char *own = address_of(place->source, place->root);
-    const char *way_down = text_after(top, own); /* if the holder is at or above the whole store */
-    const char *root = way_down ? "" : text_after(own, top);
-    for (size_t i = 0; root && i < survey->table_count; i++) {
-        const struct survey_table *table = &survey->tables[i];
-        const char *below = text_after(table->place.root, root);
-        if (!below || !survey_understands(table))
-            continue;
-        char *inner = xasprintf("%s%s%s", place->root, way_down ? way_down : "", below);
-        if (!text_equal(inner, place->root) ||
-            (table->place.format != place->format && !table->reading.table.mirrored))
-            strings_add(&holder->inner, inner);
-        free(inner);
-    }
-    free(own);
-    free(top);
-}
-
-static struct holder *add_holder(struct survey *survey, const struct table_place *place) {
-    struct claims *claims = survey->claims;
-    struct holder *holder = ARRAY_ADD(claims->holders, claims->count);
-    holder->root = xstrdup(place->root);
-    holder->place = (struct table_place){place->source, holder->root, place->format};
-    holder->idle = !place->format->read;
-    holder->policy_applies = survey->terms.background && survey->terms.policy->force &&
-                             place->source == survey->gc->source;
-    find_inner_tables(survey, holder);
-    return holder;
-}
-
-static void add_own_holders(struct survey *survey) {
-    for (size_t i = 0; i < survey->table_count; i++) {
-        const struct survey_table *table = &survey->tables[i];
-        struct holder *holder = add_holder(survey, &table->place);
-        holder->idle |= table->reading.table.not_a_table;
-        holder->own = table->reading.format != NULL;
-        holder->unreadable = table->reading.failure.code != ERR_NONE;
-        holder->own_sum = table->reading.numbers.ref_sum;
-        holder->policy_applies |= survey_understands(table);
-    }
-}
-
-static void add_new_holders(struct survey *survey, const struct source *source,
-                            const struct known_tables *tables, bool all) {
-    size_t old_count = survey->claims->count;
-    for (size_t t = 0; t < tables->count; t++) {
-        const struct known_table *table = &tables->items[t];
-        bool wanted = table->format->read && (all || table->outside_sum != 0);
-        for (size_t i = 0; wanted && i < old_count; i++) {
-            const struct table_place *place = &survey->claims->holders[i].place;
-            wanted = place->format != table->format || !text_equal(place->root, table->root) ||
-                     !same_store(place->source, source);
-        }
-        if (wanted)
-            add_holder(survey, &(struct table_place){source, table->root, table->format});
-    }
-}
-
-/* With CONSULT_CATALOG it makes no request, and adds only those that reach outside their roots. */
-static int find_holders(struct survey *survey, const struct source *source, enum consult how,
-                        struct err *err) {
-    struct gc *gc = survey->gc;
-    struct work *work = survey->terms.work;
-    if (source == gc->source && text_equal(survey->prefix, source->prefix))
-        return 0;
-    struct known_tables tables = {0};
-    int rc = record_list(gc->catalog, source->store->identity, source->prefix, &tables, err);
-    if (rc == 0 && how == CONSULT_FOLDERS)
-        rc = finder_search(gc->finder, source, SEARCH_COMPLETE, work, &tables, err);
-    if (rc == 0 && how == CONSULT_ALL)
-        rc = markers_walk(source->store, source->prefix, work, &tables, err);
-    if (rc == 0 && how == CONSULT_ALL && tables.count == 0 && source != gc->source)
-        log_warn("--references-from: %s/%s holds no table, so it keeps no file", source->store->url,
-                 source->prefix);
-    add_new_holders(survey, source, &tables, how != CONSULT_CATALOG);
-    known_tables_free(&tables);
-    return rc;
-}
-
-static int find_all_holders(struct survey *survey, enum consult how, struct err *err) {
-    const struct gc_policy *policy = survey->terms.policy;
-    for (size_t i = 0; i < policy->reference_count; i++)
-        if (find_holders(survey, &policy->references[i], how, err) < 0)
-            return err_prefix(err, "--references-from");
-    return find_holders(survey, survey->gc->source, how, err);
-}
-
-/* What the operator said of the target is not true of other tables. */
 static struct gc_policy policy_for(const struct survey *survey, const struct holder *holder) {
-    struct gc_policy policy = *survey->terms.policy;
-    if (!holder->own)
-        policy.visible_version = policy.min_active_txn = GC_UNSET;
-    if (holder->place.source != survey->gc->source) {
-        policy.locations = (struct strings){0};
-        policy.mountpoint = NULL;
-    }
-    if (!same_store(holder->place.source, survey->gc->source))
-        policy.override_count = 0;
-    return policy;
-}
-
-static void note_range(struct holder *holder, const char *name) {
-    if (!holder->low || strcmp(name, holder->low) < 0) {
-        free(holder->low);
-        holder->low = xstrdup(name);
-    }
-    if (!holder->high || strcmp(name, holder->high) > 0) {
-        free(holder->high);
-        holder->high = xstrdup(name);
-    }
+    const struct gc_policy *policy = survey->terms.policy;
+    return holder->own ? *policy : holders_policy(survey->gc, policy, holder->place.source);
 }
 
 /* One that has expired keeps nothing, but a restore can renew it, so the holder is watched. */
 static void add_claim(struct survey *survey, struct holder *holder, struct claim *claim) {
-    note_range(holder, claim->name);
+    address_range_add(&holder->range, claim->name);
     if (claim->until_ms <= survey->now_ms)
         return;
     claim->holder = (size_t)(holder - survey->claims->holders);
@@ -190,7 +44,7 @@ static bool leads_through_link(const struct survey *survey, const char *key) {
 static void claim_outside(struct survey *survey, struct holder *holder, const char *name,
                           int64_t until_ms) {
     char *address = format_address(name) ? xstrdup(format_address(name))
-                                         : address_of(holder->place.source, name);
+                                         : stores_address(holder->place.source, name);
     struct buf placed = {0};
     address_place(&survey->claims->book, address, &placed);
     struct claim claim = {.name = buf_text(&placed), .address = address, .until_ms = until_ms};
@@ -206,12 +60,19 @@ static void claim_outside(struct survey *survey, struct holder *holder, const ch
 
 static void claim_inner(struct survey *survey, struct holder *holder, const char *name,
                         int64_t until_ms) {
-    char *address = address_of(holder->place.source, name);
+    char *address = stores_address(holder->place.source, name);
     struct buf key = {0};
     address_place(&survey->claims->book, address, &key);
     add_claim(survey, holder, &(struct claim){.name = buf_text(&key), .until_ms = until_ms});
     buf_free(&key);
     free(address);
+}
+
+/* A file of its own, which the table above it may have taken for an orphan before it was made. */
+static bool may_be_in_trash_above(const struct survey *survey, const struct holder *holder,
+                                  const char *name, int64_t until_ms) {
+    return holder->above_trash && until_ms > survey->now_ms &&
+           !inventory_find(survey->inventory, name, NULL);
 }
 
 static bool is_in_inner_table(const struct holder *holder, const char *name) {
@@ -224,11 +85,7 @@ static bool is_in_inner_table(const struct holder *holder, const char *name) {
 static struct table_facts facts_of(const struct survey *survey, const struct holder *holder,
                                    struct record *record) {
     const struct record_numbers *numbers = &record->numbers;
-    struct gc_policy policy = policy_for(survey, holder);
-    struct rules rules =
-        rules_for(&policy, holder->root, holder->place.format->name, numbers->retention_ms);
-    if (!holder->policy_applies || rules_exclude(&policy, holder->root))
-        rules.retain_ms = MAX(rules.retain_ms, numbers->retention_ms);
+    struct rules rules = holders_rules(survey, holder, numbers->retention_ms);
     struct record_versions versions = {0};
     if (rules.keep_versions > 0)
         record_versions(record, numbers->first_version, numbers->version, &versions);
@@ -237,8 +94,13 @@ static struct table_facts facts_of(const struct survey *survey, const struct hol
     return facts;
 }
 
+static bool needs_all_references(const struct holder *holder) {
+    return holder->inner.count > 0 || holder->above_trash;
+}
+
 static int gather(struct survey *survey, struct holder *holder, struct record *record,
                   struct err *err) {
+    holder->whole = record->numbers.version != GC_UNSET;
     if (holder->gathered && holder->sum == record->numbers.ref_sum)
         return 0;
     holder->gathered = true;
@@ -246,13 +108,14 @@ static int gather(struct survey *survey, struct holder *holder, struct record *r
     holder->digest = 0;
     struct table_facts facts = facts_of(survey, holder, record);
     struct ref_cursor cursor;
-    ref_cursor_open(&cursor, record, holder->inner.count > 0 ? REFS_ALL : REFS_OUTSIDE, NULL);
+    ref_cursor_open(&cursor, record, needs_all_references(holder) ? REFS_ALL : REFS_OUTSIDE, NULL);
     while (ref_cursor_next(&cursor)) {
         const char *name = buf_text(&cursor.group.name);
         int64_t until_ms = classify_needed_until(&facts, cursor.group.refs, cursor.group.count);
         if (!format_is_under(name, holder->root))
             claim_outside(survey, holder, name, until_ms);
-        else if (is_in_inner_table(holder, name))
+        else if (is_in_inner_table(holder, name) ||
+                 may_be_in_trash_above(survey, holder, name, until_ms))
             claim_inner(survey, holder, name, until_ms);
     }
     ref_cursor_close(&cursor);
@@ -272,57 +135,36 @@ struct round {
     size_t start; /* passes begin at different places, so that they do not queue at every lock */
 };
 
-static bool is_current(const struct round *round, const struct visit *visit,
-                       const struct record *record, const struct gc_policy *policy) {
-    struct gc *gc = round->survey->gc;
-    const struct holder *holder = visit->holder;
-    const struct table_place *place = &holder->place;
-    if (visit->since_us == INT64_MIN)
-        return !holder->own || (record->id != 0 && record->numbers.ref_sum == holder->own_sum);
-    if (!record->tip || !reading_fits_policy(record, place, policy))
-        return false;
-    int64_t checked_us = gc_note(gc, place, NOTE_CHECKED_US);
-    if (checked_us != GC_UNSET && checked_us > visit->since_us)
-        return true;
-    int64_t start_us = gc_steady_us(gc);
-    bool moved;
-    struct err ignored; /* the read that follows will meet it again */
-    if (place->format->tip_moved(place->source->store, round->work->priority, place->root,
-                                 record->tip, &moved, &ignored) < 0 ||
-        moved)
-        return false;
-    gc_note_checked(gc, place, record, start_us);
-    return true;
-}
-
 static int bring_up_to_date(const struct round *round, const struct visit *visit,
                             struct record *record, struct err *err) {
     struct survey *survey = round->survey;
     struct holder *holder = visit->holder;
-    struct gc_policy policy = policy_for(survey, holder);
-    if (is_current(round, visit, record, &policy)) {
-        holder->unreadable &= visit->since_us == INT64_MIN;
+    bool any_age = visit->since_us == INT64_MIN;
+    if (any_age &&
+        (!holder->own || (record->id != 0 && record->numbers.ref_sum == holder->own_sum)))
         return 0;
-    }
-    struct reading reading = {0};
+    struct gc_policy policy = policy_for(survey, holder);
     struct reading_terms terms = {.policy = &policy, .now_ms = survey->now_ms, .work = round->work};
-    int rc = reading_run(survey->gc, &holder->place, record, &terms, &reading, err);
-    const char *name = rules_table_name(holder->root);
-    bool failed = reading.failure.code != ERR_NONE;
-    holder->unreadable = failed && (holder->unreadable || !survey->claims->sweeping);
-    if (rc == 0 && failed && visit->must_answer) {
-        *err = reading.failure;
-        rc = err_prefix(err, "cannot read the references of the table %s", name);
-    } else if (rc == 0 && reading.table.not_a_table) {
-        holder->idle = true;
-        finder_doubt(survey->gc->finder, holder->place.source, holder->root);
-    } else if (rc == 0 && !failed && reading.table.refused &&
-               holder->place.source != survey->gc->source) {
-        log_warn("--references-from: only the last known references of the table %s count: %s",
-                 name, reading.table.refused);
+    struct err why;
+    if (reading_refresh(survey->gc, &holder->place, record, &terms,
+                        any_age ? INT64_MAX : visit->since_us, &holder->standing, &why, err) < 0)
+        return -1;
+    if (why.code != ERR_NONE) {
+        free(holder->trouble);
+        holder->trouble = xstrdup(why.msg);
     }
-    reading_free(&reading);
-    return rc;
+    if (holder->standing >= STANDING_WITHHELD && visit->must_answer &&
+        !holders_excluded(survey, holder->address))
+        return err_set(err, why.code == ERR_NONE || why.code == ERR_UNSUPPORTED ? ERR_IO : why.code,
+                       "cannot read the references of the table %s: %s", holder->address,
+                       holder->trouble ? holder->trouble : "the store would not give it");
+    holder->idle = holder->standing == STANDING_GONE;
+    if (holder->idle && holder->place.source == survey->gc->source)
+        finder_doubt(survey->gc->finder, holder->place.source, holder->root);
+    if (!holder->idle && holder->named && why.code != ERR_NONE)
+        log_warn("--references-from: only the last known references of the table %s count: %s",
+                 holder->address, why.msg);
+    return 0;
 }
 
 static int visit_holder(void *context, size_t index, struct err *err) {
@@ -330,8 +172,8 @@ static int visit_holder(void *context, size_t index, struct err *err) {
     const struct visit *visit = &round->visits[(index + round->start) % round->count];
     const struct holder *holder = visit->holder;
     int64_t aloof_us = gc_note(round->survey->gc, &holder->place, NOTE_ALOOF_US);
-    if (!holder->low && holder->inner.count == 0 && visit->since_us != INT64_MIN &&
-        aloof_us != GC_UNSET && aloof_us > visit->since_us)
+    if (!holder->range.low && !holder->awaited && !needs_all_references(holder) &&
+        visit->since_us != INT64_MIN && aloof_us != GC_UNSET && aloof_us > visit->since_us)
         return 0;
     struct record record;
     int rc = gc_open_record(round->survey->gc, &visit->holder->place, round->work, &record, err);
@@ -364,15 +206,21 @@ static int run_round(struct round *round, struct err *err) {
     return rc < 0 ? -1 : inventory_check(round->survey->inventory, err);
 }
 
+static int recall_holders(struct survey *survey, bool all, struct err *err) {
+    struct neighbours known = {0};
+    int rc = neighbours_recall(survey->gc, survey->terms.policy, all, &known, err);
+    holders_add_neighbours(survey, &known, false);
+    neighbours_free(&known);
+    return rc;
+}
+
 int claims_gather(struct survey *survey, struct err *err) {
     const struct source *source = survey->gc->source;
     struct claims *claims = survey->claims = xcalloc(1, sizeof *claims);
     pthread_mutex_init(&claims->lock, NULL);
     address_book_init(&claims->book, source->store->url, source->prefix, survey->prefix,
                       survey->terms.policy);
-    add_own_holders(survey);
-    add_new_holders(survey, source, &survey->above.inside, true);
-    if (find_all_holders(survey, CONSULT_CATALOG, err) < 0)
+    if (holders_begin(survey, err) < 0 || recall_holders(survey, false, err) < 0)
         return -1;
     struct round round = {.survey = survey, .work = survey->terms.work};
     for (size_t i = 0; i < claims->count; i++)
@@ -380,21 +228,24 @@ int claims_gather(struct survey *survey, struct err *err) {
     return run_round(&round, err);
 }
 
-/* How much older than the listing a look at a table that reaches into no other may be. It must be
- * later than the moment at which the last file fell due, since until then a clone of it was still
- * legitimate. */
-static int64_t allowed_age_us(const struct survey *survey) {
-    if (!survey->terms.background || survey->claims->count <= FEW_HOLDERS)
-        return 0;
-    int64_t age_ms = TRUST_US / 1000;
-    for (size_t i = 0; i < survey->table_count; i++)
-        age_ms = MIN(age_ms, survey->now_ms - survey->tables[i].doomed_since_ms);
-    return age_ms * 1000;
+static int find_holders(struct survey *survey, bool unbounded, struct err *err) {
+    const struct survey_terms *terms = &survey->terms;
+    struct search_terms search = {
+        .kind = terms->consult == CONSULT_AFRESH ? SEARCH_AFRESH : SEARCH_SHARED,
+        .unbounded = unbounded,
+        .rest_ms = terms->search_ms,
+    };
+    neighbours_free(&survey->search);
+    if (neighbours_search(survey->gc, terms->policy, survey->prefix, search, terms->work,
+                          &survey->search, err) < 0)
+        return -1;
+    holders_add_neighbours(survey, &survey->search, true);
+    return recall_holders(survey, true, err) < 0 ? -1 : users_add_holders(survey, err);
 }
 
-static int consult_once(struct survey *survey, bool *changed, struct err *err) {
+static int consult_once(struct survey *survey, bool unbounded, bool *changed, struct err *err) {
     struct claims *claims = survey->claims;
-    if (find_all_holders(survey, survey->terms.consult, err) < 0)
+    if (find_holders(survey, unbounded, err) < 0)
         return -1;
     bool all_own = true;
     for (size_t i = 0; i < claims->count; i++)
@@ -404,14 +255,14 @@ static int consult_once(struct survey *survey, bool *changed, struct err *err) {
 
     uint64_t before = digest_of(claims);
     inventory_drop_claims(survey->inventory);
-    int64_t age_us = allowed_age_us(survey);
+    /* A table that reaches into no other is as much a part of the search as a folder is. */
+    int64_t searched_us = MIN(survey->read_us, survey->search.since_us - 1);
     struct round round = {.survey = survey, .work = survey->terms.work};
     for (size_t i = 0; i < claims->count; i++) {
         struct holder *holder = &claims->holders[i];
-        int64_t since_us = survey->read_us - (holder->low ? 0 : age_us);
+        int64_t since_us = holder->range.low ? survey->read_us : searched_us;
         holder->gathered = false;
-        plan_visit(&round, holder, holder->own ? INT64_MIN : since_us,
-                   holder->place.source != survey->gc->source);
+        plan_visit(&round, holder, holder->own ? INT64_MIN : since_us, holder->named);
     }
     int rc = run_round(&round, err);
     *changed |= digest_of(claims) != before;
@@ -419,21 +270,50 @@ static int consult_once(struct survey *survey, bool *changed, struct err *err) {
 }
 
 /* A clone that has gone may only have moved, to a place that the search had passed or left out. */
-int claims_consult(struct survey *survey, bool *changed, struct err *err) {
+int claims_consult(struct survey *survey, bool unbounded, bool *changed, struct err *err) {
     struct finder *finder = survey->gc->finder;
     uint64_t losses;
     do {
         losses = finder_losses(finder);
-        if (consult_once(survey, changed, err) < 0)
+        if (consult_once(survey, unbounded, changed, err) < 0)
             return -1;
     } while (finder_losses(finder) != losses);
     return 0;
 }
 
+static void note_wanted(void *context, struct survey_table *table) {
+    table->wanted_sum += *(const uint64_t *)context;
+}
+
+struct distribution {
+    struct survey *survey;
+    uint64_t anywhere_sum;
+};
+
+static void distribute_claim(void *context, const struct claim *claim, bool listed) {
+    struct distribution *distribution = context;
+    struct survey *survey = distribution->survey;
+    uint64_t hash = XXH3_64bits(claim->name, strlen(claim->name));
+    if (claim->loose || !text_starts_with(claim->name, survey->prefix)) {
+        distribution->anywhere_sum += survey->claims->holders[claim->holder].anywhere ? hash : 0;
+        return;
+    }
+    struct survey_table *owner = survey_table_of(survey, claim->name);
+    if (owner)
+        survey_add_user(owner, claim->holder);
+    if (!listed)
+        survey_each_trash_above(survey, claim->name, note_wanted, &hash);
+}
+
+void claims_distribute(struct survey *survey) {
+    struct distribution distribution = {.survey = survey};
+    inventory_all_claims(survey->inventory, distribute_claim, &distribution);
+    for (size_t i = 0; i < survey->table_count; i++)
+        survey->tables[i].wanted_sum += distribution.anywhere_sum;
+}
+
 static bool reaches_into(const struct holder *holder, const char *root) {
-    size_t length = strlen(root);
-    return holder->low && (holder->anywhere || (strncmp(holder->low, root, length) <= 0 &&
-                                                strncmp(holder->high, root, length) >= 0));
+    return holder->range.low && (holder->anywhere || address_range_meets(&holder->range, root));
 }
 
 int claims_refresh(struct survey *survey, size_t table, bool moved, struct work *work,
@@ -444,15 +324,14 @@ int claims_refresh(struct survey *survey, size_t table, bool moved, struct work 
     bool all = now_us - claims->visited_us > TRUST_US && now_us - survey->read_us > TRUST_US;
     if (all)
         claims->visited_us = now_us;
-    bool first = !claims->sweeping;
-    claims->sweeping = true;
     struct round round = {.survey = survey, .work = work};
     for (size_t i = 0; i < claims->count; i++) {
         struct holder *holder = &claims->holders[i];
-        if (i != table && !holder->unreadable && reaches_into(holder, claims->holders[table].root))
+        /* One that could not be read has had its say when the plan was made. */
+        if (holder->unread_at_first)
+            continue;
+        if (i != table && reaches_into(holder, survey->tables[table].home))
             plan_visit(&round, holder, now_us, true);
-        else if (holder->unreadable && first)
-            plan_visit(&round, holder, now_us, false);
         else if (all || (i == table && moved))
             plan_visit(&round, holder, now_us - TRUST_US, false);
     }
@@ -466,6 +345,7 @@ int claims_refresh(struct survey *survey, size_t table, bool moved, struct work 
 
 struct matcher {
     const struct claims *claims;
+    const struct source *source;
     size_t table;
     const char *key, *path;
     struct claim_match match;
@@ -490,15 +370,18 @@ static void match_claim(void *context, const struct claim *claim) {
         match->by_others_ms = MAX(match->by_others_ms, claim->until_ms);
     if (claim->until_ms > match->until_ms) {
         match->until_ms = claim->until_ms;
-        match->holder = matcher->claims->holders[claim->holder].root;
+        const struct holder *holder = &matcher->claims->holders[claim->holder];
+        match->holder = holder->place.source == matcher->source ? holder->root : holder->address;
+        match->number = claim->holder;
     }
 }
 
 struct claim_match claims_match(const struct survey *survey, size_t table, const char *key) {
     struct matcher matcher = {.claims = survey->claims,
+                              .source = survey->gc->source,
                               .table = table,
                               .key = key,
-                              .path = key + strlen(survey->tables[table].place.root)};
+                              .path = key + strlen(survey->tables[table].home)};
     inventory_claims(survey->inventory, key_name(key), match_claim, &matcher);
     return matcher.match;
 }
@@ -518,14 +401,7 @@ bool claims_mix_formats(const struct claims *claims) {
 void claims_free(struct claims *claims) {
     if (!claims)
         return;
-    for (size_t i = 0; i < claims->count; i++) {
-        struct holder *holder = &claims->holders[i];
-        strings_free(&holder->inner);
-        free(holder->root);
-        free(holder->low);
-        free(holder->high);
-    }
-    free(claims->holders);
+    holders_free(claims);
     address_book_free(&claims->book);
     pthread_mutex_destroy(&claims->lock);
     free(claims);

@@ -1,6 +1,5 @@
 /* gc/survey/claims.h: references that reach from one table to the files of another (safety rule 5).
- * A table that may have some is a "holder". A survey's own tables are the first holders, under
- * their own numbers. */
+ * A table that may have some is a "holder". */
 #ifndef TARN_GC_SURVEY_CLAIMS_H
 #define TARN_GC_SURVEY_CLAIMS_H
 
@@ -8,8 +7,11 @@
 
 /* Sets the survey's claims from what the catalog knows. */
 int claims_gather(struct survey *survey, struct err *err);
-/* Finds the tables outside the survey, brings them up to date, and gathers the claims again. */
-int claims_consult(struct survey *survey, bool *changed, struct err *err);
+/* Finds the tables outside the survey, brings them up to date, and gathers the claims again. With
+ * `unbounded` the search goes on until it is complete. It fills the survey's `search`. */
+int claims_consult(struct survey *survey, bool unbounded, bool *changed, struct err *err);
+/* Tells each table which holders need its files, and each trash whether it may have any of them. */
+void claims_distribute(struct survey *survey);
 void claims_free(struct claims *claims);
 
 /* Whether the source's tables that are known are of several formats. NULL is fine. */
@@ -18,14 +20,14 @@ bool claims_mix_formats(const struct claims *claims);
 /* While tables are swept; any thread may call these two. */
 
 /* Adds the new claims of each holder that reaches into this table, of the table itself if it has
- * `moved`, and now and then of all others. The first call also tries again those that the store
- * failed, since any of them may be a clone. *serial changes whenever claims were added. */
+ * `moved`, and now and then of all others. *serial changes whenever claims were added. */
 int claims_refresh(struct survey *survey, size_t table, bool moved, struct work *work,
                    uint64_t *serial, struct err *err);
 
 struct claim_match {
     int64_t until_ms;     /* as in struct file_facts */
-    const char *holder;   /* the root of the table that keeps it longest, or NULL */
+    const char *holder;   /* the name of the table that keeps it longest, or NULL ... */
+    size_t number;        /* ... and its number */
     int64_t by_others_ms; /* the same, without the table's own references */
     bool namesake;        /* the table itself references a file of this base name elsewhere */
 };

@@ -102,8 +102,8 @@ void inventory_shelve(struct inventory *inventory, enum shelf shelf, size_t tabl
         db_run(db, "INSERT OR REPLACE INTO classes VALUES (?, ?, ?, ?, ?)", "ttiii", object->key,
                object->etag, (int64_t)object->size, object->mtime_ms, item->rank);
     else
-        db_run(db, "INSERT INTO shelved VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", "iiittiiiii",
-               (int64_t)shelf, (int64_t)table, item->rank, object->key, object->etag,
+        db_run(db, "INSERT OR REPLACE INTO shelved VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+               "iiittiiiii", (int64_t)shelf, (int64_t)table, item->rank, object->key, object->etag,
                (int64_t)object->size, object->mtime_ms, reason_number(inventory, item->reason),
                item->versions.first, item->versions.last);
     leave(inventory);
@@ -221,19 +221,41 @@ void inventory_drop_claims(struct inventory *inventory) {
     leave(inventory);
 }
 
+#define CLAIM_COLUMNS "holder, name, address, loose, until_ms"
+
+static struct claim claim_from_row(sqlite3_stmt *row) {
+    return (struct claim){.holder = (size_t)sqlite3_column_int64(row, 0),
+                          .name = db_text(row, 1),
+                          .address = db_text_or_null(row, 2),
+                          .loose = sqlite3_column_int(row, 3) != 0,
+                          .until_ms = sqlite3_column_int64(row, 4)};
+}
+
 void inventory_claims(struct inventory *inventory, const char *base,
                       void (*each)(void *context, const struct claim *claim), void *context) {
     struct db *db = enter(inventory);
     if (inventory->has_claims) {
         sqlite3_stmt *row =
-            db_query(db, "SELECT holder, name, address, loose, until_ms FROM claims WHERE base = ?",
-                     "t", base);
-        while (db_next(db, row))
-            each(context, &(struct claim){.holder = (size_t)sqlite3_column_int64(row, 0),
-                                          .name = db_text(row, 1),
-                                          .address = db_text_or_null(row, 2),
-                                          .loose = sqlite3_column_int(row, 3) != 0,
-                                          .until_ms = sqlite3_column_int64(row, 4)});
+            db_query(db, "SELECT " CLAIM_COLUMNS " FROM claims WHERE base = ?", "t", base);
+        while (db_next(db, row)) {
+            struct claim claim = claim_from_row(row);
+            each(context, &claim);
+        }
+    }
+    leave(inventory);
+}
+
+void inventory_all_claims(struct inventory *inventory,
+                          void (*each)(void *context, const struct claim *claim, bool listed),
+                          void *context) {
+    struct db *db = enter(inventory);
+    if (inventory->has_claims) {
+        sqlite3_stmt *row = db_query(
+            db, "SELECT " CLAIM_COLUMNS ", name IN (SELECT key FROM listed) FROM claims", "");
+        while (db_next(db, row)) {
+            struct claim claim = claim_from_row(row);
+            each(context, &claim, sqlite3_column_int(row, 5) != 0);
+        }
     }
     leave(inventory);
 }

@@ -23,6 +23,9 @@ enum shelf {
     SHELF_DOOMED, /* `rank` is the stage */
     SHELF_CLASS,  /* `rank` is the class; it is one set for all tables, in the order of keys */
     SHELF_FLIPS,  /* `rank` is 1 if it is live again, and 0 if it no longer is */
+    /* Files whose time in the trash is up. In place of its ETag each has the key of the object that
+     * can bring it back, and `rank` tells the batches apart. */
+    SHELF_EXPIRING,
 };
 
 struct shelf_item {
@@ -73,5 +76,9 @@ void inventory_drop_claims(struct inventory *inventory);
 /* Gives each claim whose name has that base name. It must not call the inventory. */
 void inventory_claims(struct inventory *inventory, const char *base,
                       void (*each)(void *context, const struct claim *claim), void *context);
+/* Gives every claim likewise, and whether its name is a key of the listing. */
+void inventory_all_claims(struct inventory *inventory,
+                          void (*each)(void *context, const struct claim *claim, bool listed),
+                          void *context);
 
 #endif

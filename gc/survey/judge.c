@@ -2,11 +2,13 @@
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "gc/survey/limits.h"
 #include "gc/survey/vet.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <xxhash.h>
 
 enum { STEP_FILES = 4096, MAX_MISSING = 1000, MAX_PRUNED = 20000 };
 
@@ -66,6 +68,9 @@ static void count_file(struct survey *survey, struct gc_tally *classes, const st
                        enum file_class class) {
     if (in_scope(survey, object->key))
         tally_add(&classes[class], (struct gc_tally){1, object->size});
+    if (class == CLASS_TRASH && in_scope(survey, object->key))
+        survey->trash_until_ms =
+            MAX(survey->trash_until_ms, own_parse(own_folder_in(object->key)).expires_ms);
     if (survey->terms.keep_classes)
         inventory_shelve(survey->inventory, SHELF_CLASS, 0,
                          &(struct shelf_item){.object = *object, .rank = class});
@@ -102,8 +107,8 @@ struct hearing {
     struct bench bench;
     struct sightings sighted;
     struct strings pruned;
-    int64_t announced;   /* as NOTE_ANNOUNCED */
-    int64_t recent_from; /* the first version that may be newer than the listing */
+    int64_t announced; /* as NOTE_ANNOUNCED */
+    bool blocked;      /* a file waits for a table that cannot be read */
 };
 
 static void note_due(struct hearing *hearing, const struct object *object,
@@ -165,7 +170,10 @@ static void hear_file(struct hearing *hearing, const struct object *object,
     const struct verdict *verdict = &ruling.verdict;
     count_file(survey, table->report.classes, object, verdict->class);
     note_due(hearing, object, verdict);
-    table->spared |= ruling.spared;
+    hearing->blocked |= verdict->cause == CAUSE_BLOCKED;
+    table->spared |= ruling.spared || hearing->blocked;
+    if (ruling.holder && verdict->needed)
+        survey_add_user(table, ruling.holder_number);
     if (ruling.sighting.file)
         *ARRAY_ADD(hearing->sighted.items, hearing->sighted.count) = ruling.sighting;
     if (survey->gc->hooks.liveness)
@@ -177,8 +185,9 @@ static void hear_file(struct hearing *hearing, const struct object *object,
     if (verdict->class != CLASS_RECLAIMABLE)
         return;
     table->doomed++;
-    table->doomed_since_ms =
-        MAX(table->doomed_since_ms, verdict->orphan ? survey->now_ms : verdict->due_ms);
+    table->doomed_trash += text_starts_with(object->key + strlen(table->home), OWN_TRASH);
+    if (!own_folder_in(object->key))
+        tally_add(&table->doomed_files, (struct gc_tally){1, object->size});
     if (survey->terms.to_delete)
         inventory_shelve(survey->inventory, SHELF_DOOMED, hearing->index,
                          &(struct shelf_item){.object = *object,
@@ -187,23 +196,33 @@ static void hear_file(struct hearing *hearing, const struct object *object,
                                               .versions = hull_of(refs)});
 }
 
-/* For a name that is referenced and not listed. */
+static bool is_current(const struct ref_group *refs) {
+    for (size_t i = 0; i < refs->count; i++) {
+        const struct format_ref *ref = &refs->refs[i];
+        if (ref->last == FORMAT_OPEN && !ref->tentative && ref->kind <= REF_DELETES)
+            return true;
+    }
+    return false;
+}
+
+/* For a name that is referenced and not listed in the table's own area. */
 static void hear_absent(struct hearing *hearing, const struct ref_group *refs) {
+    struct survey *survey = hearing->survey;
     struct survey_table *table = hearing->table;
     const struct format_table *read = &table->reading.table;
     const char *name = buf_text(&refs->name);
     if (!format_is_under(name, table->place.root))
         return;
-    struct gc_span hull = hull_of(refs);
-    bool just_added = hull.last == FORMAT_OPEN && hull.first >= hearing->recent_from;
-    bool forgettable =
-        read->state.length > 0 && hull.last < read->first_version &&
-        classify_needed_until(&table->facts, refs->refs, refs->count) <= hearing->survey->seen_ms;
-    if ((!just_added && !forgettable) || survey_table_of(hearing->survey, name) != table)
-        return;
-    if (just_added && table->missing.count < MAX_MISSING)
-        strings_add(&table->missing, name);
-    if (forgettable && hearing->pruned.count < MAX_PRUNED)
+    int64_t until_ms = classify_needed_until(&table->facts, refs->refs, refs->count);
+    bool inner = survey_table_of(survey, name) != table;
+    if (until_ms > survey->now_ms && !(inner && inventory_find(survey->inventory, name, NULL))) {
+        table->absent_sum += XXH3_64bits(name, strlen(name));
+        if (is_current(refs) && table->missing_count++ < MAX_MISSING)
+            strings_add(&table->missing, name);
+    }
+    bool forgettable = read->state.length > 0 && hull_of(refs).last < read->first_version &&
+                       until_ms <= survey->seen_ms;
+    if (forgettable && !inner && hearing->pruned.count < MAX_PRUNED)
         strings_add(&hearing->pruned, name);
 }
 
@@ -257,13 +276,11 @@ static void report_versions(struct survey_table *table, const struct record_vers
         report->last_lost_version = versions->items[i].version;
 }
 
-static int64_t first_recent_version(const struct survey *survey,
-                                    const struct record_versions *versions) {
-    int64_t listing_ms = (survey->read_us - survey->listed_us) / 1000;
-    for (size_t i = 0; survey->terms.keep_classes && i < versions->count; i++)
-        if (versions->items[i].time_ms >= survey->seen_ms - listing_ms - MINUTE_MS)
-            return versions->items[i].version;
-    return FORMAT_OPEN;
+static void note_why_blocked(const struct hearing *hearing) {
+    const struct survey_limits *limits = &hearing->survey->limits;
+    if (hearing->blocked)
+        strings_add(&hearing->table->report.notes,
+                    limits->all_stopped ? limits->all_stopped : limits->erasing_stopped);
 }
 
 static int hear_table(struct survey *survey, struct survey_table *table, struct record *record,
@@ -274,7 +291,6 @@ static int hear_table(struct survey *survey, struct survey_table *table, struct 
         .index = (size_t)(table - survey->tables),
         .bench = {survey, table, &table->reading.table, &table->facts, record},
         .announced = gc_note(survey->gc, &table->place, NOTE_ANNOUNCED),
-        .recent_from = first_recent_version(survey, versions),
     };
     /* A second hearing in one survey must not count the first as an earlier pass. */
     if (!table->heard)
@@ -282,6 +298,7 @@ static int hear_table(struct survey *survey, struct survey_table *table, struct 
     table->heard = true;
     int rc = merge_listing(&hearing, err);
     if (rc == 0) {
+        note_why_blocked(&hearing);
         report_versions(table, versions);
         sightings_save(record, &hearing.sighted);
         record_prune(record, &hearing.pruned);
@@ -303,6 +320,7 @@ static void start_report(struct survey *survey, struct survey_table *table) {
         .oldest_kept_version = GC_UNSET,
         .refused = xstrdup(survey_refusal(table)),
         .recognised_only = !table->place.format->read,
+        .put_back = table->wanted,
         .next_due_ms = GC_UNSET,
         .last_due_ms = GC_UNSET,
         .expirable = {read->expirable_files, read->expirable_bytes},
@@ -311,9 +329,12 @@ static void start_report(struct survey *survey, struct survey_table *table) {
     };
     for (size_t i = 0; i < read->notes.count; i++)
         strings_add(&report->notes, read->notes.items[i]);
+    if (table->trash_trouble)
+        strings_add(&report->notes, table->trash_trouble);
     table->wake_ms = GC_UNSET;
-    table->doomed = 0;
-    table->spared = false;
+    table->doomed = table->doomed_trash = table->missing_count = table->absent_sum = 0;
+    table->doomed_files = (struct gc_tally){0};
+    table->spared = table->held != NULL;
     strings_free(&table->missing);
     inventory_unshelve(survey->inventory, (size_t)(table - survey->tables));
 }
@@ -335,6 +356,7 @@ static int judge_by_record(struct survey *survey, struct survey_table *table, st
     for (size_t i = 0; i < read->sink_count; i++)
         table->sinks_ms[table->facts.sink_count++] = read->sinks_ms[i];
     table->facts.held_until_ms = vet_holds(survey, table, &table->report.notes);
+    limits_apply(survey, table);
     vet_links(survey, table, record);
     if (survey->terms.to_delete && !table->refused)
         table->refused = xstrdup(read->refused_to_delete);
@@ -343,7 +365,31 @@ static int judge_by_record(struct survey *survey, struct survey_table *table, st
     return rc < 0 ? -1 : record_check(record, err);
 }
 
+/* All that is left of the table is Tarn's own. */
+static int judge_dropped(struct survey *survey, struct survey_table *table, struct err *err) {
+    start_report(survey, table);
+    table->facts = (struct table_facts){.now_ms = survey->now_ms};
+    table->facts.held_until_ms = vet_holds(survey, table, &table->report.notes);
+    limits_apply(survey, table);
+    struct hearing hearing = {.survey = survey,
+                              .table = table,
+                              .index = (size_t)(table - survey->tables),
+                              .bench = {survey, table, &table->reading.table, &table->facts, NULL},
+                              .announced = INT64_MAX};
+    struct area area;
+    area_open(&area, survey, table->place.root, table);
+    const struct object *object;
+    int rc;
+    while ((rc = area_next(&area, &object, err)) == 0 && object)
+        hear_file(&hearing, object, &(struct ref_group){0});
+    shelf_close(&area.cursor);
+    note_why_blocked(&hearing);
+    return rc;
+}
+
 int judge_table(struct survey *survey, struct survey_table *table, struct err *err) {
+    if (table->role == ROLE_DROPPED)
+        return judge_dropped(survey, table, err);
     if (survey_understands(table)) {
         struct record record;
         int rc =

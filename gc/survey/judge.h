@@ -22,15 +22,18 @@ struct bench {
 
 struct ruling {
     struct verdict verdict;
-    const char *holder; /* the root of the table whose claim was the longest, or NULL */
-    bool spared;        /* a claim keeps it longer than its own table would */
-    bool namesake;      /* it would go, but has the name of a reference that points elsewhere */
+    const char *holder;   /* the name of the table whose claim was the longest, or NULL ... */
+    size_t holder_number; /* ... and its number */
+    bool spared;          /* a claim keeps it longer than its own table would */
+    bool namesake;        /* it would go, but has the name of a reference that points elsewhere */
     struct sighting sighting; /* `file` is 0 unless it is worth remembering */
 };
 
 /* `refs` are the table's references to it. */
 struct ruling judge_file(const struct bench *bench, const struct object *object,
                          const struct ref_group *refs);
+/* Hadoop keeps the checksums of NAME in .NAME.crc. Gives the key of NAME, to be freed, or NULL. */
+char *judge_checksummed_key(const char *key);
 /* For a file in a table that is not understood, or in none. */
 struct verdict judge_off_limits(const struct object *object);
 

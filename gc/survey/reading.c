@@ -1,14 +1,20 @@
 #include "gc/survey/reading.h"
 
 #include "base/mem.h"
+#include "base/text.h"
 #include "gc/address.h"
 #include "gc/catalog/journal.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 /* A writer's own cleanup can take a file away between the reader's listing and its fetch. */
 enum { READ_TRIES = 3 };
+
+/* A record's tip starts with how the read ended. With neither, the table must be read again. */
+#define TIP_READ "read:"
+#define TIP_REFUSED "refused:"
 
 struct scan {
     struct format_scan public;
@@ -126,8 +132,8 @@ static bool fits_book(const struct record *record, const struct address_book *bo
            record->numbers.addresses == (int64_t)book->fingerprint;
 }
 
-bool reading_fits_policy(const struct record *record, const struct table_place *place,
-                         const struct gc_policy *policy) {
+static bool fits_policy(const struct record *record, const struct table_place *place,
+                        const struct gc_policy *policy) {
     struct address_book book;
     open_book(&book, place, policy);
     bool fits = fits_book(record, &book);
@@ -188,10 +194,15 @@ static int store_reports(struct scan *scan, struct format_table *table, struct e
     struct record *record = scan->record;
     struct work *work = scan->terms->work;
     int64_t addresses = scan->absolute ? (int64_t)scan->book.fingerprint : 0;
-    if (table->refused)
-        return journal_apply_refused(scan->journal, record, table->tip, work, err);
-    if (journal_apply(scan->journal, record, table, addresses, work, err) < 0)
-        return -1;
+    struct format_table stored = *table;
+    stored.tip = table->tip && table->unread == UNREAD_NONE
+                     ? xasprintf("%s%s", table->refused ? TIP_REFUSED : TIP_READ, table->tip)
+                     : NULL;
+    int rc = table->refused ? journal_apply_refused(scan->journal, record, stored.tip, work, err)
+                            : journal_apply(scan->journal, record, &stored, addresses, work, err);
+    free(stored.tip);
+    if (rc < 0 || table->refused)
+        return rc;
     if (table->has_file_count && table->file_count != (uint64_t)record->numbers.open_data) {
         table->refused =
             xasprintf("its checksum file counts %" PRIu64 " data files, but its log names %" PRId64,
@@ -200,6 +211,31 @@ static int store_reports(struct scan *scan, struct format_table *table, struct e
         record_save(record);
     }
     return record_check(record, err);
+}
+
+enum standing reading_standing(const struct reading *reading) {
+    const struct format_table *table = &reading->table;
+    enum err_code code = reading->failure.code;
+    if (table->not_a_table)
+        return STANDING_GONE;
+    if (!table->refused)
+        return STANDING_READ;
+    if (code == ERR_TRANSIENT || code == ERR_THROTTLED || code == ERR_STALE)
+        return STANDING_FAILED;
+    if (table->unread == UNREAD_NONE)
+        return STANDING_REFUSED;
+    return table->unread == UNREAD_WITHHELD ? STANDING_WITHHELD : STANDING_UNDECODED;
+}
+
+static void note_standing(struct gc *gc, const struct table_place *place, struct record *record,
+                          const struct work *work, enum standing standing, int64_t since_us) {
+    if (standing < STANDING_UNDECODED) {
+        gc_note_checked(gc, place, record, work, since_us);
+        return;
+    }
+    gc_set_note(gc, place, NOTE_ALOOF_US, GC_UNSET);
+    gc_set_note(gc, place, NOTE_UNREAD, standing);
+    gc_set_note(gc, place, NOTE_UNREAD_US, since_us);
 }
 
 struct format_scan reading_scan(const struct table_place *place,
@@ -223,14 +259,56 @@ int reading_run(struct gc *gc, const struct table_place *place, struct record *r
     int64_t start_us = gc_steady_us(gc);
     int rc = run_reader(&scan, place->format, out, err);
     if (rc == 0)
-        rc = out->table.not_a_table ? gc_forget_record(gc, record, err)
+        rc = out->table.not_a_table ? gc_forget_record(gc, record, terms->work, err)
                                     : store_reports(&scan, &out->table, err);
-    if (rc == 0 && out->failure.code == ERR_NONE)
-        gc_note_checked(gc, place, record, start_us);
+    if (rc == 0)
+        note_standing(gc, place, record, terms->work, reading_standing(out), start_us);
     latency_record(&gc->walk_time, gc_steady_us(gc) - start_us);
     out->numbers = record->numbers;
     journal_free(scan.journal);
     address_book_free(&scan.book);
+    return rc;
+}
+
+/* Sets *out if it is. */
+static bool is_current(struct gc *gc, const struct table_place *place, struct record *record,
+                       const struct reading_terms *terms, int64_t since_us, enum standing *out) {
+    int64_t unread = gc_note(gc, place, NOTE_UNREAD);
+    if (unread != GC_UNSET) {
+        *out = (enum standing)unread;
+        return *out != STANDING_FAILED && gc_note(gc, place, NOTE_UNREAD_US) > since_us;
+    }
+    const char *read = record->tip ? text_after(record->tip, TIP_READ) : NULL;
+    const char *tip = read || !record->tip ? read : text_after(record->tip, TIP_REFUSED);
+    if (!tip || !fits_policy(record, place, terms->policy))
+        return false;
+    *out = read ? STANDING_READ : STANDING_REFUSED;
+    if (gc_note(gc, place, NOTE_CHECKED_US) > since_us)
+        return true;
+    int64_t start_us = gc_steady_us(gc);
+    bool moved;
+    struct err ignored; /* the read that follows will meet it again */
+    if (place->format->tip_moved(place->source->store, terms->work->priority, place->root, tip,
+                                 &moved, &ignored) < 0 ||
+        moved)
+        return false;
+    gc_note_checked(gc, place, record, terms->work, start_us);
+    return true;
+}
+
+int reading_refresh(struct gc *gc, const struct table_place *place, struct record *record,
+                    const struct reading_terms *terms, int64_t since_us, enum standing *out,
+                    struct err *why, struct err *err) {
+    *why = (struct err){0};
+    if (is_current(gc, place, record, terms, MAX(since_us, GC_UNSET), out))
+        return record_check(record, err);
+    struct reading reading = {0};
+    int rc = reading_run(gc, place, record, terms, &reading, err);
+    *out = reading_standing(&reading);
+    *why = reading.failure;
+    if (why->code == ERR_NONE && reading.table.refused)
+        err_set(why, ERR_UNSUPPORTED, "%s", reading.table.refused);
+    reading_free(&reading);
     return rc;
 }
 

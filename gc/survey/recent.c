@@ -50,24 +50,34 @@ static uint64_t mix(uint64_t hash, const char *text, int64_t number) {
     return XXH3_64bits_withSeed(text, text ? strlen(text) : 0, hash);
 }
 
-/* Of all that can change a class. */
-static uint64_t fingerprint(const struct gc_policy *policy) {
-    const int64_t numbers[] = {
-        policy->keep_versions,    policy->orphan_age_ms,         policy->as_of_ms,
-        policy->visible_version,  policy->min_active_txn,        policy->force,
-        policy->ignore_snapshots, policy->trust_newest_metadata, policy->any_orphan};
-    uint64_t hash = mix(XXH3_64bits(numbers, sizeof numbers), policy->mountpoint, 0);
-    for (size_t i = 0; i < policy->retain_count; i++)
-        hash = mix(hash, policy->retains[i].format, policy->retains[i].ms);
-    for (size_t i = 0; i < policy->override_count; i++) {
-        const struct gc_override *override = &policy->overrides[i];
+static uint64_t mix_overrides(uint64_t hash, const struct gc_override *overrides, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        const struct gc_override *override = &overrides[i];
         hash = mix(mix(hash, override->prefix, override->retain_ms), NULL, override->exclude);
         hash = mix(mix(hash, NULL, override->orphan_age_ms), NULL, override->keep_versions);
         hash = mix(hash, NULL, override->only_lengthens);
     }
+    return hash;
+}
+
+/* Of all that can change a class. */
+static uint64_t fingerprint(const struct gc_policy *policy) {
+    const int64_t numbers[] = {policy->keep_versions,    policy->orphan_age_ms,
+                               policy->as_of_ms,         policy->visible_version,
+                               policy->min_active_txn,   policy->force,
+                               policy->ignore_snapshots, policy->trust_newest_metadata,
+                               policy->any_orphan,       policy->trash_ms};
+    uint64_t hash = mix(XXH3_64bits(numbers, sizeof numbers), policy->mountpoint, 0);
+    for (size_t i = 0; i < policy->retain_count; i++)
+        hash = mix(hash, policy->retains[i].format, policy->retains[i].ms);
+    hash = mix_overrides(hash, policy->overrides, policy->override_count);
+    hash = mix_overrides(hash, policy->distant, policy->distant_count);
     for (size_t i = 0; i < policy->reference_count; i++)
         hash = mix(mix(hash, policy->references[i].store->identity, 0),
                    policy->references[i].prefix, 0);
+    if (policy->search_within)
+        hash = mix(mix(hash, policy->search_within->store->identity, 0),
+                   policy->search_within->prefix, 0);
     for (size_t i = 0; i < policy->locations.count; i++)
         hash = mix(mix(hash, policy->locations.items[i], 0), policy->location_prefix, 0);
     return hash;

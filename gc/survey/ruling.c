@@ -3,12 +3,14 @@
 #include "base/text.h"
 #include "gc/address.h"
 #include "gc/survey/judge.h"
+#include "gc/undo/manifest.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
-/* What is left of a dropped table's trash has no reaper, so it does not expire. */
+/* The trash of a table further down is left to that table's own pass, so here it does not expire.
+ */
 static struct own_object own_object_of(const char *path) {
     const char *folder = own_folder_in(path);
     struct own_object own = {OWN_NONE, 0};
@@ -45,7 +47,7 @@ static int64_t companion_until(const struct bench *bench, const char *path) {
 
 static bool can_go(const struct verdict *verdict) {
     return verdict->due_ms != GC_UNSET || verdict->class == CLASS_PENDING ||
-           verdict->cause == CAUSE_HELD;
+           verdict->cause == CAUSE_HELD || verdict->cause == CAUSE_BLOCKED;
 }
 
 static void weigh_claims(const struct bench *bench, const char *key, struct file_facts *file,
@@ -57,6 +59,7 @@ static void weigh_claims(const struct bench *bench, const char *key, struct file
     if (match.until_ms > file->claimed_until_ms) {
         file->claimed_until_ms = match.until_ms;
         ruling->holder = match.holder;
+        ruling->holder_number = match.number;
         ruling->spared = true;
         ruling->verdict = classify(bench->facts, file);
     }
@@ -83,9 +86,18 @@ static void weigh_sighting(const struct bench *bench, const struct object *objec
     ruling->sighting = sighting;
 }
 
+static bool is_in_kept_batch(const struct survey_table *table, const char *key) {
+    if (!table->kept_batches.tree)
+        return false;
+    char *batch = manifest_batch_of(key);
+    bool kept = key_set_has(&table->kept_batches, batch);
+    free(batch);
+    return kept;
+}
+
 static struct ruling judge_alone(const struct bench *bench, const struct object *object,
                                  const struct ref_group *refs) {
-    const char *path = object->key + strlen(bench->table->place.root);
+    const char *path = object->key + strlen(bench->table->home);
     struct file_facts file = {
         .mtime_ms = object->mtime_ms,
         .refs = refs->refs,
@@ -95,6 +107,8 @@ static struct ruling judge_alone(const struct bench *bench, const struct object 
     };
     if (file.own.kind == OWN_NONE)
         file.name = judge_name(bench, path);
+    else
+        file.wanted = is_in_kept_batch(bench->table, object->key);
     if (file.name.kept_with) {
         file.claimed_until_ms = companion_until(bench, file.name.kept_with);
         free(file.name.kept_with);
@@ -110,8 +124,7 @@ static struct ruling judge_alone(const struct bench *bench, const struct object 
     return ruling;
 }
 
-/* Hadoop keeps the checksums of NAME in .NAME.crc. Gives the key of NAME, or NULL. */
-static char *checksummed_key(const char *key) {
+char *judge_checksummed_key(const char *key) {
     const char *name = key_name(key);
     size_t length = strlen(name);
     if (*name != '.' || length <= strlen("..crc") || !text_ends_with(name, ".crc"))
@@ -138,7 +151,7 @@ static void follow_file(const struct bench *bench, const struct object *checksum
 struct ruling judge_file(const struct bench *bench, const struct object *object,
                          const struct ref_group *refs) {
     struct ruling ruling = judge_alone(bench, object, refs);
-    char *key = ruling.verdict.cause == CAUSE_HIDDEN ? checksummed_key(object->key) : NULL;
+    char *key = ruling.verdict.cause == CAUSE_HIDDEN ? judge_checksummed_key(object->key) : NULL;
     struct object file;
     if (key && !ruling.verdict.needed && inventory_find(bench->survey->inventory, key, &file)) {
         follow_file(bench, object, &file, &ruling);

@@ -5,15 +5,16 @@
 #define TARN_GC_SURVEY_SURVEY_H
 
 #include "gc/catalog/sightings.h"
-#include "gc/find/finder.h"
+#include "gc/find/neighbours.h"
+#include "gc/key_set.h"
 #include "gc/survey/reading.h"
 
 /* How hard to look for tables outside the prefix that keep files in it. It is done only if a file
- * would go otherwise. */
+ * would go otherwise, or is in the trash. */
 enum consult {
     CONSULT_CATALOG, /* take their last known references */
-    CONSULT_FOLDERS, /* search by folder, and bring them up to date */
-    CONSULT_ALL,     /* search by a flat listing, which also finds a table inside a table */
+    CONSULT_FOLDERS, /* share a search with other surveys, and bring the tables up to date */
+    CONSULT_AFRESH,  /* the same with a search of its own */
 };
 
 /* All of it is borrowed while the survey is in use. */
@@ -22,8 +23,10 @@ struct survey_terms {
     struct work *work;
     const char *scope; /* count only the files under this prefix; NULL: all */
     enum consult consult;
-    bool background; /* only the table at the prefix itself; an orphan needs two sightings */
-    bool to_delete;  /* the plan of a vacuum, dry or not */
+    int64_t search_ms; /* how long a shared search serves */
+    bool acts;         /* it is no dry run */
+    bool background;   /* only the table at the prefix itself; an orphan needs two sightings */
+    bool to_delete;    /* the plan of a vacuum, dry or not */
     /* A policy that needs --force is a failure, or in the background a refusal. */
     bool check_policy;
     bool keep_classes; /* fill SHELF_CLASS */
@@ -33,14 +36,19 @@ enum table_role {
     ROLE_OWNER,    /* the files under its root are its own */
     ROLE_SHADOW,   /* another format has the same root, and owns the files */
     ROLE_BOUNDARY, /* no table after all, or left to another pass; its files are nobody's here */
+    ROLE_DROPPED,  /* the `_tarn/` folder, with a trash, of a table that is no longer there */
 };
 
 struct survey_table {
     struct table_place place;
     enum table_role role;
+    /* The root to which its `_tarn/` belongs; NULL unless it is an owner or dropped. */
+    const char *home;
     struct reading reading;
     int64_t checked_us; /* when the reading was last known to be current */
-    char *refused;      /* a reason besides the reader's */
+    char *refused;      /* a reason besides the reader's ... */
+    bool lacks_files;   /* ... which is that its current version is not whole */
+    char *held;         /* because of a table that uses its files */
     struct rules rules;
     struct table_facts facts;
     int64_t *sinks_ms; /* those of `facts`, which outlive a reading */
@@ -48,11 +56,30 @@ struct survey_table {
     struct sightings sightings; /* as they were before this survey */
 
     struct gc_table_report report;
-    int64_t wake_ms;         /* when anything next falls due, Tarn's own objects too; or GC_UNSET */
-    uint64_t doomed;         /* files on SHELF_DOOMED */
-    int64_t doomed_since_ms; /* when the last of them became reclaimable */
-    bool spared;             /* a claim kept a file */
-    struct strings missing;  /* files that a recent commit added and the listing lacks */
+    int64_t wake_ms;       /* when anything next falls due, Tarn's own objects too; or GC_UNSET */
+    uint64_t doomed;       /* files on SHELF_DOOMED */
+    uint64_t doomed_trash; /* how many of them are expired trash */
+    struct gc_tally doomed_files; /* and which are not Tarn's own */
+    bool spared;                  /* a claim kept a file, or a table that cannot be read did */
+    struct strings
+        missing; /* the first files that the current version names and the listing lacks */
+    uint64_t missing_count;
+    size_t *users; /* the holders that need files of it */
+    size_t user_count;
+
+    bool has_trash;
+    /* Sums over the files that it, and that other tables, need and the listing lacks. */
+    uint64_t absent_sum, wanted_sum;
+    struct gc_tally wanted;          /* what must be put back from its trash ... */
+    struct strings wanted_manifests; /* ... by these */
+    struct key_set kept_batches;     /* of its trash, by manifest_batch_of(), even if expired */
+    char *trash_trouble;
+};
+
+/* As in struct search_limit, for what goes to the trash and what goes for good. */
+struct survey_limits {
+    int64_t trashed_from_ms, erased_from_ms;
+    char *all_stopped, *erasing_stopped; /* why, or NULL */
 };
 
 struct survey {
@@ -65,9 +92,16 @@ struct survey {
     struct strings links; /* what the listing skipped */
     struct tables_above above;
     struct known_tables found;
-    struct survey_table *tables; /* one for each found */
+    struct strings trash_homes; /* the folders that have a trash */
+    struct strings dropped_roots;
+    struct survey_table *tables; /* one for each found or dropped, in the order of their roots */
     size_t table_count;
     struct claims *claims;
+    struct leads *leads;
+    struct neighbours search;
+    struct survey_limits limits;
+    struct key_set wanted;  /* the keys that must be put back */
+    int64_t trash_until_ms; /* when the last copy that is counted as trash expires; or GC_UNSET */
     struct gc_tally unowned[CLASS_COUNT]; /* files that belong to no table */
 };
 
@@ -78,6 +112,13 @@ void survey_free(struct survey *survey);
 
 /* The table with the longest root that the key starts with, never a shadow; or NULL. */
 struct survey_table *survey_table_of(const struct survey *survey, const char *key);
+/* The number of the first table whose root does not sort before this one. */
+size_t survey_first_from(const struct survey *survey, const char *root);
+/* Gives each table whose trash could hold the key, or a key under this prefix. */
+void survey_each_trash_above(const struct survey *survey, const char *key,
+                             void (*each)(void *context, struct survey_table *table),
+                             void *context);
+void survey_add_user(struct survey_table *table, size_t holder);
 /* Why the table is refused, or NULL. */
 const char *survey_refusal(const struct survey_table *table);
 /* Whether its files are classified by its references. */

@@ -1,13 +1,18 @@
 #include "gc/survey/sweep.h"
 
 #include "base/mem.h"
+#include "base/text.h"
 #include "gc/survey/judge.h"
+#include "gc/survey/recovery.h"
+#include "gc/survey/users.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
 /* After a look for a format's hold, the next waits this many times as long as it took. */
 enum { HOLD_REST = 4 };
+/* What is put back may be metadata, which names more that must be. */
+enum { PUT_BACK_ROUNDS = 4 };
 
 struct sweep {
     struct survey *survey;
@@ -43,7 +48,7 @@ static void file_gone(void *context, const struct object *object) {
 static int own_tip_moved(struct sweep *sweep, bool *moved, struct err *err) {
     const struct table_place *place = &sweep->table->place;
     const char *tip = (sweep->latest.format ? &sweep->latest : &sweep->table->reading)->table.tip;
-    *moved = true;
+    *moved = sweep->table->role != ROLE_DROPPED;
     return tip ? place->format->tip_moved(place->source->store, sweep->checks.priority, place->root,
                                           tip, moved, err)
                : 0;
@@ -72,6 +77,7 @@ static void name_needed_files(struct sweep *sweep, struct record *record, struct
     }
     shelf_close(&plan);
     ref_group_free(&refs);
+    recovery_name_needed(sweep->survey, table, record, named);
 }
 
 static int check_plan_holds(const struct sweep *sweep, struct err *err) {
@@ -101,6 +107,10 @@ static int check_plan_holds(const struct sweep *sweep, struct err *err) {
 }
 
 static int judge_again(struct sweep *sweep, struct strings *named, struct err *err) {
+    if (sweep->table->role == ROLE_DROPPED) {
+        recovery_name_needed(sweep->survey, sweep->table, NULL, named);
+        return inventory_check(sweep->survey->inventory, err);
+    }
     struct record record;
     int rc = survey_open_record(sweep->survey, sweep->table, &sweep->checks, &sweep->latest,
                                 &record, err);
@@ -166,7 +176,7 @@ static int run_job(struct sweep *sweep, const struct delete_terms *terms, bool w
     const char *prunable = table->place.format->prune_below;
     char *prune_below = prunable ? xasprintf("%s%s", table->place.root, prunable) : NULL;
     struct delete_job job = {
-        .table = table->place.root,
+        .table = table->home,
         .prune_below = prune_below,
         .policy = survey->terms.policy,
         .trash_ms = rules_trash_ms(survey->terms.policy, table->place.format->name),
@@ -189,10 +199,14 @@ int sweep_table(struct survey *survey, struct survey_table *table, const struct 
                 gc_file_fn gone, void *context, struct delete_result *out, struct err *err) {
     struct gc *gc = survey->gc;
     *out = (struct delete_result){0};
+    bool writable = (survey_understands(table) || table->role == ROLE_DROPPED) &&
+                    (table->facts.held_until_ms != FORMAT_OPEN || table->held);
+    if (writable && users_write_notes(survey, table, err) < 0)
+        return -1;
     if (table->doomed == 0)
         return 0;
     bool waited = false;
-    char *name = xasprintf("sweep %s %s", gc->source->store->identity, table->place.root);
+    char *name = xasprintf("sweep %s %s", gc->source->store->identity, table->home);
     int lock = catalog_lock(gc->catalog, name, survey->terms.work, &waited, err);
     free(name);
     if (lock < 0)
@@ -216,7 +230,69 @@ int sweep_table(struct survey *survey, struct survey_table *table, const struct 
     close(lock);
 
     table->report.deleted = out->deleted;
+    table->report.trashed = out->trashed;
+    table->report.trashed_until_ms = out->trashed_until_ms;
     for (size_t i = 0; i < out->notes.count; i++)
         strings_add(&table->report.notes, out->notes.items[i]);
+    return rc;
+}
+
+/* What has been put back in each table, over several surveys. */
+struct put_back {
+    struct put_back_table {
+        char *home;
+        struct gc_tally done;
+    } * tables;
+    size_t count;
+};
+
+static struct gc_tally *tally_of(struct put_back *all, const char *home, bool add) {
+    for (size_t i = 0; i < all->count; i++)
+        if (text_equal(all->tables[i].home, home))
+            return &all->tables[i].done;
+    if (!add)
+        return NULL;
+    *ARRAY_ADD(all->tables, all->count) = (struct put_back_table){.home = xstrdup(home)};
+    return &all->tables[all->count - 1].done;
+}
+
+/* Returns whether the survey is out of date. */
+static bool put_back_wanted(struct survey *survey, struct put_back *all, struct err *trouble) {
+    bool any = false;
+    for (size_t i = 0; i < survey->table_count; i++) {
+        struct survey_table *table = &survey->tables[i];
+        if (table->wanted_manifests.count == 0)
+            continue;
+        struct gc_tally *done = tally_of(all, table->home, true);
+        uint64_t before = done->files;
+        struct err err;
+        bool failed = recovery_put_back(survey, table, done, &err) < 0;
+        if (failed && trouble->code == ERR_NONE)
+            *trouble = err;
+        any |= !failed || done->files > before;
+    }
+    survey->gc->sweeps += any;
+    return any;
+}
+
+int sweep_prepare(struct gc *gc, const char *prefix, const struct survey_terms *terms,
+                  struct survey **out, struct err *trouble, struct err *err) {
+    struct put_back all = {0};
+    int rc = survey_run(gc, prefix, terms, out, err);
+    for (int round = 0; rc == 0 && round < PUT_BACK_ROUNDS && put_back_wanted(*out, &all, trouble);
+         round++) {
+        survey_free(*out);
+        rc = survey_run(gc, prefix, terms, out, err);
+    }
+    for (size_t i = 0; rc == 0 && i < (*out)->table_count; i++) {
+        struct survey_table *table = &(*out)->tables[i];
+        const struct gc_tally *done = table->home ? tally_of(&all, table->home, false) : NULL;
+        table->report.put_back = done ? *done : (struct gc_tally){0};
+        if (table->wanted_manifests.count > 0)
+            table->doomed = 0;
+    }
+    for (size_t i = 0; i < all.count; i++)
+        free(all.tables[i].home);
+    free(all.tables);
     return rc;
 }

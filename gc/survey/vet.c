@@ -79,8 +79,8 @@ static int check_coordinator(const struct survey *survey, struct err *err) {
     if (policy->visible_version == GC_UNSET && policy->min_active_txn == GC_UNSET)
         return 0;
     const char *target = survey->terms.background ? survey->gc->source->prefix : survey->prefix;
-    if (survey->table_count == 1 && survey->tables[0].place.format->has_coordinator &&
-        text_equal(survey->tables[0].place.root, target))
+    if (survey->found.count == 1 && survey->found.items[0].format->has_coordinator &&
+        text_equal(survey->found.items[0].root, target))
         return 0;
     return err_set(err, ERR_USAGE,
                    "--visible-version and --min-active-txn describe one StarRocks partition; name "
@@ -183,6 +183,8 @@ int64_t vet_holds(const struct survey *survey, const struct survey_table *table,
     if (foreign)
         strings_adopt(notes, xasprintf("it lies inside the %s table at %s, which Tarn never reaps",
                                        foreign->format->name, rules_table_name(foreign->root)));
+    if (table->held)
+        strings_add(notes, table->held);
     if (table->reading.table.held)
         strings_add(notes, table->reading.table.held);
     if (table->reading.table.refused_to_delete && !survey->terms.to_delete)
@@ -192,7 +194,7 @@ int64_t vet_holds(const struct survey *survey, const struct survey_table *table,
     if (notes->count > before)
         return FORMAT_OPEN;
 
-    int64_t until_ms = undelete_hold(survey, table->place.root);
+    int64_t until_ms = undelete_hold(survey, table->home);
     if (until_ms == FORMAT_OPEN)
         strings_add(notes, "it has a hold under " OWN_HOLDS " that this release cannot read");
     else if (until_ms > 0)

@@ -24,8 +24,7 @@ bool manifest_may_name(const char *table, const char *key) {
     return true;
 }
 
-/* JSON cannot hold every byte that a file name can. */
-static json_t *encode_path(const char *path) {
+json_t *manifest_encode_path(const char *path) {
     struct buf text = {0};
     for (const unsigned char *at = (const unsigned char *)path; *at; at++)
         if (*at == '%' || *at < ' ' || *at > '~')
@@ -43,7 +42,7 @@ char *trash_manifest_encode(const struct manifest *manifest, const char *table) 
         const struct trashed_file *file = &manifest->files[i];
         json_array_append_new(
             files, json_pack("{s:o,s:I,s:o,s:I,s:I,s:I}", "path",
-                             encode_path(file->object.key + strlen(table)), "size",
+                             manifest_encode_path(file->object.key + strlen(table)), "size",
                              (json_int_t)file->object.size, "etag", json_text(file->object.etag),
                              "first_version", (json_int_t)file->versions.first, "last_version",
                              (json_int_t)file->versions.last, "copy", (json_int_t)file->number));
@@ -123,6 +122,11 @@ void trash_manifest_free(struct manifest *manifest) {
 char *manifest_copies_prefix(const char *manifest_key) {
     size_t length = key_folder_length(manifest_key) + strcspn(key_name(manifest_key), ".");
     return xasprintf("%.*s-", (int)length, manifest_key);
+}
+
+char *manifest_batch_of(const char *key) {
+    size_t length = key_folder_length(key) + strcspn(key_name(key), ".-");
+    return xasprintf("%.*s-", (int)length, key);
 }
 
 char *manifest_copy_key(const char *table, const char *manifest_key, int64_t number) {

@@ -2,6 +2,7 @@
 #ifndef TARN_GC_UNDO_MANIFEST_H
 #define TARN_GC_UNDO_MANIFEST_H
 
+#include "base/json.h"
 #include "gc/gc.h"
 
 enum { MANIFEST_MAX_BYTES = 32 << 20 };
@@ -22,6 +23,9 @@ struct manifest {
 /* Whether a manifest of `table` may name `key`: it is inside the table, and not Tarn's own. */
 bool manifest_may_name(const char *table, const char *key);
 
+/* JSON cannot hold every byte that a file name can, so those get %XX escapes. */
+json_t *manifest_encode_path(const char *path);
+
 /* Keys are stored relative to the table, so the trash moves with it. The caller frees the text. */
 char *trash_manifest_encode(const struct manifest *manifest, const char *table);
 /* Refuses the whole manifest if any part is wrong. On success the caller frees *out. */
@@ -33,5 +37,7 @@ void trash_manifest_free(struct manifest *manifest);
  * copy's key starts with manifest_copies_prefix(). The caller frees each. */
 char *manifest_copy_key(const char *table, const char *manifest_key, int64_t number);
 char *manifest_copies_prefix(const char *manifest_key);
+/* The same prefix, from the key of a copy or of a manifest. */
+char *manifest_batch_of(const char *key);
 
 #endif

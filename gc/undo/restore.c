@@ -24,8 +24,8 @@ static int note_copies(void *context, struct listing *page, struct err *err) {
     return 0;
 }
 
-int trash_batch_load(struct trash_batch *out, struct store *store, const char *table,
-                     const char *key, struct err *err) {
+int trash_batch_load_manifest(struct trash_batch *out, struct store *store, const char *table,
+                              const char *key, struct err *err) {
     *out = (struct trash_batch){.table = table, .key = key};
     struct buf text = {0};
     int rc = store_read(store, STORE_AHEAD, key, NULL, MANIFEST_MAX_BYTES, &text, NULL, err);
@@ -33,6 +33,12 @@ int trash_batch_load(struct trash_batch *out, struct store *store, const char *t
         trash_manifest_decode(&out->manifest, table, buf_text(&text), text.length, err) < 0)
         rc = err_prefix(err, "%s", key);
     buf_free(&text);
+    return rc;
+}
+
+int trash_batch_load(struct trash_batch *out, struct store *store, const char *table,
+                     const char *key, struct err *err) {
+    int rc = trash_batch_load_manifest(out, store, table, key, err);
     if (rc == 0 && !out->manifest.by_markers) {
         char *prefix = manifest_copies_prefix(key);
         rc = store_list(store, STORE_AHEAD, prefix, false, NULL, note_copies, &out->copies, err);

@@ -15,6 +15,9 @@ struct trash_batch {
 /* Borrows `table` and `key`. On success the caller frees *out. */
 int trash_batch_load(struct trash_batch *out, struct store *store, const char *table,
                      const char *key, struct err *err);
+/* The same without `copies`, which only restore_is_possible() needs. */
+int trash_batch_load_manifest(struct trash_batch *out, struct store *store, const char *table,
+                              const char *key, struct err *err);
 void trash_batch_free(struct trash_batch *batch);
 
 /* Whether the trash has the file's bytes. */

@@ -1,0 +1,166 @@
+#include "gc/find/neighbours.h"
+
+#include "base/log.h"
+#include "base/mem.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+
+enum { MAX_SKIPPED_NAMES = 100 };
+
+/* The address under which the search goes on beyond the source. */
+static char *outer_address(const struct gc *gc, const struct gc_policy *policy) {
+    if (policy->search_within)
+        return stores_address(policy->search_within, policy->search_within->prefix);
+    char *address = stores_address(gc->source, "");
+    if (stores_is_local(gc->source) && !text_equal(address, "file:///"))
+        address[key_folder_length(address)] = '\0';
+    return address;
+}
+
+bool neighbours_cover(const struct gc *gc, const struct gc_policy *policy, const char *address) {
+    char *outer = outer_address(gc, policy);
+    char *own = stores_address(gc->source, gc->source->prefix);
+    bool covered = text_starts_with(address, outer) || text_starts_with(address, own);
+    free(own);
+    free(outer);
+    return covered;
+}
+
+/* A table of the gc's source is always read as one of it, however it was found. */
+static void add_table(struct gc *gc, const struct source *source, const struct known_table *table,
+                      bool named, struct neighbours *out) {
+    if (!table->format->read)
+        return;
+    char *address = stores_address(source, table->root);
+    char *own = stores_address(gc->source, gc->source->prefix);
+    const char *below = text_after(address, own);
+    *ARRAY_ADD(out->items, out->count) = (struct neighbour){
+        .source = below ? gc->source : source,
+        .root = below ? xasprintf("%s%s", gc->source->prefix, below) : xstrdup(table->root),
+        .format = table->format,
+        .named = named && !below,
+    };
+    free(own);
+    free(address);
+}
+
+static void add_to_report(const struct source *where, const struct search_result *result,
+                          struct neighbours *out) {
+    struct gc_search *report = &out->report;
+    strings_adopt(&report->within, stores_address(where, where->prefix));
+    report->complete &= result->finished;
+    report->folders += result->folders;
+    report->skipped_count += result->skipped.count;
+    for (size_t i = 0; i < result->skipped.count && report->skipped.count < MAX_SKIPPED_NAMES; i++)
+        strings_adopt(&report->skipped, stores_address(where, result->skipped.items[i]));
+    out->since_us = MIN(out->since_us, result->since_us);
+    out->complete_us = MIN(out->complete_us, result->complete_us);
+}
+
+/* `where` is `source`, or a part of it. */
+static int search_place(struct gc *gc, const struct source *source, const struct source *where,
+                        const struct search_terms *terms, struct work *work, struct neighbours *out,
+                        struct err *err) {
+    struct search_result result = {0};
+    int rc = finder_search(gc->finder, where, terms, work, &result, err);
+    bool named = source != gc->source && !terms->around;
+    if (rc == 0 && named && terms->kind == SEARCH_AFRESH && result.tables.count == 0)
+        log_warn("--references-from: %s/%s holds no table, so it keeps no file", where->store->url,
+                 where->prefix);
+    strings_sort(&result.skipped);
+    if (rc == 0)
+        add_to_report(where, &result, out);
+    for (size_t i = 0; rc == 0 && i < result.tables.count; i++)
+        add_table(gc, source, &result.tables.items[i], named, out);
+    search_result_free(&result);
+    return rc;
+}
+
+static dev_t device_of(const struct source *source) {
+    struct stat status;
+    char *path = stores_address(source, "");
+    bool known = stores_is_local(source) && stat(text_after(path, "file://"), &status) == 0;
+    free(path);
+    return known ? status.st_dev : 0;
+}
+
+static int search_around(struct gc *gc, const struct gc_policy *policy, struct search_terms terms,
+                         struct work *work, struct neighbours *out, struct err *err) {
+    char *outer = outer_address(gc, policy);
+    char *own = stores_address(gc->source, gc->source->prefix);
+    const struct source *all = NULL;
+    int rc = text_starts_with(outer, own) ? 0 : stores_surroundings(gc->stores, &all, err);
+    if (rc == 0 && all) {
+        size_t origin = strlen(all->store->url) + 1;
+        struct source where = {.store = all->store, .prefix = outer + origin};
+        terms.near = own + origin;
+        terms.around = true;
+        terms.device = device_of(policy->search_within ? policy->search_within : gc->source);
+        rc = search_place(gc, all, &where, &terms, work, out, err);
+    }
+    if (rc < 0 && err->code != ERR_CANCELLED)
+        err_prefix(err, "cannot look for other tables in %s (--search-within narrows that)", outer);
+    free(own);
+    free(outer);
+    return rc;
+}
+
+int neighbours_search(struct gc *gc, const struct gc_policy *policy, const char *prefix,
+                      struct search_terms terms, struct work *work, struct neighbours *out,
+                      struct err *err) {
+    out->report.made = out->report.complete = true;
+    out->since_us = out->complete_us = INT64_MAX;
+    struct search_terms whole = terms;
+    whole.unbounded = true;
+    for (size_t i = 0; i < policy->reference_count; i++) {
+        const struct source *source = &policy->references[i];
+        if (search_place(gc, source, source, &whole, work, out, err) < 0)
+            return err_prefix(err, "--references-from");
+    }
+    terms.near = prefix;
+    if (text_equal(prefix, gc->source->prefix))
+        strings_adopt(&out->report.within, stores_address(gc->source, prefix));
+    else if (search_place(gc, gc->source, gc->source, &terms, work, out, err) < 0)
+        return -1;
+    return search_around(gc, policy, terms, work, out, err);
+}
+
+static int recall_place(struct gc *gc, const struct gc_policy *policy, const struct source *source,
+                        bool named, bool all, struct neighbours *out, struct err *err) {
+    struct known_tables tables = {0};
+    int rc = record_list(gc->catalog, source->store->identity, source->prefix, &tables, err);
+    for (size_t i = 0; i < tables.count; i++) {
+        const struct known_table *table = &tables.items[i];
+        bool wanted = table->outside_sum != 0 || (all && (named || !policy->search_within));
+        if (wanted)
+            add_table(gc, source, table, named, out);
+    }
+    known_tables_free(&tables);
+    return rc;
+}
+
+int neighbours_recall(struct gc *gc, const struct gc_policy *policy, bool all,
+                      struct neighbours *out, struct err *err) {
+    for (size_t i = 0; i < policy->reference_count; i++)
+        if (recall_place(gc, policy, &policy->references[i], true, all, out, err) < 0)
+            return -1;
+    if (stores_is_local(gc->source) &&
+        recall_place(gc, policy, gc->source, false, all, out, err) < 0)
+        return -1;
+    const struct source *around;
+    if (stores_surroundings(gc->stores, &around, err) < 0)
+        return -1;
+    return recall_place(gc, policy, around, false, all, out, err);
+}
+
+void neighbours_free(struct neighbours *neighbours) {
+    for (size_t i = 0; i < neighbours->count; i++)
+        free(neighbours->items[i].root);
+    free(neighbours->items);
+    gc_search_free(&neighbours->report);
+    *neighbours = (struct neighbours){0};
+}

@@ -1,0 +1,38 @@
+/* gc/find/neighbours.h: the search for tables outside a prefix, any of which may use files in it
+ * (safety rule 5). Any thread may call. */
+#ifndef TARN_GC_FIND_NEIGHBOURS_H
+#define TARN_GC_FIND_NEIGHBOURS_H
+
+#include "gc/core.h"
+#include "gc/find/finder.h"
+
+struct neighbour {
+    const struct source *source;
+    char *root;
+    const struct format *format;
+    bool named; /* it lies in a source of --references-from */
+};
+
+/* Zeroed at first. */
+struct neighbours {
+    struct neighbour *items; /* one table may come twice */
+    size_t count;
+    int64_t since_us, complete_us; /* the earliest of all places, as in struct search_result */
+    struct gc_search report;
+};
+
+/* Searches --references-from, the gc's source unless the prefix is all of it, and what is around
+ * that. Of `terms` it reads only the kind, the bound and the rest. */
+int neighbours_search(struct gc *gc, const struct gc_policy *policy, const char *prefix,
+                      struct search_terms terms, struct work *work, struct neighbours *out,
+                      struct err *err);
+/* Adds the tables that the catalog knows in those places and in the rest of the store, with no
+ * request. Without `all`, or where no search goes, only those that reach outside their roots. */
+int neighbours_recall(struct gc *gc, const struct gc_policy *policy, bool all,
+                      struct neighbours *out, struct err *err);
+void neighbours_free(struct neighbours *neighbours);
+
+/* Whether a search that has no --references-from would come to this address. */
+bool neighbours_cover(const struct gc *gc, const struct gc_policy *policy, const char *address);
+
+#endif
