@@ -6,6 +6,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <xxhash.h>
 #include <zlib.h>
 
 enum { MAGIC_SIZE = 4, SYNC_SIZE = 16, CRC_SIZE = 4, UNWANTED = -2 };
@@ -13,6 +14,8 @@ enum { MAGIC_SIZE = 4, SYNC_SIZE = 16, CRC_SIZE = 4, UNWANTED = -2 };
 /* Nulls and empty records take no bytes, so a few bytes could ask for endless work. Real data needs
  * fewer than four steps for each byte. */
 enum { STEPS_PER_BYTE = 16 };
+/* Each may cost a block's worth of decompression that counts towards no limit. */
+enum { MAX_DAMAGED_BLOCKS = 8 };
 
 struct input {
     const uint8_t *at, *end;
@@ -29,7 +32,10 @@ struct reader {
     struct input sync;
     struct buf inflated;
     uint64_t total_bytes, steps_left;
-    struct err *err;
+    uint64_t *fingerprint; /* of the field that is being decoded, if it wants one */
+    bool stopped;          /* by the caller */
+    struct err *err;       /* the caller's until that holds a fault, and then `later_fault` */
+    struct err later_fault;
 };
 
 static size_t input_left(const struct input *in) {
@@ -126,9 +132,26 @@ static int skip_items(struct reader *reader, struct input *in, const struct avro
     return more;
 }
 
+static int decode_fingerprint(struct reader *reader, struct input *in, const struct avro_type *type,
+                              int slot, unsigned depth) {
+    uint64_t fingerprint = 0;
+    reader->fingerprint = &fingerprint;
+    int rc = decode(reader, in, type, UNWANTED, depth);
+    reader->fingerprint = NULL;
+    reader->values[slot] = (struct avro_value){.present = true, .number = (int64_t)fingerprint};
+    return rc;
+}
+
+static void add_to_fingerprint(struct reader *reader, const void *bytes, size_t length) {
+    if (reader->fingerprint)
+        *reader->fingerprint = XXH3_64bits_withSeed(bytes, length, *reader->fingerprint);
+}
+
 /* Passes over one value, and keeps it if `slot` is a wanted field. */
 static int decode(struct reader *reader, struct input *in, const struct avro_type *type, int slot,
                   unsigned depth) {
+    if (slot >= 0 && reader->fields[slot].want == AVRO_FINGERPRINT)
+        return decode_fingerprint(reader, in, type, slot, depth);
     if (depth > AVRO_MAX_DEPTH)
         return err_set(reader->err, ERR_UNSUPPORTED, "Avro data is nested more than %d deep",
                        AVRO_MAX_DEPTH);
@@ -150,9 +173,11 @@ static int decode(struct reader *reader, struct input *in, const struct avro_typ
         return take(in, type->size, &bytes, reader->err);
     case SHAPE_NUMBER:
         rc = read_long(in, &number, reader->err);
+        add_to_fingerprint(reader, &number, sizeof number);
         break;
     case SHAPE_BYTES:
         rc = read_bytes(in, &bytes, reader->err);
+        add_to_fingerprint(reader, bytes.at, input_left(&bytes));
         break;
     case SHAPE_RECORD:
         rc = decode_record(reader, in, type, slot, depth);
@@ -216,7 +241,7 @@ static int bind_fields(struct reader *reader, int parent, const struct avro_type
             return err_set(reader->err, ERR_CORRUPT, "the Avro schema has %s field %s (id %d)",
                            matches == 0 ? "no" : "an ambiguous", field->name, field->id);
         const struct avro_type *type = without_null(record->members[index].type);
-        if (type->shape != shapes[field->want])
+        if (field->want != AVRO_FINGERPRINT && type->shape != shapes[field->want])
             return err_set(reader->err, ERR_CORRUPT, "the Avro field %s has the wrong type",
                            field->name);
         slots[index] = slot;
@@ -326,12 +351,34 @@ static int read_block(struct reader *reader, struct input *in, avro_record_fn ea
         return err_set(err, ERR_UNSUPPORTED, "the Avro file holds more than %s",
                        format_size(AVRO_MAX_TOTAL_BYTES).text);
     reader->steps_left = STEPS_PER_BYTE * ((uint64_t)input_left(&block) + 1);
-    for (; count > 0; count--)
-        if (read_record(reader, &block) < 0 || each(context, reader->values, err) < 0)
+    for (; count > 0; count--) {
+        if (read_record(reader, &block) < 0)
             return -1;
+        reader->stopped = each(context, reader->values, err) < 0;
+        if (reader->stopped)
+            return -1;
+    }
     if (input_left(&block) > 0)
         return err_set(err, ERR_CORRUPT, "an Avro block has bytes after its last record");
     return 0;
+}
+
+/* After a damaged block, goes on from the next sync marker. */
+static int read_blocks(struct reader *reader, struct input *in, avro_record_fn each,
+                       void *context) {
+    unsigned faults = 0;
+    while (input_left(in) > 0 && faults < MAX_DAMAGED_BLOCKS) {
+        const uint8_t *start = in->at;
+        if (read_block(reader, in, each, context) == 0)
+            continue;
+        const uint8_t *sync = memmem(start, (size_t)(in->end - start), reader->sync.at, SYNC_SIZE);
+        if (reader->stopped || reader->err->code != ERR_CORRUPT || !sync)
+            return -1;
+        in->at = sync + SYNC_SIZE;
+        reader->err = &reader->later_fault;
+        faults++;
+    }
+    return faults > 0 ? -1 : 0;
 }
 
 int avro_read(const void *bytes, size_t length, const struct avro_field *fields, size_t count,
@@ -346,9 +393,7 @@ int avro_read(const void *bytes, size_t length, const struct avro_field *fields,
         .slots = xcalloc(count + 1, sizeof *reader.slots),
         .err = err,
     };
-    int rc = read_header(&reader, &in);
-    while (rc == 0 && input_left(&in) > 0)
-        rc = read_block(&reader, &in, each, context);
+    int rc = read_header(&reader, &in) < 0 ? -1 : read_blocks(&reader, &in, each, context);
     for (size_t i = 0; i <= count; i++)
         free(reader.slots[i]);
     free(reader.slots);

@@ -19,7 +19,14 @@
 #define AVRO_MAX_TOTAL_BYTES (1 * GIB)   /* all blocks, decompressed */
 enum { AVRO_MAX_DEPTH = 32 };
 
-enum avro_want { AVRO_NUMBER, AVRO_TEXT, AVRO_RECORD };
+enum avro_want {
+    AVRO_NUMBER,
+    AVRO_TEXT,
+    AVRO_RECORD,
+    /* Any type. Its number is a hash of the integers and strings in it, or 0 if it has none; so
+     * equal values give one number, even where a type was widened or made optional. */
+    AVRO_FINGERPRINT,
+};
 enum { AVRO_TOP = -1 };
 
 /* A field that the caller wants. Its type may be in a union with null. */
@@ -41,7 +48,8 @@ struct avro_value {
 /* Gets one value for each wanted field. -1 ends the reading. */
 typedef int (*avro_record_fn)(void *context, const struct avro_value *values, struct err *err);
 
-/* Records that come before a fault are delivered, so a failure voids all of them. */
+/* Fails with the first fault. The records before it are delivered, and so are those of the sound
+ * blocks after a damaged one. */
 int avro_read(const void *bytes, size_t length, const struct avro_field *fields, size_t count,
               avro_record_fn each, void *context, struct err *err);
 

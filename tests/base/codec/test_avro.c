@@ -229,9 +229,58 @@ static void limits_are_enforced(void **state) {
     buf_free(&file);
 }
 
+static void sound_blocks_after_a_damaged_one_are_delivered(void **state) {
+    (void)state;
+    struct buf file = header(RECORD(COUNT), NULL), got = {0};
+    put_block(&file, NULL, 1, BYTES("\x02"));
+    put_block(&file, NULL, 2, BYTES("\x04"));
+    put_block(&file, NULL, 1, BYTES("\x06\x06"));
+    put_block(&file, NULL, 1, BYTES("\x08"));
+    struct err err;
+    assert_int_equal(
+        avro_read(file.data, file.length, wanted, COUNT_OF(wanted), describe, &got, &err), -1);
+    assert_string_equal(err.msg, "the Avro data is cut short");
+    assert_string_equal(buf_text(&got), "1;2;3;4;");
+    buf_free(&got);
+    buf_free(&file);
+}
+
+static int keep_number(void *out, const struct avro_value *values, struct err *err) {
+    (void)err;
+    *(int64_t *)out = values[0].number;
+    return 0;
+}
+
+static int64_t fingerprint_of(const char *schema, const char *record, size_t length) {
+    static const struct avro_field field = {AVRO_TOP, 1, "other", AVRO_FINGERPRINT, true};
+    struct buf file = header(schema, NULL);
+    put_block(&file, NULL, 1, record, length);
+    int64_t number = 0;
+    struct err err;
+    assert_ok(avro_read(file.data, file.length, &field, 1, keep_number, &number, &err), err);
+    buf_free(&file);
+    return number;
+}
+
+static void a_fingerprint_follows_the_value_and_not_its_type(void **state) {
+    (void)state;
+    static const char plain[] = RECORD(OTHER("'int'") "," COUNT);
+    static const char optional[] = RECORD(OTHER("['null','long']"));
+    static const char text[] = RECORD(OTHER("'string'"));
+    assert_int_equal(fingerprint_of(plain, BYTES("\x06\x08")),
+                     fingerprint_of(optional, BYTES("\x02\x06")));
+    assert_int_not_equal(fingerprint_of(plain, BYTES("\x06\x08")),
+                         fingerprint_of(plain, BYTES("\x08\x08")));
+    assert_int_not_equal(fingerprint_of(text, BYTES("\x02x")),
+                         fingerprint_of(text, BYTES("\x02y")));
+    assert_int_equal(fingerprint_of(optional, BYTES("\x00")), 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(records_are_decoded_by_their_schema),
+        cmocka_unit_test(sound_blocks_after_a_damaged_one_are_delivered),
+        cmocka_unit_test(a_fingerprint_follows_the_value_and_not_its_type),
         cmocka_unit_test(each_codec_reads_and_notices_any_cut_inside_a_block),
         cmocka_unit_test(a_bad_container_is_refused),
         cmocka_unit_test(limits_are_enforced),
