@@ -51,6 +51,15 @@ static bool add_folded(struct buf *out, size_t floor, const char *path) {
     return inside;
 }
 
+bool address_fold(const char *key, struct buf *out) {
+    struct buf folded = {0};
+    bool inside = add_folded(&folded, 0, key) && folded.length > 0;
+    buf_truncate(out, 0);
+    buf_add_text(out, inside ? folded.data + 1 : "");
+    buf_free(&folded);
+    return inside;
+}
+
 /* The length of "scheme" in "scheme:/...", or 0. */
 static size_t scheme_length(const char *uri) {
     if (!isalpha((unsigned char)*uri))

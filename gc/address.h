@@ -31,5 +31,8 @@ void address_place(const struct address_book *book, const char *address, struct 
 
 /* Whether the path has an empty, "." or ".." component, which readers take in different ways. */
 bool address_is_ambiguous(const char *path);
+/* Replaces the content of `out` with the key as a file system takes it. False if that leaves the
+ * store, or nothing. */
+bool address_fold(const char *key, struct buf *out);
 
 #endif

@@ -121,9 +121,12 @@ static int fetch_next(struct run *run, struct buf *content, struct err *fault, s
     }
     if (prefetch_take(run->queue, buf_extend(content, size), size, err) == 0)
         return 0;
-    if (err->code != ERR_NOT_FOUND && err->code != ERR_STALE)
+    if (err->code == ERR_DENIED)
+        *fault = *err;
+    else if (err->code == ERR_NOT_FOUND || err->code == ERR_STALE)
+        err_set(fault, ERR_NOT_FOUND, "it was deleted or replaced while it was being read");
+    else
         return -1;
-    err_set(fault, ERR_NOT_FOUND, "it was deleted or replaced while it was being read");
     /* The queue may hold more pieces of this file, so the files after it start again. */
     prefetch_free(run->queue);
     run->queue = prefetch_new(run->scan->store, run->scan->priority);
@@ -150,11 +153,10 @@ static int use_next(struct run *run, struct err *err) {
     run->waiting_bytes -= slot->digest.length;
     if (!slot->remembered && make_next(run, &slot->digest, &fault, err) < 0)
         return -1;
-    if (fault.code != ERR_NONE) {
+    if (fault.code != ERR_NONE && fault.code != ERR_DENIED) {
         const char *key = job->objects[run->finished]->key;
         const char *path = text_after(key, run->scan->root);
         err_prefix(&fault, "%s", path ? path : key);
-        buf_free(&slot->digest);
     }
     int rc = job->use(job->context, run->finished++, digest_of(&slot->digest),
                       fault.code == ERR_NONE ? NULL : &fault, err);

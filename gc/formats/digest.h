@@ -34,7 +34,8 @@ struct digest_job {
     int (*make)(void *context, size_t index, const struct buf *content, struct buf *out,
                 struct err *err);
     /* Gets each file in order. `fault` is NULL, or says why `digest` is empty: the file has gone or
-     * changed (ERR_NOT_FOUND), or it is ERR_CORRUPT or ERR_UNSUPPORTED. -1 ends the job. */
+     * changed (ERR_NOT_FOUND), or the store keeps it back (ERR_DENIED). Or it is ERR_CORRUPT or
+     * ERR_UNSUPPORTED, and `digest` is what make() had appended. -1 ends the job. */
     int (*use)(void *context, size_t index, struct digest digest, const struct err *fault,
                struct err *err);
 };

@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 void spans_add(struct spans *spans, size_t first, size_t last) {
     size_t start = 0;
@@ -28,6 +29,17 @@ void spans_add(struct spans *spans, size_t first, size_t last) {
 void spans_merge(struct spans *into, const struct spans *from) {
     for (size_t i = 0; i < from->count; i++)
         spans_add(into, from->items[i].first, from->items[i].last);
+}
+
+void spans_add_common(struct spans *into, const struct spans *a, const struct spans *b) {
+    for (size_t i = 0, j = 0; i < a->count && j < b->count;) {
+        size_t first = MAX(a->items[i].first, b->items[j].first);
+        size_t last = MIN(a->items[i].last, b->items[j].last);
+        if (first <= last)
+            spans_add(into, first, last);
+        i += a->items[i].last == last;
+        j += b->items[j].last == last;
+    }
 }
 
 void spans_free(struct spans *spans) {

@@ -16,6 +16,8 @@ struct spans {
 
 void spans_add(struct spans *spans, size_t first, size_t last);
 void spans_merge(struct spans *into, const struct spans *from);
+/* Adds the places that both hold. */
+void spans_add_common(struct spans *into, const struct spans *a, const struct spans *b);
 void spans_free(struct spans *spans);
 
 /* Reports `ref` once for each span. `numbers` gives each place's version. If the file is `current`,

@@ -78,11 +78,12 @@ static int64_t count_in(const char *text) {
     return text && text_to_int64(text, strlen(text), &number) ? number : NOT_GIVEN;
 }
 
-static int malformed(struct err *err, const char *name) {
-    return err_set(err, ERR_CORRUPT, "its field \"%s\" is malformed", name);
+static void malformed(struct document *document, const char *name) {
+    if (document->flaw.code == ERR_NONE)
+        err_set(&document->flaw, ERR_CORRUPT, "its field \"%s\" is malformed", name);
 }
 
-static int check_types(const json_t *root, struct err *err) {
+static void check_types(struct document *document) {
     static const struct {
         const char *name;
         json_type type;
@@ -101,11 +102,10 @@ static int check_types(const json_t *root, struct err *err) {
         {"encryption-keys", JSON_ARRAY},
     };
     for (size_t i = 0; i < COUNT_OF(fields); i++) {
-        const json_t *value = field(root, fields[i].name);
+        const json_t *value = field(document->json, fields[i].name);
         if (value && json_typeof(value) != fields[i].type)
-            return malformed(err, fields[i].name);
+            malformed(document, fields[i].name);
     }
-    return 0;
 }
 
 /* jansson bounds the depth. */
@@ -123,14 +123,15 @@ static bool holds_path(json_t *value) {
 }
 
 /* Some engines add fields of their own, for files that the specification does not know. */
-static int check_unknown(json_t *object, const char *const *used, const char *const *known,
-                         struct err *err) {
+static void check_unknown(struct document *document, json_t *object, const char *const *used,
+                          const char *const *known) {
     const char *name;
     json_t *value;
     json_object_foreach (object, name, value)
-        if (!is_among(name, used) && !is_among(name, known) && holds_path(value))
-            return err_set(err, ERR_UNSUPPORTED, "its unknown field \"%s\" names a file", name);
-    return 0;
+        if (document->flaw.code != ERR_UNSUPPORTED && !is_among(name, used) &&
+            !is_among(name, known) && holds_path(value))
+            err_set(&document->flaw, ERR_UNSUPPORTED, "its unknown field \"%s\" names a file",
+                    name);
 }
 
 static int64_t promised(const json_t *summary, const char *name) {
@@ -170,9 +171,10 @@ static bool adds_data(const json_t *summary) {
             promised(summary, "added-records") > 0);
 }
 
-static int read_snapshot(json_t *json, struct document_snapshot *out, struct err *err) {
+static void read_snapshot(struct document *document, json_t *json) {
     json_t *summary = field(json, "summary");
-    *out = (struct document_snapshot){
+    struct document_snapshot snapshot = {
+        .json = json,
         .id = number_or(json, "snapshot-id", NO_SNAPSHOT),
         .parent_id = number_or(json, "parent-snapshot-id", NO_SNAPSHOT),
         .time_ms = number_or(json, "timestamp-ms", 0),
@@ -185,31 +187,27 @@ static int read_snapshot(json_t *json, struct document_snapshot *out, struct err
         .adds_data = adds_data(summary),
     };
     if (!json_is_integer(field(json, "snapshot-id")))
-        return malformed(err, "snapshot-id");
-    if (!out->list && (field(json, "manifest-list") || !json_is_array(out->manifests)))
-        return malformed(err, "manifest-list");
-    for (size_t i = 0; i < json_array_size(out->manifests); i++)
-        if (!path_of(json_array_get(out->manifests, i)))
-            return malformed(err, "manifests");
-    return check_unknown(json, used_snapshot_fields, other_snapshot_fields, err);
+        malformed(document, "snapshot-id");
+    if (!snapshot.list && (field(json, "manifest-list") || !json_is_array(snapshot.manifests)))
+        malformed(document, "manifest-list");
+    bool usable = snapshot.list || json_is_array(snapshot.manifests);
+    for (size_t i = 0; i < json_array_size(snapshot.manifests); i++)
+        if (!path_of(json_array_get(snapshot.manifests, i))) {
+            malformed(document, "manifests");
+            usable = snapshot.list != NULL;
+        }
+    check_unknown(document, json, used_snapshot_fields, other_snapshot_fields);
+    if (usable)
+        *ARRAY_ADD(document->snapshots, document->snapshot_count) = snapshot;
 }
 
-static int read_snapshots(struct document *out, struct err *err) {
-    const json_t *snapshots = field(out->json, "snapshots");
-    for (size_t i = 0; i < json_array_size(snapshots); i++)
-        if (read_snapshot(json_array_get(snapshots, i),
-                          ARRAY_ADD(out->snapshots, out->snapshot_count), err) < 0)
-            return -1;
-    return 0;
-}
-
-static int read_refs(struct document *out, struct err *err) {
+static void read_refs(struct document *out) {
     json_t *refs = field(out->json, "refs");
     const char *name;
     json_t *ref;
     json_object_foreach (refs, name, ref) {
         if (!json_is_integer(field(ref, "snapshot-id")))
-            return malformed(err, "refs");
+            malformed(out, "refs");
         *ARRAY_ADD(out->refs, out->ref_count) = (struct document_ref){
             .name = name,
             .snapshot_id = number_or(ref, "snapshot-id", NO_SNAPSHOT),
@@ -219,16 +217,16 @@ static int read_refs(struct document *out, struct err *err) {
             .min_snapshots = number_or(ref, "min-snapshots-to-keep", NOT_GIVEN),
         };
     }
-    return 0;
 }
 
-static int read_paths(struct document *out, struct err *err) {
+static void read_paths(struct document *out) {
     const json_t *log = field(out->json, "metadata-log");
     for (size_t i = 0; i < json_array_size(log); i++) {
         const char *path = path_of(field(json_array_get(log, i), "metadata-file"));
         if (!path)
-            return malformed(err, "metadata-log");
-        *ARRAY_ADD(out->log, out->log_count) = path;
+            malformed(out, "metadata-log");
+        else
+            *ARRAY_ADD(out->log, out->log_count) = path;
     }
     for (const char *const *name = statistics_lists; *name; name++) {
         const json_t *list = field(out->json, *name);
@@ -236,37 +234,42 @@ static int read_paths(struct document *out, struct err *err) {
             const json_t *entry = json_array_get(list, i);
             const char *path = path_of(field(entry, "statistics-path"));
             if (!path)
-                return malformed(err, *name);
-            *ARRAY_ADD(out->statistics, out->statistics_count) =
-                (struct document_statistics){path, number_or(entry, "snapshot-id", NO_SNAPSHOT)};
+                malformed(out, *name);
+            else
+                *ARRAY_ADD(out->statistics, out->statistics_count) = (struct document_statistics){
+                    path, number_or(entry, "snapshot-id", NO_SNAPSHOT)};
         }
     }
-    return 0;
 }
 
-static int read_fields(struct document *out, struct err *err) {
+static void read_fields(struct document *out) {
     json_t *root = out->json;
-    if (!json_is_object(root))
-        return err_set(err, ERR_CORRUPT, "it is not a JSON object");
+    if (!json_is_object(root)) {
+        err_set(&out->flaw, ERR_CORRUPT, "it is not a JSON object");
+        return;
+    }
     out->is_view =
         field(root, "view-uuid") && !field(root, "table-uuid") && !field(root, "snapshots");
     if (out->is_view)
-        return 0;
-    if (check_types(root, err) < 0)
-        return -1;
+        return;
+    check_types(out);
     out->format_version = number_or(root, "format-version", NOT_GIVEN);
-    if (field(root, "format-version") && (out->format_version < 1 || out->format_version > 3))
-        return err_set(err, ERR_UNSUPPORTED, "it has format version %lld, and Tarn reads 1 to 3",
-                       (long long)out->format_version);
+    if (json_is_integer(field(root, "format-version")) &&
+        (out->format_version < 1 || out->format_version > 3))
+        err_set(&out->flaw, ERR_UNSUPPORTED, "it has format version %lld, and Tarn reads 1 to 3",
+                (long long)out->format_version);
     out->uuid = text_of(field(root, "table-uuid"));
     out->location = path_of(field(root, "location"));
     out->updated_ms = number_or(root, "last-updated-ms", 0);
     out->current_snapshot_id = number_or(root, "current-snapshot-id", NO_SNAPSHOT);
     out->encrypted =
         json_array_size(field(root, "encryption-keys")) > 0 || document_property(out, PROPERTY_KEY);
-    if (read_snapshots(out, err) < 0 || read_refs(out, err) < 0 || read_paths(out, err) < 0)
-        return -1;
-    return check_unknown(root, used_fields, other_known_fields, err);
+    const json_t *snapshots = field(root, "snapshots");
+    for (size_t i = 0; i < json_array_size(snapshots); i++)
+        read_snapshot(out, json_array_get(snapshots, i));
+    read_refs(out);
+    read_paths(out);
+    check_unknown(out, root, used_fields, other_known_fields);
 }
 
 static int parse_json(const char *text, size_t length, struct document *out, struct err *err) {
@@ -280,7 +283,11 @@ static int parse_json(const char *text, size_t length, struct document *out, str
     out->json = json_loadb(text, length, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &fault);
     if (!out->json)
         return err_set(err, ERR_CORRUPT, "it is not valid JSON: %s", fault.text);
-    return read_fields(out, err);
+    read_fields(out);
+    if (out->flaw.code == ERR_NONE)
+        return 0;
+    *err = out->flaw;
+    return -1;
 }
 
 int document_parse(const char *bytes, size_t length, struct document *out, struct err *err) {
@@ -327,9 +334,8 @@ static json_t *condense_snapshots(const struct document *document, const json_t 
         if (snapshot->list && json_object_get(omit, snapshot->list) &&
             snapshot->id != document->current_snapshot_id && i + 1 < document->snapshot_count)
             continue;
-        const json_t *whole = json_array_get(field(document->json, "snapshots"), i);
-        json_t *part = pick(whole, used_snapshot_fields);
-        json_object_set_new(part, "summary", condense_summary(field(whole, "summary")));
+        json_t *part = pick(snapshot->json, used_snapshot_fields);
+        json_object_set_new(part, "summary", condense_summary(field(snapshot->json, "summary")));
         json_array_append_new(kept, part);
     }
     return kept;

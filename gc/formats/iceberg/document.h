@@ -17,6 +17,7 @@ enum { DOCUMENT_MAX_VALUES = 3000000 };
 #define NOT_GIVEN INT64_C(-1)
 
 struct document_snapshot {
+    json_t *json;
     int64_t id, parent_id, time_ms;
     const char *list;        /* the manifest list; if NULL, there is ... */
     const json_t *manifests; /* ... this array of paths */
@@ -41,6 +42,7 @@ struct document_statistics {
 /* Its texts belong to `json`. */
 struct document {
     json_t *json;
+    struct err flaw;             /* the first, if `json` is set */
     int64_t format_version;      /* or NOT_GIVEN */
     const char *uuid, *location; /* each may be NULL */
     bool is_view, encrypted;
@@ -52,7 +54,8 @@ struct document {
     size_t snapshot_count, ref_count, statistics_count, log_count;
 };
 
-/* Takes JSON, plain or in gzip. `out` is the caller's to free, even after a failure. */
+/* Takes JSON, plain or in gzip. `out` is the caller's to free, even after a failure; if its `json`
+ * is set, it then holds all that could be read. */
 int document_parse(const char *bytes, size_t length, struct document *out, struct err *err);
 void document_free(struct document *document);
 

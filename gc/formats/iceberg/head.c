@@ -61,6 +61,8 @@ static int check_hint(void *context, size_t index, struct digest digest, const s
         *err = *fault;
         return -1;
     }
+    if (fault && fault->code == ERR_DENIED)
+        return table_note_unread(table, fault, err);
     if (fault)
         table_refuse(table, "%s", fault->msg);
     else if (numeric ? !leads_to_head(table, number) : !text_starts_with(head, hint))
@@ -98,18 +100,23 @@ int head_check_names(struct table *table, struct err *err) {
     return digest_run(table->scan, &job, err);
 }
 
-/* The folder of that address, relative to the root, or NULL if it lies elsewhere. From malloc. */
-static char *folder_at(struct table *table, const char *address) {
+/* The name of the folder at that address, with its '/'. From malloc. */
+static char *folder_name(struct table *table, const char *address) {
     size_t length = strlen(address);
     while (length > 0 && address[length - 1] == '/')
         length--;
     char *probe = xasprintf("%.*s/x", (int)length, address);
     const char *name = table_resolve(table, probe);
     free(probe);
-    if (!table_holds(table, name))
-        return NULL;
-    const char *path = table_show(table, name);
-    return xstrndup(path, key_folder_length(path));
+    return xstrndup(name, key_folder_length(name));
+}
+
+/* The same relative to the root, or NULL if it lies elsewhere. */
+static char *folder_at(struct table *table, const char *address) {
+    char *name = folder_name(table, address);
+    char *path = table_holds(table, name) ? xstrdup(table_show(table, name)) : NULL;
+    free(name);
+    return path;
 }
 
 /* Whether `address` is the folder `path` below the root. */
@@ -153,10 +160,15 @@ static void adopt_location(struct table *table, const struct document *head) {
                      "address of this folder, say so with --location",
                      head->location);
     const char *folder = document_property(head, PROPERTY_METADATA_PATH);
-    if (folder && table->metadata[0].naming != NAMING_PATH &&
-        !is_folder(table, folder, ICEBERG_FOLDER))
-        table_refuse(table, "%s is %s, so newer metadata may lie there", PROPERTY_METADATA_PATH,
-                     folder);
+    if (!folder || table->metadata[0].naming == NAMING_PATH ||
+        is_folder(table, folder, ICEBERG_FOLDER))
+        return;
+    table_refuse(table, "%s is %s, so newer metadata may lie there", PROPERTY_METADATA_PATH,
+                 folder);
+    table->undecoded = true;
+    char *name = folder_name(table, folder);
+    table->other_folder = format_address(name) ? NULL : xstrdup(name);
+    free(name);
 }
 
 static void check_snapshots(struct table *table, const struct document *head,

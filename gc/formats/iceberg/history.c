@@ -1,8 +1,9 @@
 /* Reads the metadata files, highest first, and works out until when each was current.
  *
- * With path names every file was. With catalog names, those were that the head's log leads to. Any
- * other lost a race or outlived its place in the log; it protects what it names for a grace period,
- * but does not show that a write has ended, since the loser of a race tries again. */
+ * With path names every file was. With catalog names, those were that the log of any file names,
+ * since a writer starts from the current one. Any other lost a race or outlived all mention of it;
+ * it protects what it names for a grace period, but does not show that a write has ended, since
+ * the loser of a race tries again. */
 #include "base/mem.h"
 #include "base/text.h"
 #include "gc/formats/digest.h"
@@ -21,7 +22,7 @@ struct commit {
 
 struct walk {
     struct table *table;
-    /* Sets: the paths that committed files have named so far, and the bare names in their logs,
+    /* Sets: the paths that committed files have named so far, and the bare names in all logs,
      * where those in the head's own log are true. */
     json_t *named, *logged;
     char *uuid;
@@ -54,7 +55,7 @@ static int condense(void *context, size_t index, const struct buf *content, stru
     (void)index;
     struct document document;
     int rc = document_parse(buf_text(content), content->length, &document, err);
-    if (rc == 0)
+    if (json_is_object(document.json))
         document_condense(&document, ((struct walk *)context)->named, out);
     document_free(&document);
     return rc;
@@ -148,7 +149,7 @@ static void note_metadata_files(struct walk *walk, const struct step *step) {
         const char *path = step->document.log[i];
         table_need_path(walk->table, path, REF_METADATA, &need);
         note_named(walk, step, path);
-        if (need.committed && !json_object_get(walk->logged, key_name(path)))
+        if (!json_object_get(walk->logged, key_name(path)))
             json_object_set_new(walk->logged, key_name(path), json_boolean(need.listed));
     }
 }
@@ -203,8 +204,24 @@ static void compare_with_head(struct walk *walk, const struct step *step) {
                      name);
 }
 
+/* For a file whose successors are gone: it has no rival, and its newest snapshot lived on. */
+static bool was_built_on(const struct walk *walk, const struct step *step) {
+    struct table *table = walk->table;
+    const struct metadata_file *file = step->file;
+    const struct document *document = &step->document;
+    bool has_rival =
+        file[-1].number == file->number ||
+        (file + 1 < table->metadata + table->metadata_count && file[1].number == file->number);
+    if (has_rival || file->number < 0 || file->number + 1 >= walk->latest.number ||
+        document->snapshot_count == 0)
+        return false;
+    const char *list = document->snapshots[document->snapshot_count - 1].list;
+    return list && json_object_get(walk->named, list);
+}
+
 static int take_step(struct walk *walk, struct step *step, bool head, struct err *err) {
     const struct metadata_file *file = step->file;
+    walk->table->relative |= step->document.format_version > 3;
     if (head) {
         walk->expiry = head_adopt(walk->table, &step->document);
         walk->parent_number = head_unproven_parent(walk->table, &step->document);
@@ -216,7 +233,8 @@ static int take_step(struct walk *walk, struct step *step, bool head, struct err
     /* The writer's clock and the store's: the later one keeps files longer. */
     int64_t time_ms = MAX(step->document.updated_ms, file->object->mtime_ms);
     bool committed = head || file->naming == NAMING_PATH ||
-                     json_object_get(walk->logged, key_name(file->object->key));
+                     json_object_get(walk->logged, key_name(file->object->key)) ||
+                     was_built_on(walk, step);
     step->is_parent = !head && committed && file->number >= walk->parent_number;
     step->need = (struct need){.last_version = file->number,
                                .dropped_ms = MAX(walk->successor.time_ms, time_ms),
@@ -240,15 +258,21 @@ static int use_document(void *context, size_t index, struct digest digest, const
     }
     if (fault) {
         table_refuse(walk->table, "%s", fault->msg);
-        return 0;
+        walk->table->damaged = true;
+        if (table_note_unread(walk->table, fault, err) < 0)
+            return -1;
     }
     struct step step = {.file = &walk->table->metadata[index]};
-    int rc = document_parse(digest.at, (size_t)(digest.end - digest.at), &step.document, err);
+    struct err known; /* a flaw in the digest was one in the file */
+    (void)document_parse(digest.at, (size_t)(digest.end - digest.at), &step.document, &known);
+    int rc = 0;
     /* If the head cannot be read, the next file stands in, so that its references still count. */
-    if (rc == 0 && step.document.is_view)
+    if (step.document.is_view)
         walk->views++;
-    else if (rc == 0)
+    else if (step.document.json)
         rc = take_step(walk, &step, !walk->expiry.items, err);
+    else
+        table_refuse(walk->table, "%s", known.msg);
     document_free(&step.document);
     return rc;
 }

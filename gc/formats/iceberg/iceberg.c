@@ -61,7 +61,8 @@ static int read_steps(struct table *table, struct err *err) {
     table_weigh_writers(table);
     if (table_read_snapshots(table, err) < 0)
         return -1;
-    return table_report(table, REF_METADATA, err);
+    table_check_namesakes(table);
+    return table_salvage(table, err);
 }
 
 static void free_detail(void *layout) {
@@ -74,6 +75,16 @@ static int read_table(struct format_scan *scan, struct format_table *out, struct
     out->detail = xcalloc(1, sizeof(struct iceberg_layout));
     struct table table = {.scan = scan, .out = out, .layout = out->detail};
     int rc = read_steps(&table, err);
+    if (rc < 0) /* what was read until then still counts */
+        table_refuse(&table, "%s", err->msg);
+    if (table_report(&table, REF_METADATA, err) < 0)
+        rc = -1;
+    if (rc == 0 && table.denials > 0) {
+        *err = table.denial;
+        rc = -1;
+    }
+    if (out->refused && table.undecoded && out->unread == UNREAD_NONE)
+        out->unread = UNREAD_UNDECODED;
     table_free(&table);
     return rc;
 }

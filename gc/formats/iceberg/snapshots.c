@@ -1,7 +1,8 @@
 /* Follows each snapshot through its manifest list and manifests to the files that it needs.
  *
- * An Avro file that was cut between two blocks still parses. So a manifest's length and number of
- * entries are held against its list, and a list against the snapshot's summary. */
+ * An Avro file that was cut between two blocks still parses. So a manifest's added and existing
+ * entries are held against its list, and a list against the snapshot's summary. Some writers get
+ * lengths and counts of deleted entries wrong, which alone shows no loss. */
 #include "base/mem.h"
 #include "base/text.h"
 #include "gc/formats/iceberg/manifest.h"
@@ -13,16 +14,15 @@
 #include <sys/param.h>
 #include <xxhash.h>
 
-/* Many manifests can name one file, so its needs are joined in memory. To bound that, a large
- * table's files are taken in rounds, by the hash of their bare names. Later rounds read only memos.
- */
-enum { FILES_PER_ROUND = 200000, MAX_ROUNDS = 256 };
+/* A large table's files are taken in rounds, by the hash of their bare names. Later rounds read
+ * only memos. */
+enum { MAX_ROUNDS = 256 };
 
 struct manifest {
     UT_hash_handle hh;
     struct table_file *file;
     struct object object;
-    int64_t entries, files; /* `files` leaves out the records of deletions */
+    int64_t files, sequence;
     bool read;
     bool in_snapshot; /* else only a checkpoint of Flink has it */
 };
@@ -30,7 +30,8 @@ struct manifest {
 /* What a snapshot says about one of its manifests. */
 struct claim {
     struct manifest *manifest;
-    int64_t length, entries;
+    int64_t length, files; /* as in a list_entry */
+    bool counted;
 };
 
 struct reading {
@@ -58,10 +59,12 @@ struct reach {
  * holds for what is gone too, since an expiry can clean manifests away and leave their files. Only
  * a commit that lost its race leaves nothing that anyone reads. */
 static void note_fault(struct table *table, const struct need *need, const struct err *fault) {
-    if (need->listed)
+    if (need->listed) {
         table_refuse(table, "%s", fault->msg);
-    else if (fault->code != ERR_NOT_FOUND || need->committed)
+        table->damaged = true;
+    } else if (fault->code != ERR_NOT_FOUND || need->committed) {
         table_raise_horizon(table, need->dropped_ms);
+    }
 }
 
 /* Adds the file to the job if it exists. */
@@ -76,6 +79,10 @@ static int enlist(struct reach *reach, struct table_file *file, struct object *o
                      inside ? "is missing" : "lies outside the table's location");
     else if (!object->key && file->need.committed)
         table_raise_horizon(table, file->need.dropped_ms);
+    if (file->need.listed && !object->key) {
+        table->damaged = true;
+        table->undecoded |= format_address(file->name) && !table_namesake(table, file->name);
+    }
     if (object->key) {
         file->size = object->size;
         size_t count = reach->object_count;
@@ -99,6 +106,7 @@ static struct manifest *find_manifest(struct reach *reach, struct table_file *fi
     if (!manifest) {
         manifest = xcalloc(1, sizeof *manifest);
         manifest->file = file;
+        manifest->sequence = SEQUENCE_UNKNOWN;
         HASH_ADD_PTR(reach->manifests, file, manifest);
     }
     return manifest;
@@ -108,21 +116,16 @@ static void add_claim(struct reach *reach, struct reading *reading, struct list_
     struct table_file *file =
         table_need_path(reach->table, entry.path, REF_MANIFEST, &reading->snapshot->need);
     struct manifest *manifest = find_manifest(reach, file);
+    /* Lists that disagree leave it in doubt. */
+    bool agreed = !manifest->in_snapshot || manifest->sequence == entry.sequence;
+    manifest->sequence = agreed ? entry.sequence : SEQUENCE_UNKNOWN;
     manifest->in_snapshot = true;
     *ARRAY_ADD(reading->claims, reading->claim_count) =
-        (struct claim){manifest, entry.length, entry.entries};
-}
-
-static int make_list(void *context, size_t index, const struct buf *content, struct buf *out,
-                     struct err *err) {
-    (void)context;
-    (void)index;
-    return manifest_list_digest(content, out, err);
+        (struct claim){manifest, entry.length, entry.files, entry.counted};
 }
 
 static int use_list(void *context, size_t index, struct digest digest, const struct err *fault,
                     struct err *err) {
-    (void)err;
     struct reach *reach = context;
     struct reading *reading = reach->owners[index];
     reading->read = !fault;
@@ -130,7 +133,7 @@ static int use_list(void *context, size_t index, struct digest digest, const str
         note_fault(reach->table, &reading->snapshot->need, fault);
     for (struct list_entry entry; manifest_list_next(&digest, &entry);)
         add_claim(reach, reading, entry);
-    return 0;
+    return fault ? table_note_unread(reach->table, fault, err) : 0;
 }
 
 static int read_lists(struct reach *reach, struct err *err) {
@@ -141,7 +144,10 @@ static int read_lists(struct reach *reach, struct err *err) {
         reading->snapshot = snapshot;
         reading->read = !snapshot->list;
         for (size_t i = 0; i < snapshot->manifests.count; i++)
-            add_claim(reach, reading, (struct list_entry){snapshot->manifests.items[i], -1, 0});
+            add_claim(reach, reading,
+                      (struct list_entry){.path = snapshot->manifests.items[i],
+                                          .length = -1,
+                                          .sequence = SEQUENCE_UNKNOWN});
         if (snapshot->checkpoint)
             find_manifest(reach, table_need_name(table, snapshot->checkpoint->key, REF_MANIFEST,
                                                  &snapshot->need));
@@ -152,15 +158,8 @@ static int read_lists(struct reach *reach, struct err *err) {
             return -1;
     }
     struct digest_job job = {
-        .version = MANIFEST_LIST_DIGEST_VERSION, .make = make_list, .use = use_list};
+        .version = MANIFEST_LIST_DIGEST_VERSION, .make = manifest_list_digest, .use = use_list};
     return run_job(reach, job, err);
-}
-
-static int make_manifest(void *context, size_t index, const struct buf *content, struct buf *out,
-                         struct err *err) {
-    (void)context;
-    (void)index;
-    return manifest_digest(content, out, err);
 }
 
 static bool is_in_round(const struct reach *reach, const char *path) {
@@ -168,22 +167,31 @@ static bool is_in_round(const struct reach *reach, const char *path) {
     return reach->rounds == 1 || XXH3_64bits(name, strlen(name)) % reach->rounds == reach->round;
 }
 
+static void note_entry(struct reach *reach, const struct manifest *manifest,
+                       struct manifest_entry *entry) {
+    const struct need *need = &manifest->file->need;
+    if (entry->sequence == SEQUENCE_INHERITED)
+        entry->sequence = manifest->sequence;
+    if (entry->kind == REF_DELETES && reach->round == 0)
+        deletes_add(&reach->table->deletes, entry, &need->read_by);
+    if (!is_in_round(reach, entry->path))
+        return;
+    struct table_file *file = table_need_path(reach->table, entry->path, entry->kind, need);
+    file->size = entry->size;
+    placement_add(&file->placement, entry);
+}
+
 static int use_manifest(void *context, size_t index, struct digest digest, const struct err *fault,
                         struct err *err) {
-    (void)err;
     struct reach *reach = context;
     struct manifest *manifest = reach->owners[index];
-    const struct need *need = &manifest->file->need;
     manifest->read = !fault;
     if (fault && manifest->in_snapshot)
-        note_fault(reach->table, need, fault);
-    manifest->entries = manifest->files = 0;
-    for (struct manifest_entry entry; manifest_next(&digest, &entry); manifest->entries++) {
-        manifest->files += entry.path != NULL;
-        if (entry.path && is_in_round(reach, entry.path))
-            table_need_path(reach->table, entry.path, entry.kind, need)->size = entry.size;
-    }
-    return 0;
+        note_fault(reach->table, &manifest->file->need, fault);
+    manifest->files = 0;
+    for (struct manifest_entry entry; manifest_next(&digest, &entry); manifest->files++)
+        note_entry(reach, manifest, &entry);
+    return fault ? table_note_unread(reach->table, fault, err) : 0;
 }
 
 /* By the largest snapshot, since snapshots share most of their files. */
@@ -193,39 +201,44 @@ static uint64_t count_rounds(const struct reach *reach) {
     for (size_t r = 0; r < reach->reading_count; r++) {
         int64_t entries = 0;
         for (size_t i = 0; i < reach->readings[r].claim_count; i++)
-            entries += MIN(reach->readings[r].claims[i].entries, most - entries);
+            entries += MIN(reach->readings[r].claims[i].files, most - entries);
         largest = MAX(largest, entries);
     }
     return (uint64_t)largest / FILES_PER_ROUND + 1;
 }
 
-static int check_claim(const struct table *table, const struct claim *claim, struct err *fault) {
+/* `totalled`: the snapshot has exactly as many files as its summary says. */
+static int check_claim(const struct table *table, const struct claim *claim, bool totalled,
+                       struct err *fault) {
     const struct manifest *manifest = claim->manifest;
     const char *name = table_show(table, manifest->file->name);
-    if (claim->length >= 0 && (uint64_t)claim->length != manifest->object.size)
+    if (manifest->files < claim->files)
+        return err_set(fault, ERR_CORRUPT,
+                       "%s has %" PRId64 " live entries, but its manifest list says %" PRId64, name,
+                       manifest->files, claim->files);
+    bool complete = totalled || (claim->counted && manifest->files == claim->files);
+    if (!complete && claim->length > 0 && manifest->object.size < (uint64_t)claim->length)
         return err_set(fault, ERR_CORRUPT,
                        "%s has %" PRIu64 " bytes, but its manifest list says %" PRId64, name,
                        manifest->object.size, claim->length);
-    if (manifest->entries < claim->entries)
-        return err_set(fault, ERR_CORRUPT,
-                       "%s has %" PRId64 " entries, but its manifest list says %" PRId64, name,
-                       manifest->entries, claim->entries);
     return 0;
 }
 
 /* Whether all of the snapshot was read. What could not be has been noted already. */
 static bool is_whole(struct table *table, const struct reading *reading) {
     const struct snapshot *snapshot = reading->snapshot;
+    int64_t files = 0;
+    for (size_t i = 0; i < reading->claim_count; i++)
+        files += reading->claims[i].manifest->files;
+    bool totalled = files > 0 && files == snapshot->promised_files;
     struct err fault;
     bool whole = reading->read;
-    int64_t files = 0;
     for (size_t i = 0; i < reading->claim_count; i++) {
         const struct claim *claim = &reading->claims[i];
-        bool sound = claim->manifest->read && check_claim(table, claim, &fault) == 0;
+        bool sound = claim->manifest->read && check_claim(table, claim, totalled, &fault) == 0;
         if (claim->manifest->read && !sound)
             note_fault(table, &snapshot->need, &fault);
         whole &= sound;
-        files += claim->manifest->files;
     }
     if (!whole || files >= snapshot->promised_files)
         return whole;
@@ -267,13 +280,15 @@ static int read_manifests(struct reach *reach, struct err *err) {
         if (enlist(reach, manifest->file, &manifest->object, manifest, err) < 0)
             return -1;
     struct digest_job job = {
-        .version = MANIFEST_DIGEST_VERSION, .make = make_manifest, .use = use_manifest};
+        .version = MANIFEST_DIGEST_VERSION, .make = manifest_digest, .use = use_manifest};
     reach->rounds = count_rounds(reach);
     for (reach->round = 0; reach->round < reach->rounds; reach->round++) {
         if (run_job(reach, job, err) < 0)
             return -1;
-        if (reach->round == 0)
+        if (reach->round == 0) {
             check_snapshots(reach);
+            deletes_index(&reach->table->deletes);
+        }
         if (table_report(reach->table, REF_DELETES, err) < 0)
             return -1;
     }

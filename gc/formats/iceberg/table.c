@@ -11,6 +11,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+enum { MAX_DENIALS = 16 };
+
 void table_refuse(struct table *table, const char *fmt, ...) {
     if (table->out->refused)
         return;
@@ -20,6 +22,20 @@ void table_refuse(struct table *table, const char *fmt, ...) {
     vsnprintf(reason, sizeof reason, fmt, arguments);
     va_end(arguments);
     table->out->refused = xstrdup(reason);
+}
+
+int table_note_unread(struct table *table, const struct err *fault, struct err *err) {
+    table->undecoded |= fault->code == ERR_UNSUPPORTED;
+    if (fault->code != ERR_DENIED)
+        return 0;
+    table_refuse(table, "%s", fault->msg);
+    table->damaged = true;
+    if (table->denials++ == 0)
+        table->denial = *fault;
+    if (table->denials < MAX_DENIALS)
+        return 0;
+    *err = table->denial;
+    return -1;
 }
 
 void table_refuse_expiry(struct table *table, const char *name) {
@@ -54,19 +70,45 @@ const char *table_show(const struct table *table, const char *name) {
 }
 
 /* A path below the table's location means the file of that name below the root, wherever the table
- * now lies. If it also addresses another file, `elsewhere` gets the name of that. */
-const char *table_resolve(struct table *table, const char *path) {
+ * now lies. */
+static void place(struct table *table, const char *path) {
     struct err unused; /* the path is not empty, and is not decoded */
-    buf_truncate(&table->elsewhere, 0);
-    (void)format_resolve(table->scan, path, 0, &table->name, &unused);
+    unsigned flags = table->relative ? RESOLVE_RELATIVE : 0;
+    (void)format_resolve(table->scan, path, flags, &table->name, &unused);
+    if (format_address(buf_text(&table->name))) /* "//" may come before the store's own folder */
+        (void)format_resolve(table->scan, path, flags | RESOLVE_NORMALISE, &table->name, &unused);
     const char *name = buf_text(&table->name);
     const char *below = table->location ? iceberg_path_below(table->location, path) : NULL;
     if (!below || (table_holds(table, name) && !table->misplaced))
-        return name;
+        return;
     if (table->misplaced || !format_address(name))
         buf_add_text(&table->elsewhere, name);
     buf_truncate(&table->name, 0);
     buf_printf(&table->name, "%s%s", table->scan->root, below);
+}
+
+/* File systems and Hadoop fold "//" and ".", and other clients of a bucket do not: the key that
+ * exists shows which wrote it. What ".." means is never certain. */
+static void fold(struct table *table) {
+    const char *name = buf_text(&table->name);
+    struct buf folded = {0};
+    if (!format_address(name) && address_is_ambiguous(name) && address_fold(name, &folded)) {
+        bool literal = strstr(name, "/../") || folder_find(&table->folder, name) ||
+                       format_listed(table->scan, name, NULL) == LISTED_YES;
+        struct buf *target = literal ? &table->elsewhere : &table->name;
+        if (!literal || target->length == 0) {
+            buf_truncate(target, 0);
+            buf_add_text(target, buf_text(&folded));
+        }
+    }
+    buf_free(&folded);
+}
+
+/* If some reader may take the path for another file, `elsewhere` gets the name of that. */
+const char *table_resolve(struct table *table, const char *path) {
+    buf_truncate(&table->elsewhere, 0);
+    place(table, path);
+    fold(table);
     return buf_text(&table->name);
 }
 
@@ -81,18 +123,50 @@ struct table_file *table_need_name(struct table *table, const char *name, enum r
 
 struct table_file *table_need_path(struct table *table, const char *path, enum ref_kind kind,
                                    const struct need *need) {
-    const char *name = table_resolve(table, path);
-    if (table->elsewhere.length > 0) /* the readers of a copy depend on the original's files */
-        table_need_name(table, buf_text(&table->elsewhere), kind, need);
-    return table_need_name(table, name, kind, need);
+    struct table_file *file = table_need_name(table, table_resolve(table, path), kind, need);
+    if (table->elsewhere.length == 0)
+        return file;
+    /* The readers of a copy depend on the original's files, which are kept but not counted. */
+    struct need kept = {.last_version = need->last_version,
+                        .dropped_ms = need->dropped_ms,
+                        .committed = need->committed};
+    const struct table_file *other =
+        table_need_name(table, buf_text(&table->elsewhere), kind, &kept);
+    if (table->misplaced && kind == REF_MANIFEST)
+        file->original = other;
+    return file;
 }
 
-int table_locate(struct table *table, const struct table_file *file, struct object *out,
-                 struct err *err) {
+const struct object *table_namesake(const struct table *table, const char *name) {
+    char *key = xasprintf("%s" ICEBERG_FOLDER "%s", table->scan->root, key_name(name));
+    const struct object *object = folder_find(&table->folder, key);
+    free(key);
+    return object;
+}
+
+void table_check_namesakes(struct table *table) {
+    for (const struct table_file *file = table->files; file; file = file->hh.next) {
+        if (!file->need.listed || !table_holds(table, file->name) ||
+            format_listed(table->scan, file->name, NULL) != LISTED_NO)
+            continue;
+        const struct object *namesake = table_namesake(table, file->name);
+        const struct table_file *known = NULL;
+        if (namesake)
+            HASH_FIND_STR(table->files, namesake->key, known);
+        if (namesake && !(known && known->need.listed))
+            table_refuse(table,
+                         "%s looks unreferenced, but the metadata names a file of that name at "
+                         "%s, where there is none",
+                         table_show(table, namesake->key), table_show(table, file->name));
+    }
+}
+
+static int locate(struct table *table, const struct table_file *file, struct object *out,
+                  struct err *err) {
     struct format_scan *scan = table->scan;
     const struct object *listed = folder_find(&table->folder, file->name);
     *out = listed ? object_copy(listed) : (struct object){0};
-    if (listed || !format_is_under(file->name, scan->source_prefix))
+    if (listed || format_address(file->name))
         return 0;
     /* A listing can miss what was written while it ran, but not what an older version names. */
     if (!file->need.listed && table_holds(table, file->name) &&
@@ -103,7 +177,16 @@ int table_locate(struct table *table, const struct table_file *file, struct obje
         return 0;
     if (store_head(scan->store, scan->priority, file->name, out, err) == 0)
         return 0;
+    if (err->code == ERR_DENIED)
+        return table_note_unread(table, err, err);
     return err->code == ERR_NOT_FOUND || err->code == ERR_INVALID ? 0 : -1;
+}
+
+int table_locate(struct table *table, const struct table_file *file, struct object *out,
+                 struct err *err) {
+    if (locate(table, file, out, err) < 0)
+        return -1;
+    return out->key || !file->original ? 0 : locate(table, file->original, out, err);
 }
 
 static int highest_first(const void *a, const void *b) {
@@ -163,10 +246,26 @@ void table_free(struct table *table) {
     HASH_FREE_ALL(table->files, free_file);
     buf_free(&table->name);
     buf_free(&table->elsewhere);
+    deletes_free(&table->deletes);
+    free(table->other_folder);
     free(table->location);
     free(table->numbers);
     free(table->metadata);
     folder_free(&table->folder);
+}
+
+/* A second reference marks the versions in which some of the file's rows may be deleted. */
+static void report_masked(struct table *table, const struct table_file *file,
+                          struct format_ref ref) {
+    struct spans deletes = {0}, masked = {0};
+    deletes_find(&table->deletes, file->name, &file->placement, &deletes);
+    spans_add_common(&masked, &deletes, &file->need.read_by);
+    bool current = file->need.current && masked.count > 0 &&
+                   masked.items[masked.count - 1].last == table->metadata[0].place;
+    ref.identity = "deletes";
+    spans_report(table->scan, &masked, table->numbers, current, ref);
+    spans_free(&masked);
+    spans_free(&deletes);
 }
 
 static void report_file(struct table *table, const struct table_file *file) {
@@ -191,6 +290,8 @@ static void report_file(struct table *table, const struct table_file *file) {
     spans_report(table->scan, spans, table->numbers, need->current, ref);
     if (spans->count == 0 || table->numbers[spans->items[spans->count - 1].last] < ref.last)
         format_reference(table->scan, &ref);
+    if (file->kind == REF_DATA && !table->out->refused)
+        report_masked(table, file, ref);
 }
 
 /* A listed snapshot that lacks a file shows that the paths are not understood, or that something

@@ -8,9 +8,13 @@
 
 #include "base/hash.h"
 #include "gc/formats/folder.h"
+#include "gc/formats/iceberg/deletes.h"
 #include "gc/formats/iceberg/layout.h"
 #include "gc/formats/iceberg/names.h"
 #include "gc/formats/spans.h"
+
+/* Many manifests can name one file, so its needs are joined in memory, this many at a time. */
+enum { FILES_PER_ROUND = 200000 };
 
 /* Why something is kept. */
 struct need {
@@ -26,6 +30,10 @@ struct need {
 struct table_file {
     UT_hash_handle hh;
     struct need need;
+    struct placement placement; /* of a data file */
+    /* For metadata of a table that lies elsewhere than it says: the file that its path addresses.
+     */
+    const struct table_file *original;
     uint64_t size;
     enum ref_kind kind;
     char name[];
@@ -67,9 +75,17 @@ struct table {
     struct iceberg_layout *layout; /* belongs to `out` */
     char *location;                /* the head's */
     bool misplaced;                /* that is no address of the root */
+    bool relative;                 /* its format version has relative paths */
     struct snapshot *snapshots;    /* by identity */
     struct table_file *files;      /* by name */
-    struct buf name, elsewhere;    /* for table_resolve() */
+    struct deletes deletes;
+    struct buf name, elsewhere; /* for table_resolve() */
+
+    bool damaged;       /* some manifests may be reached only through what could not be read */
+    bool undecoded;     /* it has metadata that is sound, but that Tarn cannot read */
+    char *other_folder; /* the prefix of a second metadata folder, or NULL */
+    struct err denial;  /* of the first file that the store kept back */
+    unsigned denials;
 };
 
 /* The steps, in order. ERR_NOT_FOUND means that metadata went meanwhile, and is worth another try.
@@ -78,12 +94,16 @@ int table_list(struct table *table, struct err *err);
 int table_read_history(struct table *table, struct err *err);
 void table_weigh_writers(struct table *table);
 int table_read_snapshots(struct table *table, struct err *err);
+int table_salvage(struct table *table, struct err *err);
 /* Reports the files of that kind and the kinds before it, and forgets them. */
 int table_report(struct table *table, enum ref_kind last_kind, struct err *err);
 void table_free(struct table *table);
 
 /* The first reason stays. */
 __attribute__((format(printf, 2, 3))) void table_refuse(struct table *table, const char *fmt, ...);
+/* Notes what a fault in one file means for the files that it may name. Fails if the store has kept
+ * so many back that reading on is of no use. */
+int table_note_unread(struct table *table, const struct err *fault, struct err *err);
 /* Refuses, for an unproven head that no longer reaches a file which exists. */
 void table_refuse_expiry(struct table *table, const char *name);
 /* Something that cannot be read any more may have needed any file until then. */
@@ -105,6 +125,11 @@ struct table_file *table_need_path(struct table *table, const char *path, enum r
 /* The name as people should see it: relative to the root if it is inside. */
 const char *table_show(const struct table *table, const char *name);
 bool table_holds(const struct table *table, const char *name);
+/* The file in the metadata folder that has the same bare name, or NULL. */
+const struct object *table_namesake(const struct table *table, const char *name);
+/* Refuses the table if the head names metadata by a path at which there is none, while a file of
+ * that name looks unreferenced. */
+void table_check_namesakes(struct table *table);
 /* Looks a file up now. `out` is the caller's to free; its key is NULL if there is no such file. */
 int table_locate(struct table *table, const struct table_file *file, struct object *out,
                  struct err *err);

@@ -129,6 +129,17 @@ def test_only_deleting_needs_the_newest_metadata_to_be_trusted(tarn, root):
     assert tarn.json("why", root / table.new)["class"] == "live"
 
 
+@pytest.mark.parametrize("options", [(), (TRUST,)], ids=["untrusted", "trusted"])
+def test_du_promises_only_what_the_vacuum_takes(tarn, root, options):
+    table = Overwritten(root, catalog=True)
+    usage = tarn.json("du", root, *options)
+    assert (TRUST in "".join(usage["tables"][0]["notes"])) == (not options)
+    assert (tarn.json("why", root / table.old, *options)["class"] == "reclaimable") == bool(options)
+    done = tarn.json("vacuum", root, *options, code=0 if options else 3)
+    assert usage["classes"]["reclaimable"] == {"files": done["files"], "bytes": done["bytes"]}
+    assert set(done["keys"]) == (table.garbage if options else set())
+
+
 def test_17213_two_tables_in_one_location_are_refused(tarn, root):
     Overwritten(root, catalog=True)
     Table(root, catalog=True)
@@ -320,6 +331,32 @@ def test_history_why_and_what_an_expiry_would_free(tarn, root):
     assert [readable for *_, readable in history()] == [True, False, False, True, True, True]
 
 
+def test_history_has_the_versions_below_a_gap_but_no_lost_commit(tarn, root):
+    table = Table(root, catalog=True)
+    for name in "abcdef":
+        table.snapshot(table.files(name))
+        table.commit(log_length=1)
+    for path in table.written[:-2]:
+        document = json.loads(table.read(path))
+        table.put(path, json.dumps(document | {"metadata-log": document["metadata-log"][-1:]}).encode())
+    lost = table.doc["snapshots"][:3] + [{"snapshot-id": 7, "manifest-list": table.uri("metadata/snap-7.avro")}]
+    table.put_metadata(7, snapshots=lost, **{"metadata-log": []})
+    for path in table.written[5:11]:
+        (root / path).unlink()
+    assert [(v["version"], v["files"], v["readable"]) for v in tarn.json("history", root)["versions"]] == [
+        (0, 0, True), *((number, 1, True) for number in (1, 2, 3, 4, 11, 12))]
+
+
+def test_history_sees_that_a_file_outside_the_folder_is_gone(tarn, bucket, root):
+    table = Table(root, location=f"{bucket.url}/t")
+    for names in (["a", "p/a", "z"], ["a", "p/gone"], ["p/a", "y-gone"], ["q/gone"], ["z"]):
+        table.snapshot([f"{bucket.url}/bulk/{name}" for name in names])
+    bucket.put_tree(root, "t/")
+    bucket.put_many({f"bulk/{name}": b"" for name in ("a", "p/a", "z")})
+    assert [v["readable"] for v in tarn.json("history", f"{bucket.url}/t")["versions"]] == [
+        True, True, False, False, False, True]
+
+
 def test_keep_versions_keeps_what_older_metadata_files_reach(tarn, root):
     table = Overwritten(root)
     assert plan(tarn, root, "--keep-versions", 1) == table.garbage
@@ -332,12 +369,12 @@ def test_a_table_too_large_for_one_round_gives_the_same_answer(tarn, root):
     first = table.snapshot(files[:30])
     table.snapshot(files[10:])
     garbage = table.expire(first) | set(files[:10])
-    # A list and a manifest of 450,000 deletion records, which keep nothing.
+    # A list and a manifest that name one file 450,000 times.
     manifest, manifest_list = table.avro[table.snapshot([], ref=None)]
-    table.put(manifest, avro(ENTRY_SCHEMA, [entry(status=2)], "deflate", repeat=450_000))
+    table.put(manifest, avro(ENTRY_SCHEMA, [entry(path=table.uri(files[-1]))], "deflate", repeat=450_000))
     table.put(manifest_list, avro(LIST_SCHEMA, [{
         "manifest_path": table.uri(manifest), "manifest_length": len(table.read(manifest)),
-        "added_data_files_count": 0, "existing_data_files_count": 0, "deleted_data_files_count": 450_000}]))
+        "added_data_files_count": 450_000, "existing_data_files_count": 0, "deleted_data_files_count": 0}]))
     assert plan(tarn, root) == garbage
     assert tarn.json("du", root)["classes"]["live"]["files"] == 30
 
@@ -419,7 +456,7 @@ def faults():
         ("which is missing", remove(lambda table: table.new)),
         ("which is missing", remove(lambda table: table.avro[table.second][0])),
         ("which is missing", remove(lambda table: table.avro[table.second][1])),
-        ("which is missing", lambda table: table.snapshot(["data//new.parquet"])),
+        ("which is missing", lambda table: table.snapshot(["data//gone.parquet"])),
         ("which is missing", lambda table: table.snapshot(["data/../data/new.parquet"])),
         ("outside the table", lambda table: commit_with(snapshots=table.doc["snapshots"] + [
             {"snapshot-id": 7, "manifest-list": "s3://other/snap.avro"}])(table)),

@@ -24,10 +24,11 @@ def record(name, *fields):
 LIST_SCHEMA = record(
     "manifest_file", (500, "manifest_path", "string"), (501, "manifest_length", "long"),
     (504, "added_data_files_count", ["null", "int"]), (505, "existing_data_files_count", ["null", "int"]),
-    (506, "deleted_data_files_count", ["null", "int"]))
+    (506, "deleted_data_files_count", ["null", "int"]), (515, "sequence_number", ["null", "long"]))
 ENTRY_SCHEMA = record("manifest_entry", (0, "status", "int"), (2, "data_file", record(
     "r2", (134, "content", "int"), (100, "file_path", "string"), (104, "file_size_in_bytes", "long"),
-    (143, "referenced_data_file", ["null", "string"]))))
+    (102, "partition", record("r102", (1000, "day", ["null", "int"]))),
+    (143, "referenced_data_file", ["null", "string"]))), (3, "sequence_number", ["null", "long"]))
 
 
 def encode(schema, value):
@@ -52,9 +53,10 @@ def avro(schema, rows, codec="null", repeat=1):
     return SYNC.join([b"Obj\1" + encode({"type": "map", "values": "bytes"}, header), *blocks, b""])
 
 
-def entry(status=ADDED, content=0, path="/x", target=None):
-    return {"status": status, "data_file": {"content": content, "file_path": path, "file_size_in_bytes": 10,
-                                            "referenced_data_file": target}}
+def entry(status=ADDED, content=0, path="/x", target=None, day=None, sequence=None):
+    return {"status": status, "sequence_number": sequence, "data_file": {
+        "content": content, "file_path": path, "file_size_in_bytes": 10, "partition": {"day": day},
+        "referenced_data_file": target}}
 
 
 def without_last_block(content):
@@ -113,12 +115,12 @@ class Table:
         self.number += 1
         return self.written[-1]
 
-    def snapshot(self, files, deletes=(), removed=(), ref="main", inline=False, **summary):
-        """Commit a snapshot with exactly these files, and return its id."""
+    def snapshot(self, files, deletes=(), removed=(), ref="main", inline=False, entries=(), **summary):
+        """Commit a snapshot with exactly these files and ready-made entries, and return its id."""
         id_ = (1 << 62) + len(self.avro) + 1
         rows = [entry(status, content, self.uri(path))
                 for status, content, paths in [(DELETED, 0, removed), (ADDED, 0, files), (EXISTING, 1, deletes)]
-                for path in paths]
+                for path in paths] + list(entries)
         manifest = self.put(f"metadata/{uuid.uuid4()}-m0.avro", avro(ENTRY_SCHEMA, rows, self.codec))
         snapshot = {"snapshot-id": id_, "timestamp-ms": self.time_ms(), "summary": {
             "operation": "overwrite" if removed else "append", "total-data-files": str(len(files)),
@@ -129,7 +131,7 @@ class Table:
         else:
             row = {"manifest_path": self.uri(manifest), "manifest_length": len(self.read(manifest)),
                    "added_data_files_count": len(files), "existing_data_files_count": len(deletes),
-                   "deleted_data_files_count": len(removed)}
+                   "deleted_data_files_count": len(removed), "sequence_number": len(self.avro)}
             self.avro[id_].append(self.put(f"metadata/snap-{uuid.uuid4()}.avro", avro(LIST_SCHEMA, [row], self.codec)))
             snapshot["manifest-list"] = self.uri(self.avro[id_][1])
         if self.doc["current-snapshot-id"] != -1:
