@@ -3,6 +3,7 @@
 #include "backend/ops.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "gc/inspect/view.h"
 #include "gc/pass.h"
 
 #include <inttypes.h>
@@ -47,17 +48,24 @@ static int is_table(const struct query *query, const char *prefix, bool *table, 
     return rc;
 }
 
+/* The caller frees its `table`. */
+static struct gc_view view_of(const struct place *place) {
+    const struct scope *scope = &place->scope;
+    if (scope->kind != PLACE_VERSION)
+        return (struct gc_view){scope->class, NULL, GC_UNSET};
+    return (struct gc_view){scope->class, xstrndup(place->object.key, scope->table_length),
+                            scope->version};
+}
+
 static int take_snapshot(const struct query *query, const struct place *folder,
                          struct snapshot **out, struct err *err) {
     const struct scope *scope = &folder->scope;
     const char *prefix = folder->object.key;
-    bool versioned = scope->kind == PLACE_VERSION;
-    char *table = versioned ? xstrndup(prefix, scope->table_length) : NULL;
-    struct gc_view view = {scope->class, table, versioned ? scope->version : GC_UNSET};
+    struct gc_view view = view_of(folder);
     struct gc_request request = request_for(query, prefix);
     struct snapshot *snapshot = snapshot_new(scope, prefix);
     int rc = gc_view_list(query->gc, &request, &view, true, snapshot_add, snapshot, err);
-    free(table);
+    free((char *)view.table);
     if (rc < 0) {
         snapshot_release(snapshot);
         return -1;
@@ -228,6 +236,22 @@ int query_child(const struct query *query, const struct place *folder, const cha
     if (take_snapshot(query, folder, &snapshot, err) < 0)
         return -1;
     return child_from(snapshot, folder, name, out, err);
+}
+
+bool query_shows_rows(const struct place *file) {
+    return file->scope.kind == PLACE_VERSION || file->scope.class == CLASS_LIVE;
+}
+
+int query_objection(const struct query *query, const struct place *file, const char **out,
+                    struct err *err) {
+    const char *key = file->object.key;
+    char *folder = xstrndup(key, key_folder_length(key));
+    struct gc_view view = view_of(file);
+    struct gc_request request = request_for(query, folder);
+    int rc = gc_view_check(query->gc, &request, &view, key, out, err);
+    free((char *)view.table);
+    free(folder);
+    return rc;
 }
 
 static int folder_fact(const struct query *query, const char *prefix, enum fact fact,

@@ -23,6 +23,12 @@ int query_folder(const struct query *query, const struct place *folder, struct s
 /* The place that an entry of that snapshot stands for. The caller frees its object. */
 struct place query_entry(const struct snapshot *snapshot, const struct object *entry);
 
+/* Whether the view stands for rows of a table, so that a file in it needs query_objection(). */
+bool query_shows_rows(const struct place *file);
+/* Sets *out to static text if the file's rows would be wrong when read alone, and else to NULL. */
+int query_objection(const struct query *query, const struct place *file, const char **out,
+                    struct err *err);
+
 enum fact { FACT_CLASS, FACT_REAL_BYTES, FACT_LOGICAL_BYTES };
 
 /* Appends the fact about a key or prefix as text. ERR_NOT_FOUND if it has none. */

@@ -212,15 +212,35 @@ void views_getattr(struct views *views, fuse_req_t req, fuse_ino_t node) {
     object_free(&place.object);
 }
 
+static int run_open(struct task *task, struct err *err) {
+    const char *objection;
+    if (query_objection(&task->query, &task->place, &objection, err) < 0)
+        return -1;
+    if (objection)
+        log_warn("a view will not open /%s: %s; read the table with an engine instead",
+                 task->place.object.key, objection);
+    fuse_req_t req = take_request(task);
+    if (req && objection)
+        fuse_reply_err(req, EOPNOTSUPP);
+    else if (req)
+        task->views->open_file(req, &task->place.object);
+    return 0;
+}
+
 void views_open(struct views *views, fuse_req_t req, fuse_ino_t node, struct fuse_file_info *info) {
-    struct place place;
-    if (!find_place(views, req, node, &place))
+    struct task task = {.run = run_open, .missing = ENOENT};
+    if (!find_place(views, req, node, &task.place))
         return;
-    if ((info->flags & O_ACCMODE) != O_RDONLY || (info->flags & O_TRUNC))
+    bool writes = (info->flags & O_ACCMODE) != O_RDONLY || (info->flags & O_TRUNC);
+    if (!writes && query_shows_rows(&task.place)) {
+        start_task(views, req, &task);
+        return;
+    }
+    if (writes)
         fuse_reply_err(req, EROFS);
     else
-        views->open_file(req, &place.object);
-    object_free(&place.object);
+        views->open_file(req, &task.place.object);
+    object_free(&task.place.object);
 }
 
 static struct open_folder *folder_of(const struct fuse_file_info *info) {

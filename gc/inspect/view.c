@@ -1,4 +1,6 @@
 /* gc/inspect/view.c: the files of one class, or of one version. */
+#include "gc/inspect/view.h"
+
 #include "base/mem.h"
 #include "base/text.h"
 #include "gc/inspect/inspect.h"
@@ -6,6 +8,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 struct lister {
     const char *prefix;
@@ -109,10 +112,27 @@ static int walk_version(struct lister *lister, struct survey *survey, struct rec
     return rc < 0 ? -1 : record_check(record, err);
 }
 
+/* The view has no path for a file outside the root, and would be short of its rows. */
+static int check_all_inside(struct record *record, int64_t version, struct err *err) {
+    int rc = 0;
+    struct ref_cursor cursor;
+    ref_cursor_open(&cursor, record, REFS_OUTSIDE, NULL);
+    while (rc == 0 && ref_cursor_next(&cursor)) {
+        const char *name = buf_text(&cursor.group.name);
+        if (version_reads(&cursor.group, version))
+            rc = err_set(err, ERR_UNSUPPORTED,
+                         "version %" PRId64 " reads %s, which lies outside the table's folder",
+                         version, format_address(name) ? format_address(name) : name);
+    }
+    ref_cursor_close(&cursor);
+    return rc;
+}
+
 static int list_version(void *context, struct survey *survey, const struct survey_table *table,
                         struct record *record, struct err *err) {
     struct lister *lister = context;
     if (check_version(table, record, lister->view->version, err) < 0 ||
+        check_all_inside(record, lister->view->version, err) < 0 ||
         walk_version(lister, survey, record, false, err) < 0)
         return -1;
     return walk_version(lister, survey, record, true, err);
@@ -125,10 +145,9 @@ static int list_view(void *context, struct survey *survey, struct err *err) {
     return inspect_record(survey, lister->view->table, list_version, lister, err);
 }
 
-int gc_view_list(struct gc *gc, const struct gc_request *request, const struct gc_view *view,
-                 bool by_folder, gc_file_fn each, void *context, struct err *err) {
+static int ask(struct gc *gc, const struct gc_request *request, const struct gc_view *view,
+               survey_fn use, void *context, struct err *err) {
     bool of_class = view->version == GC_UNSET;
-    struct lister lister = {request->prefix, view, by_folder, each, context, NULL};
     struct work work;
     work_init(&work, request->progress, STORE_WAITED);
     struct recent_question question = {
@@ -138,8 +157,69 @@ int gc_view_list(struct gc *gc, const struct gc_request *request, const struct g
         .consult = of_class && view->class != CLASS_LIVE ? CONSULT_FOLDERS : CONSULT_CATALOG,
         .max_age_ms = SECOND_MS,
     };
-    int rc = recent_use(gc, &question, list_view, &lister, err);
+    int rc = recent_use(gc, &question, use, context, err);
     work_destroy(&work);
+    return rc;
+}
+
+int gc_view_list(struct gc *gc, const struct gc_request *request, const struct gc_view *view,
+                 bool by_folder, gc_file_fn each, void *context, struct err *err) {
+    struct lister lister = {request->prefix, view, by_folder, each, context, NULL};
+    int rc = ask(gc, request, view, list_view, &lister, err);
     free(lister.last_folder);
+    return rc;
+}
+
+struct checker {
+    const struct gc_view *view;
+    const char *key, *objection;
+};
+
+/* A file that has just left the live view is judged as it last was. */
+static const char *objection_to(const struct ref_group *refs, int64_t version) {
+    if (version == GC_UNSET)
+        for (size_t i = 0; i < refs->count; i++)
+            if (refs->refs[i].first >= 0)
+                version = MAX(version, refs->refs[i].last);
+    for (size_t i = 0; i < refs->count; i++) {
+        const struct format_ref *ref = &refs->refs[i];
+        if (ref->tentative || ref->first < 0 || version < ref->first || version > ref->last)
+            continue;
+        if (ref->masked)
+            return "a deletion vector or delete file may have deleted some of its rows";
+        if (ref->kind == REF_DELETES)
+            return "it is a deletion vector or delete file, and holds no rows of the table";
+    }
+    return NULL;
+}
+
+static int check_in_record(void *context, struct survey *survey, const struct survey_table *table,
+                           struct record *record, struct err *err) {
+    (void)survey;
+    (void)table;
+    (void)err;
+    struct checker *checker = context;
+    struct ref_group refs = {0};
+    record_refs_of(record, checker->key, &refs);
+    checker->objection = objection_to(&refs, checker->view->version);
+    ref_group_free(&refs);
+    return 0;
+}
+
+static int check_file(void *context, struct survey *survey, struct err *err) {
+    struct checker *checker = context;
+    if (checker->view->version != GC_UNSET)
+        return inspect_record(survey, checker->view->table, check_in_record, checker, err);
+    const struct survey_table *table = survey_table_of(survey, checker->key);
+    if (!table)
+        return err_set(err, ERR_NOT_FOUND, "%s is in no table", checker->key);
+    return inspect_record(survey, table->place.root, check_in_record, checker, err);
+}
+
+int gc_view_check(struct gc *gc, const struct gc_request *request, const struct gc_view *view,
+                  const char *key, const char **objection, struct err *err) {
+    struct checker checker = {.view = view, .key = key};
+    int rc = ask(gc, request, view, check_file, &checker, err);
+    *objection = checker.objection;
     return rc;
 }

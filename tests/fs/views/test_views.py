@@ -15,6 +15,7 @@ from tests.support.delta_log import DeltaLog, ago, files_under, remove
 from tests.support.waiting import wait_for
 
 CLASSES = {"live": {"p=1/live", "p=2/kept"}, "retained": {"p=1/recent"}, "reclaimable": {"p=3/expired"}}
+UNCOMMITTED = "part-00000-0f2365ad-e91c-4a63-aaba-33f405c30223-c000.snappy.parquet"
 
 
 def du(path):
@@ -36,7 +37,7 @@ def table(lake):
     table.commit(table.write("p=3/expired", b"e" * 1), table.write("p=2/kept", b"k" * 20))
     table.commit(remove("p=3/expired"), table.write("p=1/recent", b"r" * 300), at=ago(days=30))
     table.commit(remove("p=1/recent"), table.write("p=1/live", b"l" * 4000), at=ago(days=1))
-    table.put("p=1/uncommitted", at=ago(minutes=1))
+    table.put(UNCOMMITTED, at=ago(minutes=1))
     (lake / "notes").write_bytes(b"outside")
     return table
 
@@ -64,7 +65,7 @@ def test_a_file_is_found_by_name_only_in_its_own_view(mount, table):
     assert view.read_bytes() == b"l" * 4000
     assert view.stat().st_ino != plain.stat().st_ino
     assert view.stat().st_mode & 0o222 == 0 and view.stat().st_blocks == 8
-    for path in ("live/db/t/p=1/recent", "live/db/t/p=1/uncommitted", "live/notes", "live/none", "retained/x", "x"):
+    for path in ("live/db/t/p=1/recent", f"live/db/t/{UNCOMMITTED}", "live/notes", "live/none", "retained/x", "x"):
         with fails_with(errno.ENOENT):
             (mount / ".tarn" / path).stat()
 
@@ -160,7 +161,7 @@ def test_a_file_that_is_replaced_is_never_read_in_its_new_form(mount, table):
 
 def test_attributes_give_the_same_facts(tarn, lake, mount):
     root = mount / "db/t"
-    for name, files in {**CLASSES, "pending": {"p=1/uncommitted"}, "unmanaged": {"../../notes"},
+    for name, files in {**CLASSES, "pending": {UNCOMMITTED}, "unmanaged": {"../../notes"},
                         "metadata": {f"_delta_log/{0:020}.json"}}.items():
         for path in (root / file for file in files):
             size = path.stat().st_size
