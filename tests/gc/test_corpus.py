@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import shutil
+from urllib.parse import unquote
 
 import pytest
 
@@ -10,6 +12,7 @@ from tests.support.delta_log import files_under
 from tests.support.tarn import ROOT
 
 CORPUS = ROOT.parent / "shared/corpus"
+FOLDERS = ("delta", "starrocks", "iceberg", "other", "reported/delta", "reported/iceberg")
 LONG_AGO = 1_000_000_000
 
 
@@ -25,28 +28,50 @@ def copy_with_times(source, target, mtimes):
         os.utime(path, (mtimes.get(str(path.relative_to(target)), LONG_AGO),) * 2)
 
 
-@pytest.mark.parametrize("name", [name for folder in ("delta", "starrocks", "iceberg", "other")
-                                  for name in tables_of(folder)])
+def is_companion(key, of):
+    folder, _, name = key.rpartition("/")
+    return name.startswith(".") and name.endswith(".crc") and os.path.join(folder, name[1:-len(".crc")]) in of
+
+
+def added_by_drafts(table):
+    drafts = "".join(draft.read_text(errors="replace") for draft in table.glob("_delta_log/.tmp/*"))
+    return {unquote(path) for path in re.findall(r'"add": ?{[^}]*?"path": ?"([^"]+)"', drafts)}
+
+
+@pytest.mark.parametrize("name", [name for folder in FOLDERS for name in tables_of(folder)])
 def test_a_table_gives_its_expected_answer(tarn, need, tmp_path, name):
     expected = json.loads(need(CORPUS / name / "EXPECTED.json").read_text())
-    table = tmp_path / "table"
+    table = tmp_path / "lake/table"
     copy_with_times(CORPUS / name / "table", table, expected.get("mtimes", {}))
     files = files_under(table)
-    options = ["--as-of", expected["as_of"]]
+    by_default = ["--as-of", expected["as_of"]]
     if expected["format"] == "iceberg":
-        options += ["--location", expected["location"], "--trust-newest-metadata"]
+        by_default += ["--location", expected["location"], "--trust-newest-metadata"]
+    options = [*by_default, "--orphans", "any"]
     refused = expected["refuse"] and not name.startswith("other/")
 
-    plan = tarn.json("vacuum", table, "--dry-run", *options, code=3 if refused else 0)
-    assert sorted(plan["keys"]) == sorted(expected["reclaim"])
+    def plan(*arguments):
+        return tarn.json("vacuum", table, "--dry-run", *arguments, code=3 if refused else 0)["keys"]
+
+    reclaim = set(expected["reclaim"])
+    keys = plan(*options)
+    reclaim -= added_by_drafts(table) - set(keys)
+    reclaim |= {key for key in files if is_companion(key, reclaim)}
+    assert sorted(keys) == sorted(reclaim)
+    own = set(plan(*by_default))
+    assert own <= reclaim
+    for key in reclaim - own:
+        if not is_companion(key, reclaim - own):
+            why = tarn.json("why", table / key, *options[2:])
+            assert why["versions"] == [] and "no known version" in why["reason"], key
     assert files_under(table) == files
 
-    # This answer comes from the catalog that the first command filled.
+    # This answer comes from the index that the first command filled.
     usage = tarn.json("du", table, *options)
     report = usage["tables"][0]
     assert report["format"] == expected["format"]
     assert usage["real_bytes"] == sum((table / key).stat().st_size for key in files)
-    assert usage["classes"]["reclaimable"]["files"] == len(expected["reclaim"])
+    assert usage["classes"]["reclaimable"]["files"] == len(reclaim)
     if "live" in expected and not refused:
         assert report["refused"] is None
         assert report["version"] == expected.get("version", report["version"])
