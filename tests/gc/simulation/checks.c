@@ -16,6 +16,11 @@ static bool needed_before(const struct sim *sim, const struct sim_table *table,
     return sim_has(&needs, file->id);
 }
 
+static bool covers(const struct sim_pass *pass, const struct sim_table *table) {
+    return pass->one_table ? text_equal(table->root, pass->prefix)
+                           : text_starts_with(table->root, pass->prefix);
+}
+
 static bool has_intent(const struct sim_pass *pass, const char *key) {
     char *path = xasprintf("%s/audit.log", pass->host->state_dir);
     char *field = xasprintf("\"key\":\"%s\"", key);
@@ -97,7 +102,7 @@ static void check_file_may_go(struct sim *sim, struct sim_file *file) {
         sim_fail(sim, "invariant 2: %s went, which is not Tarn's to delete", file->key);
         return;
     }
-    if (!text_starts_with(file->key, pass->prefix))
+    if (!covers(pass, file->owner))
         sim_fail(sim, "invariant 2: %s went, which is outside the target", file->key);
     if (file->owner->dropped_ms > pass->began_ms) {
         check_table_is_understood(sim, file->owner, file->key);
@@ -183,7 +188,7 @@ static void check_made_whole(struct sim *sim, const struct sim_table *table) {
     SIM_EACH (id, &needs) {
         const struct sim_file *file = sim->files[id];
         struct sim_table *owner = file->owner;
-        if (file->withdrawn || !owner || !text_starts_with(owner->root, pass->prefix))
+        if (file->withdrawn || !owner || !covers(pass, owner))
             continue;
         const struct sim_table *holder = sim_table_at(sim, owner->root);
         if (holder && (holder->damage.key || holder->access != SIM_READABLE ||

@@ -33,15 +33,11 @@ static const char *key_of(const struct store_request *request) {
 
 /* As with S3's policies, a listing from above a forbidden folder still shows its keys. */
 static bool is_forbidden(const struct sim *sim, const struct store_request *request) {
-    for (int i = 0; i < sim->table_count; i++) {
-        const struct sim_table *table = sim->tables[i];
-        if (table->access == SIM_READABLE || !sim_stands(table) ||
-            !text_starts_with(key_of(request), table->root))
-            continue;
-        return request->op == STORE_GET || request->op == STORE_HEAD ||
-               (request->op == STORE_LIST && table->access == SIM_NO_LISTING);
-    }
-    return false;
+    const struct sim_table *table = sim_table_above(sim, key_of(request));
+    if (!table || table->access == SIM_READABLE)
+        return false;
+    return request->op == STORE_GET || request->op == STORE_HEAD ||
+           (request->op == STORE_LIST && table->access == SIM_NO_LISTING);
 }
 
 static void delete_keys(struct sim *sim, struct store_request *request) {

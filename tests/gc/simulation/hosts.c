@@ -139,12 +139,14 @@ void sim_vacuum(struct sim_host *host, const char *prefix, struct sim_hazards ha
     end_pass(&pass);
 }
 
-/* False if the process was killed. */
-static bool pass_over(struct sim_host *host, const char *root, struct sim_hazards hazards) {
+/* Adds the tables inside to `roots`. False if the process was killed. */
+static bool pass_over(struct sim_host *host, const char *root, struct sim_hazards hazards,
+                      struct strings *roots) {
     struct sim *sim = host->sim;
     sim_tell(sim, "host %d passes over /%s", host->id, root);
     struct sim_pass pass;
     begin_pass(&pass, host, root, host->prefix, hazards);
+    pass.one_table = true;
     struct pass_result result;
     struct err err;
     if (pass_run(host->process->gc, &(struct gc_request){root, &defaults, NULL},
@@ -152,6 +154,9 @@ static bool pass_over(struct sim_host *host, const char *root, struct sim_hazard
         tell_failure(sim, &err);
     tell_report(sim, &result.table);
     sim_check_pass(sim, result.end != DELETE_LEASED);
+    for (size_t i = 0; i < result.nested.count; i++)
+        if (!strings_contain(roots, result.nested.items[i]))
+            strings_add(roots, result.nested.items[i]);
     pass_result_free(&result);
     sim->counts.passes++;
     return end_pass(&pass);
@@ -168,8 +173,12 @@ void sim_reap(struct sim_host *host, bool all, struct sim_hazards hazards) {
     if (gc_search_tables(gc, NULL, &roots, &err) < 0)
         tell_failure(sim, &err);
     bool alive = end_pass(&search);
-    size_t first = roots.count ? sim_below(sim, roots.count) : 0;
-    for (size_t i = 0; alive && i < roots.count && (all || i == 0); i++)
-        alive = pass_over(host, roots.items[(first + i) % roots.count], hazards);
+    for (size_t i = 0; alive && i < roots.count && (all || i == 0); i++) {
+        size_t pick = i + sim_below(sim, roots.count - i);
+        char *root = roots.items[pick];
+        roots.items[pick] = roots.items[i];
+        roots.items[i] = root;
+        alive = pass_over(host, root, hazards, &roots);
+    }
     strings_free(&roots);
 }

@@ -32,6 +32,14 @@ struct sim_table *sim_table_at(const struct sim *sim, const char *root) {
     return NULL;
 }
 
+/* A nested table is younger than the one around it. */
+struct sim_table *sim_table_above(const struct sim *sim, const char *key) {
+    for (int i = sim->table_count; i-- > 0;)
+        if (sim_stands(sim->tables[i]) && text_starts_with(key, sim->tables[i]->root))
+            return sim->tables[i];
+    return NULL;
+}
+
 struct sim_set sim_needs(const struct sim *sim, const struct sim_table *table, int64_t before_ms) {
     struct sim_set needs = {0};
     for (size_t i = 0; i < table->version_count; i++) {

@@ -17,6 +17,9 @@ static inline bool sim_stands(const struct sim_table *table) {
 /* The table at that root, or NULL. */
 struct sim_table *sim_table_at(const struct sim *sim, const char *root);
 
+/* The innermost table above the key, or NULL. */
+struct sim_table *sim_table_above(const struct sim *sim, const char *key);
+
 /* What is needed by the versions that are current or within their grace period now, and that
  * began before `before_ms`. It does not ask whether the table stands. */
 struct sim_set sim_needs(const struct sim *sim, const struct sim_table *table, int64_t before_ms);

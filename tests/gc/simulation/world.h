@@ -66,6 +66,7 @@ enum sim_access { SIM_READABLE, SIM_NO_READS, SIM_NO_LISTING };
 struct sim_table {
     int id;
     const char *root;
+    const struct sim_table *outer; /* the table in whose folder it lies, or NULL */
     const struct sim_format *format;
     void *state; /* the format's; one allocation */
     int64_t retention_ms;
@@ -94,6 +95,7 @@ struct sim_table {
 struct sim_pass {
     struct sim_host *host;
     const char *prefix; /* it may delete under this */
+    bool one_table;     /* and leaves the tables inside to passes of their own */
     const char *target; /* the command's TARGET, or the mount's SOURCE */
     int64_t began_ms;
     struct sim_pass *outer; /* another host's, which waits for a reply meanwhile */

@@ -53,6 +53,16 @@ static bool is_vacant(const struct sim *sim, const char *root) {
     return true;
 }
 
+#define NESTED_ROOT SIM_FIRST_ROOT "archive/"
+
+/* Only Delta allows a table inside another. */
+static const struct sim_table *may_nest(const struct sim *sim, const struct sim_format *format) {
+    const struct sim_table *outer = sim_table_at(sim, SIM_FIRST_ROOT);
+    return outer && is_writable(outer) && outer->format == &sim_delta && format == &sim_delta
+               ? outer
+               : NULL;
+}
+
 /* NULL if the root that it chose is taken. */
 static struct sim_table *new_table(struct sim *sim, const struct sim_format *format, bool staging) {
     static const char *const roots[] = {SIM_FIRST_ROOT, SIM_LAKE "events2/", SIM_LAKE "db/orders/",
@@ -61,11 +71,14 @@ static struct sim_table *new_table(struct sim *sim, const struct sim_format *for
     const char *root = !format->by_paths                ? SIM_CHOOSE(sim, partitions)
                        : is_vacant(sim, SIM_FIRST_ROOT) ? SIM_FIRST_ROOT
                                                         : SIM_CHOOSE(sim, roots);
+    const struct sim_table *outer = !staging && sim_one_in(sim, 4) ? may_nest(sim, format) : NULL;
+    root = outer ? NESTED_ROOT : root;
     if (!is_vacant(sim, root))
         return NULL;
     struct sim_table *table = xmalloc(sizeof *table);
     *table = (struct sim_table){.id = sim->table_count,
                                 .root = root,
+                                .outer = outer,
                                 .format = format,
                                 .partitioned = sim_one_in(sim, 3),
                                 .dropped_ms = SIM_NEVER,
@@ -272,6 +285,15 @@ void sim_restore(struct sim *sim) {
     apply(sim, table, &change);
 }
 
+/* No search goes into a table's folder, so a table there can use only the files around it. */
+static bool can_be_found(const struct sim *sim, const struct sim_table *table,
+                         const struct sim_set *files) {
+    SIM_EACH (id, files)
+        if (table->outer && sim->files[id]->owner != table->outer)
+            return false;
+    return true;
+}
+
 void sim_clone(struct sim *sim) {
     const struct sim_table *source = pick_table(sim, can_restore);
     if (!source)
@@ -284,7 +306,7 @@ void sim_clone(struct sim *sim) {
         return;
     struct sim_table *table = sim_one_in(sim, 4) ? pick_table(sim, may_borrow)
                                                  : new_table(sim, any_format(sim, true), false);
-    if (!table || table == source)
+    if (!table || table == source || !can_be_found(sim, table, &files))
         return;
     finish_draft(sim, table);
     struct sim_set live = sim_live(table);
@@ -346,7 +368,8 @@ void sim_copy_in(struct sim *sim) {
 
 void sim_drop(struct sim *sim) {
     struct sim_table *table = pick_table(sim, is_writable);
-    if (!table)
+    const struct sim_table *nested = sim_table_at(sim, NESTED_ROOT);
+    if (!table || (nested && (table == nested || table == nested->outer)))
         return;
     bool leaves_data = sim_one_in(sim, 3);
     for (int id = 0; id < sim->file_count; id++) {
