@@ -45,7 +45,7 @@ def test_a_dry_run_lists_and_a_vacuum_deletes(tarn, target, lake):
     text = tarn.run("vacuum", target, "--dry-run").stdout
     assert "Nothing to delete.\nStill within the grace period: 2 files, 2.0 KiB. The first can go at 2" in text
     assert [(entry["path"], entry["outcome"]) for entry in tarn.json("audit", target / "events")["entries"]] == [
-        ("old.parquet", "deleted")]
+        ("old.parquet", "trashed")]
     assert "events/old.parquet (" in tarn.run("audit", target, "--since", "1h").stdout
 
 
@@ -78,7 +78,7 @@ def test_why_finds_the_table_above_a_key_in_a_bucket(tarn, bucket, tmp_path):
 
 def test_a_command_starts_from_the_mounts_settings(tarn, lake):
     mount = tarn.mount(lake, "--retain", "delta=1d", "--force", "--read-only")
-    assert tarn.json("vacuum", mount / "events", "-n")["keys"] == ["old.parquet", "recent.parquet"]
+    assert tarn.json("vacuum", mount / "events", "-n", "--force")["keys"] == ["old.parquet", "recent.parquet"]
     assert tarn.json("vacuum", mount / "events", "-n", "--retain", "60d")["keys"] == []
     assert "read-only" in tarn.run("vacuum", mount, code=2).stderr
     assert (lake / "events/old.parquet").exists()

@@ -1,11 +1,18 @@
 """Delta tables in a bucket whose garbage is due at once."""
 
+import uuid
+
 from tests.support.delta_log import DeltaLog, remove
 from tests.support.waiting import wait_for
 
 # Objects in a bucket cannot be backdated.
 AT_ONCE = ("--retain", "0s", "--force")
 REAP = ("--reap", "on", "--reap-interval", "200ms", *AT_ONCE)
+
+
+def writers_name(seed):
+    """A name that a Delta writer could have given, so that the file can be an orphan."""
+    return f"part-00000-{uuid.uuid5(uuid.NAMESPACE_OID, str(seed))}-c000.snappy.parquet"
 
 
 def dead_table(root, dead, **options):

@@ -184,6 +184,7 @@ static void a_file_gets_its_class_cause_and_time(void **state) {
             .keep_from = cases[i].keep_from ? cases[i].keep_from : GC_UNSET,
             .horizon_ms = cases[i].horizon_ms ? cases[i].horizon_ms : GC_UNSET,
             .held_until_ms = cases[i].held_until_ms,
+            .written_ms = 990,
         };
         struct verdict got = classify(&table, &cases[i].file);
         if (got.class != cases[i].class || got.cause != cases[i].cause ||
@@ -292,8 +293,49 @@ static void a_path_leads_to_its_key(void **state) {
     strings_free(&policy.locations);
 }
 
+/* It is day 100, the orphan age is 3 days, and the file was written on day 20. */
+static void an_orphan_is_what_the_writers_have_passed_by(void **state) {
+    (void)state;
+    const struct {
+        const char *name;
+        int64_t written_day, sink_day; /* 0: none */
+        enum name_kind kind;
+        bool any_orphan;
+        enum file_class class;
+        int64_t due_ms;
+    } cases[] = {
+        {"a later commit", 21, 0, NAME_ORDINARY, false, CLASS_RECLAIMABLE, 23 * DAY_MS + 1},
+        {"a commit at the same moment", 20, 0, NAME_ORDINARY, false, CLASS_PENDING, NEVER},
+        {"no commit at all", 0, 0, NAME_ORDINARY, false, CLASS_PENDING, NEVER},
+        {"a stopped sink", 99, 19, NAME_ORDINARY, false, CLASS_PENDING, 109 * DAY_MS + 1},
+        {"a sink that went on", 99, 21, NAME_ORDINARY, false, CLASS_RECLAIMABLE, 23 * DAY_MS + 1},
+        {"a sink that is long gone", 99, 9, NAME_ORDINARY, false, CLASS_RECLAIMABLE,
+         99 * DAY_MS + 1},
+        {"a foreign name", 99, 0, NAME_FOREIGN, false, CLASS_UNMANAGED, NEVER},
+        {"any orphan", 0, 19, NAME_FOREIGN, true, CLASS_RECLAIMABLE, 23 * DAY_MS + 1},
+        {"any orphan, hidden", 99, 0, NAME_HIDDEN, true, CLASS_UNMANAGED, NEVER},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        int64_t sink_ms = cases[i].sink_day * DAY_MS;
+        struct table_facts table = {.now_ms = 100 * DAY_MS,
+                                    .orphan_age_ms = 3 * DAY_MS,
+                                    .keep_from = GC_UNSET,
+                                    .horizon_ms = GC_UNSET,
+                                    .any_orphan = cases[i].any_orphan,
+                                    .written_ms = cases[i].written_day * DAY_MS,
+                                    .sinks_ms = &sink_ms,
+                                    .sink_count = sink_ms > 0};
+        struct verdict got = classify(
+            &table, &(struct file_facts){.mtime_ms = 20 * DAY_MS, .name.kind = cases[i].kind});
+        if (got.class != cases[i].class || got.due_ms != cases[i].due_ms)
+            fail_msg("%s: %s at %lld", cases[i].name, file_class_name(got.class),
+                     (long long)got.due_ms);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_orphan_is_what_the_writers_have_passed_by),
         cmocka_unit_test(a_file_gets_its_class_cause_and_time),
         cmocka_unit_test(data_goes_before_the_metadata_that_names_it),
         cmocka_unit_test(the_most_particular_setting_wins),

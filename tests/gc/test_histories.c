@@ -68,6 +68,8 @@ static enum file_class model_class(const struct history *history, size_t file,
         if (history->holds[version][file] && is_kept(history, version, rules, now_ms))
             return CLASS_RETAINED;
     }
+    if (!ever && history->mtime_ms[file] >= history->versions[VERSIONS - 1].time_ms)
+        return CLASS_PENDING;
     if (history->mtime_ms[file] >= now_ms - (ever ? rules->retain_ms : ORPHAN_AGE))
         return ever ? CLASS_RETAINED : CLASS_PENDING;
     return CLASS_RECLAIMABLE;
@@ -81,6 +83,7 @@ static struct verdict classify_at(struct history *history, size_t file, const st
             ref_group_add(&all, &history->groups[file][i].refs[r]);
     struct table_facts table =
         reading_facts(rules, &(struct record_versions){history->versions, VERSIONS}, now_ms);
+    table.written_ms = history->versions[VERSIONS - 1].time_ms;
     struct verdict verdict = classify(
         &table, &(struct file_facts){
                     .mtime_ms = history->mtime_ms[file], .refs = all.refs, .ref_count = all.count});

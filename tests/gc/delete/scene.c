@@ -84,7 +84,6 @@ int scene_set_up(void **state) {
     scene->deleter = deleter_new(scene->state, &scene->source, &hooks, &scene->time.clock);
     scene->job = (struct delete_job){.table = "t/",
                                      .policy = &scene->policy,
-                                     .trash_ms = scene->policy.trash_ms,
                                      .context = scene,
                                      .listed_us = scene->time.steady_us,
                                      .next = next,
@@ -150,6 +149,7 @@ int scene_run(struct scene *scene) {
     delete_result_free(&scene->result);
     strings_free(&scene->gone);
     scene->job.count = scene->count;
+    scene->job.trash_ms = scene->policy.trash_ms;
     int rc = deleter_run(scene->deleter, &scene->job, &scene->result, &scene->err);
     assert_false(scene->in_batch);
     assert_int_equal(scene->result.deleted.files, scene->gone.count);

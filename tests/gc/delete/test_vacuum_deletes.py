@@ -61,7 +61,7 @@ def test_a_restore_that_slips_in_during_a_delete(tarn, bucket, tmp_path, safety_
 
     with Relay(tarn, bucket.server) as relay:
         relay.intercept = restore
-        options = ["--trash", "1h"] if safety_net == "trash" else []
+        options = [] if safety_net == "trash" else ["--trash", "0"]
         done = tarn.run("vacuum", bucket.url, "--delete-batch", 2, *AT_ONCE, *options, code=int(safety_net == "none"))
     assert f"t/{names[3]}" in bucket.keys()
     if safety_net == "none":
@@ -108,6 +108,6 @@ def test_the_audit_log_outlives_the_catalog(tarn, tmp_path):
         path.unlink()
     entries = tarn.json("audit", tmp_path / "lake", *state)["entries"]
     assert sorted(entry["path"] for entry in entries) == [*(f"t/{name}" for name in names), f"t2/{names[0]}"]
-    assert all(entry["outcome"] == "deleted" and entry["reason"] for entry in entries)
+    assert all(entry["outcome"] == "trashed" and entry["reason"] for entry in entries)
     assert [entry["path"] for entry in tarn.json("audit", tmp_path / "lake/t", *state)["entries"]] == names
     assert (tmp_path / "state/audit.log").stat().st_mode & 0o077 == 0

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
-from tests.gc.dead_tables import AT_ONCE, REAP, dead_table, put_dead_table
+from tests.gc.dead_tables import AT_ONCE, REAP, dead_table, put_dead_table, writers_name
 from tests.gc.relay import Relay
 from tests.support.delta_log import DeltaLog, ago, remove
 from tests.support.waiting import wait_for
@@ -57,9 +57,13 @@ def test_engines_read_while_exactly_the_expired_files_go(need, make_tarn, bucket
     reaping = make_tarn().mount(bucket.url, *REAP, "--max-delete-rate", 16)
     expected = {key for key in before if "_delta_log/" in key} | live | {young}
     assert len(before - expected) == 9
-    wait_for(lambda: read(reaping) and bucket.keys() == expected, "the expired files to go")
+
+    def in_place():
+        return {key for key in bucket.keys() if "/_tarn/" not in key}
+
+    wait_for(lambda: read(reaping) and in_place() == expected, "the expired files to go")
     wait_for_passes(reaping, 2)
-    assert bucket.keys() == expected and figure(reaping, "deleted_files") == 9
+    assert in_place() == expected and figure(reaping, "deleted_files") == 9
 
 
 @pytest.mark.threaded
@@ -73,7 +77,7 @@ def test_an_open_file_stays_and_a_deleted_one_leaves_the_mount_at_once(tarn, tmp
         wait_for_deletes(mount, 1)
         assert not (mount / "t/seen.parquet").exists() and "seen.parquet" not in os.listdir(mount / "t")
         wait_for_passes(mount, 2)
-        assert tarn.json("vacuum", mount / "t")["files"] == 0
+        assert tarn.json("vacuum", mount / "t", "--force")["files"] == 0
         assert file.read() == b"data"
     wait_for_deletes(mount, 2)
     assert not (table.root / "open.parquet").exists()
@@ -81,8 +85,8 @@ def test_an_open_file_stays_and_a_deleted_one_leaves_the_mount_at_once(tarn, tmp
 
 def test_garbage_goes_when_its_time_is_up_and_an_orphan_on_second_sight(tarn, tmp_path):
     table = DeltaLog(tmp_path / "lake/t")
+    orphan = table.put(writers_name(1))
     table.commit(table.write("a.parquet"))
-    table.put("orphan.parquet")
     removed = ago(days=7, seconds=-2)
     table.commit(remove("a.parquet"), at=removed)
     mount = tarn.mount(tmp_path / "lake", "--reap", "on", *OFTEN)
@@ -90,11 +94,11 @@ def test_garbage_goes_when_its_time_is_up_and_an_orphan_on_second_sight(tarn, tm
     assert ago(days=7) >= removed
     wait_for_deletes(mount, 2)
 
-    table.put("orphan.parquet")
     mount.unmount()
+    table.put(orphan.name, at=ago(days=101))
     slow = tarn.mount(tmp_path / "lake", "--reap", "on", "--state-dir", tmp_path / "state")
     wait_for(lambda: figure(slow, "passes") == 1, "the first pass")
-    assert (table.root / "orphan.parquet").exists()
+    assert orphan.exists()
 
 
 def test_an_idle_pass_costs_two_requests_and_a_new_table_is_found(tarn, bucket, tmp_path):
@@ -180,7 +184,7 @@ def test_a_vacuum_and_the_reaper_never_delete_one_file_twice(tarn, tmp_path):
     dead_table(tmp_path / "lake/t", 60)
     mount = tarn.mount(tmp_path / "lake", *REAP, "--max-delete-rate", 80)
     wait_for_deletes(mount, 1)
-    tarn.run("vacuum", mount / "t")
+    tarn.run("vacuum", mount / "t", "--force")
     wait_for_deletes(mount, 60)
     assert figure(mount, "deleted_files") == len(tarn.json("audit", mount)["entries"]) == 60
 

@@ -4,6 +4,7 @@ from datetime import datetime
 
 import pytest
 
+from tests.gc.dead_tables import writers_name
 from tests.support.delta_log import DAY, add, ago, deletion_vector, files_under, remove, rfc3339
 
 
@@ -16,7 +17,7 @@ def test_every_object_is_in_exactly_one_class(tarn, make_table, lake):
     tarn.run("vacuum", lake, "--trash=1d")
     table, refused = make_table("db/t"), make_table("db/t/refused")
     refused.commit_path(1).unlink()
-    table.put("young", b"8" * 8, at=ago(hours=1))
+    table.put(writers_name(1), b"8" * 8, at=ago(hours=1))
     table.put("_SUCCESS", b"16" * 8)
     table.put("../loose", b"32" * 16)
     (lake / "empty").mkdir()
@@ -58,18 +59,21 @@ def test_history_needs_a_table_that_is_understood(tarn, make_table, lake):
     ("live", "live", "current version"),
     ("recent", "retained", "grace period"),
     ("old", "reclaimable", "has ended"),
-    ("young", "pending", "write in progress"),
+    (writers_name(1), "pending", "commit may be still to come"),
+    (writers_name(2), "pending", "write in progress"),
+    ("README.md", "unmanaged", "no Delta writer"),
     ("_delta_log/00000000000000000000.json", "metadata", "log"),
     ("_SUCCESS", "unmanaged", "hid"),
     ("../loose", "unmanaged", "outside any table"),
 ])
 def test_why_gives_the_class_and_the_reason(tarn, make_table, key, expected, words):
     table = make_table("t")
-    for name in ["young", "_SUCCESS", "../loose"]:
+    for name in [writers_name(1), "_SUCCESS", "README.md", "../loose"]:
         table.put(name)
+    table.put(writers_name(2), at=ago(days=2))
     answer = tarn.json("why", table.root / key)
     assert (answer["class"], words in answer["reason"]) == (expected, True), answer
-    assert (answer["reclaimable_at"] is None) == (expected in ("live", "metadata", "unmanaged"))
+    assert (answer["reclaimable_at"] is None) == (expected in ("live", "metadata", "unmanaged") or "to come" in words)
 
 
 def test_a_file_goes_when_why_says(tarn, plan, make_table):

@@ -1,7 +1,7 @@
 /* Passes, searches and hooks, on tables in a local store whose requests are counted. */
 #include "base/mem.h"
+#include "gc/find/finder.h"
 #include "gc/pass.h"
-#include "gc/undelete.h"
 #include "tests/support/fake_clock.h"
 #include "tests/support/fault_store.h"
 #include "tests/support/unit.h"
@@ -22,6 +22,7 @@ struct fixture {
     struct source source;
     struct gc *gc;
     struct gc_policy policy;
+    struct delete_terms terms;
     struct pass_result result;
     struct gc_report report;
     struct buf flips;
@@ -53,6 +54,7 @@ static int set_up(void **state) {
                                    .as_of_ms = GC_UNSET,
                                    .visible_version = GC_UNSET,
                                    .min_active_txn = GC_UNSET,
+                                   .any_orphan = true,
                                    .delete_batch = 1};
     char *state_dir = xasprintf("%s/state", f->folder);
     struct gc_hooks hooks = {.context = f, .liveness = note_flip};
@@ -102,7 +104,7 @@ static int pass(struct fixture *f, bool deleting) {
     buf_truncate(&f->flips, 0);
     fake_clock_advance(&f->time, 10);
     return pass_run(f->gc, &(struct gc_request){.prefix = "t/", .policy = &f->policy},
-                    deleting ? &(struct delete_terms){0} : NULL, &f->result, &f->err);
+                    deleting ? &f->terms : NULL, &f->result, &f->err);
 }
 
 /* `tarn vacuum` on the whole lake. */
@@ -230,6 +232,8 @@ static void a_clone_that_the_store_failed_is_read_before_anything_goes(void **st
     fail_the_clone_once(f);
     assert_ok(vacuum(f), f->err);
     assert_non_null(f->report.tables[0].refused);
+    assert_true(exists(f, "t/b"));
+    assert_ok(vacuum(f), f->err);
     assert_true(exists(f, "t/a"));
     assert_false(exists(f, "t/b"));
 }
@@ -239,6 +243,8 @@ static void a_clone_that_answers_again_is_watched_again(void **state) {
     make_table(f);
     make_clone(f);
     fail_the_clone_once(f);
+    assert_ok(pass(f, true), f->err);
+    assert_true(exists(f, "t/a"));
     at_first_delete(f, clone_takes_b);
     assert_ok(pass(f, true), f->err);
     assert_false(exists(f, "t/a"));
@@ -251,23 +257,108 @@ static void make_clone_and_nested_table(void *context, const struct store_reques
     commit(context, "t/inner/", 0, CREATE ADD("d"));
 }
 
-static void ignore_entry(void *context, const struct undelete_entry *entry) {
-    (void)context, (void)entry;
-}
-
-/* The pass does not look for new tables while it deletes, so the trash is the remedy. */
-static void a_table_made_during_a_vacuum_is_mended_by_an_undelete(void **state) {
+/* A pass does not look for new tables while it deletes, so the next one mends what it broke. */
+static void a_table_made_during_a_vacuum_is_mended_by_the_next(void **state) {
     struct fixture *f = *state;
     make_table(f);
     write_file(f->lake, "t/inner/d", "d", 1);
     f->policy.trash_ms = DAY_MS;
     at_first_delete(f, make_clone_and_nested_table);
     assert_ok(vacuum(f), f->err);
-    struct undelete_options no_hold = {.since_ms = GC_UNSET, .for_version = GC_UNSET};
-    struct gc_request request = {.prefix = "", .policy = &f->policy};
-    assert_ok(undelete_run(f->gc, &request, &no_hold, ignore_entry, NULL, &f->err), f->err);
+    assert_false(exists(f, "t/b") || exists(f, "t/inner/d"));
     assert_ok(vacuum(f), f->err);
+    assert_int_equal(f->report.put_back.files, 2);
+    assert_null(f->report.tables[2].refused);
     assert_true(exists(f, "t/b") && exists(f, "t/inner/d"));
+    assert_false(exists(f, "t/a"));
+}
+
+static void restore_a(void *context, const struct store_request *request) {
+    (void)request;
+    commit(context, "t/", 2, ADD("a"));
+}
+
+static void a_restore_just_before_the_trash_is_erased_keeps_its_copy(void **state) {
+    struct fixture *f = *state;
+    make_table(f);
+    f->policy.trash_ms = DAY_MS;
+    assert_ok(vacuum(f), f->err);
+    fake_clock_advance(&f->time, 2 * DAY_MS);
+    fault_store_add(
+        f->source.store,
+        (struct fault){.key_has = "_tarn/holds/", .times = 1, .before = restore_a, .context = f});
+    assert_ok(vacuum(f), f->err);
+    assert_false(exists(f, "t/a"));
+    assert_ok(vacuum(f), f->err);
+    assert_true(exists(f, "t/a"));
+    assert_false(exists(f, "t/b"));
+}
+
+static void rewrite_a(void *context, const struct store_request *request) {
+    (void)request;
+    write_file(((struct fixture *)context)->lake, "t/a", "written again", 13);
+}
+
+static void a_file_that_is_written_again_at_the_last_moment_stays(void **state) {
+    struct fixture *f = *state;
+    make_table(f);
+    at_first_delete(f, rewrite_a);
+    assert_ok(vacuum(f), f->err);
+    assert_true(exists(f, "t/a"));
+    assert_int_equal(f->report.deleted.files, 1);
+}
+
+static void drop_gone(void *context, const struct store_request *request) {
+    (void)request;
+    commit(context, "t/", 3, REMOVE("gone"));
+}
+
+static void a_missing_file_counts_only_while_its_version_is_current(void **state) {
+    struct fixture *f = *state;
+    make_table(f);
+    commit(f, "t/", 2, ADD("gone"));
+    assert_ok(vacuum(f), f->err);
+    assert_contains(f->report.tables[0].refused, "such as gone");
+    assert_true(exists(f, "t/a"));
+    fault_store_add(
+        f->source.store,
+        (struct fault){.ops = FAULT_OP(STORE_HEAD), .times = 1, .before = drop_gone, .context = f});
+    assert_ok(vacuum(f), f->err);
+    assert_null(f->report.tables[0].refused);
+    assert_false(exists(f, "t/a"));
+}
+
+static void add_folders(struct fixture *f, int count) {
+    for (int i = 0; i < count; i++) {
+        char name[32];
+        snprintf(name, sizeof name, "raw/%04d/file", i);
+        write_file(f->lake, name, "", 0);
+    }
+}
+
+static void a_search_is_spread_over_passes_and_trash_waits_for_its_end(void **state) {
+    struct fixture *f = *state;
+    make_table(f);
+    add_folders(f, 2 * SEARCH_REQUESTS + 100);
+    commit(f, "raw/2099/clone/", 0, CREATE ADD("../../../t/b"));
+    f->policy.trash_ms = DAY_MS;
+    assert_ok(pass(f, true), f->err);
+    assert_false(f->result.search.complete);
+    assert_in_range(fault_store_count(f->source.store, 0), SEARCH_REQUESTS, SEARCH_REQUESTS + 100);
+    assert_false(exists(f, "t/a") || exists(f, "t/b"));
+
+    fake_clock_advance(&f->time, 2 * DAY_MS);
+    assert_ok(pass(f, true), f->err);
+    assert_int_equal(f->result.table.classes[CLASS_TRASH].files, 2);
+    assert_int_equal(f->result.table.deleted.files, 0);
+    assert_ok(pass(f, true), f->err);
+    assert_true(exists(f, "t/b"));
+
+    for (int passes = 0; exists(f, "t/_tarn/trash"); passes++) {
+        assert_true(passes < 4);
+        assert_ok(pass(f, true), f->err);
+    }
+    assert_true(exists(f, "t/b"));
     assert_false(exists(f, "t/a"));
 }
 
@@ -371,7 +462,7 @@ static void a_clone_made_since_the_last_pass_is_found_before_deleting(void **sta
     assert_false(exists(f, "t/c"));
 }
 
-static void many_neighbours_are_asked_again_only_for_new_garbage(void **state) {
+static void one_search_serves_many_passes_and_newer_garbage_waits(void **state) {
     struct fixture *f = *state;
     enum { NEIGHBOURS = 40 };
     for (int i = 0; i < NEIGHBOURS; i++) {
@@ -380,19 +471,25 @@ static void many_neighbours_are_asked_again_only_for_new_garbage(void **state) {
         commit(f, root, 0, CREATE);
     }
     make_table(f);
+    f->terms.search_ms = MINUTE_MS;
     assert_ok(pass(f, true), f->err);
+    write_file(f->lake, "t/d", "d", 1);
     commit(f, "t/", 2, REMOVE("c") ADD("d"));
     fault_store_reset_counts(f->source.store);
     assert_ok(pass(f, true), f->err);
     assert_false(exists(f, "t/c"));
     assert_in_range(fault_store_count(f->source.store, 0), 1, NEIGHBOURS / 2);
 
-    write_file(f->lake, "t/d", "d", 1);
     commit(f, "n7/", 1, ADD("../t/d"));
     char *drop = xasprintf("{\"remove\":{\"path\":\"d\",\"deletionTimestamp\":%" PRId64 "}}\n",
                            f->time.now_ms - 7 * DAY_MS + 5);
     commit(f, "t/", 3, drop);
     free(drop);
+    /* It fell due after the search, so it waits for the next. */
+    assert_ok(pass(f, true), f->err);
+    assert_true(exists(f, "t/d"));
+    assert_int_not_equal(f->result.table.next_due_ms, GC_UNSET);
+    fake_clock_advance(&f->time, MINUTE_MS);
     assert_ok(pass(f, true), f->err);
     assert_int_equal(f->result.table.next_due_ms, GC_UNSET);
     assert_true(exists(f, "t/d"));
@@ -542,12 +639,16 @@ int main(void) {
         TEST(a_restore_is_honoured_though_a_clone_cannot_be_checked),
         TEST(a_clone_that_the_store_failed_is_read_before_anything_goes),
         TEST(a_clone_that_answers_again_is_watched_again),
-        TEST(a_table_made_during_a_vacuum_is_mended_by_an_undelete),
+        TEST(a_table_made_during_a_vacuum_is_mended_by_the_next),
+        TEST(a_restore_just_before_the_trash_is_erased_keeps_its_copy),
+        TEST(a_file_that_is_written_again_at_the_last_moment_stays),
+        TEST(a_missing_file_counts_only_while_its_version_is_current),
+        TEST(a_search_is_spread_over_passes_and_trash_waits_for_its_end),
         TEST(a_cluster_snapshot_stops_a_running_vacuum),
         TEST(a_lock_among_many_files_stops_a_running_vacuum),
         TEST(a_clone_that_moves_in_a_large_lake_is_searched_for_at_once),
         TEST(a_clone_made_since_the_last_pass_is_found_before_deleting),
-        TEST(many_neighbours_are_asked_again_only_for_new_garbage),
+        TEST(one_search_serves_many_passes_and_newer_garbage_waits),
         TEST(a_log_rewritten_during_a_sweep_ends_it),
         TEST(searches_grow_cheap_and_still_find_every_table),
         TEST(a_lake_of_many_folders_is_not_listed_whole_each_time),

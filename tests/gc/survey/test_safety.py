@@ -11,6 +11,7 @@ from tests.support.delta_log import DAY, DeltaLog, add, ago, files_under, remove
 
 STARROCKS_META = "meta/0000000000002711_0000000000000002.meta"
 FORCE_NOW = ["--retain", "0s", "--force"]
+ANY = "--orphans=any"
 
 
 def put(root, key):
@@ -29,7 +30,7 @@ def catalog_of(tarn):
     return path
 
 
-def test_a_store_failure_refuses_one_table_and_a_failed_listing_all(tarn, bucket, proxy, make_table, lake):
+def test_a_failed_listing_or_a_withheld_table_stops_every_delete(tarn, bucket, proxy, make_table, lake):
     make_table("a"), make_table("b")
     bucket.put_tree(lake)
     before = set(bucket.keys())
@@ -40,6 +41,11 @@ def test_a_store_failure_refuses_one_table_and_a_failed_listing_all(tarn, bucket
     proxy.faults(**denied, path="/a/_delta_log/")
     done = tarn.json("vacuum", bucket.url, *FORCE_NOW, code=3)
     assert "AccessDenied" in done["tables"][0]["refused"]
+    assert f"{bucket.url}/a/" in done["tables"][1]["notes"][0]
+    assert set(bucket.keys()) == before
+    (lake / "tarn.conf").write_text("[a]\nexclude = true\n")
+    proxy.faults(**denied, path="/a/_delta_log/", methods=["GET"])
+    tarn.run("vacuum", bucket.url, *FORCE_NOW, "--config", lake / "tarn.conf", code=3)
     assert before - set(bucket.keys()) == {"b/old", "b/recent"}
 
 
@@ -56,7 +62,7 @@ def test_a_short_retention_needs_force_before_any_table_is_touched(tarn, make_ta
     make_table("b")
     before = files_under(lake)
     for option in ["--retain=2h", "--orphan-age=23h"]:
-        message = tarn.run("vacuum", lake, option, code=2).stderr
+        message = tarn.run("vacuum", lake, option, "--trash=0", code=2).stderr
         assert "--force" in message and "--trash" in message
     assert files_under(lake) == before
     assert sorted(tarn.json("vacuum", lake / "a", "--retain=2h")["keys"]) == ["old", "recent"]
@@ -84,9 +90,9 @@ def test_a_short_retention_does_not_shorten_the_orphan_age(plan, make_table):
     table = make_table("t")
     table.put("six-days", at=ago(days=6))
     table.put("eight-days", at=ago(days=8))
-    assert plan(table.root, *FORCE_NOW) == ["eight-days", "old", "recent"]
-    assert plan(table.root, "--orphan-age=2d") == ["eight-days", "old", "six-days"]
-    assert plan(table.root, "--retain=9d") == ["old"]
+    assert plan(table.root, ANY, *FORCE_NOW) == ["eight-days", "old", "recent"]
+    assert plan(table.root, ANY, "--orphan-age=2d") == ["eight-days", "old", "six-days"]
+    assert plan(table.root, ANY, "--retain=9d") == ["old"]
 
 
 def test_a_file_belongs_to_the_innermost_table_and_any_reference_keeps_it(tarn, plan, make_table, lake):
@@ -95,10 +101,10 @@ def test_a_file_belongs_to_the_innermost_table_and_any_reference_keeps_it(tarn, 
     inner.put("borrowed", at=ago(days=50))
     outer.commit(add("inner/borrowed"), add("inner/old"))
     outer.put("z-orphan", at=ago(days=50))
-    assert plan(outer.root) == ["old", "z-orphan"]
+    assert plan(outer.root, ANY) == ["old", "z-orphan"]
     mount = tarn.mount(lake, "--reap=off")
-    assert plan(mount / "events/inner") == []
-    assert plan(mount / "events_old") == ["old", "orphan"]
+    assert plan(mount / "events/inner", ANY) == []
+    assert plan(mount / "events_old", ANY) == ["old", "orphan"]
 
 
 def test_a_clone_keeps_files_until_its_own_grace_period_ends(tarn, plan, make_table, lake):
@@ -116,8 +122,8 @@ def test_references_from_elsewhere_count(plan, make_table, tmp_path, spelling):
     source = make_table("source")
     clone = clone_of(tmp_path / "clone", spelling.format(source=source.root))
     assert plan(source.root) == ["old"]
-    assert plan(source.root, "--references-from", clone.root) == []
     assert plan(source.root, "--references-from", tmp_path / "lake") == ["old"]
+    assert plan(source.root, "--references-from", clone.root) == []
 
 
 def test_a_short_retention_is_not_the_clones(plan, make_table, tmp_path):
@@ -221,7 +227,7 @@ def test_a_folder_inside_a_table_is_measured_but_not_vacuumed(tarn, make_table, 
     mount = tarn.mount(lake, "--reap=off")
     assert "inside the delta table" in tarn.run("vacuum", table.root / "p=1").stderr
     assert tarn.json("vacuum", mount / "t/p=1")["keys"] == []
-    usage = tarn.json("du", mount / "t/p=1")
+    usage = tarn.json("du", mount / "t/p=1", ANY)
     assert (usage["real_bytes"], usage["logical_bytes"], usage["classes"]["reclaimable"]["files"]) == (7, 3, 1)
 
 
@@ -239,18 +245,20 @@ def test_tarns_own_folder_holds_no_table(tarn, plan, make_table, lake):
 ])
 def test_a_link_that_the_table_depends_on_refuses_it(plan, make_table, link, target, refused):
     table = make_table("t")
-    table.commit(add("p=1/file"))
+    table.commit(table.write("p=1/file") if link != "p=1" else add("p=1/file"))
     table.put("moved", at=ago(days=50))
     (table.root / link).unlink(missing_ok=True)
     (table.root / link).symlink_to(table.root / target)
-    assert plan(table.root, code=3 * refused) == ([] if refused else ["moved", "old"])
+    assert plan(table.root, ANY, code=3 * refused) == ([] if refused else ["moved", "old"])
 
 
 def test_a_nested_table_whose_log_is_a_link_keeps_its_files(plan, make_table, lake):
     outer, inner = make_table("t"), make_table("t/inner")
     inner.log.rename(lake / "log")
     inner.log.symlink_to(lake / "log")
-    assert plan(outer.root, code=None) == ["old"]
+    assert plan(outer.root, ANY, code=3) == []
+    (lake / "tarn.conf").write_text("[inner]\nexclude = true\n")
+    assert plan(outer.root, ANY, "--config", lake / "tarn.conf", code=3) == ["old"]
 
 
 @pytest.mark.parametrize("damage", ["header", "pages", "cut", "rows"])

@@ -193,5 +193,5 @@ def test_du_accounts_for_every_byte_that_is_billed(tarn, bucket, tmp_path):
     usage = tarn.json("du", f"{bucket.url}/t", "--hidden")
     assert usage["hidden"] == {"old_versions": {"files": 2, "bytes": 1100}, "delete_markers": 1,
                                "unfinished_uploads": {"files": 1, "bytes": 3000}}
-    assert [usage["classes"][name]["files"] for name in ("live", "retained", "pending")] == [1, 2, 1]
+    assert [usage["classes"][name]["files"] for name in ("live", "retained", "unmanaged")] == [1, 2, 1]
     assert usage["real_bytes"] == sum(bucket.sizes("t/").values()) == sum(c["bytes"] for c in usage["classes"].values())
