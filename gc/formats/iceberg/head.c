@@ -12,6 +12,8 @@
 #include <strings.h>
 
 #define DEFAULT_RETENTION_MS (5 * DAY_MS)
+/* BigQuery reads a dropped file for up to a week of time travel and a week of recovery. */
+#define EXPORT_RETENTION_MS (14 * DAY_MS)
 enum { MAX_HINT_BYTES = 4096, HINT_DIGEST_VERSION = 1 };
 
 static const char *name_of(const struct metadata_file *file) {
@@ -192,7 +194,9 @@ struct expiry head_adopt(struct table *table, const struct document *head) {
         table_refuse(table, "it is encrypted");
     adopt_location(table, head);
 
-    out->retention_ms = document_number(head, PROPERTY_SNAPSHOT_AGE, DEFAULT_RETENTION_MS);
+    int64_t usual_ms =
+        iceberg_is_export(table->metadata[0].number) ? EXPORT_RETENTION_MS : DEFAULT_RETENTION_MS;
+    out->retention_ms = document_number(head, PROPERTY_SNAPSHOT_AGE, usual_ms);
     if (out->retention_ms == NOT_GIVEN) {
         table_refuse(table, PROPERTY_SNAPSHOT_AGE " is not a number of milliseconds");
         out->retention_ms = DEFAULT_RETENTION_MS;

@@ -77,7 +77,7 @@ static int read_table(struct format_scan *scan, struct format_table *out, struct
     int rc = read_steps(&table, err);
     if (rc < 0) /* what was read until then still counts */
         table_refuse(&table, "%s", err->msg);
-    if (table_report(&table, REF_METADATA, err) < 0)
+    if ((rc == 0 || err->code != ERR_CANCELLED) && table_report(&table, REF_METADATA, err) < 0)
         rc = -1;
     if (rc == 0 && table.denials > 0) {
         *err = table.denial;

@@ -30,6 +30,11 @@ enum iceberg_naming iceberg_naming_of(const char *name, int64_t *number) {
     return stem > 0 ? NAMING_OTHER : NAMING_NONE;
 }
 
+/* No table has this many commits. */
+bool iceberg_is_export(int64_t number) {
+    return number >= 1000000000;
+}
+
 struct uri {
     const char *scheme, *host, *path;
     size_t scheme_length, host_length; /* both 0 for the default file system */

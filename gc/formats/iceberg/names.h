@@ -19,6 +19,10 @@ enum iceberg_naming {
 /* What kind of metadata file has this bare name. *number is -1 if it has none. */
 enum iceberg_naming iceberg_naming_of(const char *name, int64_t *number);
 
+/* Whether the number is the time of an export, as BigQuery makes them. The table's real commits
+ * are then elsewhere. */
+bool iceberg_is_export(int64_t number);
+
 /* What follows `location` and a '/' in `uri`, or NULL. Nothing is decoded or folded. A side without
  * a scheme, or with "file:", stands for the engine's default file system, and matches any. */
 const char *iceberg_path_below(const char *location, const char *uri);

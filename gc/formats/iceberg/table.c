@@ -168,6 +168,10 @@ static int locate(struct table *table, const struct table_file *file, struct obj
     *out = listed ? object_copy(listed) : (struct object){0};
     if (listed || format_address(file->name))
         return 0;
+    /* The keys may not be good outside the source, and a sound table's past is no cause to try. */
+    if (!format_is_under(file->name, scan->source_prefix) && !file->need.listed &&
+        !table->out->refused)
+        return 0;
     /* A listing can miss what was written while it ran, but not what an older version names. */
     if (!file->need.listed && table_holds(table, file->name) &&
         key_name(file->name) == text_after(table_show(table, file->name), ICEBERG_FOLDER))

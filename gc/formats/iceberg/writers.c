@@ -10,10 +10,7 @@
 #include <sys/param.h>
 
 /* As long as the classifier waits for a silent sink. */
-#define SINK_MEMORY_MS (90 * DAY_MS)
-/* No table has this many commits. Such a number is the time of an export, as BigQuery makes them,
- * and the table's real commits are elsewhere. */
-#define LEAST_EXPORT_NUMBER INT64_C(1000000000)
+#define SINK_PATIENCE_MS (90 * DAY_MS)
 enum { FLINK_JOB_LENGTH = 32 };
 
 /* A streaming job. One that is started again under a new id counts as a second. */
@@ -24,7 +21,7 @@ struct sink {
 };
 
 static int64_t remembered_until(int64_t time_ms) {
-    return MIN(time_ms, FORMAT_OPEN - SINK_MEMORY_MS) + SINK_MEMORY_MS;
+    return MIN(time_ms, FORMAT_OPEN - SINK_PATIENCE_MS) + SINK_PATIENCE_MS;
 }
 
 /* A commit that may have failed counts only for want of a better one. */
@@ -70,7 +67,7 @@ static void add_checkpoint(struct table *table, const struct object *manifest) {
 
 void table_weigh_writers(struct table *table) {
     struct sink *sinks = NULL, *sink;
-    bool exported = table->metadata[0].number >= LEAST_EXPORT_NUMBER;
+    bool exported = iceberg_is_export(table->metadata[0].number);
     for (const struct snapshot *at = table->snapshots; at; at = at->hh.next) {
         if (at->adds_data && at->need.committed && !exported)
             table->out->written_ms = MAX(table->out->written_ms, at->time_ms);

@@ -99,6 +99,7 @@ DAMAGE = {
     "metadata elsewhere": metadata_elsewhere,
     "link": lambda table: (table.root / "metadata/v9.metadata.json").symlink_to("nowhere"),
 }
+UNREAD = {"unknown version", "relative paths", "unknown field", "unknown status", "metadata elsewhere", "link"}
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
@@ -110,7 +111,24 @@ def test_a_refused_table_keeps_what_can_be_read_of_it(tarn, tmp_path, damage):
     report["tables"].sort(key=lambda table: table["path"] != "t")
     assert [bool(table["refused"]) for table in report["tables"]] == [False, True]
     assert report["tables"][0]["classes"]["retained"]["files"] == 1
-    assert f"t/{lender.old}" not in tarn.json("vacuum", lake, code=3)["keys"]
+    # What a table may name in a part that is sound but unread cannot be erased.
+    erased = {f"t/{key}" for key in lender.garbage - {lender.old} if damage not in UNREAD}
+    assert set(tarn.json("vacuum", lake, "--trash", "0", code=3)["keys"]) == erased
+
+
+@pytest.mark.parametrize("damage", ["no list", "manifests outside", "only no number", "moved"])
+def test_a_refused_table_beside_the_target_keeps_its_files_too(tarn, tmp_path, damage):
+    lender = Overwritten(tmp_path / "lake/t")
+    DAMAGE[damage](Borrower(lender, tmp_path / "lake/borrower", catalog=True))
+    assert plan(tarn, lender) == lender.garbage - {lender.old}
+
+
+@pytest.mark.parametrize("content", [b"AGS1" + bytes(99), "bzip2"], ids=["encrypted", "codec"])
+def test_nothing_is_erased_beside_a_table_that_cannot_be_decoded(tarn, tmp_path, content):
+    lender = Overwritten(tmp_path / "lake/t")
+    table = Borrower(lender, tmp_path / "lake/borrower")
+    table.put(table.manifest, avro(ENTRY_SCHEMA, [], content) if content == "bzip2" else content)
+    assert tarn.json("vacuum", lender, "--trash", "0", code=None)["keys"] == []
 
 
 @pytest.mark.parametrize("part", ["head", "list", "other manifest"])

@@ -108,6 +108,16 @@ def test_an_export_is_no_commit(tarn, root):
     assert not any(key.startswith("data/") for key in plan(tarn, root))
 
 
+def test_what_an_export_drops_stays_for_two_weeks(tarn, root):
+    table = Table(root)
+    table.number = int(table.now)
+    dropped = upload(table, 30)
+    first = table.snapshot([dropped])
+    append(table, 13)
+    table.expire(first)
+    assert dropped not in plan(tarn, root) and dropped in plan(tarn, root, *after(days=2))
+
+
 @pytest.mark.parametrize("sink", SINKS)
 def test_a_stopped_sink_keeps_its_files_while_others_write(tarn, root, sink):
     table = Table(root)
