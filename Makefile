@@ -96,7 +96,7 @@ install: $(OUT)/tarn $(OUT)/tarn.1
 	install -D -m 755 $(OUT)/tarn "$(ROOT)/bin/tarn"
 	install -D -m 644 $(OUT)/tarn.1 "$(ROOT)/share/man/man1/tarn.1"
 	install -D -m 644 packaging/tarn.bash "$(ROOT)/share/bash-completion/completions/tarn"
-	install -D -m 644 -t "$(ROOT)/share/doc/tarn" README.md
+	install -D -m 644 -t "$(ROOT)/share/doc/tarn" README.md CHANGELOG.md
 	install -D -m 644 -t "$(ROOT)/share/doc/tarn/docs" docs/*.*
 	sed 's|@BINDIR@|$(PREFIX)/bin|' packaging/tarn@.service.in | \
 	    install -D -m 644 /dev/stdin "$(ROOT)/lib/systemd/system/tarn@.service"

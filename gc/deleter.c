@@ -163,6 +163,8 @@ static bool fill_trash(struct run *run) {
     if (!refresh_listing(run) || !claim_files(run))
         return false;
     release_commits(run);
+    /* The trash has only the bytes that it copied, so every file is listed again after that. */
+    run->seen_us = INT64_MIN / 2;
     struct err err;
     if (trash_add(&run->trash, &run->batch, &err) < 0) {
         batch_settle(&run->batch, FATE_FAILED, err.msg);

@@ -1,6 +1,6 @@
 #include "gc/work.h"
 
-enum { THREADS = 8, REQUEST_THREADS = 16, WAIT_MS = 5 };
+enum { THREADS = 8, REQUEST_THREADS = 32, WAIT_MS = 5 };
 
 static bool step(void *context, const char *stage, uint64_t done, uint64_t total) {
     struct work *work = context;

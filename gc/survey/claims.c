@@ -40,6 +40,26 @@ static bool leads_through_link(const struct survey *survey, const char *key) {
     return false;
 }
 
+/* The survey's listing shows only the links under its own prefix. Names come in order, so the
+ * answer for the last folder is kept. */
+static bool is_in_linked_folder(const struct survey *survey, struct holder *holder,
+                                const char *key) {
+    const struct source *source = survey->gc->source;
+    if (!stores_is_local(source) || text_starts_with(key, survey->prefix))
+        return false;
+    char *path = xasprintf("%s/%.*s", text_after(source->store->url, "file://"),
+                           (int)key_folder_length(key), key);
+    if (!text_equal(path, holder->last_folder)) {
+        char *real = realpath(path, NULL);
+        const char *rest = real ? text_after(path, real) : NULL;
+        holder->last_is_linked = real && !(rest && strlen(rest) <= 1);
+        free(real);
+    }
+    free(holder->last_folder);
+    holder->last_folder = path;
+    return holder->last_is_linked;
+}
+
 /* Leaves out what can match no file of the survey. */
 static void claim_outside(struct survey *survey, struct holder *holder, const char *name,
                           int64_t until_ms) {
@@ -48,7 +68,8 @@ static void claim_outside(struct survey *survey, struct holder *holder, const ch
     struct buf placed = {0};
     address_place(&survey->claims->book, address, &placed);
     struct claim claim = {.name = buf_text(&placed), .address = address, .until_ms = until_ms};
-    claim.loose = format_address(claim.name) || leads_through_link(survey, claim.name);
+    claim.loose = format_address(claim.name) || leads_through_link(survey, claim.name) ||
+                  is_in_linked_folder(survey, holder, claim.name);
     bool inside = !claim.loose && text_starts_with(claim.name, survey->prefix);
     bool by_end = claim.loose || (!inside && strstr(address, survey->prefix));
     holder->anywhere |= by_end;

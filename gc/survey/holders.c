@@ -130,6 +130,7 @@ void holders_free(struct claims *claims) {
         free(holder->root);
         free(holder->address);
         free(holder->trouble);
+        free(holder->last_folder);
     }
     free(claims->holders);
     HASH_FREE_ALL(claims->numbers, free_number);

@@ -30,6 +30,8 @@ struct holder {
     uint64_t digest;            /* of its claims */
     struct address_range range; /* of its claims, expired or not */
     bool anywhere;              /* a claim of it is matched by its end */
+    char *last_folder;          /* of a local claim, and whether its path has a link */
+    bool last_is_linked;
 };
 
 struct claims {

@@ -13,7 +13,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-enum { ID_DIGITS = 8, COPIES_PER_GROUP = 128 };
+enum { ID_DIGITS = 8, COPIES_PER_GROUP = 256 };
 
 enum versioned { VERSIONED_NONE, VERSIONED_SOME, VERSIONED_ALL };
 

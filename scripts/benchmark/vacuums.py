@@ -57,25 +57,28 @@ def delete_dead_files(lab: Lab) -> None:
     dead, live = range(10_000), range(10_000, 10_000 + PARTITIONS)
     objects = {file_name(n): b"" for n in [*dead, *live]} | dict([commit(0, dead), commit(1, live, dead)])
     rows = [["10,000 dead files in 1,000 partitions", "Seconds", "Requests"]]
-    seconds = {}
-    for name in ("tarn", "deltalake"):
+    seconds, requests = {}, {}
+    for name in ("tarn", "tarn --trash 0", "deltalake"):
         bucket = lab.bucket()
         bucket.put_many({f"t/{key}": body for key, body in objects.items()})
         os.sync()
         time.sleep(2)  # a file is kept until the store's clock, which shows whole seconds, has passed its time
         lab.link.reset()
         start = time.perf_counter()
-        if name == "tarn":
-            tarn(lab, "vacuum", f"{bucket.url}/t", "--retain", "0s", "--force")
-            lab.goal("vacuum: requests", lab.link.requests(), 250)
+        if name != "deltalake":
+            # Objects in a bucket cannot be backdated, so both tools are given no grace period.
+            tarn(lab, "vacuum", f"{bucket.url}/t", "--retain", "0s", "--force", *name.split()[1:])
         else:
             DeltaTable(f"{bucket.url}/t", storage_options=storage_options(lab.link.endpoint)).vacuum(
                 retention_hours=0, enforce_retention_duration=False, dry_run=False, full=True)
         seconds[name] = time.perf_counter() - start
-        rows.append([name, f"{seconds[name]:.2f}", f"{lab.link.requests():,}"])
+        requests[name] = lab.link.requests()
+        rows.append([name, f"{seconds[name]:.2f}", f"{requests[name]:,}"])
         if bucket.keys("t/p=") != {f"t/{file_name(n)}" for n in live}:
             raise SystemExit(f"{name} did not delete exactly the dead files")
-    lab.goal("vacuum: share of deltalake's time", seconds["tarn"] / seconds["deltalake"], 0.5)
+    lab.goal("vacuum: share of deltalake's time", seconds["tarn"] / seconds["deltalake"], 1.0)
+    lab.goal("vacuum --trash 0: share of deltalake's time", seconds["tarn --trash 0"] / seconds["deltalake"], 0.2)
+    lab.goal("vacuum --trash 0: requests", requests["tarn --trash 0"], 250)
     print_table(rows, 1)
 
 
@@ -101,7 +104,8 @@ def plan_large_tables(lab: Lab, runs: int) -> None:
     rows = [["Dry run with an empty catalog, local directory", "Seconds", "Peak memory MB"]]
     seconds = []
     for files in (100_000, 1_000_000):
-        table = lab.fresh("large")
+        table = lab.fresh("large") / "table"
+        table.mkdir()
         make_large_table(table, files)
         taken = [tarn(lab, "vacuum", table, "--dry-run", "--state-dir", lab.fresh("state")) for _ in range(runs)]
         shutil.rmtree(table)

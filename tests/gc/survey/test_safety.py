@@ -161,11 +161,12 @@ def test_references_from_the_table_around_a_local_target_count(plan, make_table,
         assert plan(inner.root, "--references-from", references, *FORCE_NOW) == ["recent"]
 
 
-def test_a_clone_keeps_a_file_that_it_names_through_a_link(plan, make_table, lake):
+def test_a_clone_keeps_a_file_that_it_names_through_a_link(tarn, plan, make_table, lake):
     make_table("v2")
     (lake / "current").symlink_to("v2")
     clone_of(lake / "clone", f"{lake}/current/old")
     assert plan(lake, *FORCE_NOW) == ["v2/recent"]
+    assert plan(lake / "v2", *FORCE_NOW) == plan(tarn.mount(lake, "--reap=off") / "v2", *FORCE_NOW) == ["recent"]
 
 
 def test_a_short_retention_is_not_an_excluded_clones(plan, make_table, lake, tmp_path):
