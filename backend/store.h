@@ -16,6 +16,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 /* One version of one object. `etag` is opaque, has no quotes, and is the same text whether it came
  * from a listing, a head or a write. */
@@ -57,6 +58,13 @@ struct version_page {
 };
 
 void version_page_free(struct version_page *page);
+
+/* Of a file or folder. `mode` has no type in it. */
+struct permissions {
+    uid_t uid;
+    gid_t gid;
+    mode_t mode;
+};
 
 /* What to send: `bytes` if that is set, else a range of `fd`. It must not change meanwhile. */
 struct store_body {

@@ -89,6 +89,8 @@ static const struct figure {
     {"writes.uploads", AT(fs.uploads), "uploads_total", "Files published."},
     {"writes.failed_uploads", AT(fs.failed_uploads), "failed_uploads_total",
      "Files that could not be published."},
+    {"writes.unsent_files", AT(fs.unsent_files), "unsent_files",
+     "Files that were closed and are not in the store."},
     {"writes.commits", AT(fs.commits), "commits_total", "Table commits published."},
     {"writes.commit_conflicts", AT(fs.commit_conflicts), "commit_conflicts_total",
      "Commits that another writer won."},

@@ -4,6 +4,7 @@
 #include "cli/folders.h"
 #include "cli/fstab.h"
 #include "cli/output.h"
+#include "cli/unsent.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -20,6 +21,7 @@ static void print_overview(FILE *out) {
     fputs("\nA SOURCE is s3://bucket[/prefix] or a local directory. A TARGET is a SOURCE or a path "
           "inside a\nTarn mount. 'tarn COMMAND --help' lists a command's options, and 'tarn "
           "--version' the release.\n\n"
+          "'tarn unsent TARGET' lists, sends or discards the files whose upload failed.\n\n"
           "Sizes read 512M, 10GiB or 1.5t (powers of 1024), and durations 90s, 30m, 7d or \"7 "
           "days\".\n\n"
           "Exit codes: 0 done; 1 failed; 2 wrong usage; 3 vacuum refused a table and did the "
@@ -86,7 +88,8 @@ static int run(char **argv, struct err *err) {
         print_overview(stdout);
         return EXIT_DONE;
     }
-    const struct command *command = command_find(name);
+    const struct command *command =
+        text_equal(name, unsent_command.name) ? &unsent_command : command_find(name);
     if (!command)
         return unknown_command(name, err);
     return help ? print_help(command) : run_command(command, argv + 2, err);

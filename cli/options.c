@@ -34,6 +34,8 @@ static const struct option options[] = {
      "the files that this version of the table needs"},
     {"hold", "DUR", ONLY_UNDELETE, set_duration, AT(hold_ms),
      "how long every reaper must leave the restored files alone (7d)"},
+    {"send", NULL, ONLY_UNSENT, set_switch, AT(send), "upload the files"},
+    {"discard", NULL, ONLY_UNSENT, set_switch, AT(discard), "drop the files for good"},
     {"json", NULL, GROUP_REPORT, set_switch, AT(json), "print one line of JSON"},
 
     {"read-only", NULL, GROUP_MOUNT, set_switch, AT(fs.read_only), "refuse writes and deletes"},

@@ -25,6 +25,7 @@ enum option_group {
     ONLY_STATS = 1 << 12,
     ONLY_WARM = 1 << 13,
     ONLY_UNDELETE = 1 << 14,
+    ONLY_UNSENT = 1 << 15,
 };
 
 /* Where a value was given. A later layer overrides an earlier one. */
@@ -66,7 +67,7 @@ struct settings {
     struct strings references_from;
     const char *search_within;
 
-    bool help, json, foreground, lazy, dry_run, hidden, watch, list;
+    bool help, json, foreground, lazy, dry_run, hidden, watch, list, send, discard;
     struct strings columns;
     int64_t since_ms, for_version, hold_ms;
 };

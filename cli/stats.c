@@ -2,6 +2,7 @@
 #include "cli/figures.h"
 #include "cli/output.h"
 #include "cli/remote.h"
+#include "cli/unsent.h"
 #include "fs/meters.h"
 
 #include <errno.h>
@@ -94,6 +95,7 @@ static int print_stats(const struct job *job) {
                                                  json_text(options->fs.source_name), "state_dir",
                                                  json_text(options->state_dir), "cache_dir",
                                                  json_text(options->cache.dir)));
+        json_object_set_new(json_object_get(object, "writes"), "unsent", unsent_as_json(job));
         json_print(job->out, object);
         return EXIT_DONE;
     }
@@ -105,6 +107,7 @@ static int print_stats(const struct job *job) {
     print_cache(job->out, &stats.cache);
     print_store(job->out, &stats.store, &stats.fs);
     print_reaper(job->out, &stats.reaper);
+    unsent_print(job, job->out);
     return EXIT_DONE;
 }
 
@@ -135,6 +138,8 @@ static int meter_program(const struct job *job, struct err *err) {
 }
 
 static int report(struct job *job, struct err *err) {
+    if (job->settings->list)
+        return unsent_command.work(job, err);
     return job->client_has_turn ? meter_program(job, err) : print_stats(job);
 }
 
@@ -158,8 +163,9 @@ static int start_stats(const struct invocation *invocation, struct err *err) {
     if (invocation->program && settings->watch)
         return err_set(err, ERR_USAGE, "--watch does not go with a command");
     if (invocation->program)
-        return remote_run(invocation, &(struct control_turn){run_program, invocation->program},
-                          err);
+        return remote_run(
+            invocation, &(struct control_turn){.run = run_program, .context = invocation->program},
+            err);
     for (;;) {
         if (settings->watch && !settings->json)
             fputs(isatty(STDOUT_FILENO) ? "\033[H\033[2J" : "\n", stdout);

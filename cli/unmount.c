@@ -1,5 +1,7 @@
 #include "cli/command.h"
 #include "cli/output.h"
+#include "cli/remote.h"
+#include "cli/unsent.h"
 #include "fs/mountpoint.h"
 
 #include <errno.h>
@@ -29,39 +31,87 @@ static void await_exit(int watch) {
         poll(NULL, 0, 2);
 }
 
-static int unmount(const struct place *place, bool lazy, struct err *err) {
+static int report_busy(const char *mountpoint, struct err *err) {
+    return err_set(err, ERR_BUSY,
+                   "%s is busy: a process has a file open or its working folder there ('fuser -m' "
+                   "lists them); stop it, or add --lazy",
+                   mountpoint);
+}
+
+struct detaching {
+    const char *mountpoint;
+    bool lazy, tried;
+    int rc;
+    struct err *err;
+};
+
+static int detach(void *context) {
+    struct detaching *step = context;
+    step->tried = true;
+    step->rc = mountpoint_detach(step->mountpoint, step->lazy, step->err);
+    /* The kernel holds the mount for a moment after a close, while it reads ahead. */
+    for (int tries = 0; step->rc < 0 && step->err->code == ERR_BUSY && tries < 20; tries++) {
+        poll(NULL, 0, 50);
+        step->rc = mountpoint_detach(step->mountpoint, false, step->err);
+    }
+    if (step->rc < 0 && step->err->code == ERR_BUSY)
+        report_busy(step->mountpoint, step->err);
+    return step->rc < 0 ? EXIT_FAILED : EXIT_DONE;
+}
+
+/* The daemon's side. It stops by itself, since the kernel does not end a mount of which another
+ * mount namespace has a copy. EXIT_REFUSED tells the client that files are open. */
+static int finish_mount(struct job *job, struct err *err) {
+    (void)err;
+    struct fs *fs = job->daemon->fs;
+    bool lazy = job->settings->lazy;
+    if (!lazy && !fs_await_idle(fs, SECOND_MS))
+        return EXIT_REFUSED;
+    control_call_outlast_stop(job->call);
+    if (control_call_yield(job->call) != EXIT_DONE)
+        return EXIT_FAILED;
+    if (!lazy) {
+        fs_stop(fs);
+        fs_await_unmount(fs);
+    }
+    if (job->settings->json)
+        json_print(job->out, json_pack("{s:o, s:o}", "mountpoint",
+                                       json_text(job->daemon->options.fs.mountpoint), "unsent",
+                                       unsent_as_json(job)));
+    return unsent_print(job, job->messages) > 0 ? EXIT_FAILED : EXIT_DONE;
+}
+
+static int unmount(const struct invocation *invocation, const struct place *place,
+                   struct err *err) {
     if (!place->is_tarn)
         return err_set(err, ERR_IO, "%s is not a Tarn mount", place->path);
     if (*place->inside)
         return err_set(err, ERR_IO, "%s is not a mount point; it is inside %s", place->path,
                        place->mountpoint);
     bool crashed = place_is_crashed(place);
-    int watch = crashed || lazy ? -1 : watch_daemon(place->path);
-    int rc = mountpoint_detach(place->path, crashed || lazy, err);
-    /* The kernel holds the mount for a moment after a close, while it reads ahead. */
-    for (int tries = 0; rc < 0 && err->code == ERR_BUSY && tries < 20; tries++) {
-        poll(NULL, 0, 50);
-        rc = mountpoint_detach(place->path, false, err);
+    struct detaching step = {place->path, crashed || invocation->settings.lazy, .err = err};
+    struct control_turn turn = {detach, &step, .starts_quiet = true};
+    int watch = step.lazy ? -1 : watch_daemon(place->path);
+    int code = crashed ? -1 : remote_run(invocation, &turn, err);
+    if (!step.tried && code == EXIT_REFUSED) {
+        step.rc = report_busy(place->path, err);
+    } else if (!step.tried) { /* the daemon is dead, out of reach or of an earlier release */
+        code = detach(&step);
+        if (code == EXIT_DONE && invocation->settings.json)
+            json_print(stdout, json_pack("{s:o}", "mountpoint", json_text(place->path)));
     }
-    if (rc < 0 && err->code == ERR_BUSY)
-        err_set(err, ERR_BUSY,
-                "%s is busy: a process has a file open or its working folder there ('fuser -m' "
-                "lists them); stop it, or add --lazy",
-                place->path);
-    if (rc == 0 && watch >= 0)
+    if (step.rc == 0 && watch >= 0)
         await_exit(watch);
     if (watch >= 0)
         close(watch);
-    return rc;
+    return step.rc < 0 ? -1 : code;
 }
 
 static int start_unmount(const struct invocation *invocation, struct err *err) {
     struct place place;
     if (place_find(&place, invocation->arguments.items[0], err) < 0)
         return -1;
-    int rc = unmount(&place, invocation->settings.lazy, err);
-    if (rc == 0 && invocation->settings.json)
-        json_print(stdout, json_pack("{s:o}", "mountpoint", json_text(place.path)));
+    int rc = unmount(invocation, &place, err);
     place_free(&place);
     return rc;
 }
@@ -70,10 +120,14 @@ const struct command unmount_command = {
     .name = "unmount",
     .usage = "MOUNTPOINT",
     .summary = "finish uploads, keep the cache, and detach a mount",
-    .description = "Detaches a mount, and returns once its daemon has finished its uploads, saved "
-                   "its cache and exited. It also clears a mount whose daemon has crashed.",
+    .description =
+        "Detaches a mount, and returns once its daemon has finished its uploads, saved "
+        "its cache and exited. It names each file that could not be stored, and then exits "
+        "with 1. It also clears a mount whose daemon has crashed.",
     .groups = GROUP_ALL | GROUP_ANY_COMMAND | GROUP_REPORT | ONLY_UNMOUNT,
     .least_arguments = 1,
     .most_arguments = 1,
+    .reads_no_table = true,
     .start = start_unmount,
+    .work = finish_mount,
 };

@@ -36,6 +36,7 @@ struct frame_head {
 struct connection {
     struct control *control;
     int socket;
+    bool outlasts_stop;
     LIST_ENTRY(connection) link;
 };
 
@@ -130,7 +131,9 @@ static ssize_t stream_write(void *cookie, const char *bytes, size_t length) {
     return send_frame(stream->socket, stream->type, bytes, length) ? (ssize_t)length : 0;
 }
 
-static void answer(const struct control *control, int socket, const char *request) {
+static void answer(struct connection *connection, const char *request) {
+    const struct control *control = connection->control;
+    int socket = connection->socket;
     const cookie_io_functions_t functions = {.write = stream_write};
     struct stream out = {socket, FRAME_OUT}, messages = {socket, FRAME_MESSAGE};
     struct control_call call = {
@@ -139,6 +142,7 @@ static void answer(const struct control *control, int socket, const char *reques
         .messages = fopencookie(&messages, "w", functions),
         .client = peer_of(socket).pid,
         .socket = socket,
+        .connection = connection,
     };
     if (!call.out || !call.messages)
         abort(); /* out of memory */
@@ -156,7 +160,7 @@ static void serve_connection(void *argument) {
     if (user != geteuid() && user != 0)
         log_warn("refused a command from user %u", (unsigned)user);
     else if (receive_frame(connection->socket, &request) == FRAME_REQUEST)
-        answer(control, connection->socket, request.data);
+        answer(connection, request.data);
     buf_free(&request);
 
     pthread_mutex_lock(&control->lock);
@@ -241,8 +245,10 @@ void control_stop(struct control *control) {
     pthread_join(control->acceptor, NULL);
     pthread_mutex_lock(&control->lock);
     struct connection *connection;
-    LIST_FOREACH (connection, &control->connections, link)
-        shutdown(connection->socket, SHUT_RDWR);
+    LIST_FOREACH (connection, &control->connections, link) {
+        if (!connection->outlasts_stop)
+            shutdown(connection->socket, SHUT_RDWR);
+    }
     pthread_mutex_unlock(&control->lock);
 }
 
@@ -266,6 +272,13 @@ void control_close(struct control *control) {
 bool control_call_abandoned(const struct control_call *call) {
     struct pollfd watch = {.fd = call->socket, .events = POLLRDHUP};
     return poll(&watch, 1, 0) > 0;
+}
+
+void control_call_outlast_stop(struct control_call *call) {
+    struct control *control = call->connection->control;
+    pthread_mutex_lock(&control->lock);
+    call->connection->outlasts_stop = true;
+    pthread_mutex_unlock(&control->lock);
 }
 
 int control_call_yield(struct control_call *call) {
@@ -304,14 +317,16 @@ pid_t control_peer(int socket) {
 int control_ask(int socket, const char *request, const struct control_turn *turn, struct err *err) {
     struct buf body = {0};
     int code = -1;
+    bool quiet = turn && turn->starts_quiet;
     bool connected = send_frame(socket, FRAME_REQUEST, request, strlen(request));
     while (connected && code < 0) {
         uint32_t type = receive_frame(socket, &body);
         if (type == FRAME_OUT || type == FRAME_MESSAGE) {
             FILE *file = type == FRAME_OUT ? stdout : stderr;
-            fwrite(body.data, 1, body.length, file);
+            fwrite(body.data, 1, quiet ? 0 : body.length, file);
             fflush(file);
         } else if (type == FRAME_TURN) {
+            quiet = false;
             connected = turn && send_result(socket, turn->run(turn->context));
         } else if (type == FRAME_RESULT) {
             code = (unsigned char)body.data[0];

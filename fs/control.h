@@ -16,10 +16,13 @@ struct control_call {
     FILE *out, *messages; /* the client's standard output and error */
     pid_t client;
     int socket;
+    struct connection *connection;
 };
 
 /* Whether the client has gone, or the daemon is stopping. */
 bool control_call_abandoned(const struct control_call *call);
+/* control_stop() will not abandon this call. */
+void control_call_outlast_stop(struct control_call *call);
 /* Has the client run its turn() of control_ask(), and returns what that returned, or -1. */
 int control_call_yield(struct control_call *call);
 
@@ -46,6 +49,7 @@ pid_t control_peer(int socket);
 struct control_turn {
     int (*run)(void *context);
     void *context;
+    bool starts_quiet; /* what the daemon says before the turn is not shown */
 };
 
 /* Copies the answer to standard output and error, and returns the exit code, or -1. `turn` may be

@@ -55,6 +55,7 @@ int daemon_open(struct daemon *daemon, const struct daemon_options *options, str
     if (control_open(&daemon->control, options->state_dir, err) < 0)
         return -1;
     daemon->options.fs.control_path = control_path(daemon->control);
+    daemon->options.fs.state_dir = options->state_dir;
     daemon->fs = fs_new(&daemon->options.fs, options->source, clock);
     struct cache_guide guide = fs_cache_guide(daemon->fs);
     struct gc_hooks hooks = fs_gc_hooks(daemon->fs);

@@ -9,7 +9,7 @@
 struct daemon_options {
     struct source *source;
     const char *state_dir;
-    struct fs_options fs; /* but for `control_path`, which the daemon sets */
+    struct fs_options fs; /* but for `control_path` and `state_dir`, which the daemon sets */
     struct cache_options cache;
     struct reaper_options reaper;
     const struct gc_policy *policy;

@@ -14,6 +14,7 @@ enum {
     /* A worker mostly sleeps, one for each process that waits on the store. */
     MAX_WORKERS = 512,
     MAX_CLOSERS = 32,
+    IDLE_POLL_MS = 10,
     /* About 200,000 names. */
     LISTING_BUDGET = 20 * 1024 * 1024,
 };
@@ -35,6 +36,7 @@ struct fs *fs_new(const struct fs_options *options, const struct source *source,
     tree_init(&fs->tree, &tree_options, source, clock);
     pthread_rwlock_init(&fs->mount_lock, NULL);
     pthread_cond_init(&fs->notifier.wake, NULL);
+    pthread_cond_init(&fs->unmounted, NULL);
     pendings_init(&fs->pendings);
     return fs;
 }
@@ -49,6 +51,11 @@ int fs_mount(struct fs *fs, const struct fs_parts *parts, struct err *err) {
     const struct fs_options *options = fs->options;
     if (fs->stop < 0)
         return err_set(err, ERR_IO, "cannot mount on %s: too many open files", options->mountpoint);
+    tree_lock(&fs->tree);
+    int rc = options->read_only ? 0 : failures_adopt(fs, err);
+    tree_unlock(&fs->tree);
+    if (rc < 0)
+        return -1;
     if (!options->read_only && writer_open(&fs->writer, options->staging_dir, fs->source,
                                            parts->cache, fs->clock, err) < 0)
         return -1;
@@ -111,15 +118,59 @@ void fs_unmount(struct fs *fs) {
     writer_close(fs->writer);
     session_close(fs->session);
     fs->session = NULL;
+    tree_lock(&fs->tree);
+    fs->ended = true;
+    pthread_cond_broadcast(&fs->unmounted);
+    tree_unlock(&fs->tree);
+}
+
+static bool is_in_use(struct fs *fs) {
+    const struct handle *handle;
+    tree_lock(&fs->tree);
+    LIST_FOREACH (handle, &fs->handles, link) {
+        if (!handle->released)
+            break;
+    }
+    tree_unlock(&fs->tree);
+    return handle != NULL;
+}
+
+bool fs_await_idle(struct fs *fs, int64_t patience_ms) {
+    for (; is_in_use(fs); patience_ms -= IDLE_POLL_MS) {
+        if (patience_ms <= 0)
+            return false;
+        fs->clock->sleep_ms(fs->clock, IDLE_POLL_MS);
+    }
+    return true;
+}
+
+void fs_await_unmount(struct fs *fs) {
+    tree_lock(&fs->tree);
+    while (!fs->ended)
+        pthread_cond_wait(&fs->unmounted, &fs->tree.lock);
+    tree_unlock(&fs->tree);
+}
+
+void fs_list_unsent(struct fs *fs, struct unsent_list *out) {
+    tree_lock(&fs->tree);
+    failures_list(fs, out);
+    tree_unlock(&fs->tree);
+}
+
+void fs_forget_unsent(struct fs *fs, const struct unsent *file) {
+    tree_lock(&fs->tree);
+    failures_settle(fs, file);
+    tree_unlock(&fs->tree);
 }
 
 void fs_free(struct fs *fs) {
     if (!fs)
         return;
+    failures_free(fs);
     tree_destroy(&fs->tree);
-    failures_free(&fs->failures);
     pthread_rwlock_destroy(&fs->mount_lock);
     pthread_cond_destroy(&fs->notifier.wake);
+    pthread_cond_destroy(&fs->unmounted);
     pendings_destroy(&fs->pendings);
     if (fs->stop >= 0)
         close(fs->stop);
@@ -135,5 +186,7 @@ void fs_stats(struct fs *fs, struct fs_stats *out) {
     tree_lock(&fs->tree);
     out->nodes = fs->tree.nodes.count;
     out->open_files = fs->open_files;
+    failures_review(fs);
+    out->unsent_files = failures_count(fs);
     tree_unlock(&fs->tree);
 }

@@ -5,6 +5,7 @@
 #define TARN_FS_FS_H
 
 #include "cache/cache.h"
+#include "fs/write/unsent.h"
 #include "gc/reaper.h"
 
 #include <sys/types.h>
@@ -16,7 +17,7 @@ struct fs_options {
     const char *mountpoint;  /* absolute, with no link in it */
     const char *source_name; /* shown by mount(8) and df; the type is "fuse.tarn" */
     const char *staging_dir; /* mounts may share it */
-    const char *control_path;
+    const char *control_path, *state_dir;
     bool read_only, allow_other;
     uid_t uid;
     gid_t gid;
@@ -51,9 +52,19 @@ void fs_stop(struct fs *fs);
 void fs_unmount(struct fs *fs);
 void fs_free(struct fs *fs);
 
+/* Any thread may call these four, until fs_free(). */
+/* False if a file or folder is still open after that time. */
+bool fs_await_idle(struct fs *fs, int64_t patience_ms);
+/* Waits until fs_unmount() has finished the uploads. */
+void fs_await_unmount(struct fs *fs);
+/* Adds the files that were closed and are not in the store. */
+void fs_list_unsent(struct fs *fs, struct unsent_list *out);
+/* One of those has been sent or discarded. */
+void fs_forget_unsent(struct fs *fs, const struct unsent *file);
+
 struct fs_stats {
     uint64_t nodes, open_files;
-    uint64_t uploads, failed_uploads, commits, commit_conflicts, staged_bytes;
+    uint64_t uploads, failed_uploads, unsent_files, commits, commit_conflicts, staged_bytes;
     char last_write_error[256]; /* or "" */
 };
 

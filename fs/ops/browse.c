@@ -30,6 +30,8 @@ int op_access(struct call *call) {
 }
 
 int op_opendir(struct call *call) {
+    if (call->node->standing > 0)
+        failures_review(call->fs);
     return reply_open(call, handle_new(call->fs, call->node, false));
 }
 

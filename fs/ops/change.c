@@ -31,36 +31,57 @@ int change_check_name(const struct fs *fs, const struct node *folder, const char
     return length > LONGEST_BUCKET_KEY ? ENAMETOOLONG : 0;
 }
 
-static int find_added_failure(struct fs *fs, const char *key, struct edit *content) {
-    struct strings added = {0};
-    content->holds++;
-    tree_unlock(&fs->tree);
-    staged_added_keys(content->file, key, &added);
-    tree_lock(&fs->tree);
-    edit_release(fs, content);
-    int error = 0;
-    for (size_t i = 0; !error && i < added.count; i++)
-        error = failures_find(&fs->failures, added.items[i]);
-    strings_free(&added);
-    return error;
+/* `content` is used if it is set, and else `stored` if that is. */
+static const char *find_named(struct fs *fs, const char *key, struct staged *content,
+                              const struct object *stored, const struct strings *failed) {
+    struct staged *loaded = NULL;
+    struct err ignored;
+    if (!content && stored->key)
+        staged_load(fs->writer, stored, UINT64_MAX, &loaded, &ignored);
+    const char *named = staged_may_name(fs->writer, content ? content : loaded, key, failed);
+    staged_close(loaded);
+    return named;
 }
 
-int change_admit(struct fs *fs, const char *key, struct edit *content) {
-    if (!key_is_commit(key))
+static int check_named(struct fs *fs, const char *key, struct node *source,
+                       const struct strings *failed) {
+    struct edit *edit = source ? source->edit : NULL;
+    struct object stored = source ? node_object(&fs->tree.nodes, source) : (struct object){0};
+    if (edit)
+        edit->holds++;
+    tree_unlock(&fs->tree);
+    const char *named = find_named(fs, key, edit ? edit->file : NULL, &stored, failed);
+    tree_lock(&fs->tree);
+    if (edit)
+        edit_release(fs, edit);
+    object_free(&stored);
+    if (!named)
         return 0;
-    char *table = xstrndup(key, key_table_length(key));
-    int error = failures_report(&fs->failures, table);
-    if (!error && content && failures_find(&fs->failures, table))
-        error = find_added_failure(fs, key, content);
-    free(table);
-    if (error)
-        log_error("refused the commit %s, because a file of that table could not be stored", key);
+    log_error("refused %s, because %s is not in the store; see 'tarn unsent'", key, named);
+    int error = failures_find(fs, named);
+    return error ? error : EIO;
+}
+
+int change_admit(struct fs *fs, const char *key, struct node *source) {
+    size_t root_length;
+    enum seal seal = key_seal(key, &root_length);
+    if (seal == SEAL_NONE || (seal != SEAL_ALL && !source))
+        return 0;
+    struct strings all = {0}, failed = {0};
+    failures_list_keys(fs, &all);
+    for (size_t i = 0; i < all.count; i++)
+        if (!text_equal(all.items[i], key))
+            strings_add(&failed, all.items[i]);
+    int error =
+        failed.count > 0 ? check_named(fs, key, seal == SEAL_ALL ? NULL : source, &failed) : 0;
+    strings_free(&all);
+    strings_free(&failed);
     return error;
 }
 
 void change_written(struct fs *fs, const struct object *object) {
     names_note_written(&fs->tree.names, object);
-    failures_clear(&fs->failures, object->key);
+    failures_clear(fs, object->key);
     if (!key_is_commit(object->key) && !text_ends_with(object->key, ".metadata.json") &&
         !text_ends_with(object->key, ".meta"))
         return;
@@ -128,7 +149,8 @@ static bool is_written_under(const struct fs *fs, const struct node *folder) {
 }
 
 int change_check_empty(struct fs *fs, const struct node *folder, const char *key) {
-    if (is_written_under(fs, folder))
+    failures_review(fs);
+    if (is_written_under(fs, folder) || (folder && folder->standing > 0))
         return ENOTEMPTY;
     struct err err;
     tree_unlock(&fs->tree);

@@ -7,9 +7,10 @@
 
 /* Whether the store can have this name in that folder. */
 int change_check_name(const struct fs *fs, const struct node *folder, const char *name);
-/* Unlocks. After the close of a file has failed, refuses the next commit to its table, and every
- * one that adds the file. `content` is what is to go to `key`, if that is staged. */
-int change_admit(struct fs *fs, const char *key, struct edit *content);
+/* Unlocks, and waits if there is a `source`. Refuses a commit or marker that speaks for a file
+ * whose upload has failed. `source` is what is to go to `key`; without one, only a marker can be
+ * refused. */
+int change_admit(struct fs *fs, const char *key, struct node *source);
 
 /* Unlocks. */
 void change_written(struct fs *fs, const struct object *object);

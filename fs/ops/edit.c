@@ -84,6 +84,8 @@ static int begin_in_turn(struct fs *fs, struct node *node, const char *key, uint
         return ESTALE;
     if (key_is_commit(key))
         return EPERM;
+    if (length > 0 && node_is_stand_in(node))
+        return EIO;
     if (length > 0 && node->size > 0)
         return load(fs, node, length < node->size ? length : UINT64_MAX);
     struct edit *edit = NULL;
@@ -110,7 +112,8 @@ static int begin(struct fs *fs, struct node *node, uint64_t length, struct ask *
 }
 
 void edit_preserve(struct fs *fs, struct node *node) {
-    if (node->opens > 0 && !node->edit && node->etag && node->size <= LARGEST_PRESERVED_FILE)
+    if (node->opens > 0 && !node->edit && !node->standing && node->etag &&
+        node->size <= LARGEST_PRESERVED_FILE)
         load(fs, node, UINT64_MAX);
 }
 
@@ -122,7 +125,7 @@ static void note_change(struct fs *fs, struct node *node, struct edit *edit) {
 }
 
 void edit_note_killed(struct node *node) {
-    if (node->edit && edit_is_dirty(node->edit))
+    if (node->edit && edit_is_dirty(node->edit) && !node->edit->bequeathed)
         node->edit->killed = true;
 }
 
@@ -235,19 +238,20 @@ static int store_in_turn(struct fs *fs, struct node *node, const char *key) {
     struct edit *edit = node->edit;
     uint64_t changes = edit->changes;
     struct object object;
-    int result = change_admit(fs, key, edit);
-    if (result == 0)
+    int result = change_admit(fs, key, node);
+    if (result == 0) {
         result = publish_at_own_key(fs, node, key, &object);
-    edit->failure = result;
-    if (result != 0) {
-        /* A lost race or a killed writer misleads nobody. */
-        if (result != EEXIST && result != ESTALE && !edit->killed && !key_is_commit(key))
-            failures_add(&fs->failures, key, result);
-        return result;
+        /* A lost race for a name, a killed writer or a commit that is not there misleads nobody. */
+        bool matters = result != EEXIST && !edit->killed && !key_is_commit(key);
+        edit->unsent = matters ? result : 0;
+        edit->reported = false;
     }
+    edit->failure = result;
+    if (result != 0)
+        return result;
     node_set_etag(node, object.etag);
     edit->stored_changes = changes;
-    edit->exclusive = edit->replaces = false;
+    edit->exclusive = edit->replaces = edit->bequeathed = false;
     object_free(&object);
     return 0;
 }
@@ -273,9 +277,21 @@ int edit_store(struct fs *fs, struct node *node, struct ask *ask) {
     int result = turn_take(&fs->tree, &turn, ask);
     if (result != 0)
         return result;
-    if (is_due(fs, node))
+    if (is_due(fs, node)) {
         result = store_in_turn(fs, node, turn.key);
+        node->edit->reported = !ask->abandoned;
+    }
     edit_end_turn(fs, &turn);
+    return result;
+}
+
+int edit_store_or_drop(struct fs *fs, struct node *node, struct ask *ask) {
+    node->writers++; /* so that it is not settled yet */
+    int result = edit_store(fs, node, ask);
+    if (node->edit && !node->edit->bequeathed)
+        node->edit->unsent = 0;
+    node->writers--;
+    edit_settle(fs, node);
     return result;
 }
 
@@ -318,17 +334,28 @@ static void close_later(struct fs *fs, struct node *node) {
 
 /* The kernel's pages hold bytes that the store never got, so the name gets another node. */
 static void discard(struct fs *fs, struct node *node) {
-    if (node->edit->killed) {
-        char *key = node_key(&fs->tree.nodes, node);
+    struct edit *edit = node->edit;
+    char *key = node_key(&fs->tree.nodes, node);
+    bool killed = edit->killed;
+    if (killed)
         log_warn("dropped the unfinished changes to %s: its writer did not close it", key);
-        free(key);
-    }
-    node_withdraw(fs, node, node->edit->killed ? WITHDRAW_NOW : WITHDRAW_WHEN_ASKED);
+    node_hold(node);
+    node_detach(&fs->tree.nodes, node);
+    if (edit->unsent && !killed)
+        failures_add(fs, node, key);
+    else
+        failures_restore(fs, key);
+    notifier_withdraw(&fs->notifier, node, killed ? WITHDRAW_NOW : WITHDRAW_WHEN_ASKED);
+    node_release(&fs->tree.nodes, node);
+    free(key);
 }
 
 void edit_give_up(struct fs *fs, struct node *node) {
     struct edit *edit = node->edit;
-    if (!edit || !edit->failure || !node->attached || node->writers > 1)
+    if (!edit || !edit->failure || !node->attached)
+        return;
+    edit->bequeathed = edit->unsent != 0;
+    if (node->writers > 1 || node_is_moving(node))
         return;
     edit->lost = edit->failure;
     discard(fs, node);
@@ -339,9 +366,11 @@ static bool is_at_rest(const struct node *node) {
     return node->edit && node->writers == 0 && node->busy == 0 && !node->edit->closing;
 }
 
+/* A stand-in cannot move with its folder, so a closer waits for the end of such a rename. */
 void edit_settle(struct fs *fs, struct node *node) {
     if (is_at_rest(node) && node->attached && edit_is_dirty(node->edit) &&
-        (node->edit->killed || node->edit->failure))
+        (node->edit->killed || node->edit->failure) &&
+        !(node->edit->unsent && node_is_moving(node)))
         discard(fs, node);
     if (!is_at_rest(node))
         return;

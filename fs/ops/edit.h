@@ -14,11 +14,14 @@ struct edit {
     uint64_t changes, stored_changes; /* they differ until the node's own key has the content */
     bool exclusive;                   /* made with O_EXCL, and not stored yet */
     bool touched;                     /* made without O_TRUNC, and not changed since */
-    bool replaces; /* opened with O_TRUNC since it was stored, so it rests on no version */
-    bool killed;   /* a writer died of a signal, and nobody has written since */
-    int failure;   /* of the last attempt to store it */
-    int lost;      /* a close failed so, and the content will never be stored */
-    bool closing;  /* a closer is about to store it */
+    bool replaces;   /* opened with O_TRUNC since it was stored, so it rests on no version */
+    bool killed;     /* a writer died of a signal, and nobody has written since */
+    int failure;     /* of the last attempt to store it */
+    int unsent;      /* the same until it is stored, if its bytes are then worth keeping */
+    bool reported;   /* a close or fsync has returned that failure */
+    bool bequeathed; /* a writer's close failed, so no other's death may drop the content */
+    int lost;        /* a close failed so, and the content will never be stored */
+    bool closing;    /* a closer is about to store it */
 };
 
 /* An empty file that is not a node's yet. */
@@ -40,7 +43,9 @@ int edit_publish(struct fs *fs, struct edit *edit, const char *key, enum write_m
                  struct object *out);
 /* Puts what has changed at the node's own key, unless that is a draft's. */
 int edit_store(struct fs *fs, struct node *node, struct ask *ask);
-/* A close has failed: unless others are writing too, the name leads to the store again. */
+/* The same for a call whose failure nobody ignores, so that nothing need be kept. */
+int edit_store_or_drop(struct fs *fs, struct node *node, struct ask *ask);
+/* A close has failed: unless others are writing too, the file becomes one of the failures. */
 void edit_give_up(struct fs *fs, struct node *node);
 /* To be called whenever a node may have lost its last writer, reader or name. Stores, drops or
  * keeps its edit, as is due. */

@@ -45,7 +45,7 @@ int op_rmdir(struct call *call) {
         result = change_delete(fs, turn.new_key, NULL);
     if (result == 0) {
         names_doubt_under(&fs->tree.names, turn.new_key);
-        failures_clear(&fs->failures, turn.new_key);
+        failures_clear_under(fs, turn.new_key);
         change_vacate(fs, call->node, call->name);
         change_touch(fs, call->node);
     }
@@ -80,8 +80,10 @@ static int delete_object(struct call *call, struct node *node, const char *key) 
     edit_preserve(fs, node);
     int result = change_delete(fs, key, etag);
     free(etag);
-    if (result == ESTALE)
+    if (result == ESTALE) {
         fs->refusals[fs->refusal_count++ % REFUSALS_REMEMBERED] = refusal_of(call, key);
+        failures_clear(fs, key);
+    }
     return result;
 }
 
@@ -96,7 +98,7 @@ static int unlink_in_turn(struct call *call, struct node *node, const char *key)
         if (result != 0)
             return result;
     }
-    failures_clear(&fs->failures, key);
+    failures_clear(fs, key);
     change_vacate(fs, call->node, call->name);
     change_touch(fs, call->node);
     return 0;

@@ -24,6 +24,7 @@ struct handle {
     struct cursor cursor;
 
     bool writable;
+    bool released;                   /* by the kernel */
     bool direct;                     /* its reads go past the page cache */
     bool mapped;                     /* it was written through a shared mapping */
     bool emptied;                    /* the file was created or truncated as it was opened */

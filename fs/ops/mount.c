@@ -29,7 +29,7 @@ struct stat node_stat(const struct fs *fs, const struct node *node) {
 }
 
 double node_stat_timeout(const struct node *node) {
-    return node->edit || !node->attached ? 0 : STORED_ATTRIBUTE_SECONDS;
+    return node->edit || !node->attached || node_is_stand_in(node) ? 0 : STORED_ATTRIBUTE_SECONDS;
 }
 
 struct fuse_entry_param node_entry(struct fs *fs, struct found found) {
@@ -37,7 +37,7 @@ struct fuse_entry_param node_entry(struct fs *fs, struct found found) {
         .ino = id_of(fs, found.node),
         .attr = node_stat(fs, found.node),
         .attr_timeout = node_stat_timeout(found.node),
-        .entry_timeout = (double)found.valid_us / 1e6,
+        .entry_timeout = node_is_stand_in(found.node) ? 0 : (double)found.valid_us / 1e6,
     };
     node_count_lookup(&fs->tree.nodes, found.node);
     node_release(&fs->tree.nodes, found.node);
@@ -51,7 +51,7 @@ bool node_is_gone(const struct node *node) {
 }
 
 void node_withdraw(struct fs *fs, struct node *node, enum withdrawal withdrawal) {
-    if (!node->attached)
+    if (!node->attached || node->standing > 0)
         return;
     node_hold(node);
     node_detach(&fs->tree.nodes, node);

@@ -43,7 +43,9 @@ struct fs {
     bool warned_of_unseen_writer;
     struct notifier notifier;
     struct pendings pendings;
-    struct failures failures;
+    bool ended; /* the last upload is over */
+    pthread_cond_t unmounted;
+    struct failure *failures; /* by key */
     struct refusal refusals[REFUSALS_REMEMBERED];
     size_t refusal_count;
     LIST_HEAD(, handle) handles;

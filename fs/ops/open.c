@@ -52,12 +52,18 @@ static int check_may_open(struct call *call) {
         char *key = node_key(&tree->nodes, node);
         is_commit = key_is_commit(key);
         result = turns_wait_for_claim(tree, key, &call->ask);
+        if (result == 0 && (call->flags & O_TRUNC))
+            result = change_admit(call->fs, key, NULL);
         free(key);
     }
     if (result != 0)
         return result;
+    if (node_is_stand_in(node))
+        failures_review(call->fs);
     if (!node->attached)
         return ESTALE;
+    if (node_is_stand_in(node) && !(call->flags & O_TRUNC))
+        return EIO;
     /* Hadoop answers a refused rename by copying over the winner's commit. */
     return is_commit && (call->flags & O_TRUNC) && (node->etag || node->size > 0) ? EEXIST : 0;
 }
@@ -110,8 +116,11 @@ static int make_file(struct call *call, struct node **out) {
     if (result != 0)
         return result;
     char *key = node_child_key(&fs->tree.nodes, call->node, call->name, false);
-    struct edit *edit;
-    result = edit_new(fs, key, &edit);
+    struct edit *edit = NULL;
+    /* An empty marker is stored after its close, so only here can its writer be told. */
+    result = change_admit(fs, key, NULL);
+    if (result == 0)
+        result = edit_new(fs, key, &edit);
     free(key);
     if (result != 0)
         return result;
@@ -150,16 +159,15 @@ int op_mknod(struct call *call) {
     int result = make_file(call, &node);
     if (result != 0)
         return result;
-    result = edit_store(fs, node, &call->ask);
+    result = edit_store_or_drop(fs, node, &call->ask);
     if (result == 0)
         reply_entry(call, tree_vouch(&fs->tree, node));
-    else
-        edit_settle(fs, node);
     node_release(&fs->tree.nodes, node);
     return result;
 }
 
 int op_release(struct call *call) {
+    call->handle->released = true;
     handle_release(call->fs, call->handle);
     return 0;
 }

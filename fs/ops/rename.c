@@ -42,10 +42,12 @@ static bool is_sent_from_disk(const struct node *node, enum write_mode mode) {
 static int check_target(struct fs *fs, const struct turn *turn, enum write_mode mode) {
     if (!turn->key)
         return ESTALE;
+    if (turn->node->standing > 0)
+        return EIO;
     const struct node *target = node_child(turn->folder, turn->name);
-    if (target && target->edit && mode != WRITE_REPLACE)
+    if (target && (target->edit || target->standing > 0) && mode != WRITE_REPLACE)
         return EEXIST;
-    return change_admit(fs, turn->new_key, turn->node->edit);
+    return change_admit(fs, turn->new_key, turn->node);
 }
 
 static void preserve_target(struct fs *fs, const struct turn *turn, struct node **out) {
@@ -94,7 +96,8 @@ static int move_staged(struct fs *fs, const struct turn *turn, enum write_mode m
         result = delete_old_key(fs, turn);
     if (result == 0) {
         edit->stored_changes = changes;
-        edit->exclusive = edit->replaces = false;
+        edit->exclusive = edit->replaces = edit->bequeathed = false;
+        edit->failure = edit->unsent = 0;
     }
     return result;
 }
@@ -136,7 +139,8 @@ static int rename_file(struct call *call, const struct turn *turn) {
     struct node *target = NULL;
     if (mode == WRITE_REPLACE)
         preserve_target(fs, turn, &target);
-    if (turn->node->etag || !key_stays_local(turn->new_key) || (target && target->etag))
+    if (turn->node->etag || !key_stays_local(turn->new_key) ||
+        (target && (target->etag || target->standing > 0)))
         result = move_content(fs, turn, mode);
     if (result == 0) {
         take_name(fs, turn);
@@ -195,6 +199,8 @@ static int rename_folder(struct call *call, const struct turn *turn) {
     struct fs *fs = call->fs;
     if (!turn->key)
         return ESTALE;
+    if (turn->node->standing > 0)
+        return EIO;
     int result = change_check_empty(fs, node_child(turn->folder, turn->name), turn->new_key);
     if (result == ENOTEMPTY && call->flags)
         return EEXIST;
@@ -247,12 +253,12 @@ static int run_in_turn(struct call *call, struct node *node,
     return result;
 }
 
-/* A close that failed fails the next rename or link of that file, or of a folder above it. */
-static int take_failure(struct fs *fs, const struct node *folder, const char *name) {
+/* A close that failed fails each rename or link of that file, or of a folder above it. */
+static int find_failure(struct fs *fs, const struct node *folder, const char *name) {
     int error = 0;
-    for (int as_folder = 0; as_folder <= 1 && !error && fs->failures.count > 0; as_folder++) {
+    for (int as_folder = 0; as_folder <= 1 && !error && fs->failures; as_folder++) {
         char *key = node_child_key(&fs->tree.nodes, folder, name, as_folder);
-        error = failures_report(&fs->failures, key);
+        error = failures_find(fs, key);
         free(key);
     }
     return error;
@@ -264,7 +270,7 @@ int op_rename(struct call *call) {
     if (!call->ask.may_wait)
         return MUST_WAIT;
     struct node *node;
-    int result = take_failure(call->fs, call->node, call->name);
+    int result = find_failure(call->fs, call->node, call->name);
     if (result == 0)
         result = change_find(call, &node);
     if (result != 0)
@@ -278,6 +284,6 @@ int op_rename(struct call *call) {
 int op_link(struct call *call) {
     if (!call->ask.may_wait)
         return MUST_WAIT;
-    int result = take_failure(call->fs, call->node->parent, call->node->name);
+    int result = find_failure(call->fs, call->node->parent, call->node->name);
     return result != 0 ? result : run_in_turn(call, call->node, link_file);
 }

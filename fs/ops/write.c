@@ -88,7 +88,7 @@ static int truncate_by_name(struct call *call, uint64_t size) {
     struct handle *handle = handle_new(fs, node, true);
     int result = edit_truncate(fs, node, size, &call->ask);
     if (result == 0 && !has_writers)
-        result = edit_store(fs, node, &call->ask);
+        result = edit_store_or_drop(fs, node, &call->ask);
     handle_release(fs, handle);
     return result;
 }

@@ -54,7 +54,7 @@ static void add_due_name(struct step *step, const char *name, enum listed_kind k
 
 static bool is_staged(const struct step *step, const char *name) {
     const struct node *node = node_child(step->folder, name);
-    return node && node->edit;
+    return node && (node->edit || node->standing > 0);
 }
 
 static bool has_later_fact(const struct step *step, const char *name) {
@@ -96,6 +96,11 @@ static void add_unlisted(struct step *step, const struct nodes *nodes) {
     LIST_FOREACH (node, &nodes->edited, in_edited) {
         if (node->parent == step->folder && node->attached && is_due(step, node->name))
             add_due_name(step, node->name, LISTED_FILE);
+    }
+    LIST_FOREACH (node, &nodes->standing, in_standing) {
+        if (node->parent == step->folder && node->attached && !node->edit &&
+            is_due(step, node->name))
+            add_due_name(step, node->name, node->is_folder ? LISTED_FOLDER : LISTED_FILE);
     }
 }
 

@@ -194,6 +194,18 @@ struct node *nodes_add(struct nodes *nodes, struct node *parent, const char *nam
     return node;
 }
 
+void node_stand(struct nodes *nodes, struct node *node) {
+    for (; node; node = node->parent)
+        if (node->standing++ == 0)
+            LIST_INSERT_HEAD(&nodes->standing, node, in_standing);
+}
+
+void node_stop_standing(struct node *node) {
+    for (; node; node = node->parent)
+        if (--node->standing == 0)
+            LIST_REMOVE(node, in_standing);
+}
+
 void node_detach(struct nodes *nodes, struct node *node) {
     reserve_inode(nodes, node);
     leave_parent(node);
@@ -246,10 +258,12 @@ struct object node_object(const struct nodes *nodes, const struct node *node) {
     return (struct object){node_key(nodes, node), xstrdup(node->etag), node->size, node->mtime_ms};
 }
 
-bool node_is_local(const struct node *node) {
-    if (node->edit || node->busy > 0)
-        return true;
+bool node_is_moving(const struct node *node) {
     while (node && !node->moving)
         node = node->parent;
     return node != NULL;
+}
+
+bool node_is_local(const struct node *node) {
+    return node->edit || node->busy > 0 || node->standing > 0 || node_is_moving(node);
 }

@@ -42,7 +42,8 @@ struct node {
     unsigned busy;     /* operations that are changing it in the store */
     unsigned waiting;  /* requests about it, or about a name in it, that wait on a worker */
     struct edit *edit; /* its content, if that is staged on local disk */
-    LIST_ENTRY(node) in_edited;
+    unsigned standing; /* how many nodes at or under it exist whatever the store says */
+    LIST_ENTRY(node) in_edited, in_standing;
 };
 
 TAILQ_HEAD(node_queue, node);
@@ -55,7 +56,7 @@ struct nodes {
     size_t known_count;
     struct node_queue kept[KEEPING_COUNT];
     size_t kept_count[KEEPING_COUNT];
-    LIST_HEAD(, node) edited;
+    LIST_HEAD(, node) edited, standing;
     struct reserved_inode *reserved;
     unsigned moves; /* of folders, which change the keys of all nodes under them */
 };
@@ -84,6 +85,11 @@ void node_forget(struct nodes *nodes, struct node *node, uint64_t lookups);
 void node_touch(struct nodes *nodes, struct node *node);
 void node_keep(struct nodes *nodes, struct node *node, enum keeping keeping);
 
+/* The node and the folders above it exist whatever the store says. Until that ends the caller holds
+ * it, and none of them may move. */
+void node_stand(struct nodes *nodes, struct node *node);
+void node_stop_standing(struct node *node);
+
 /* Frees its name. May free a node that the caller does not hold. */
 void node_detach(struct nodes *nodes, struct node *node);
 /* Gives it a name that is free. */
@@ -97,6 +103,8 @@ char *node_child_key(const struct nodes *nodes, const struct node *folder, const
                      bool is_folder);
 struct object node_object(const struct nodes *nodes, const struct node *node);
 
+/* Whether it is, or is in, a folder that is being renamed. */
+bool node_is_moving(const struct node *node);
 /* Whether this mount knows better than the store's listings what the node is. */
 bool node_is_local(const struct node *node);
 

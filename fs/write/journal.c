@@ -213,6 +213,10 @@ void journal_undo(struct journal *journal, const struct leftover *leftover,
 }
 
 int journal_make_file(struct journal *journal, int *fd, struct err *err) {
+    /* Such a file can still be given a name, if it has to be kept. */
+    *fd = openat(journal->folder, ".", O_RDWR | O_TMPFILE | O_CLOEXEC, 0600);
+    if (*fd >= 0)
+        return 0;
     struct journal_entry file = random_name(DATA_PREFIX);
     *fd = create_in(journal, &file);
     if (*fd < 0)

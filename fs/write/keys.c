@@ -1,5 +1,6 @@
 #include "fs/write/keys.h"
 
+#include "base/mem.h"
 #include "base/text.h"
 
 #include <string.h>
@@ -45,6 +46,33 @@ static bool is_iceberg_commit(const char *key) {
 
 bool key_is_commit(const char *key) {
     return is_delta_commit(key) || is_iceberg_commit(key);
+}
+
+enum seal key_seal(const char *key, size_t *root_length) {
+    static const struct {
+        const char *folder, *ending;
+        enum seal seal;
+    } LOGS[] = {
+        {ICEBERG_METADATA, ".metadata.json", SEAL_ICEBERG},
+        {ICEBERG_METADATA, ".metadata.json.gz", SEAL_ALL},
+        {"meta/", ".meta", SEAL_ALL},
+        {"_spark_metadata/", "", SEAL_ALL},
+    };
+    const char *name = key_name(key);
+    *root_length = (size_t)(name - key);
+    if (text_equal(name, "_SUCCESS") || text_equal(name, "_last_checkpoint"))
+        return SEAL_ALL;
+    if (is_delta_commit(key)) {
+        *root_length -= strlen(DELTA_LOG);
+        return SEAL_DELTA;
+    }
+    for (size_t i = 0; *name && i < COUNT_OF(LOGS); i++) {
+        if (directly_in(key, LOGS[i].folder) && text_ends_with(name, LOGS[i].ending)) {
+            *root_length -= strlen(LOGS[i].folder);
+            return LOGS[i].seal;
+        }
+    }
+    return SEAL_NONE;
 }
 
 bool key_in_log(const char *key) {

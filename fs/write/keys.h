@@ -9,6 +9,17 @@
  * never truncated. */
 bool key_is_commit(const char *key);
 
+/* How a file tells its readers that other files are complete. */
+enum seal {
+    SEAL_NONE,
+    SEAL_DELTA,   /* it names them, as a Delta commit */
+    SEAL_ICEBERG, /* likewise, as Iceberg's metadata, whether a catalog points to it or not */
+    SEAL_ALL,     /* it speaks for a whole folder, like `_SUCCESS`, or Tarn cannot read it */
+};
+
+/* *root_length is that of the table or folder that it speaks of. */
+enum seal key_seal(const char *key, size_t *root_length);
+
 /* A commit, or anything else under `_delta_log/`. */
 bool key_in_log(const char *key);
 

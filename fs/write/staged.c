@@ -8,8 +8,11 @@
 #include "fs/write/stream.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* A commit is one PUT, if the store takes one that large. */
@@ -25,6 +28,7 @@ struct staged {
     bool publishing, unlinked;
     bool in_doubt; /* a publish of this content, with this token, failed but may have landed */
     struct err poison;
+    char *last_failure; /* why the last publish failed */
 };
 
 static void lock(struct staged *file) {
@@ -54,17 +58,22 @@ void staged_aim(struct staged *file, const char *key) {
     free(final);
 }
 
+/* Takes `fd`. */
+static struct staged *staged_new(struct writer *writer, const char *key, int fd) {
+    struct staged *file = xcalloc(1, sizeof *file);
+    stream_init(&file->stream, writer, fd);
+    file->dirty = true;
+    staged_aim(file, key);
+    return file;
+}
+
 int staged_create(struct writer *writer, const char *key, struct staged **out, struct err *err) {
     int fd;
     if (journal_make_file(writer->journal, &fd, err) < 0) {
         writer_note_failure(writer, key, err);
         return -1;
     }
-    struct staged *file = xcalloc(1, sizeof *file);
-    stream_init(&file->stream, writer, fd);
-    file->dirty = true;
-    staged_aim(file, key);
-    *out = file;
+    *out = staged_new(writer, key, fd);
     return 0;
 }
 
@@ -78,6 +87,7 @@ static void release(struct stream *stream) {
     set_size(file, 0);
     stream_destroy(stream);
     free(file->key);
+    free(file->last_failure);
     free(file);
 }
 
@@ -272,6 +282,8 @@ static int publish(struct staged *file, struct target target, struct object *out
     file->publishing = false;
     pthread_cond_broadcast(&stream->changed);
     if (rc < 0) {
+        free(file->last_failure);
+        file->last_failure = xstrdup(err->msg);
         file->in_doubt |= err->code != ERR_EXISTS && err->code != ERR_STALE;
         return -1;
     }
@@ -311,5 +323,68 @@ int staged_update(struct staged *file, const char *key, const char *etag, struct
     lock(file);
     int rc = await_publishing(file, err) < 0 ? -1 : publish(file, target, out, err);
     unlock(file);
+    return rc;
+}
+
+void staged_describe(struct staged *file, struct unsent *out) {
+    lock(file);
+    bool incomplete = file->poison.code != ERR_NONE;
+    const char *reason = incomplete ? file->poison.msg : file->last_failure;
+    out->size = file->stream.size;
+    out->token = xstrdup(file->stream.token.text);
+    out->reason = xstrdup(reason ? reason : "its upload failed");
+    if (incomplete)
+        out->kind = UNSENT_INCOMPLETE;
+    unlock(file);
+}
+
+int staged_keep(struct staged *file, const char *state_dir, const struct unsent *as,
+                struct err *err) {
+    return unsent_save(state_dir, file->stream.writer->store, as, file->stream.fd, err);
+}
+
+static int open_unsent(struct writer *writer, const char *state_dir, const struct unsent *kept,
+                       struct staged **out, struct err *err) {
+    char *path = unsent_data_path(state_dir, kept);
+    if (!path)
+        return err_set(err, ERR_INVALID, "it is incomplete; write it again, or discard it");
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    struct stat status;
+    int rc = 0;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        rc = err_sys(err, errno, "cannot read %s", path);
+    else if ((uint64_t)status.st_size != kept->size)
+        rc = err_set(err, ERR_CORRUPT, "%s no longer has the file's size", path);
+    free(path);
+    if (rc < 0) {
+        if (fd >= 0)
+            close(fd);
+        return -1;
+    }
+    struct staged *file = *out = staged_new(writer, kept->key, fd);
+    set_size(file, kept->size);
+    snprintf(file->stream.token.text, sizeof file->stream.token.text, "%s", kept->token);
+    file->in_doubt = true;
+    return 0;
+}
+
+int writer_send_unsent(struct writer *writer, const char *state_dir, const struct unsent *kept,
+                       const struct strings *missing, struct err *err) {
+    struct staged *file = NULL;
+    if (open_unsent(writer, state_dir, kept, &file, err) < 0)
+        return -1;
+    size_t root_length;
+    const char *named = key_seal(kept->key, &root_length) == SEAL_NONE
+                            ? NULL
+                            : staged_may_name(writer, file, kept->key, missing);
+    struct object object = {0};
+    int rc = named ? err_set(err, ERR_BUSY, "it has to wait for %s", named)
+                   : staged_update(file, kept->key, kept->etag, &object, err);
+    if (rc < 0 && err->code == ERR_STALE)
+        err_set(
+            err, ERR_STALE,
+            "another client has changed it since; copy the kept bytes over it, or discard them");
+    object_free(&object);
+    staged_close(file);
     return rc;
 }

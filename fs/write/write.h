@@ -63,8 +63,19 @@ int staged_truncate(struct staged *file, uint64_t size, struct err *err);
 /* `*got` is short only at the end of the file. */
 int staged_read(struct staged *file, uint64_t offset, void *bytes, size_t length, size_t *got,
                 struct err *err);
-/* Adds the keys of the files that it adds, if it is published as the Delta commit `key`. */
-void staged_added_keys(struct staged *file, const char *key, struct strings *out);
+/* Waits. One of the `wanted` keys that the file names if it is published at `key`, which has a
+ * seal; else NULL. If `file` is NULL or cannot be read, it names all that are in its table. */
+const char *staged_may_name(struct writer *writer, struct staged *file, const char *key,
+                            const struct strings *wanted);
+/* After a publish has failed: sets the size, token and reason, and the kind if it is incomplete. */
+void staged_describe(struct staged *file, struct unsent *out);
+/* unsent_save() with this file's bytes, which must not change any more. */
+int staged_keep(struct staged *file, const char *state_dir, const struct unsent *as,
+                struct err *err);
+/* Waits. Publishes a file that was kept, over the version that it was to replace and no other.
+ * It refuses a commit or marker that names one of the `missing` keys. */
+int writer_send_unsent(struct writer *writer, const char *state_dir, const struct unsent *kept,
+                       const struct strings *missing, struct err *err);
 /* The file will now probably be published at `key`, or never (NULL: it was unlinked). This only
  * decides where parts stream to; staged_publish() takes any key. */
 void staged_aim(struct staged *file, const char *key);

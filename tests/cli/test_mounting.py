@@ -117,3 +117,15 @@ def test_folders_and_the_control_socket_are_private(tarn, lake, tmp_path):
     (mount / "new").write_text("new")
     for path in [*folders.values(), *folders["state"].iterdir()]:
         assert stat.S_IMODE(path.stat().st_mode) & 0o077 == 0, path
+
+
+def test_unmount_ends_a_mount_of_which_another_namespace_has_a_copy(tarn, tmp_path):
+    if os.geteuid() != 0:
+        pytest.skip("only root can make a mount namespace")
+    (tmp_path / "store").mkdir()
+    mount = tarn.mount(tmp_path / "store")
+    with subprocess.Popen(["unshare", "--mount", "sh", "-c", "echo; read _"], stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE) as holder:
+        holder.stdout.readline()
+        tarn.run("unmount", mount, timeout=60)
+        assert not os.path.exists(f"/proc/{mount.pid}/fd/0")
