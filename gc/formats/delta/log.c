@@ -107,8 +107,9 @@ static int collect(void *context, struct listing *page, struct err *err) {
     for (size_t i = 0; i < page->skipped.count && !log->not_a_file; i++) {
         const char *key = page->skipped.items[i];
         const char *name = key + strnlen(key, collector->folder_length);
+        /* It may stand for the log's own folder, a file, or a folder of sidecars or drafts. */
         char *inside = xasprintf("%s/%0*d.json", name, VERSION_DIGITS, 0);
-        if (delta_parse_name(name).kind != FILE_OTHER ||
+        if (!*name || delta_parse_name(name).kind != FILE_OTHER ||
             delta_parse_name(inside).kind != FILE_OTHER)
             log->not_a_file = xstrdup(name);
         free(inside);
@@ -250,6 +251,8 @@ int64_t delta_log_last_checkpoint(const struct delta_log *log) {
 
 /* The part of the check that holds for the end of a log too. */
 static int check_end(const struct delta_log *log, struct err *err) {
+    if (text_equal(log->not_a_file, ""))
+        return err_set(err, ERR_UNSUPPORTED, DELTA_LOG_FOLDER " is a link, and not a folder");
     if (log->not_a_file)
         return err_set(err, ERR_UNSUPPORTED, DELTA_LOG_FOLDER "%s is not a regular file",
                        log->not_a_file);

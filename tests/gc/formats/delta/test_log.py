@@ -152,6 +152,8 @@ FAULTS = {
     "3.json: it is empty": lambda table: table.commit_path(3).write_text(""),
     "1.json: it is empty": lambda table: (table.checkpoint(), table.commit_path(1).write_text("\n")),
     "4.json is not a regular file": lambda table: table.commit_path(4).symlink_to(table.commit_path(3)),
+    "_delta_log/ is a link": lambda table: table.log.symlink_to(table.log.rename(table.root / "_moved")),
+    ".tmp is not a regular file": lambda table: (table.log / ".tmp").symlink_to("elsewhere"),
     "is too large": lambda table: table.put(f"_delta_log/{'9' * 20}.json", b"{}"),
     "checkpoint.parquet: it is cut short": lambda table: cut(table.checkpoint()[0]),
     ".parquet: it is cut short": lambda table: cut(table.checkpoint("v2-parquet")[0]),
