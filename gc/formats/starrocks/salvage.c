@@ -35,16 +35,16 @@ static struct lake_name name_of(const struct salvage *salvage, const struct obje
     return lake_name_of(object->key + strlen(salvage->scan->root));
 }
 
-/* A file that does not decode gets no digest, so what is legible in it is reported at once. */
+/* A file that does not decode gets no digest, so what is legible in it is reported at once. Names
+ * are stored as plain text, so this also finds those in a field that Tarn does not know. */
 static int make_digest(void *context, size_t index, const struct buf *content, struct buf *out,
                        struct err *err) {
     const struct salvage *salvage = context;
     struct lake_name name = name_of(salvage, salvage->objects[index]);
     const char *text = buf_text(content);
-    if (name.kind == LAKE_NEW_FORM)
-        err_set(err, ERR_UNSUPPORTED, "its name is of an unknown form");
-    else if (lake_decode(&name, (struct lake_bytes){(const uint8_t *)text, content->length}, out,
-                         err) == 0)
+    if (name.kind != LAKE_NEW_FORM &&
+        lake_decode(&name, (struct lake_bytes){(const uint8_t *)text, content->length}, out, err) ==
+            0)
         return 0;
     for (size_t at = 0; at < content->length; at++) {
         size_t length = lake_data_name_length(text + at);
@@ -53,7 +53,7 @@ static int make_digest(void *context, size_t index, const struct buf *content, s
             at += length - 1;
         }
     }
-    return -1;
+    return err_set(err, ERR_CORRUPT, "it does not decode");
 }
 
 static int use_digest(void *context, size_t index, struct digest digest, const struct err *fault,

@@ -48,9 +48,9 @@ def test_a_log_may_start_at_any_kind_of_checkpoint(tarn, make_tarn, table, kind)
 ], ids=lambda options: options["compression"])
 def test_a_large_checkpoint(tarn, table, options):
     names = [f"p={number % 50}/part-{number:06}-{'x' * 60}.parquet" for number in range(14_000)]
-    for name in names[::1000]:
-        table.put(name, at=0)
-    table.commit(*map(add, names), table.metadata(["_a", "_b"], {"delta.deletedFileRetentionDuration": "1 hour"}))
+    adds = [add(f"s3://elsewhere/{name}") if number % 1000 else table.write(name, at=0)
+            for number, name in enumerate(names)]
+    table.commit(*adds, table.metadata(["_a", "_b"], {"delta.deletedFileRetentionDuration": "1 hour"}))
     table.put("_b=1/orphan", at=0)
     table.checkpoint(**options)
     table.trim()

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.base.codec.parquet_edits import LZO, SNAPPY, relabelled
 from tests.support.delta_log import DeltaLog, add, protocol, remove, uri
 
 NAMES = ["before", "amid", "after"]
@@ -110,12 +111,29 @@ def test_a_refused_clone_counts_for_all_that_can_be_read(tarn, need, tmp_path, f
     fault(lake)
     done = tarn.json("vacuum", lake.top, "--dry-run", code=3)
     assert [table["path"] for table in done["tables"] if table["refused"]] == ["clone"]
-    # What the clone may hide stops every delete.
-    assert done["keys"] == ["t/dead"] or (fault in (link, staged_commit) and done["keys"] == [])
+    assert done["keys"] == ([] if fault is link else ["t/dead"])
+    erased = tarn.json("vacuum", lake.top, "--dry-run", "--trash", 0, code=3)["keys"]
+    assert erased == ([] if fault in (link, staged_commit, unknown_vector) else ["t/dead"])
     for version in 1, 2:
         lake.source.commit_path(version).unlink()
     # Now only the clone names them.
     assert tarn.json("du", lake.top, "--orphans", "any")["classes"]["retained"]["files"] == 4
+
+
+@pytest.mark.parametrize("change", [lambda data: relabelled(data, "path", SNAPPY, LZO), lambda data: data[:-1] + b"E"],
+                         ids=["LZO", "encrypted"])
+def test_nothing_is_erased_beside_a_clone_that_cannot_be_decoded(tarn, need, tmp_path, change):
+    need("pyarrow")
+    lake = Lake(tmp_path / "lake")
+    path, = lake.only_checkpoint()
+    path.write_bytes(change(path.read_bytes()))
+    assert tarn.json("vacuum", lake.top, "--trash", 0, code=3)["keys"] == []
+
+
+def test_nothing_is_deleted_beside_a_clone_whose_log_is_a_link(tarn, tmp_path):
+    lake = Lake(tmp_path / "lake")
+    lake.clone.log.symlink_to(lake.clone.log.rename(tmp_path / "moved"))
+    assert tarn.json("vacuum", lake.top, code=3)["keys"] == []
 
 
 @pytest.mark.parametrize("denied", [f"{2:020}.json", "checkpoint.parquet"])

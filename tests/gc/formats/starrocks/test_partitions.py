@@ -344,16 +344,18 @@ def test_what_is_not_understood_refuses_that_partition_only(tarn, tmp_path):
     top = tmp_path / "table"
     for index, (_, path, content) in enumerate(FAULTS):
         Compacted(top / str(index)).put(path, content)
-    linked = Compacted(top / "linked")
-    os.symlink(meta(1, 5)[5:], linked.root / NEWEST)
-    os.symlink(tmp_path, Compacted(top / "linked logs").root / "log")
     sound = Compacted(top / "sound")
-    done = tarn.json("vacuum", top, code=3)
+    done = tarn.json("vacuum", top, "--trash", 0, code=3)
     assert set(done["keys"]) == {f"sound/{key}" for key in sound.garbage}
     refused = {table["path"]: table["refused"] for table in done["tables"]}
-    assert "not a regular file" in refused["linked"] and "link" in refused["linked logs"]
     for index, (reason, path, _) in enumerate(FAULTS):
         assert reason in refused[str(index)] and path in refused[str(index)]
+
+
+@pytest.mark.parametrize("path", [NEWEST, "log"])
+def test_a_link_in_the_place_of_metadata_refuses_the_partition(tarn, root, path):
+    os.symlink(root / meta(1, 5), Compacted(root).root / path)
+    assert f"{path} is not a regular file" in refusal(tarn, root)
 
 
 @pytest.mark.parametrize("fault", ["cut", "unknown field", "link", "unknown name"])
