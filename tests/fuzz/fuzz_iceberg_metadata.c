@@ -1,5 +1,5 @@
-/* Any bytes as an Iceberg metadata file. Its condensed form, which the catalog keeps, must parse
- * and name just as much. */
+/* Any bytes as an Iceberg metadata file. Its condensed form, which the catalog keeps, must
+ * name just as much, even of a file with a flaw, and be sound if the file is. */
 #include "base/text.h"
 #include "gc/formats/iceberg/expiry.h"
 #include "gc/formats/iceberg/names.h"
@@ -32,9 +32,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct buf text = {0};
     struct strings folders = {0};
     struct err err;
-    if (document_parse((const char *)data, size, &whole, &err) == 0) {
+    bool sound = document_parse((const char *)data, size, &whole, &err) == 0;
+    if (json_is_object(whole.json)) {
         document_condense(&whole, NULL, &text);
-        if (document_parse(text.data, text.length, &condensed, &err) < 0)
+        if (document_parse(text.data, text.length, &condensed, &err) < 0 && sound)
             abort();
         compare(&whole, &condensed);
         document_partition_folders(&condensed, &folders);
