@@ -7,6 +7,7 @@
 #include "gc/survey/judge.h"
 #include "gc/survey/limits.h"
 #include "gc/survey/missing.h"
+#include "gc/survey/outlying.h"
 #include "gc/survey/recovery.h"
 #include "gc/survey/users.h"
 #include "gc/survey/vet.h"
@@ -348,7 +349,8 @@ static int classify_all(struct survey *survey, struct err *err) {
         vet_policy(survey, &changed, err) < 0 || review_trashes(survey, &changed, err) < 0 ||
         (changed && judge_tables(survey, false, err) < 0))
         return -1;
-    if (!survey->terms.background && judge_unowned(survey, err) < 0)
+    if (!survey->terms.background &&
+        (judge_unowned(survey, err) < 0 || outlying_count(survey, err) < 0))
         return -1;
     judge_announce(survey);
     return inventory_check(survey->inventory, err);
