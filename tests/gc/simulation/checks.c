@@ -267,7 +267,8 @@ const char *sim_find_garbage(const struct sim *sim) {
     for (size_t i = 0; i < sim->bucket.count; i++) {
         const struct sim_object *object = sim->bucket.objects[i];
         const char *key = object->object.key;
-        if (is_tarns(key) ? strstr(key, "_tarn/trash/") != NULL
+        const struct sim_table *table = sim_table_above(sim, key);
+        if (is_tarns(key) ? strstr(key, "_tarn/trash/") && !(table && table->by_catalog)
                           : !sim_has(&needs, object->file->id) && must_go(sim, object->file))
             return key;
     }

@@ -120,6 +120,34 @@ static bool mend(struct sim *sim, struct sim_table *table) {
     return wrong;
 }
 
+static bool is_sound(const struct sim_table *table) {
+    return sim_stands(table) && !table->damage.key && table->access == SIM_READABLE &&
+           sim_count(&table->to_copy) == 0;
+}
+
+/* A search skips a folder that it may not list. So a clone there is safe only if a vacuum of each
+ * of its sources has run while the index knew it. */
+static void hide_clone(struct sim *sim) {
+    struct sim_table *clone = NULL;
+    for (int i = 0; i < sim->table_count; i++)
+        if (is_sound(sim->tables[i]) && sim_borrows(sim, sim->tables[i]))
+            clone = sim->tables[i];
+    if (!clone)
+        return;
+    struct sim_set needs = sim_needs(sim, clone, SIM_NEVER), sources = {0};
+    SIM_EACH (id, &needs) {
+        const struct sim_table *owner = sim->files[id]->owner;
+        if (!is_sound(owner))
+            return;
+        if (owner != clone)
+            sim_add(&sources, owner->id);
+    }
+    sim_vacuum(&sim->hosts[0], clone->root, (struct sim_hazards){0});
+    set_access(sim, clone, SIM_NO_LISTING);
+    SIM_EACH (id, &sources)
+        sim_vacuum(&sim->hosts[0], sim->tables[id]->root, (struct sim_hazards){0});
+}
+
 static void break_or_mend(struct sim *sim) {
     struct sim_table *table = sim_any_table(sim);
     if (!table || mend(sim, table) || sim_count(&table->to_copy) > 0)
@@ -142,6 +170,7 @@ static const struct step {
     {sim_add_foreign, 4, 1, true}, {wait_a_while, 20, 0, false}, {pause_host, 0, 4, false},
     {run_tarn, 16, 3, false},      {set_clocks, 3, 0, false},    {restart_host, 3, 0, false},
     {open_files, 2, 0, false},     {sim_retry, 2, 4, true},      {break_or_mend, 4, 0, false},
+    {hide_clone, 2, 0, false},
 };
 
 static unsigned weight_of(const struct sim *sim, size_t index) {
@@ -167,6 +196,23 @@ static void omit_steps(struct sim *sim) {
     for (size_t i = 0; i < COUNT_OF(steps); i++)
         if (steps[i].take != run_tarn && steps[i].take != wait_a_while && sim_one_in(sim, 4))
             sim_add(&sim->omitted, (int)i);
+}
+
+/* Nobody mends a table for longer than any trash lasts, and a host with no index works on. */
+static void neglect(struct sim *sim) {
+    bool any = false;
+    for (int i = 0; i < sim->table_count; i++)
+        any |= sim_stands(sim->tables[i]) && !is_sound(sim->tables[i]);
+    const struct sim_table *table = sim_any_table(sim);
+    if (!any || sim_one_in(sim, 2))
+        return;
+    sim_tell(sim, "host 0 loses its index");
+    sim_host_lose_index(&sim->hosts[0]);
+    for (int round = 0; round < 2; round++) {
+        pass_time(sim, 15 * DAY_MS);
+        sim_vacuum(&sim->hosts[0], table->root, (struct sim_hazards){0});
+        sim_check_world(sim);
+    }
 }
 
 /* Invariant 3. Host 0 has the whole bucket, and runs either commands or a reaper. */
@@ -212,8 +258,8 @@ void sim_run(struct sim *sim, const char *folder) {
     unsigned count = sim_one_in(sim, 40) ? 100 + sim_below(sim, 100) : 15 + sim_below(sim, 30);
     for (; count > 0 && !sim->failed; count--)
         take_step(sim);
-    if (!sim->failed)
-        rest(sim);
+    neglect(sim);
+    rest(sim);
 
     for (int i = 0; i < SIM_HOSTS; i++)
         sim_host_free(&sim->hosts[i]);

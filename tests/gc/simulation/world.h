@@ -88,7 +88,6 @@ struct sim_table {
 
     struct sim_damage damage; /* if its key is set */
     enum sim_access access;
-    struct sim_set noted; /* the tables that a pass over this one has seen to need its files */
 };
 
 /* One command, or one pass of a reaper. */
