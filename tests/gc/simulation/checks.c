@@ -246,7 +246,8 @@ static bool is_passed_by(const struct sim *sim, const struct sim_file *file) {
     const struct sim_table *owner = file->owner;
     struct sim_set live = sim_live(owner);
     SIM_EACH (id, &live)
-        if (sim->files[id]->owner == owner && sim->files[id]->appended_ms > file->mtime_ms)
+        if (sim->files[id]->owner == owner && !sim->files[id]->returned &&
+            sim->files[id]->appended_ms > file->mtime_ms)
             return true;
     return !owner->forgetful && owner->appended_ms > file->mtime_ms;
 }

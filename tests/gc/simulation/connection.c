@@ -7,6 +7,8 @@
 
 #include <stdio.h>
 
+enum { MAX_REQUESTS = 5000 }; /* of one pass */
+
 static int64_t host_now_ms(struct clock *clock) {
     const struct sim_host *host = CONTAINER_OF(clock, struct sim_host, clock);
     return host->sim->now_ms + host->skew_ms;
@@ -111,6 +113,10 @@ static void answer(struct sim_host *host, struct store_request *request) {
         return;
     }
     sim->counts.requests++;
+    if (++pass->requests == MAX_REQUESTS) {
+        sim_fail(sim, "the pass has made %d requests, and is not done", MAX_REQUESTS);
+        pass->killed = true;
+    }
     sim->now_ms += 1 + sim_below(sim, 20);
     if (sim_one_in(sim, odds_for(request, pass->meddle_odds)))
         sim->meddle(sim);

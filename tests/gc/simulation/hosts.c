@@ -182,3 +182,15 @@ void sim_reap(struct sim_host *host, bool all, struct sim_hazards hazards) {
     }
     strings_free(&roots);
 }
+
+void sim_ask_why(struct sim_host *host, const char *key) {
+    struct gc *gc = start(host);
+    struct sim_pass pass;
+    begin_pass(&pass, host, host->prefix, host->prefix, (struct sim_hazards){0});
+    struct gc_explanation why;
+    struct err err;
+    int rc = gc_why(gc, &defaults, key, &why, &err);
+    sim_tell(host->sim, "Tarn says of %s: %s", key, rc == 0 ? why.reason : err.msg);
+    gc_explanation_free(&why);
+    end_pass(&pass);
+}

@@ -23,4 +23,7 @@ void sim_vacuum(struct sim_host *host, const char *prefix, struct sim_hazards ha
 /* A reaper's turn: it searches, and passes over one of the roots that it finds, or over `all`. */
 void sim_reap(struct sim_host *host, bool all, struct sim_hazards hazards);
 
+/* Adds to the story what `tarn why` says of the key. */
+void sim_ask_why(struct sim_host *host, const char *key);
+
 #endif

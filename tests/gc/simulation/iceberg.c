@@ -159,12 +159,22 @@ static struct sim_set reach(const struct iceberg *iceberg) {
     return files;
 }
 
+/* The writer has removed a part of the version's own record, so it cannot be whole again. It goes
+ * on needing the table's files that never left and came back, for a query that is under way. */
+static void ruin(const struct sim *sim, struct sim_table *table, size_t version) {
+    struct sim_set *needs = &table->versions[version].needs;
+    SIM_EACH (id, needs)
+        if (sim->files[id]->owner != table || sim->files[id]->returned)
+            sim_remove(needs, id);
+    table->forgetful = true;
+}
+
 static void write_metadata(struct sim *sim, struct sim_table *table) {
     struct iceberg *iceberg = table->state;
     if (iceberg->log_count > iceberg->log_limit) {
         if (iceberg->deletes_after_commit && !table->staging) {
             sim_withdraw(sim, iceberg->log[0]);
-            table->forgetful = true;
+            ruin(sim, table, table->version_count - iceberg->log_count);
         }
         memmove(iceberg->log, iceberg->log + 1, --iceberg->log_count * sizeof *iceberg->log);
     }
@@ -283,7 +293,9 @@ static void tidy(struct sim *sim, struct sim_table *table) {
     SIM_EACH (id, &freed)
         if (removes && sim->files[id]->kind == SIM_METADATA) {
             sim_withdraw(sim, sim->files[id]);
-            table->forgetful = true;
+            for (size_t i = 0; i < table->version_count; i++)
+                if (sim_has(&table->versions[i].needs, id))
+                    ruin(sim, table, i);
         }
 }
 

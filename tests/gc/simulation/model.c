@@ -14,8 +14,14 @@ void sim_add_version(struct sim *sim, struct sim_table *table, const struct sim_
     struct sim_version version = {*live, *live, sim->now_ms, SIM_NEVER};
     if (also)
         sim_add_all(&version.needs, also);
-    SIM_EACH (id, &version.needs)
-        sim->files[id]->committed |= sim->files[id]->owner == table;
+    SIM_EACH (id, &version.needs) {
+        struct sim_file *file = sim->files[id];
+        if (file->owner != table)
+            continue;
+        file->returned |=
+            file->committed && !sim_has(&table->versions[table->version_count - 1].needs, id);
+        file->committed = true;
+    }
     if (table->version_count > 0)
         table->versions[table->version_count - 1].replaced_ms = sim->now_ms;
     *ARRAY_ADD(table->versions, table->version_count) = version;

@@ -240,8 +240,10 @@ static void rest(struct sim *sim) {
     }
     if (sim_find_late(sim))
         sim_fail(sim, "invariant 1: %s is needed, and still in the trash", sim_find_late(sim));
-    else
-        sim_fail(sim, "invariant 3: %s is still there", sim_find_garbage(sim));
+    if (sim->failed)
+        return;
+    sim_ask_why(host, sim_find_garbage(sim));
+    sim_fail(sim, "invariant 3: %s is still there", sim_find_garbage(sim));
 }
 
 void sim_run(struct sim *sim, const char *folder) {

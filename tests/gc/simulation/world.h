@@ -31,6 +31,7 @@ struct sim_file {
     int64_t mtime_ms;
     int64_t appended_ms; /* when it was written, if an append has committed it; else 0 */
     bool committed;
+    bool returned;  /* its table has named it again, after a version that did not */
     bool withdrawn; /* its writer removed it, so nobody can ask for it */
     bool trashed;   /* Tarn deleted it, and can still put it back */
     bool put_back;
@@ -100,6 +101,7 @@ struct sim_pass {
     struct sim_pass *outer; /* another host's, which waits for a reply meanwhile */
     size_t audit_offset;    /* the length of the audit log when it began */
 
+    unsigned requests;
     unsigned fault_odds, kill_odds, meddle_odds; /* one request in so many; 0: none */
     bool killed, troubled, overlapped;           /* what did happen */
     struct sim_set raced;         /* files that their table named again before they went */
