@@ -73,7 +73,7 @@ static void check_others_are_done(struct sim *sim, const struct sim_file *file) 
         if (table == file->owner || !sim_stands(table) || table->access == SIM_NO_LISTING ||
             (withheld && !text_starts_with(table->root, pass->target)))
             continue;
-        if (needed_before(sim, table, file, pass->began_ms))
+        if (needed_before(sim, table, file, SIM_NEVER) && file->late_ms < pass->searched_ms)
             sim_fail(sim, "rule 5: %s went, though %s needs it", file->key, table->root);
     }
 }
@@ -184,7 +184,8 @@ void sim_check_write(struct sim *sim, const struct store_request *request,
 /* What a pass that met no fault owes to a table that it could read. */
 static void check_made_whole(struct sim *sim, const struct sim_table *table) {
     const struct sim_pass *pass = sim->pass;
-    struct sim_set needs = sim_needs(sim, table, pass->began_ms);
+    struct sim_set needs =
+        sim_needs(sim, table, covers(pass, table) ? pass->began_ms : pass->searched_ms);
     SIM_EACH (id, &needs) {
         const struct sim_file *file = sim->files[id];
         struct sim_table *owner = file->owner;

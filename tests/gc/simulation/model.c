@@ -14,8 +14,11 @@ void sim_add_version(struct sim *sim, struct sim_table *table, const struct sim_
     struct sim_version version = {*live, *live, sim->now_ms, SIM_NEVER};
     if (also)
         sim_add_all(&version.needs, also);
+    struct sim_set needed = sim_all_needs(sim);
     SIM_EACH (id, &version.needs) {
         struct sim_file *file = sim->files[id];
+        if (file->committed && !sim_has(&needed, id))
+            file->late_ms = sim->now_ms;
         if (file->owner != table)
             continue;
         file->returned |=

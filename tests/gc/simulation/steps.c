@@ -170,7 +170,7 @@ static const struct step {
     {sim_add_foreign, 4, 1, true}, {wait_a_while, 20, 0, false}, {pause_host, 0, 4, false},
     {run_tarn, 16, 3, false},      {set_clocks, 3, 0, false},    {restart_host, 3, 0, false},
     {open_files, 2, 0, false},     {sim_retry, 2, 4, true},      {break_or_mend, 4, 0, false},
-    {hide_clone, 2, 0, false},
+    {hide_clone, 3, 0, false},
 };
 
 static unsigned weight_of(const struct sim *sim, size_t index) {
@@ -204,8 +204,10 @@ static void neglect(struct sim *sim) {
     for (int i = 0; i < sim->table_count; i++)
         any |= sim_stands(sim->tables[i]) && !is_sound(sim->tables[i]);
     const struct sim_table *table = sim_any_table(sim);
-    if (!any || sim_one_in(sim, 2))
+    if (!any || !is_sound(table))
         return;
+    for (int count = 0; count < 4 && sim_has_room(sim); count++)
+        (count < 3 ? sim_commit : sim_tidy)(sim);
     sim_tell(sim, "host 0 loses its index");
     sim_host_lose_index(&sim->hosts[0]);
     for (int round = 0; round < 2; round++) {

@@ -30,6 +30,7 @@ struct sim_file {
     struct sim_table *owner; /* NULL for a foreign file */
     int64_t mtime_ms;
     int64_t appended_ms; /* when it was written, if an append has committed it; else 0 */
+    int64_t late_ms;     /* when a table last named it while none needed it, or 0 */
     bool committed;
     bool returned;  /* its table has named it again, after a version that did not */
     bool withdrawn; /* its writer removed it, so nobody can ask for it */
@@ -98,6 +99,7 @@ struct sim_pass {
     bool one_table;     /* and leaves the tables inside to passes of their own */
     const char *target; /* the command's TARGET, or the mount's SOURCE */
     int64_t began_ms;
+    int64_t searched_ms;    /* the earliest at which the search that it relies on can have begun */
     struct sim_pass *outer; /* another host's, which waits for a reply meanwhile */
     size_t audit_offset;    /* the length of the audit log when it began */
 
@@ -117,6 +119,7 @@ struct sim_host {
     struct store store;
     int64_t skew_ms, reply_skew_ms; /* of its clock, and of the time in the store's replies */
     bool has_reply;
+    int64_t searched_ms, search_serves_until_ms; /* of the search that its reaper's passes share */
     struct sim_set open;
     struct sim_process *process; /* NULL while Tarn is not running */
 };

@@ -246,22 +246,38 @@ void sim_retry(struct sim *sim) {
 }
 
 /* No store can make a check and a delete one step. So a file whose time in the trash is up, or
- * nearly so, can be named only while no pass runs. */
+ * nearly so, can be named only while no pass runs and no reaper relies on an earlier search. */
 static bool may_name(const struct sim *sim, const struct sim_file *file) {
     if (file->withdrawn || file->owner->damage.original == file)
         return false;
     if (!file->trashed)
         return sim_in_place(sim, file);
-    return !sim->pass || sim->now_ms + 12 * HOUR_MS < file->undo_until_ms;
+    bool checked = sim->pass != NULL;
+    for (int i = 0; i < SIM_HOSTS; i++)
+        checked |= sim->hosts[i].search_serves_until_ms >= sim->now_ms;
+    return !checked || sim->now_ms + 12 * HOUR_MS < file->undo_until_ms;
 }
 
-/* What one of its versions read, if all of that can be named; else nothing. */
-static struct sim_set any_version(struct sim *sim, const struct sim_table *table) {
-    struct sim_set live = table->versions[sim_below(sim, table->version_count)].live;
-    SIM_EACH (id, &live)
+static bool may_name_all(const struct sim *sim, const struct sim_set *files) {
+    SIM_EACH (id, files)
         if (!may_name(sim, sim->files[id]))
-            return (struct sim_set){0};
-    return live;
+            return false;
+    return true;
+}
+
+/* What one of its versions read, or nothing. It prefers one that comes too late. */
+static struct sim_set any_version(struct sim *sim, const struct sim_table *table) {
+    struct sim_set needed = sim_all_needs(sim), chosen = {0};
+    for (int tries = 0; tries < 3; tries++) {
+        const struct sim_set *live = &table->versions[sim_below(sim, table->version_count)].live;
+        if (sim_count(live) == 0 || !may_name_all(sim, live))
+            continue;
+        chosen = *live;
+        struct sim_set late = sim_without(chosen, &needed);
+        if (sim_count(&late) > 0)
+            break;
+    }
+    return chosen;
 }
 
 /* A table that Tarn may not list has only the references that Tarn saw before. */
@@ -299,10 +315,7 @@ void sim_clone(struct sim *sim) {
     if (!source)
         return;
     struct sim_set files = sim_one_in(sim, 3) ? sim_live(source) : any_version(sim, source);
-    SIM_EACH (id, &files)
-        if (!may_name(sim, sim->files[id]))
-            return;
-    if (sim_count(&files) == 0)
+    if (sim_count(&files) == 0 || !may_name_all(sim, &files))
         return;
     struct sim_table *table = sim_one_in(sim, 4) ? pick_table(sim, may_borrow)
                                                  : new_table(sim, any_format(sim, true), false);
