@@ -152,8 +152,7 @@ char *lookup_nearest(struct store *store, const char *address, size_t fixed) {
 
 static int is_table(struct store *store, const char *prefix, struct work *work, struct err *err) {
     struct folder_probe probe = {0};
-    int rc = markers_probe(store, prefix, 0, work, &probe, err);
-    strings_free(&probe.folders);
+    int rc = markers_probe(store, prefix, PROBE_FORMATS, work, &probe, err);
     return rc < 0 ? -1 : probe.formats != 0;
 }
 

@@ -76,7 +76,8 @@ static int open_mount(struct mount *mount, struct err *err) {
         prepare_folders(mount, err) < 0 ||
         policy_complete(settings, &invocation->assignments,
                         &(struct policy_use){source, source->prefix,
-                                             settings->reaper.mode == REAP_ON, clock, stderr},
+                                             settings->reaper.mode == REAP_ON, clock, stderr,
+                                             invocation->arguments.items[0]},
                         err) < 0)
         return -1;
     if (settings->metrics_listen &&

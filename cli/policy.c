@@ -8,8 +8,10 @@
 #include "cli/sections.h"
 #include "fs/mountpoint.h"
 
+#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 /* A daemon must not wait for its own mount, so a path in there becomes what it stands for. */
 static char *source_address(const struct settings *settings, const struct source *source,
@@ -119,8 +121,24 @@ static void place_locations(struct gc_policy *policy, const struct assignments *
     }
 }
 
+/* The tables beside a link are the neighbours of the table that it leads to. */
+static char *link_parent(const char *typed) {
+    char *path = xstrdup(text_starts_with(typed, "file:///") ? typed + strlen("file://") : typed);
+    while (strlen(path) > 1 && text_ends_with(path, "/"))
+        path[strlen(path) - 1] = '\0';
+    struct stat status;
+    char *real =
+        lstat(path, &status) == 0 && S_ISLNK(status.st_mode) ? realpath(dirname(path), NULL) : NULL;
+    char *address = real ? lookup_address(real) : NULL;
+    free(real);
+    free(path);
+    return address;
+}
+
 int policy_complete(struct settings *settings, const struct assignments *list,
                     const struct policy_use *use, struct err *err) {
+    if (use->typed)
+        settings->policy.link_parent = link_parent(use->typed);
     settings->policy.source_options = &settings->source;
     list_state_folders(&settings->policy.state_dirs);
     if (settings->state_dir)
@@ -143,6 +161,7 @@ void policy_release(struct gc_policy *policy) {
         free(policy->distant[i].prefix);
     strings_free(&policy->state_dirs);
     free(policy->distant);
+    free(policy->link_parent);
     free(policy->references);
     free(policy->overrides);
 }

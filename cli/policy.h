@@ -10,7 +10,8 @@ struct policy_use {
     const char *prefix; /* of the target; the policy borrows it */
     bool deletes;       /* so a setting that protects and cannot work is an error, not a warning */
     struct clock *clock;
-    FILE *messages; /* for warnings */
+    FILE *messages;    /* for warnings */
+    const char *typed; /* the SOURCE as the user wrote it, or NULL */
 };
 
 /* Completes settings->policy, whose `mountpoint` is already set: opens the sources of

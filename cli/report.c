@@ -113,9 +113,9 @@ void print_search(const struct gc_search *search, FILE *out) {
                    "Looked in the nearest %s folders of %s for other tables that use these files; "
                    "the rest is searched before any trash expires.",
                    format_number(search->folders).text, buf_text(&places));
-    print_some(out, "Skipped, since it may not be listed:", &search->skipped,
+    print_some(out, "Skipped (forbidden, a link or another file system):", &search->skipped,
                search->skipped_count);
-    print_some(out, "Could not read the table", &search->unread, search->unread.count);
+    print_some(out, "Could not read all of the table", &search->unread, search->unread.count);
     buf_free(&places);
 }
 

@@ -24,8 +24,10 @@ int target_work(const struct command *command, struct job *job, struct settings 
                                        : xasprintf("%s%s", key, *key ? "/" : "");
     job->settings = settings;
     job->request = (struct gc_request){prefix, &settings->policy, &job->progress.for_gc};
-    struct policy_use use = {job->source, prefix, target_deletes(command), job->clock,
-                             job->messages};
+    struct policy_use use = {job->source, prefix,        target_deletes(command),
+                             job->clock,  job->messages, job->daemon ? NULL : job->target};
+    if (job->daemon)
+        settings->policy.link_parent = xstrdup(job->daemon->options.policy->link_parent);
     int rc = command->reads_no_table ? 0 : policy_complete(settings, list, &use, err);
     if (rc == 0)
         rc = command->work(job, err);

@@ -13,6 +13,7 @@ struct changes {
     struct change {
         const struct work *by;
         struct address_range range;
+        bool loose;
     } latest[REMEMBERED];
 };
 
@@ -52,11 +53,12 @@ void changes_free(struct changes *changes) {
     free(changes);
 }
 
-void changes_post(struct changes *changes, const struct work *by, struct address_range range) {
+void changes_post(struct changes *changes, const struct work *by, struct address_range range,
+                  bool loose) {
     pthread_mutex_lock(&changes->lock);
     struct change *change = &changes->latest[changes->count++ % REMEMBERED];
     address_range_free(&change->range);
-    *change = (struct change){by, range};
+    *change = (struct change){by, range, loose};
     pthread_mutex_unlock(&changes->lock);
 }
 
@@ -76,11 +78,12 @@ uint64_t changes_skip_own(struct changes *changes, uint64_t count, const struct 
     return count;
 }
 
-bool changes_reach(struct changes *changes, uint64_t *count, const char *address) {
+bool changes_reach(struct changes *changes, uint64_t *count, const char *address, bool loose) {
     pthread_mutex_lock(&changes->lock);
     bool reached = changes->count - *count > REMEMBERED;
     for (uint64_t i = *count; !reached && i < changes->count; i++)
-        reached = address_range_meets(&changes->latest[i % REMEMBERED].range, address);
+        reached = address_range_meets(&changes->latest[i % REMEMBERED].range, address) ||
+                  (loose && changes->latest[i % REMEMBERED].loose);
     if (!reached)
         *count = changes->count;
     pthread_mutex_unlock(&changes->lock);

@@ -20,13 +20,16 @@ struct changes;
 struct changes *changes_new(void);
 void changes_free(struct changes *changes);
 
-/* Takes the range: the addresses that the table needs now. `by` is only compared. */
-void changes_post(struct changes *changes, const struct work *by, struct address_range range);
+/* Takes the range: the addresses that the table needs now. With `loose`, some of them may
+ * be other names for any file. `by` is only compared. */
+void changes_post(struct changes *changes, const struct work *by, struct address_range range,
+                  bool loose);
 /* How many there have been. */
 uint64_t changes_count(struct changes *changes);
 /* Moves a count past the changes that follow it, as long as this work posted them. */
 uint64_t changes_skip_own(struct changes *changes, uint64_t count, const struct work *by);
-/* Whether any after the first *count may concern this address; if not, moves *count past them. */
-bool changes_reach(struct changes *changes, uint64_t *count, const char *address);
+/* Whether any after the first *count may concern this address; if not, moves *count past them.
+ * Only with `loose` do the loose ones count. */
+bool changes_reach(struct changes *changes, uint64_t *count, const char *address, bool loose);
 
 #endif

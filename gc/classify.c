@@ -2,9 +2,6 @@
 
 #include <sys/param.h>
 
-/* A streaming sink that has been silent for this long is taken to be gone for good. */
-#define SINK_PATIENCE_MS (90 * DAY_MS)
-
 enum { STAGE_DATA, STAGE_LOG, STAGE_MANIFEST, STAGE_METADATA, STAGE_TRASH, STAGE_TRASH_RECORD };
 
 static const char *const reasons[] = {

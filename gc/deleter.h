@@ -59,7 +59,7 @@ struct delete_job {
      * store for the tip and its ETag. If that has moved, sets *moved, reads the new commits, and
      * adds to `named` at least every file of this job that they name, whether it is still to come
      * or has gone already. Fails if the plan no longer holds: the table is refused now, its log was
-     * rewritten, or its retention grew. */
+     * rewritten, or its retention grew; with ERR_NOT_FOUND only if it was dropped. */
     int (*recheck)(void *context, bool *moved, struct strings *named, struct err *err);
     /* Optional; called before each attempt. Sets *reason, from malloc, if the table has a hold of
      * its format's own, and never with a failure. */

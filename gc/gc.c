@@ -1,6 +1,7 @@
 /* gc/gc.c: the life of a `struct gc`, and of its results. */
 #include "base/hash.h"
 #include "base/mem.h"
+#include "base/text.h"
 #include "gc/changes.h"
 #include "gc/core.h"
 #include "gc/find/finder.h"
@@ -118,6 +119,7 @@ void gc_set_note(struct gc *gc, const struct table_place *place, enum note_kind 
 static void post_outside_references(struct gc *gc, const struct table_place *place,
                                     struct record *record, const struct work *work) {
     struct address_range range = {0};
+    bool loose = false; /* a path can lead through a link or a mount */
     struct ref_cursor cursor;
     ref_cursor_open(&cursor, record, REFS_OUTSIDE, NULL);
     while (ref_cursor_next(&cursor)) {
@@ -125,10 +127,11 @@ static void post_outside_references(struct gc *gc, const struct table_place *pla
         char *address = format_address(name) ? xstrdup(format_address(name))
                                              : stores_address(place->source, name);
         address_range_add(&range, address);
+        loose |= text_starts_with(address, "file://");
         free(address);
     }
     ref_cursor_close(&cursor);
-    changes_post(gc->changes, work, range);
+    changes_post(gc->changes, work, range, loose);
 }
 
 void gc_note_checked(struct gc *gc, const struct table_place *place, struct record *record,
@@ -158,7 +161,7 @@ int gc_forget_record(struct gc *gc, struct record *record, const struct work *wo
                      struct err *err) {
     if (record->numbers.outside_sum != 0) {
         finder_note_loss(gc->finder);
-        changes_post(gc->changes, work, (struct address_range){0});
+        changes_post(gc->changes, work, (struct address_range){0}, false);
     }
     record_forget(record);
     return record_check(record, err);

@@ -82,9 +82,9 @@ struct gc_search {
     bool complete;
     struct strings within; /* addresses */
     uint64_t folders, tables;
-    uint64_t skipped_count; /* folders that may not be listed ... */
+    uint64_t skipped_count; /* folders that are forbidden, links, or on another device ... */
     struct strings skipped; /* ... and the addresses of the first of them */
-    struct strings unread;  /* the addresses of tables that could not be read */
+    struct strings unread;  /* the addresses of tables outside the target that are refused */
 };
 
 void gc_search_free(struct gc_search *search);

@@ -8,6 +8,8 @@
 #include <stdlib.h>
 
 #define USED_KEY_MAX_AGE_MS MINUTE_MS
+/* Of the tables outside the source that reach into no other, the watch asks about this many. */
+enum { ALOOF_PER_INTERVAL = 32 };
 
 /* Each root once, and frees the tables. */
 static void take_roots(struct known_tables *tables, struct strings *roots) {
@@ -41,6 +43,7 @@ struct watch {
     const struct gc_policy *policy;
     struct work work;
     struct neighbours tables;
+    int64_t now_us, aloof_since_us;
 };
 
 static int watch_table(void *context, size_t index, struct err *err) {
@@ -48,7 +51,10 @@ static int watch_table(void *context, size_t index, struct err *err) {
     struct gc *gc = watch->gc;
     const struct neighbour *table = &watch->tables.items[index];
     struct table_place place = {table->source, table->root, table->format};
-    if (table->source == gc->source)
+    if (table->source == gc->source || table->format->keeps_to_root)
+        return 0;
+    int64_t aloof_us = gc_note(gc, &place, NOTE_ALOOF_US);
+    if (aloof_us != GC_UNSET && aloof_us > watch->aloof_since_us)
         return 0;
     struct gc_policy policy = holders_policy(gc, watch->policy, table->source);
     struct reading_terms terms = {.policy = &policy, .now_ms = gc_now_ms(gc), .work = &watch->work};
@@ -57,21 +63,23 @@ static int watch_table(void *context, size_t index, struct err *err) {
     struct err why;
     int rc = gc_open_record(gc, &place, &watch->work, &record, err);
     if (rc == 0)
-        rc = reading_refresh(gc, &place, &record, &terms, watch->tables.since_us - 1, &standing,
-                             &why, err);
+        rc = reading_refresh(gc, &place, &record, &terms, watch->now_us - 1, &standing, &why, err);
     record_close(&record);
     return rc;
 }
 
-int gc_watch_neighbours(struct gc *gc, const struct gc_request *request, int64_t search_ms,
+int gc_watch_neighbours(struct gc *gc, const struct gc_request *request, int64_t interval_ms,
                         struct err *err) {
     struct watch watch = {.gc = gc, .policy = request->policy};
     work_init(&watch.work, request->progress, STORE_BACKGROUND);
-    struct search_terms terms = {.kind = SEARCH_SHARED, .rest_ms = search_ms};
+    struct search_terms terms = {.kind = SEARCH_CHEAP};
     int rc = neighbours_search(gc, watch.policy, gc->source->prefix, terms, &watch.work,
                                &watch.tables, err);
     if (rc == 0)
         rc = neighbours_recall(gc, watch.policy, false, &watch.tables, err);
+    watch.now_us = gc_steady_us(gc);
+    watch.aloof_since_us =
+        watch.now_us - interval_ms * 1000 * (int64_t)(watch.tables.count / ALOOF_PER_INTERVAL);
     if (rc == 0)
         rc = work_each(watch.tables.count, watch_table, &watch, err);
     neighbours_free(&watch.tables);
@@ -93,7 +101,7 @@ static void post_missing_files(struct survey *survey, const struct survey_table 
     struct address_range range = {0};
     char *address = stores_address(table->place.source, table->place.root);
     address_range_add(&range, address);
-    changes_post(survey->gc->changes, survey->terms.work, range);
+    changes_post(survey->gc->changes, survey->terms.work, range, false);
     free(address);
 }
 
@@ -199,7 +207,8 @@ static bool others_have_changed(struct gc *gc, struct pass_result *last) {
     if (last->spared)
         return changes_count(gc->changes) != last->changes_seen;
     char *address = stores_address(gc->source, last->table.root);
-    bool reached = last->has_trash && changes_reach(gc->changes, &last->changes_seen, address);
+    /* Another host may have filled a trash since the pass. */
+    bool reached = changes_reach(gc->changes, &last->changes_seen, address, last->has_trash);
     free(address);
     return reached;
 }

@@ -22,9 +22,10 @@ struct latency_summary gc_walk_time(struct gc *gc);
 int gc_search_tables(struct gc *gc, const struct gc_progress *progress, struct strings *roots,
                      struct err *err);
 
-/* Takes the search for tables outside the source further, and brings those that it knows up to
- * date, so that pass_tip_moved() learns of one that needs a file from the trash. */
-int gc_watch_neighbours(struct gc *gc, const struct gc_request *request, int64_t search_ms,
+/* To be called once an interval. Looks as cheaply for tables outside the source, and brings those
+ * that it knows up to date, so that pass_tip_moved() learns of one that needs a file from the
+ * trash. */
+int gc_watch_neighbours(struct gc *gc, const struct gc_request *request, int64_t interval_ms,
                         struct err *err);
 
 /* The root of the innermost table of the source above the key, or NULL; the caller frees it. Lists

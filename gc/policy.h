@@ -53,6 +53,8 @@ struct gc_policy {
     /* Where to look for other tables that use these files; NULL: the bucket, or the folder above a
      * local target. */
     struct source *search_within;
+    char *link_parent; /* if the source was named by a link, the address of that link's folder; or
+                          NULL */
     struct source *references; /* tables there keep files here alive */
     size_t reference_count;
     /* Optional: how to open another bucket, in which a table is known to use files here. */

@@ -190,7 +190,9 @@ int guard_after(struct guard *guard, struct batch *batch, struct err *err) {
     int rc = check(guard, batch, &unclear, err);
     if (!unclear)
         return rc;
-    if (err->code != ERR_TRANSIENT && err->code != ERR_THROTTLED && err->code != ERR_CANCELLED)
+    /* Old metadata that came back would make a dropped table look like a broken one. */
+    if (err->code != ERR_TRANSIENT && err->code != ERR_THROTTLED && err->code != ERR_CANCELLED &&
+        err->code != ERR_NOT_FOUND)
         undo_in_doubt(guard, batch);
     return err_prefix(err, "cannot check the table after a delete (`tarn audit` names the files)");
 }

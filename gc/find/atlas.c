@@ -1,11 +1,11 @@
 #include "gc/find/atlas.h"
 
+#include "backend/ops.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "gc/own.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -29,7 +29,8 @@ struct folder {
     format_set formats;
     struct folder **children; /* in the order of their prefixes */
     size_t child_count;
-    bool listed, denied, has_trash;
+    struct strings links;
+    bool listed, skipped, has_trash;
     bool leads_to_table;
     bool pinned;     /* a search began here or below, so it stays if its parent does not show it */
     bool left_out;   /* the callers know what is in it */
@@ -81,6 +82,7 @@ static void folder_free(struct folder *top) {
     struct folders all = flatten(top);
     for (size_t i = 0; i < all.count; i++) {
         free(all.items[i]->prefix);
+        strings_free(&all.items[i]->links);
         free((void *)all.items[i]->children);
         free(all.items[i]);
     }
@@ -198,26 +200,46 @@ static void set_due(const struct atlas *atlas, struct folder *folder, bool chang
     folder->due = atlas->searches + folder->rest;
 }
 
+static bool is_refusal(const struct err *err) {
+    return err->code == ERR_DENIED || err->code == ERR_INVALID;
+}
+
+/* Keys that have expired are refused just as a forbidden folder is. So a folder counts as forbidden
+ * only if it is refused again after one that may certainly be listed was not. */
+static int probe_folder(struct search *search, const char *prefix, struct folder_probe *out,
+                        bool *forbidden, struct err *err) {
+    const struct search_terms *terms = search->terms;
+    /* A shared round would never get past a folder that it cut short. */
+    enum probe_depth depth =
+        terms->kind == SEARCH_SHARED || terms->unbounded ? PROBE_ALL : PROBE_NEAR;
+    int rc = markers_probe(search->store, prefix, depth, search->work, out, err);
+    search->requests += out->requests;
+    if (rc == 0 || !is_refusal(err))
+        return rc;
+    struct store_request allowed = {.op = STORE_LIST,
+                                    .priority = search->work->priority,
+                                    .key = terms->around ? terms->near : search->atlas->top->prefix,
+                                    .list = {.by_folder = true, .max_keys = 1}};
+    if (store_run(search->store, &allowed, err) < 0)
+        return -1;
+    store_request_discard(&allowed);
+    rc = markers_probe(search->store, prefix, depth, search->work, out, err);
+    search->requests += out->requests + 1;
+    *forbidden = rc < 0 && is_refusal(err) && (terms->around || !text_equal(prefix, allowed.key));
+    return *forbidden ? 0 : rc;
+}
+
 static int list_folder(void *context, size_t index, struct err *err) {
     struct search *search = context;
-    const struct search_terms *terms = search->terms;
     struct folder *folder = search->wave.items[index];
     if (is_spent(search))
         return 0;
-    /* A shared round would never get past a folder that it cut short. */
-    bool may_cut = terms->kind == SEARCH_AFRESH && !terms->unbounded;
-    bool elsewhere = is_on_another_device(search, folder);
-    struct folder_probe probe = {0};
-    int rc = elsewhere
-                 ? 0
-                 : markers_probe(search->store, folder->prefix,
-                                 may_cut ? SEARCH_REQUESTS : UINT_MAX, search->work, &probe, err);
-    search->requests += probe.requests;
     /* Tables that may not be listed cannot be seen, which must not hide those that can. */
-    bool denied = rc < 0 && (err->code == ERR_DENIED || err->code == ERR_INVALID);
-    if (rc < 0 && (!denied || (folder == search->atlas->top && !terms->around)))
+    bool skipped = is_on_another_device(search, folder);
+    struct folder_probe probe = {0};
+    if (!skipped && probe_folder(search, folder->prefix, &probe, &skipped, err) < 0)
         return -1;
-    bool partial = denied || elsewhere || probe.cut || probe.formats;
+    bool partial = skipped || probe.cut || probe.formats;
     for (size_t i = 0; partial && i < folder->child_count; i++)
         if (folder->children[i]->pinned || probe.cut)
             strings_add(&probe.folders, folder->children[i]->prefix);
@@ -225,7 +247,9 @@ static int list_folder(void *context, size_t index, struct err *err) {
             probe.requests);
     folder->formats = probe.formats;
     folder->has_trash = probe.has_trash;
-    folder->denied = denied;
+    folder->skipped = skipped;
+    strings_free(&folder->links);
+    folder->links = probe.links;
     folder->listed = true;
     if (!probe.cut) {
         folder->search = search->atlas->searches;
@@ -314,7 +338,9 @@ static void collect(const struct search *search, struct search_result *out) {
         markers_add_tables(&out->tables, folder->prefix, folder->formats);
         if (folder->has_trash)
             strings_add(&out->trashes, folder->prefix);
-        if (folder->denied)
+        for (size_t l = 0; l < folder->links.count; l++)
+            strings_add(&out->links, folder->links.items[l]);
+        if (folder->skipped)
             strings_add(&out->skipped, folder->prefix);
         out->folders += folder->search >= search->first_search;
         out->finished &= folder->search >= search->first_search;

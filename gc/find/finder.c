@@ -68,7 +68,7 @@ static int formats_at(struct finder *finder, struct store *store, const char *fo
     pthread_mutex_unlock(&finder->lock);
 
     struct folder_probe probe;
-    int rc = known ? 0 : markers_probe(store, folder, 0, work, &probe, err);
+    int rc = known ? 0 : markers_probe(store, folder, PROBE_FORMATS, work, &probe, err);
     if (known || rc < 0) {
         free(name);
         return rc;
@@ -214,6 +214,7 @@ void search_result_free(struct search_result *result) {
     known_tables_free(&result->tables);
     strings_free(&result->trashes);
     strings_free(&result->skipped);
+    strings_free(&result->links);
 }
 
 void finder_note_loss(struct finder *finder) {

@@ -54,7 +54,8 @@ struct search_terms {
 struct search_result {
     struct known_tables tables;
     struct strings trashes; /* folders that have a trash and no table */
-    struct strings skipped; /* folders that may not be listed */
+    struct strings skipped; /* folders that may not be listed, or lie on another device */
+    struct strings links;   /* in a local source, and special files */
     bool finished;
     int64_t since_us;    /* when the round began */
     int64_t complete_us; /* every folder has been listed since then; or GC_UNSET */

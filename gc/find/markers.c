@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "gc/own.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,8 +13,10 @@
 
 enum {
     FIRST_PAGE_KEYS = 50, /* a marker is nearly always among the first keys of its folder */
-    TABLE_PAGES = 4,      /* of a table's root, in the search for a table inside it */
-    FEW_SHORT_NAMES = 8,  /* more folders than this with very short names spread a table's files */
+    NEAR_TABLE_PAGES = 4,
+    NEAR_FOLDER_PAGES = 1000,
+    FEW_SHORT_NAMES =
+        16, /* more folders than this with names of two letters spread a table's files */
 };
 
 void markers_add_tables(struct known_tables *tables, const char *root, format_set set) {
@@ -167,6 +170,8 @@ static int list_page(struct probe *probe, const char *prefix, unsigned max_keys,
     note_markers(probe, page);
     for (size_t i = 0; folders && i < page->folders.count; i++)
         strings_add(folders, page->folders.items[i]);
+    for (size_t i = 0; folders && i < page->skipped.count; i++)
+        strings_add(&probe->out->links, page->skipped.items[i]);
     rc = work_step(probe->work, STAGE, 0, 0, err);
     if (rc == 0 && page->next)
         *position = (struct position){xstrdup(page->next),
@@ -218,20 +223,21 @@ static int probe_markers(struct probe *probe, bool listed_all, struct err *err) 
 }
 
 static bool is_short(const char *name) {
-    return strlen(name) <= strlen("abc/");
+    return strlen(name) <= strlen("ab/");
 }
 
 static bool is_tables_own(format_set set, const char *name) {
     for (size_t f = 0; f < format_count; f++) {
         if (!(set & (1U << f)))
             continue;
-        if (!formats[f]->read)
-            return true;
         for (const char *const *marker = formats[f]->markers; *marker; marker++)
             if (text_starts_with(*marker, name))
                 return true;
+        for (const char *const *data = formats[f]->data_folders; data && *data; data++)
+            if (fnmatch(*data, name, 0) == 0)
+                return true;
     }
-    return strchr(name, '=') || text_equal(name, "data/") || text_equal(name, "_change_data/");
+    return false;
 }
 
 static void drop_tables_own(struct folder_probe *probe, size_t root_length) {
@@ -264,23 +270,26 @@ static int look_for_trash(struct probe *probe, struct err *err) {
     return rc < 0 && err->code != ERR_DENIED ? -1 : 0;
 }
 
-static int list_rest(struct probe *probe, struct position *position, unsigned max_requests,
+static int list_rest(struct probe *probe, struct position *position, enum probe_depth depth,
                      struct err *err) {
     struct folder_probe *out = probe->out;
-    for (unsigned pages = 1; position->token && (!out->formats || pages < TABLE_PAGES); pages++) {
-        out->cut = !out->formats && out->requests >= max_requests;
+    for (unsigned pages = 1; position->token; pages++) {
+        out->cut =
+            depth == PROBE_NEAR && pages >= (out->formats ? NEAR_TABLE_PAGES : NEAR_FOLDER_PAGES);
         if (out->cut)
             break;
         if (list_page(probe, probe->folder, 0, position, &out->folders, err) < 0)
             return -1;
     }
-    if (out->formats)
-        drop_tables_own(out, strlen(probe->folder));
-    return !out->formats && may_hold(probe, OWN_TRASH) ? look_for_trash(probe, err) : 0;
+    if (!out->formats)
+        return may_hold(probe, OWN_TRASH) ? look_for_trash(probe, err) : 0;
+    drop_tables_own(out, strlen(probe->folder));
+    strings_free(&out->links);
+    return 0;
 }
 
-int markers_probe(struct store *store, const char *folder, unsigned max_requests, struct work *work,
-                  struct folder_probe *out, struct err *err) {
+int markers_probe(struct store *store, const char *folder, enum probe_depth depth,
+                  struct work *work, struct folder_probe *out, struct err *err) {
     *out = (struct folder_probe){0};
     if (own_folder_in(folder))
         return 0;
@@ -289,10 +298,15 @@ int markers_probe(struct store *store, const char *folder, unsigned max_requests
     int rc = list_page(&probe, folder, 0, &position, &out->folders, err);
     if (rc == 0)
         rc = probe_markers(&probe, !position.token, err);
-    if (rc == 0 && max_requests > 0)
-        rc = list_rest(&probe, &position, max_requests, err);
-    if (rc < 0 || max_requests == 0)
-        strings_free(&out->folders);
+    if (rc == 0 && depth != PROBE_FORMATS)
+        rc = list_rest(&probe, &position, depth, err);
+    if (rc < 0 || depth == PROBE_FORMATS)
+        folder_probe_free(out);
     position_clear(&position);
     return rc;
+}
+
+void folder_probe_free(struct folder_probe *probe) {
+    strings_free(&probe->folders);
+    strings_free(&probe->links);
 }

@@ -20,14 +20,21 @@ struct folder_probe {
     format_set formats; /* of which it is a root */
     /* The folders inside it that may hold a table. Of a table, that leaves out its own. */
     struct strings folders;
-    bool has_trash; /* though it is no root */
-    bool cut;       /* it has more folders than the requests reached */
+    struct strings links; /* and special files, in a local folder that is no root */
+    bool has_trash;       /* though it is no root */
+    bool cut;             /* it has more folders than the requests reached */
     unsigned requests;
 };
 
-/* Looks at one folder. Once it has made `max_requests` it lists no more than it needs to tell the
- * formats; with 0 it gives nothing else. */
-int markers_probe(struct store *store, const char *folder, unsigned max_requests, struct work *work,
-                  struct folder_probe *out, struct err *err);
+enum probe_depth {
+    PROBE_FORMATS, /* it lists no more than it needs to tell them, and gives nothing else */
+    PROBE_NEAR, /* it lists a few pages of a table's root, and a great many of any other folder */
+    PROBE_ALL,
+};
+
+/* Looks at one folder. */
+int markers_probe(struct store *store, const char *folder, enum probe_depth depth,
+                  struct work *work, struct folder_probe *out, struct err *err);
+void folder_probe_free(struct folder_probe *probe);
 
 #endif

@@ -32,7 +32,4 @@ int neighbours_recall(struct gc *gc, const struct gc_policy *policy, bool all,
                       struct neighbours *out, struct err *err);
 void neighbours_free(struct neighbours *neighbours);
 
-/* Whether a search that has no --references-from would come to this address. */
-bool neighbours_cover(const struct gc *gc, const struct gc_policy *policy, const char *address);
-
 #endif

@@ -14,6 +14,9 @@
 /* As a last version: the current one needs the file. As a time: never. */
 #define FORMAT_OPEN INT64_MAX
 
+/* A streaming sink that has been silent for this long is taken to be gone for good. */
+#define SINK_PATIENCE_MS (90 * DAY_MS)
+
 /* Files are deleted in this order; the first three kinds go together. */
 enum ref_kind {
     REF_DATA,
@@ -156,6 +159,9 @@ struct format {
     /* What the marking keys start with, below the root: "_delta_log/", "schema/schema-". Ends with
      * NULL. A search by folders lists only these. */
     const char *const *markers;
+    /* Optional: fnmatch() patterns for the folders of data in the root, such as "data/". The search
+     * for other tables does not go into those. Ends with NULL. */
+    const char *const *data_folders;
 
     /* The rest is unset for a format that is only recognised. Its whole tree is never touched. */
 
@@ -186,6 +192,11 @@ struct format {
     /* The table is refused if a file that would go has the base name of a reference that lies
      * outside the root or matched no key. */
     bool strict_names;
+    /* Any version that the table still offers, and not only the current one, refuses it by lacking
+     * a file: that shows that the paths are not understood, or that something else deletes here. */
+    bool offers_whole_versions;
+    /* Its metadata cannot name a file outside its root. */
+    bool keeps_to_root;
     /* --visible-version and --min-active-txn speak of such a table. */
     bool has_coordinator;
     /* A file that the metadata has let go does not come back. So `horizon_ms` ends, for each file,

@@ -69,22 +69,26 @@ const struct format format_hudi = {
     .name = "hudi",
     .recognise = recognise_hudi,
     .markers = (const char *const[]){".hoodie/", NULL},
+    .data_folders = (const char *const[]){"*=*/", "[0-9]*/", NULL},
 };
 
 const struct format format_paimon = {
     .name = "paimon",
     .recognise = recognise_paimon,
     .markers = (const char *const[]){"schema/schema-", "snapshot/snapshot-", NULL},
+    .data_folders = (const char *const[]){"*=*/", "bucket-*/", "manifest/", NULL},
 };
 
 const struct format format_lance = {
     .name = "lance",
     .recognise = recognise_lance,
     .markers = (const char *const[]){"_versions/", NULL},
+    .data_folders = (const char *const[]){"data/", "_*/", NULL},
 };
 
 const struct format format_ducklake = {
     .name = "ducklake",
     .recognise = recognise_ducklake,
     .markers = (const char *const[]){"ducklake-", NULL},
+    .data_folders = (const char *const[]){"*=*/", NULL},
 };

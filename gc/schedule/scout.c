@@ -87,16 +87,14 @@ static bool search(struct reaper *reaper) {
 /* A table outside the source has no pass of its own that would notice its commits. Returns how long
  * it took. */
 static int64_t watch_neighbours(struct reaper *reaper) {
-    bool wanted = false;
-    for (const struct watched_table *table = reaper->tables; table; table = table->hh.next)
-        wanted |= table->depends && !table->gone;
-    if (!wanted)
+    if (!reaper->tables)
         return 0;
     pthread_mutex_unlock(&reaper->mutex);
     int64_t start_us = reaper_now_us(reaper);
     struct gc_request request = {.policy = reaper->policy, .progress = &reaper->progress};
     struct err err;
-    if (gc_watch_neighbours(reaper->gc, &request, reaper->options.interval_ms, &err) < 0 &&
+    if (gc_watch_neighbours(reaper->gc, &request, MIN(reaper->options.interval_ms, DAY_MS), &err) <
+            0 &&
         !reaper->stopping)
         log_warn("cannot look at the tables around the source: %s", err.msg);
     pthread_mutex_lock(&reaper->mutex);

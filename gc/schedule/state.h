@@ -17,7 +17,6 @@ struct watched_table {
     struct table_record record;
     bool running, refused, gone;
     bool dropped; /* only its trash is left */
-    bool depends; /* what other tables need matters to its next pass */
     /* These belong to the visit while the table is `running`. */
     enum visit_kind kind;
     struct pass_result last;

@@ -136,7 +136,6 @@ static void record_pass(const struct turn *turn) {
     bool failed = turn->err.code != ERR_NONE;
     table->dropped = !failed && last->dropped;
     table->gone = !failed && last->gone && !last->dropped;
-    table->depends = last->has_trash || last->spared;
     table->refused = !failed && last->table.refused != NULL;
     record->passed_us = record->visited_us;
     record->has_tip = !failed && last->tip != NULL;

@@ -230,7 +230,7 @@ static int run_round(struct round *round, struct err *err) {
 static int recall_holders(struct survey *survey, bool all, struct err *err) {
     struct neighbours known = {0};
     int rc = neighbours_recall(survey->gc, survey->terms.policy, all, &known, err);
-    holders_add_neighbours(survey, &known, false);
+    holders_add_neighbours(survey, &known);
     neighbours_free(&known);
     return rc;
 }
@@ -260,7 +260,7 @@ static int find_holders(struct survey *survey, bool unbounded, struct err *err) 
     if (neighbours_search(survey->gc, terms->policy, survey->prefix, search, terms->work,
                           &survey->search, err) < 0)
         return -1;
-    holders_add_neighbours(survey, &survey->search, true);
+    holders_add_neighbours(survey, &survey->search);
     return recall_holders(survey, true, err) < 0 ? -1 : users_add_holders(survey, err);
 }
 
@@ -333,8 +333,14 @@ void claims_distribute(struct survey *survey) {
         survey->tables[i].wanted_sum += distribution.anywhere_sum;
 }
 
-static bool reaches_into(const struct holder *holder, const char *root) {
-    return holder->range.low && (holder->anywhere || address_range_meets(&holder->range, root));
+/* A claim that is matched by its end could be of any table, so it counts where it has kept a file.
+ */
+static bool reaches_into(const struct claims *claims, size_t number,
+                         const struct survey_table *table) {
+    bool uses = false;
+    for (size_t i = 0; claims->holders[number].anywhere && i < table->user_count; i++)
+        uses |= table->users[i] == number;
+    return uses || address_range_meets(&claims->holders[number].range, table->home);
 }
 
 int claims_refresh(struct survey *survey, size_t table, bool moved, struct work *work,
@@ -351,7 +357,7 @@ int claims_refresh(struct survey *survey, size_t table, bool moved, struct work 
         /* One that could not be read has had its say when the plan was made. */
         if (holder->unread_at_first)
             continue;
-        if (i != table && reaches_into(holder, survey->tables[table].home))
+        if (i != table && reaches_into(claims, i, &survey->tables[table]))
             plan_visit(&round, holder, now_us, true);
         else if (all || (i == table && moved))
             plan_visit(&round, holder, now_us - TRUST_US, false);
@@ -383,7 +389,6 @@ static void match_claim(void *context, const struct claim *claim) {
     struct matcher *matcher = context;
     struct claim_match *match = &matcher->match;
     bool self = claim->holder == matcher->table;
-    match->namesake |= self && claim->address;
     if (!text_equal(claim->name, matcher->key) &&
         !ends_with_path(claim->address, claim->loose || self ? matcher->path : matcher->key))
         return;
@@ -403,7 +408,7 @@ struct claim_match claims_match(const struct survey *survey, size_t table, const
                               .table = table,
                               .key = key,
                               .path = key + strlen(survey->tables[table].home)};
-    inventory_claims(survey->inventory, key_name(key), match_claim, &matcher);
+    inventory_claims(survey->inventory, key, matcher.path, match_claim, &matcher);
     return matcher.match;
 }
 

@@ -29,7 +29,6 @@ struct claim_match {
     const char *holder;   /* the name of the table that keeps it longest, or NULL ... */
     size_t number;        /* ... and its number */
     int64_t by_others_ms; /* the same, without the table's own references */
-    bool namesake;        /* the table itself references a file of this base name elsewhere */
 };
 
 struct claim_match claims_match(const struct survey *survey, size_t table, const char *key);

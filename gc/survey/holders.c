@@ -67,6 +67,7 @@ struct holder *holders_add(struct survey *survey, const struct table_place *plac
     char *top = stores_address(survey->gc->source, "");
     find_inner_tables(survey, holder, top);
     free(top);
+    holder->idle |= !in_source && place->format->keeps_to_root && holder->inner.count == 0;
     if (in_source && *place->root) {
         char *above = xstrndup(place->root, key_folder_length(place->root));
         survey_each_trash_above(survey, above, note_trash, &holder->above_trash);
@@ -79,7 +80,6 @@ static void add_own_holder(struct survey *survey, const struct survey_table *tab
     struct holder *holder = holders_add(survey, &table->place);
     holder->idle |= table->reading.table.not_a_table;
     holder->own = table->reading.format != NULL;
-    holder->found = true;
     holder->own_sum = table->reading.numbers.ref_sum;
     holder->policy_applies |= survey_understands(table);
     holder->standing = reading_standing(&table->reading);
@@ -93,7 +93,7 @@ int holders_begin(struct survey *survey, struct err *err) {
     const struct known_tables *inside = &survey->above.inside;
     for (size_t i = 0; i < inside->count; i++) {
         struct table_place place = {gc->source, inside->items[i].root, inside->items[i].format};
-        holders_add(survey, &place)->found = true;
+        holders_add(survey, &place);
     }
     const struct known_tables *beyond = &survey->above.beyond;
     for (size_t i = 0; i < beyond->count; i++) {
@@ -101,19 +101,17 @@ int holders_begin(struct survey *survey, struct err *err) {
         if (stores_find(gc->stores, NULL, beyond->items[i].root, &place.source, &place.root, err) <
             0)
             return -1;
-        holders_add(survey, &place)->found = true;
+        holders_add(survey, &place);
     }
     return 0;
 }
 
-void holders_add_neighbours(struct survey *survey, const struct neighbours *neighbours,
-                            bool found) {
+void holders_add_neighbours(struct survey *survey, const struct neighbours *neighbours) {
     for (size_t i = 0; i < neighbours->count; i++) {
         const struct neighbour *table = &neighbours->items[i];
         struct holder *holder =
             holders_add(survey, &(struct table_place){table->source, table->root, table->format});
         holder->named |= table->named;
-        holder->found |= found && !table->named;
     }
 }
 

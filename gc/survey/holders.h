@@ -14,7 +14,6 @@ struct holder {
     bool own;             /* the survey has read it ... */
     int64_t own_sum;      /* ... and its references had this sum then */
     bool named;           /* it lies in a source of --references-from */
-    bool found;           /* the survey's listing or the search came to it */
     bool awaited;         /* a note or another catalog says that it uses files here */
     bool policy_applies;  /* else its own retention counts, if that is longer */
     bool above_trash;     /* a trash of the survey above its root may hold its own files */
@@ -48,7 +47,7 @@ struct claims {
 struct holder *holders_add(struct survey *survey, const struct table_place *place);
 /* Adds the survey's own tables, and those above it. */
 int holders_begin(struct survey *survey, struct err *err);
-void holders_add_neighbours(struct survey *survey, const struct neighbours *neighbours, bool found);
+void holders_add_neighbours(struct survey *survey, const struct neighbours *neighbours);
 void holders_free(struct claims *claims);
 
 /* The policy for reading a table that the operator did not name. */

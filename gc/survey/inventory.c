@@ -27,8 +27,10 @@ struct inventory *inventory_new(void) {
         "CREATE TABLE classes (key PRIMARY KEY, etag, size, mtime_ms, rank) WITHOUT ROWID;"
         "CREATE TABLE shelved (shelf, owner, rank, key, etag, size, mtime_ms, reason, first, last,"
         "  PRIMARY KEY (shelf, owner, rank, key)) WITHOUT ROWID;"
-        "CREATE TABLE claims (base, holder, name, address, loose, until_ms,"
-        "  PRIMARY KEY (base, holder, name)) WITHOUT ROWID");
+        "CREATE TABLE claims (backwards, holder, name, address, loose, until_ms,"
+        "  PRIMARY KEY (name, holder)) WITHOUT ROWID;"
+        "CREATE INDEX ends ON claims (backwards);"
+        "CREATE INDEX holders_ends ON claims (holder, backwards)");
     return inventory;
 }
 
@@ -205,14 +207,27 @@ void shelf_close(struct shelf_cursor *cursor) {
     buf_free(&cursor->from);
 }
 
+/* So that the texts with one ending lie together. The caller frees it; NULL gives NULL. */
+static char *backwards(const char *before, const char *text) {
+    char *turned = text ? xasprintf("%s%s", before, text) : NULL;
+    for (size_t i = 0, length = turned ? strlen(turned) : 0; i < length / 2; i++) {
+        char first = turned[i];
+        turned[i] = turned[length - 1 - i];
+        turned[length - 1 - i] = first;
+    }
+    return turned;
+}
+
 void inventory_add_claim(struct inventory *inventory, const struct claim *claim) {
+    char *turned = backwards("", claim->address);
     db_run(enter(inventory),
            "INSERT INTO claims VALUES (?, ?, ?, ?, ?, ?6)"
            " ON CONFLICT DO UPDATE SET until_ms = max(until_ms, ?6)",
-           "tittii", key_name(claim->name), (int64_t)claim->holder, claim->name, claim->address,
+           "tittii", turned, (int64_t)claim->holder, claim->name, claim->address,
            (int64_t)claim->loose, claim->until_ms);
     inventory->has_claims = true;
     leave(inventory);
+    free(turned);
 }
 
 void inventory_drop_claims(struct inventory *inventory) {
@@ -231,18 +246,41 @@ static struct claim claim_from_row(sqlite3_stmt *row) {
                           .until_ms = sqlite3_column_int64(row, 4)};
 }
 
-void inventory_claims(struct inventory *inventory, const char *base,
+void inventory_claims(struct inventory *inventory, const char *key, const char *path,
                       void (*each)(void *context, const struct claim *claim), void *context) {
     struct db *db = enter(inventory);
     if (inventory->has_claims) {
+        char *start = backwards("/", path);
+        char *end = db_prefix_end(start);
         sqlite3_stmt *row =
-            db_query(db, "SELECT " CLAIM_COLUMNS " FROM claims WHERE base = ?", "t", base);
+            db_query(db,
+                     "SELECT " CLAIM_COLUMNS " FROM claims WHERE name = ? UNION ALL "
+                     "SELECT " CLAIM_COLUMNS " FROM claims WHERE backwards >= ? AND backwards < ?",
+                     "ttt", key, start, end);
         while (db_next(db, row)) {
             struct claim claim = claim_from_row(row);
             each(context, &claim);
         }
+        free(end);
+        free(start);
     }
     leave(inventory);
+}
+
+bool inventory_has_namesake(struct inventory *inventory, size_t holder, const char *base) {
+    struct db *db = enter(inventory);
+    bool found = false;
+    if (inventory->has_claims) {
+        char *start = backwards("/", base);
+        char *end = db_prefix_end(start);
+        found = db_number(
+            db, "SELECT 1 FROM claims WHERE holder = ? AND backwards >= ? AND backwards < ?", "itt",
+            (int64_t)holder, start, end);
+        free(end);
+        free(start);
+    }
+    leave(inventory);
+    return found;
 }
 
 void inventory_all_claims(struct inventory *inventory,

@@ -196,10 +196,11 @@ static void hear_file(struct hearing *hearing, const struct object *object,
                                               .versions = hull_of(refs)});
 }
 
-static bool is_current(const struct ref_group *refs) {
+static bool must_be_there(const struct format *format, const struct ref_group *refs) {
     for (size_t i = 0; i < refs->count; i++) {
         const struct format_ref *ref = &refs->refs[i];
-        if (ref->last == FORMAT_OPEN && !ref->tentative && ref->kind <= REF_DELETES)
+        bool offered = format->offers_whole_versions && ref->dropped_ms == FORMAT_OPEN;
+        if ((ref->last == FORMAT_OPEN || offered) && !ref->tentative && ref->kind <= REF_DELETES)
             return true;
     }
     return false;
@@ -217,7 +218,7 @@ static void hear_absent(struct hearing *hearing, const struct ref_group *refs) {
     bool inner = survey_table_of(survey, name) != table;
     if (until_ms > survey->now_ms && !(inner && inventory_find(survey->inventory, name, NULL))) {
         table->absent_sum += XXH3_64bits(name, strlen(name));
-        if (is_current(refs) && table->missing_count++ < MAX_MISSING)
+        if (must_be_there(table->place.format, refs) && table->missing_count++ < MAX_MISSING)
             strings_add(&table->missing, name);
     }
     bool forgettable = read->state.length > 0 && hull_of(refs).last < read->first_version &&

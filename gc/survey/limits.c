@@ -30,9 +30,6 @@ static bool is_in_target(const struct survey *survey, const struct holder *holde
 }
 
 static void weigh_unread(struct survey *survey, const struct holder *holder) {
-    struct strings *unread = &survey->search.report.unread;
-    if (unread->count < MAX_UNREAD_NAMES)
-        strings_add(unread, holder->address);
     if (holders_excluded(survey, holder->address))
         return;
     bool stops_all = holder->standing == STANDING_FAILED ||
@@ -61,6 +58,9 @@ bool limits_work_out(struct survey *survey) {
         struct holder *holder = &survey->claims->holders[i];
         holder->unread_at_first = holder->standing >= STANDING_WITHHELD;
         search->report.tables += !holder->idle;
+        if (!holder->idle && !holder->own && holder->standing >= STANDING_REFUSED &&
+            search->report.unread.count < MAX_UNREAD_NAMES)
+            strings_add(&search->report.unread, holder->address);
         if (!holder->idle && holder->standing >= STANDING_UNDECODED)
             weigh_unread(survey, holder);
     }

@@ -2,6 +2,7 @@
 
 #include "backend/ops.h"
 #include "base/mem.h"
+#include "gc/address.h"
 #include "gc/survey/judge.h"
 
 #include <inttypes.h>
@@ -20,6 +21,10 @@ struct lookup {
 static int look_for_file(void *context, size_t index, struct err *err) {
     struct lookup *lookup = context;
     struct survey *survey = lookup->survey;
+    /* Some stores fold "//" and "..", and would answer for another key. */
+    lookup->absent[index] = address_is_ambiguous(lookup->keys->items[index]);
+    if (lookup->absent[index])
+        return 0;
     struct object object;
     if (store_head(survey->gc->source->store, survey->terms.work->priority,
                    lookup->keys->items[index], &object, err) < 0) {
@@ -84,9 +89,14 @@ bool missing_refuse(const struct survey *survey, struct survey_table *table) {
     if (!example || !survey_understands(table))
         return false;
     table->lacks_files = true;
-    table->refused =
-        xasprintf("its current version names %" PRIu64 " file(s) that are missing, such as %s%s",
-                  table->missing_count, example + strlen(table->place.root),
-                  in_trash ? "; a vacuum will put them back from the trash" : "");
+    struct buf why = {0};
+    buf_printf(&why, "%s needs %s, which is missing",
+               table->place.format->offers_whole_versions ? "a listed snapshot"
+                                                          : "its current version",
+               example + strlen(table->place.root));
+    if (table->missing_count > 1)
+        buf_printf(&why, " (one of %" PRIu64 ")", table->missing_count);
+    buf_add_text(&why, in_trash ? "; a vacuum will put it back from the trash" : "");
+    table->refused = buf_take(&why);
     return true;
 }

@@ -56,6 +56,23 @@ static bool is_needed(struct inquiry *inquiry, const char *key, struct gc_span k
            claims_match(survey, number, key).until_ms > survey->now_ms;
 }
 
+/* A table that was made again at this root may have given the name to another file. That shows if
+ * it does not know the versions that read the trashed one, and either read its own in those
+ * versions or gives it another size. It takes the references that is_needed() has just looked up.
+ */
+static bool is_namesake(const struct inquiry *inquiry, const struct trashed_file *file) {
+    struct gc_span known = file->versions;
+    bool differs = false;
+    for (size_t i = 0; i < inquiry->refs.count; i++) {
+        const struct format_ref *ref = &inquiry->refs.refs[i];
+        if (known.last != GC_UNSET && ref->last == known.last)
+            return false;
+        differs |= (ref->last == FORMAT_OPEN && ref->first >= 0 && ref->first <= known.last) ||
+                   (ref->size > 0 && ref->size != file->object.size);
+    }
+    return differs && !format_holds_uuid(key_name(file->object.key));
+}
+
 static void inquiry_open(struct inquiry *inquiry, struct survey *survey,
                          const struct survey_table *table, struct record *record) {
     *inquiry =
@@ -126,7 +143,10 @@ static int review_batch(struct inquiry *inquiry, struct survey_table *table,
         char *keeper = keeper_of(batch, file);
         char *checksummed = judge_checksummed_key(key);
         bool wanted = false;
-        if (is_needed(inquiry, checksummed ? checksummed : key, file->versions, expired))
+        bool needed = is_needed(inquiry, checksummed ? checksummed : key, file->versions, expired);
+        if (needed && !checksummed && is_namesake(inquiry, file))
+            keep_batch(table, batch->key);
+        else if (needed)
             rc = can_come_back(survey, batch, file, keeper, &wanted, err);
         else if (expired)
             inventory_shelve(
@@ -138,10 +158,12 @@ static int review_batch(struct inquiry *inquiry, struct survey_table *table,
         free(checksummed);
         free(keeper);
     }
-    if (any) {
+    if (any)
         strings_add(&table->wanted_manifests, batch->key);
+    /* A vacuum puts the files back and surveys again, and a dry run shows what it would erase then.
+     */
+    if (any && survey->terms.acts)
         keep_batch(table, batch->key);
-    }
     return rc;
 }
 
@@ -222,8 +244,9 @@ int recovery_review(struct survey *survey, struct survey_table *table, bool *cha
     int rc = keys.count > 0 ? review_manifests(survey, table, &keys, err) : 0;
     strings_free(&keys);
     bool kept = table->kept_batches.tree != NULL;
-    gc_set_note(survey->gc, &table->place, NOTE_REVIEWED, rc == 0 && !kept ? sum : GC_UNSET);
-    *changed |= kept;
+    gc_set_note(survey->gc, &table->place, NOTE_REVIEWED,
+                rc == 0 && !kept && table->wanted.files == 0 ? sum : GC_UNSET);
+    *changed |= kept || table->wanted.files > 0;
     return rc;
 }
 

@@ -6,7 +6,7 @@
 #include "gc/survey/survey.h"
 
 /* Reads the manifests that have expired, and the others if a file that is needed is not there. Sets
- * *changed if a part of the trash that had expired must stay. */
+ * *changed if the table must be judged again. */
 int recovery_review(struct survey *survey, struct survey_table *table, bool *changed,
                     struct err *err);
 /* Puts back what the review found, and adds it to *done. It goes on past a file that fails. */

@@ -53,9 +53,11 @@ static bool can_go(const struct verdict *verdict) {
 static void weigh_claims(const struct bench *bench, const char *key, struct file_facts *file,
                          struct ruling *ruling) {
     const struct survey *survey = bench->survey;
-    struct claim_match match = claims_match(survey, (size_t)(bench->table - survey->tables), key);
-    ruling->namesake = match.namesake && ruling->verdict.class == CLASS_RECLAIMABLE &&
-                       match.by_others_ms <= bench->facts->now_ms;
+    size_t number = (size_t)(bench->table - survey->tables);
+    struct claim_match match = claims_match(survey, number, key);
+    ruling->namesake = ruling->verdict.class == CLASS_RECLAIMABLE &&
+                       match.by_others_ms <= bench->facts->now_ms &&
+                       inventory_has_namesake(survey->inventory, number, key_name(key));
     if (match.until_ms > file->claimed_until_ms) {
         file->claimed_until_ms = match.until_ms;
         ruling->holder = match.holder;

@@ -170,7 +170,7 @@ static int forget_if_gone(struct survey *survey, const struct known_table *known
     struct gc *gc = survey->gc;
     struct work *work = survey->terms.work;
     struct folder_probe probe;
-    if (markers_probe(gc->source->store, known->root, 0, work, &probe, err) < 0)
+    if (markers_probe(gc->source->store, known->root, PROBE_FORMATS, work, &probe, err) < 0)
         return -1;
     for (size_t i = 0; i < format_count; i++)
         if (formats[i] == known->format && (probe.formats & (1U << i)))

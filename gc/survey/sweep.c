@@ -101,7 +101,9 @@ static int check_plan_holds(const struct sweep *sweep, struct err *err) {
     if (!why)
         return 0;
     enum err_code code = sweep->latest.failure.code;
-    return err_set(err, code == ERR_NONE ? ERR_STALE : code,
+    if (code == ERR_NONE || code == ERR_NOT_FOUND)
+        code = ERR_STALE;
+    return err_set(err, now->not_a_table ? ERR_NOT_FOUND : code,
                    "the table %s changed while it was being vacuumed: %s",
                    rules_table_name(sweep->table->place.root), why);
 }

@@ -53,17 +53,23 @@ static const char *endpoint_of(const struct store *store) {
     return store->identity + strlen(store->url);
 }
 
-/* An address means the same table wherever the used table's own does, unless one is a path and the
- * other is not: then it does only on one host, or at one endpoint. Gives a name for that, or "". */
-static char *namespace_of(const struct source *own, const char *address, const char *endpoint) {
+/* A table that is not at its address has gone only if the address means what it did when the note
+ * was written. Between paths, that is so where the used table has the same path. Between a path and
+ * a bucket, it is so on the same host or at the same endpoint. Gives a name for that, or "". */
+static char *namespace_of(const struct survey *survey, size_t table, const char *address,
+                          const char *endpoint) {
+    const struct source *own = survey->gc->source;
     bool local = text_starts_with(address, "file://");
-    char host[HOST_NAME_MAX + 1] = "";
-    if (local == stores_is_local(own))
+    if (!local && !stores_is_local(own))
         return xstrdup("");
+    char host[HOST_NAME_MAX + 1] = "";
     if (local && gethostname(host, sizeof host - 1) < 0)
         *host = '\0';
-    const char *name = local ? host : endpoint;
-    return xasprintf("%016" PRIx64, (uint64_t)XXH64(name, strlen(name), 0));
+    char *name = local && stores_is_local(own) ? stores_address(own, survey->tables[table].home)
+                                               : xstrdup(local ? host : endpoint);
+    char *space = xasprintf("%016" PRIx64, (uint64_t)XXH64(name, strlen(name), 0));
+    free(name);
+    return space;
 }
 
 static bool is_used_by(const struct survey *survey, const struct survey_table *table,
@@ -86,7 +92,8 @@ static void add_distant_table(void *context, const struct distant_table *user) {
             *ARRAY_ADD(survey->leads->items, survey->leads->count) = (struct lead){
                 .table = i,
                 .note = {xstrdup(user->address), xstrdup(user->format->name),
-                         namespace_of(own, user->address, endpoint_of(own->store)), user->whole},
+                         namespace_of(survey, i, user->address, endpoint_of(own->store)),
+                         user->whole},
             };
 }
 
@@ -186,7 +193,8 @@ static bool is_gone(const struct survey *survey, const struct lead *lead) {
     const struct holder *holder = holder_of(survey, lead);
     if (!holder)
         return lead->note.address && lead->trouble.code == ERR_NOT_FOUND && !stores_is_local(own);
-    char *space = namespace_of(own, holder->address, endpoint_of(holder->place.source->store));
+    char *space = namespace_of(survey, lead->table, holder->address,
+                               endpoint_of(holder->place.source->store));
     bool gone = holder->standing == STANDING_GONE && text_equal(space, lead->note.space);
     free(space);
     return gone;
@@ -201,7 +209,7 @@ static const char *doubt_about(const struct survey *survey, const struct lead *l
     if (!holder)
         return lead->trouble.msg;
     if (holder->standing == STANDING_GONE)
-        return "it was seen from another host or endpoint, and is not there from this one";
+        return "it was seen from another host, path or endpoint, and is not there from this one";
     if (holder->whole || holder->standing == STANDING_READ ||
         (!lead->note.whole && holder->standing < STANDING_WITHHELD))
         return NULL;
@@ -225,23 +233,23 @@ void users_hold_tables(struct survey *survey) {
     }
 }
 
-/* A table that the search finds, and that can be read, needs no note. */
-static bool needs_note(const struct survey *survey, const struct holder *holder) {
-    if (holder->idle)
-        return false;
-    if (holder->whole && holder->standing != STANDING_READ)
-        return true;
-    return survey->search.report.made
-               ? !holder->found
-               : !holder->found &&
-                     !neighbours_cover(survey->gc, survey->terms.policy, holder->address);
+/* Any table may be out of the next search's reach: its folder may be forbidden by then, or that
+ * search narrower. Only one above or inside is sure to be found, and needs a note once it is
+ * damaged. */
+static bool needs_note(const struct survey *survey, const struct survey_table *table,
+                       const struct holder *holder) {
+    char *address = stores_address(survey->gc->source, table->home);
+    bool kin =
+        text_starts_with(address, holder->address) || text_starts_with(holder->address, address);
+    free(address);
+    return !holder->idle && (!kin || (holder->whole && holder->standing != STANDING_READ));
 }
 
 static int write_note(struct survey *survey, const struct survey_table *table,
                       const struct holder *holder, struct err *err) {
     struct gc *gc = survey->gc;
-    char *space =
-        namespace_of(gc->source, holder->address, endpoint_of(holder->place.source->store));
+    char *space = namespace_of(survey, (size_t)(table - survey->tables), holder->address,
+                               endpoint_of(holder->place.source->store));
     struct user_note note = {holder->address, (char *)holder->place.format->name, space,
                              holder->whole};
     char *key = user_note_key(table->home, &note);
@@ -275,7 +283,7 @@ int users_write_notes(struct survey *survey, const struct survey_table *table, s
     size_t number = (size_t)(table - survey->tables);
     for (size_t i = 0; i < table->user_count; i++) {
         const struct holder *holder = &survey->claims->holders[table->users[i]];
-        if (table->users[i] != number && needs_note(survey, holder) &&
+        if (table->users[i] != number && needs_note(survey, table, holder) &&
             write_note(survey, table, holder, err) < 0)
             return -1;
     }

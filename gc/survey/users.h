@@ -1,6 +1,6 @@
-/* gc/survey/users.h: tables that are known to use a survey's files, and that its search may not
- * come to. A note of each lies in the `_tarn/` of the table that it uses, so that every host finds
- * it, with or without a catalog (safety rule 7). */
+/* gc/survey/users.h: tables that are known to use a survey's files. A note of each lies in the
+ * `_tarn/` of the table that it uses, so that every host finds it, with or without a catalog
+ * (safety rule 7). */
 #ifndef TARN_GC_SURVEY_USERS_H
 #define TARN_GC_SURVEY_USERS_H
 

@@ -180,6 +180,7 @@ const struct format format_delta = {
     .name = "delta",
     .recognise = recognise,
     .markers = (const char *const[]){DELTA_LOG_FOLDER, NULL},
+    .data_folders = (const char *const[]){"*=*/", "_change_data/", NULL},
     .read = read_table,
     .tip_moved = delta_tip_moved,
     .judge_name = judge_name,

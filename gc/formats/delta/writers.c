@@ -11,8 +11,6 @@
 
 /* How far ahead a writer's clock is taken to be, where no time from the store can check it. */
 #define CLOCK_DOUBT_MS DAY_MS
-/* For how long a silent sink keeps files (safety rule 4). */
-#define SINK_PATIENCE_MS (90 * DAY_MS)
 
 enum timing {
     TIMING_PENDING, /* it is in the commit in hand */

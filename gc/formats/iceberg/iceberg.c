@@ -77,8 +77,8 @@ static int read_table(struct format_scan *scan, struct format_table *out, struct
     int rc = read_steps(&table, err);
     if (rc < 0) /* what was read until then still counts */
         table_refuse(&table, "%s", err->msg);
-    if ((rc == 0 || err->code != ERR_CANCELLED) && table_report(&table, REF_METADATA, err) < 0)
-        rc = -1;
+    if (rc == 0 || err->code != ERR_CANCELLED)
+        table_report(&table, REF_METADATA);
     if (rc == 0 && table.denials > 0) {
         *err = table.denial;
         rc = -1;
@@ -100,6 +100,7 @@ const struct format format_iceberg = {
     .name = "iceberg",
     .recognise = recognise,
     .markers = (const char *const[]){ICEBERG_FOLDER, NULL},
+    .data_folders = (const char *const[]){"data/", NULL},
     .read = read_table,
     .tip_moved = folder_tip_moved,
     .judge_name = judge_name,
@@ -107,5 +108,6 @@ const struct format format_iceberg = {
     .prune_below = "data/",
     .owns_folder = true,
     .strict_names = true,
+    .offers_whole_versions = true,
     .never_restores = true,
 };

@@ -24,7 +24,9 @@ static int use_manifest(void *context, size_t index, struct digest digest, const
         table_need_path(table, entry.path, entry.kind, &need);
     if (fault && table_note_unread(table, fault, err) < 0)
         return -1;
-    return HASH_COUNT(table->files) > FILES_PER_ROUND ? table_report(table, REF_DELETES, err) : 0;
+    if (HASH_COUNT(table->files) > FILES_PER_ROUND)
+        table_report(table, REF_DELETES);
+    return 0;
 }
 
 static int salvage_folder(struct table *table, const struct folder *folder, struct err *err) {

@@ -289,8 +289,7 @@ static int read_manifests(struct reach *reach, struct err *err) {
             check_snapshots(reach);
             deletes_index(&reach->table->deletes);
         }
-        if (table_report(reach->table, REF_DELETES, err) < 0)
-            return -1;
+        table_report(reach->table, REF_DELETES);
     }
     return 0;
 }

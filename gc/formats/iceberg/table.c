@@ -298,22 +298,6 @@ static void report_file(struct table *table, const struct table_file *file) {
         report_masked(table, file, ref);
 }
 
-/* A listed snapshot that lacks a file shows that the paths are not understood, or that something
- * else deletes here. The pass's listing is older than the head, so it is no proof of that. */
-static int check_present(struct table *table, const struct table_file *file, struct err *err) {
-    if (table->out->refused || file->kind > REF_DELETES || !table_holds(table, file->name) ||
-        format_listed(table->scan, file->name, NULL) != LISTED_NO)
-        return 0;
-    struct object object;
-    if (table_locate(table, file, &object, err) < 0)
-        return -1;
-    if (!object.key)
-        table_refuse(table, "a listed snapshot needs %s, which is missing",
-                     table_show(table, file->name));
-    object_free(&object);
-    return 0;
-}
-
 static void count_expirable(struct table *table, const struct table_file *file) {
     uint64_t size = 0;
     enum listed listed = format_listed(table->scan, file->name, &size);
@@ -323,22 +307,18 @@ static void count_expirable(struct table *table, const struct table_file *file) 
     table->out->expirable_bytes += listed == LISTED_YES ? size : file->size;
 }
 
-int table_report(struct table *table, enum ref_kind last_kind, struct err *err) {
+void table_report(struct table *table, enum ref_kind last_kind) {
     struct table_file *file = table->files;
-    int rc = 0;
     HASH_CLEAR(hh, table->files);
     for (struct table_file *next; file; file = next) {
         next = file->hh.next;
-        if (rc < 0 || file->kind > last_kind) {
+        if (file->kind > last_kind) {
             HASH_ADD_KEYPTR(hh, table->files, file->name, strlen(file->name), file);
             continue;
         }
-        if (file->need.listed)
-            rc = check_present(table, file, err);
         if (file->need.listed && !file->need.unexpired)
             count_expirable(table, file);
         report_file(table, file);
         free_file(file);
     }
-    return rc;
 }

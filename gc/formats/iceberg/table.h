@@ -96,7 +96,7 @@ void table_weigh_writers(struct table *table);
 int table_read_snapshots(struct table *table, struct err *err);
 int table_salvage(struct table *table, struct err *err);
 /* Reports the files of that kind and the kinds before it, and forgets them. */
-int table_report(struct table *table, enum ref_kind last_kind, struct err *err);
+void table_report(struct table *table, enum ref_kind last_kind);
 void table_free(struct table *table);
 
 /* The first reason stays. */

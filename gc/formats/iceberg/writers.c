@@ -9,8 +9,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* As long as the classifier waits for a silent sink. */
-#define SINK_PATIENCE_MS (90 * DAY_MS)
 enum { FLINK_JOB_LENGTH = 32 };
 
 /* A streaming job. One that is started again under a new id counts as a second. */

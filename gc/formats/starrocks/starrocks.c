@@ -86,11 +86,13 @@ const struct format format_starrocks = {
     .name = "starrocks",
     .recognise = recognise,
     .markers = (const char *const[]){"meta/", "log/", NULL},
+    .data_folders = (const char *const[]){"data/", NULL},
     .read = read_partition,
     .tip_moved = folder_tip_moved,
     .find_hold = find_hold,
     .judge_name = partition_judge_name,
     .free_detail = partition_free_detail,
     .trash_ms = DAY_MS,
+    .keeps_to_root = true,
     .has_coordinator = true,
 };

@@ -33,7 +33,8 @@ def test_a_clone_under_the_parent_keeps_its_file(tarn, make_table, lake, place):
     clone_of(lake / place, f"file://{table.root}/old")
     before = files_under(lake)
     done = tarn.json("vacuum", table.root)
-    assert (done["keys"], files_under(lake)) == ([], before)
+    assert (done["keys"], files_under(lake)) == ([], before | {f"t/{note}" for note in notes_in(table)})
+    assert len(notes_in(table)) == 1
     assert done["search"]["complete"] and f"file://{lake}/" in done["search"]["within"]
     assert str(lake / place) in tarn.json("why", table.root / "old")["reason"]
 
@@ -77,9 +78,65 @@ def test_a_local_search_follows_no_link_and_enters_no_mount(tarn, plan, make_tab
     (lake / "link").symlink_to(tmp_path / "outside")
     mount = tarn.mount(tmp_path / "outside", "--reap=off", at=lake / "mounted")
     requests = mount.stats()["store"]["requests"]
-    assert plan(table.root) == ["old"]
+    done = tarn.json("vacuum", table.root, "-n")
+    assert (done["keys"], done["search"]["skipped"]) == (["old"], [f"file://{lake}/link", f"file://{lake}/mounted/"])
     assert mount.stats()["store"]["requests"] == requests
     assert plan(table.root, "--search-within", tmp_path / "outside") == []
+
+
+@pytest.mark.parametrize("linked", ["t", "clone"])
+def test_a_link_to_a_table_stands_for_it(tarn, plan, make_table, lake, tmp_path, linked):
+    make_table("t")
+    clone_of(lake / "clone", f"{lake}/t/old")
+    (tmp_path / "disk").mkdir()
+    (lake / linked).rename(tmp_path / "disk" / linked)
+    (lake / linked).symlink_to(tmp_path / "disk" / linked)
+    assert plan(tarn.mount(lake / "t", "--reap=off", "--state-dir", tmp_path / "state")) == []
+    assert plan(lake / "t", "--state-dir", tmp_path / "other") == []
+
+
+@pytest.mark.parametrize("marker, place", [
+    ("_delta_log/stray", "data/clone"),
+    ("metadata/orders.metadata.json", "env=dev/clone"),
+    ("schema/schema-1", "team/clone"),
+    (".hoodie/hoodie.properties", "team/clone"),
+])
+def test_a_stray_marker_hides_only_what_would_be_its_data(plan, make_table, lake, marker, place):
+    table = make_table("t")
+    clone_of(lake / "sandbox" / place, f"{table.root}/old").put(f"{lake}/sandbox/{marker}", b"{}")
+    assert plan(table.root) == []
+
+
+def test_a_root_with_many_files_is_listed_to_its_end_before_anything_is_erased(tarn, plan, make_table):
+    table, other = make_table("t"), make_table("other")
+    for number in range(4100):
+        (other.root / f"2026{number}").touch()
+    clone_of(other.root / "sandbox", f"{table.root}/old")
+    assert not tarn.json("vacuum", table.root, "-n")["search"]["complete"]
+    assert plan(table.root, "--trash=0") == []
+
+
+def test_keys_that_expire_during_the_search_fail_it(tarn, bucket, proxy, make_table, tmp_path):
+    bucket.put_tree(make_table("t").root, "t/")
+    bucket.put_tree(clone_of(tmp_path / "clone", f"{bucket.url}/t/old").root, "sandbox/clone/")
+    proxy.reset()
+    tarn.run("vacuum", f"{bucket.url}/t", "-n", *LATER, "--state-dir", tmp_path / "state")
+    before = ["sandbox" in path for _, path in proxy.control("GET", "/__log")].index(True)
+    proxy.faults(error_rate=1, status=400, code="ExpiredToken", skip=before)
+    assert "cannot look for other tables" in tarn.run("vacuum", f"{bucket.url}/t", "-n", *LATER, code=1).stderr
+
+
+def test_a_clone_that_a_wider_search_found_outlasts_the_index(make_tarn, make_table, lake):
+    table = make_table("prod/t")
+    clone_of(lake / "dev/clone", f"{table.root}/old")
+    make_tarn().run("vacuum", lake)
+    assert make_tarn().json("vacuum", table.root)["keys"] == []
+
+    # A host that has the table under another path cannot tell that the clone has gone.
+    (lake / "prod").rename(lake / "elsewhere")
+    shutil.rmtree(lake / "dev")
+    done = make_tarn().json("vacuum", lake / "elsewhere/t")
+    assert done["keys"] == [] and "another host, path or endpoint" in done["tables"][0]["notes"][0]
 
 
 def test_search_within_narrows_the_search(tarn, bucket, proxy, make_table, tmp_path):
@@ -102,7 +159,7 @@ def test_a_folder_that_may_not_be_listed_is_named_and_skipped(tarn, bucket, prox
     # Credentials that reach only the lake.
     proxy.faults(**DENIED, path="^(?!.*lake/)")
     text = tarn.run("vacuum", f"{bucket.url}/lake/t", "-n", *LATER, "--state-dir", tmp_path / "state").stdout
-    assert f"may not be listed: {bucket.url}/\n" in text and "Would delete 1 file" in text
+    assert f"another file system): {bucket.url}/\n" in text and "Would delete 1 file" in text
 
 
 def test_a_failed_search_deletes_nothing(tarn, bucket, proxy, tmp_path):
@@ -238,4 +295,5 @@ def test_a_reaper_searches_once_for_all_its_tables(tarn, bucket, proxy, tmp_path
     proxy.reset()
     mount = tarn.mount(f"{bucket.url}/lake", *REAP, "--reap-interval=1h")
     wait_for(lambda: mount.stats()["reaper"]["deleted_files"] == 12, "all tables")
-    assert sum("prefix=raw/" in path for _, path in proxy.control("GET", "/__log")) == 1
+    # Once for the passes, and by the watch for late clones when it starts and when it has found the tables.
+    assert 1 <= sum("prefix=raw/" in path for _, path in proxy.control("GET", "/__log")) <= 3

@@ -318,7 +318,7 @@ static void a_missing_file_counts_only_while_its_version_is_current(void **state
     make_table(f);
     commit(f, "t/", 2, ADD("gone"));
     assert_ok(vacuum(f), f->err);
-    assert_contains(f->report.tables[0].refused, "such as gone");
+    assert_contains(f->report.tables[0].refused, "needs gone, which is missing");
     assert_true(exists(f, "t/a"));
     fault_store_add(
         f->source.store,

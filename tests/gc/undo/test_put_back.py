@@ -75,8 +75,10 @@ def test_a_file_that_is_needed_later_comes_back(tarn, tmp_path, user, expired):
 
     usage = tarn.json("du", table.root)
     assert (usage["put_back"]["files"], usage["tables"][0]["refused"]) == (1, None)
-    assert "-copy" not in tarn.run("vacuum", table.root, "-n").stdout and names[0] not in table.files()
-    assert tarn.json("vacuum", table.root)["put_back"] == {"files": 1, "bytes": len(names[0])}
+    plan = tarn.json("vacuum", table.root, "-n")
+    assert names[0] not in table.files()
+    done = tarn.json("vacuum", table.root)
+    assert (done["keys"], done["put_back"]) == (plan["keys"], {"files": 1, "bytes": len(names[0])})
     assert (table.root / names[0]).read_text() == names[0] and names[1] not in table.files()
     assert bool(trash_of(table.root)) != expired
     assert ("restored", names[0]) in [(entry["outcome"], entry["path"]) for entry in tarn.json("audit", table.root)["entries"]]
@@ -168,6 +170,16 @@ def test_the_reaper_gives_a_late_clone_its_file_back(tarn, tmp_path, place):
     assert (mount / "t" / names[0]).read_text() == names[0] and names[1] not in table.files()
 
 
+@pytest.mark.threaded
+def test_the_reaper_gives_a_late_clone_what_another_host_trashed(make_tarn, tmp_path):
+    table, names = dead_table(tmp_path / "top/lake/t", 1)
+    mount = make_tarn().mount(tmp_path / "top/lake", "--reap=on", "--reap-interval=200ms", "--retain=1000d")
+    wait_for(lambda: "result=unchanged" in mount.log(), "the table to be at rest")
+    assert make_tarn().json("vacuum", table.root)["keys"] == names
+    DeltaLog(tmp_path / "top/clone").commit(add(f"{table.root}/{names[0]}"))
+    wait_for(lambda: names[0] in table.files(), "the file to come back")
+
+
 @pytest.mark.parametrize("lost", ["data", "vector"])
 def test_a_table_that_lacks_a_current_file_is_refused_and_keeps_its_last_whole_version(tarn, tmp_path, lost):
     table = DeltaLog(tmp_path / "lake/t")
@@ -179,3 +191,13 @@ def test_a_table_that_lacks_a_current_file_is_refused_and_keeps_its_last_whole_v
     assert [version["readable"] for version in tarn.json("history", table.root)["versions"]] == [True, True, False]
     with pytest.raises(OSError):
         list((tarn.mount(tmp_path / "lake") / ".tarn/live/t").iterdir())
+
+
+@pytest.mark.parametrize("size", [17, 5000])
+def test_a_file_of_a_dropped_table_does_not_stand_in_for_its_successors(tarn, tmp_path, size):
+    table, (name,) = dead_table(tmp_path / "lake/t", 1)
+    tarn.run("vacuum", table.root)
+    shutil.rmtree(table.log)
+    DeltaLog(table.root).commit(add(name, size))
+    assert tarn.json("vacuum", table.root, code=3)["put_back"]["files"] == 0
+    assert name not in table.files()

@@ -344,6 +344,7 @@ def test_what_is_not_understood_refuses_that_partition_only(tarn, tmp_path):
     top = tmp_path / "table"
     for index, (_, path, content) in enumerate(FAULTS):
         Compacted(top / str(index)).put(path, content)
+    os.symlink(tmp_path, Compacted(top / "linked logs").root / "log")
     sound = Compacted(top / "sound")
     done = tarn.json("vacuum", top, "--trash", 0, code=3)
     assert set(done["keys"]) == {f"sound/{key}" for key in sound.garbage}
