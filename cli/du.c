@@ -119,15 +119,7 @@ static void print_classes(const struct job *job, const struct gc_tally *classes)
 }
 
 static void print_trash(const struct job *job, const struct gc_report *report) {
-    if (report->classes[CLASS_TRASH].files > 0) {
-        char *command = undo_command(job, "--list");
-        print_line(job->out,
-                   "The trash holds %s; a vacuum can free the last of it after %s. To see what can "
-                   "come back: %s",
-                   format_tally(report->classes[CLASS_TRASH]).text,
-                   format_time(report->trash_until_ms).text, command);
-        free(command);
-    }
+    print_trash_held(job, report);
     if (report->put_back.files > 0)
         print_line(job->out, "A table needs %s from the trash; the next vacuum puts them back.",
                    format_tally(report->put_back).text);

@@ -106,7 +106,8 @@ void print_search(const struct gc_search *search, FILE *out) {
             buf_printf(&places, "%s%s", places.length ? ", " : "", within->items[i]);
     }
     if (search->complete)
-        print_line(out, "Looked in all of %s for other tables that use these files.",
+        print_line(out, "Looked in %s %s for other tables that use these files.",
+                   search->skipped_count > 0 ? "what may be listed of" : "all of",
                    buf_text(&places));
     else
         print_line(out,
@@ -117,6 +118,18 @@ void print_search(const struct gc_search *search, FILE *out) {
                search->skipped_count);
     print_some(out, "Could not read all of the table", &search->unread, search->unread.count);
     buf_free(&places);
+}
+
+void print_trash_held(const struct job *job, const struct gc_report *report) {
+    if (report->classes[CLASS_TRASH].files > 0) {
+        char *command = undo_command(job, "--list");
+        print_line(job->out,
+                   "The trash holds %s; a vacuum can free the last of it after %s. To see what can "
+                   "come back: %s",
+                   format_tally(report->classes[CLASS_TRASH]).text,
+                   format_time(report->trash_until_ms).text, command);
+        free(command);
+    }
 }
 
 void print_remarks(const struct job *job, const struct gc_report *report, FILE *out) {

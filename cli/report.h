@@ -26,6 +26,8 @@ void print_remarks(const struct job *job, const struct gc_report *report, FILE *
 /* null if there was none. */
 json_t *json_search(const struct gc_search *search);
 void print_search(const struct gc_search *search, FILE *out);
+/* What the survey found in the trash, if anything. */
+void print_trash_held(const struct job *job, const struct gc_report *report);
 /* "tarn undelete TARGET", and then `choice`. The caller frees it. */
 char *undo_command(const struct job *job, const char *choice);
 

@@ -126,7 +126,8 @@ static void print_trash(const struct job *job, const struct gc_report *report, c
                    format_time(report->trashed_until_ms).text,
                    report->versioned ? "" : " The first vacuum after that frees their space.");
     if (erased.files > 0)
-        print_line(job->out, "%s %s erased for good.", format_tally(erased).text,
+        print_line(job->out, "%s%s %s erased for good.", format_tally(erased).text,
+                   job->settings->policy.trash_ms == 0 ? "" : " of expired trash and its records",
                    dry_run ? "would be" : "were");
     if (undo)
         print_line(job->out, "To undo this: %s", undo);
@@ -157,6 +158,8 @@ static int print_text(struct job *job, const struct gc_report *report, struct sp
                    format_tally(report->deleted).text);
     print_trash(job, report, undo);
     print_waiting(job, report);
+    if (report->trashed.files == 0)
+        print_trash_held(job, report);
     print_lost_versions(job, report, job->out);
     print_remarks(job, report, job->out);
     print_search(&report->search, job->out);

@@ -26,6 +26,7 @@ static void add_claim(struct survey *survey, struct holder *holder, struct claim
     if (claim->until_ms <= survey->now_ms)
         return;
     claim->holder = (size_t)(holder - survey->claims->holders);
+    claim->own = holder->own;
     inventory_add_claim(survey->inventory, claim);
     holder->digest +=
         XXH3_64bits_withSeed(claim->name, strlen(claim->name), (uint64_t)claim->until_ms);
@@ -124,6 +125,8 @@ static int gather(struct survey *survey, struct holder *holder, struct record *r
     holder->whole = record->numbers.version != GC_UNSET;
     if (holder->gathered && holder->sum == record->numbers.ref_sum)
         return 0;
+    if (holder->gathered && !survey->claims->sweeping)
+        inventory_drop_claims(survey->inventory, (size_t)(holder - survey->claims->holders));
     holder->gathered = true;
     holder->sum = record->numbers.ref_sum;
     holder->digest = 0;
@@ -275,14 +278,12 @@ static int consult_once(struct survey *survey, bool unbounded, bool *changed, st
         return 0;
 
     uint64_t before = digest_of(claims);
-    inventory_drop_claims(survey->inventory);
     /* A table that reaches into no other is as much a part of the search as a folder is. */
     int64_t searched_us = MIN(survey->read_us, survey->search.since_us - 1);
     struct round round = {.survey = survey, .work = survey->terms.work};
     for (size_t i = 0; i < claims->count; i++) {
         struct holder *holder = &claims->holders[i];
         int64_t since_us = holder->range.low ? survey->read_us : searched_us;
-        holder->gathered = false;
         plan_visit(&round, holder, holder->own ? INT64_MIN : since_us, holder->named);
     }
     int rc = run_round(&round, err);
@@ -348,6 +349,7 @@ int claims_refresh(struct survey *survey, size_t table, bool moved, struct work 
     struct claims *claims = survey->claims;
     int64_t now_us = gc_steady_us(survey->gc);
     pthread_mutex_lock(&claims->lock);
+    claims->sweeping = true;
     bool all = now_us - claims->visited_us > TRUST_US && now_us - survey->read_us > TRUST_US;
     if (all)
         claims->visited_us = now_us;

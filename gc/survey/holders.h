@@ -38,7 +38,8 @@ struct claims {
     struct holder *holders;
     size_t count;
     struct holder_number *numbers; /* by format and address */
-    pthread_mutex_t lock;          /* held through claims_refresh() */
+    pthread_mutex_t lock;          /* guards the holders while tables are swept */
+    bool sweeping;                 /* claims are then only added */
     uint64_t serial;
     int64_t visited_us; /* when it last looked at every holder */
 };

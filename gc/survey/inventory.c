@@ -27,10 +27,10 @@ struct inventory *inventory_new(void) {
         "CREATE TABLE classes (key PRIMARY KEY, etag, size, mtime_ms, rank) WITHOUT ROWID;"
         "CREATE TABLE shelved (shelf, owner, rank, key, etag, size, mtime_ms, reason, first, last,"
         "  PRIMARY KEY (shelf, owner, rank, key)) WITHOUT ROWID;"
-        "CREATE TABLE claims (backwards, holder, name, address, loose, until_ms,"
+        "CREATE TABLE claims (backwards, holder, name, address, loose, until_ms, own,"
         "  PRIMARY KEY (name, holder)) WITHOUT ROWID;"
         "CREATE INDEX ends ON claims (backwards);"
-        "CREATE INDEX holders_ends ON claims (holder, backwards)");
+        "CREATE INDEX own_ends ON claims (holder, backwards) WHERE own");
     return inventory;
 }
 
@@ -221,18 +221,17 @@ static char *backwards(const char *before, const char *text) {
 void inventory_add_claim(struct inventory *inventory, const struct claim *claim) {
     char *turned = backwards("", claim->address);
     db_run(enter(inventory),
-           "INSERT INTO claims VALUES (?, ?, ?, ?, ?, ?6)"
+           "INSERT INTO claims VALUES (?, ?, ?, ?, ?, ?6, ?7)"
            " ON CONFLICT DO UPDATE SET until_ms = max(until_ms, ?6)",
-           "tittii", turned, (int64_t)claim->holder, claim->name, claim->address,
-           (int64_t)claim->loose, claim->until_ms);
+           "tittiii", turned, (int64_t)claim->holder, claim->name, claim->address,
+           (int64_t)claim->loose, claim->until_ms, (int64_t)claim->own);
     inventory->has_claims = true;
     leave(inventory);
     free(turned);
 }
 
-void inventory_drop_claims(struct inventory *inventory) {
-    db_script(enter(inventory), "DELETE FROM claims");
-    inventory->has_claims = false;
+void inventory_drop_claims(struct inventory *inventory, size_t holder) {
+    db_run(enter(inventory), "DELETE FROM claims WHERE holder = ?", "i", (int64_t)holder);
     leave(inventory);
 }
 
@@ -274,8 +273,9 @@ bool inventory_has_namesake(struct inventory *inventory, size_t holder, const ch
         char *start = backwards("/", base);
         char *end = db_prefix_end(start);
         found = db_number(
-            db, "SELECT 1 FROM claims WHERE holder = ? AND backwards >= ? AND backwards < ?", "itt",
-            (int64_t)holder, start, end);
+            db,
+            "SELECT 1 FROM claims WHERE own AND holder = ? AND backwards >= ? AND backwards < ?",
+            "itt", (int64_t)holder, start, end);
         free(end);
         free(start);
     }

@@ -69,15 +69,16 @@ struct claim {
     const char *address; /* for matching by its end, or NULL */
     bool loose;          /* nothing says where in this store it might be */
     int64_t until_ms;
+    bool own; /* only for adding it: its holder is one of the survey's tables */
 };
 
 void inventory_add_claim(struct inventory *inventory, const struct claim *claim);
-void inventory_drop_claims(struct inventory *inventory);
+void inventory_drop_claims(struct inventory *inventory, size_t holder);
 /* Gives each claim that has the key for its name, or whose address ends with '/' and the path; one
  * may come twice. It must not call the inventory. */
 void inventory_claims(struct inventory *inventory, const char *key, const char *path,
                       void (*each)(void *context, const struct claim *claim), void *context);
-/* Whether the address of any claim of that holder has this base name. */
+/* Whether the address of any claim of that table of the survey has this base name. */
 bool inventory_has_namesake(struct inventory *inventory, size_t holder, const char *base);
 /* Gives every claim likewise, and whether its name is a key of the listing. */
 void inventory_all_claims(struct inventory *inventory,

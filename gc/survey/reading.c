@@ -285,6 +285,9 @@ static bool is_current(struct gc *gc, const struct table_place *place, struct re
     *out = read ? STANDING_READ : STANDING_REFUSED;
     if (gc_note(gc, place, NOTE_CHECKED_US) > since_us)
         return true;
+    /* The cause of a refusal may lie outside the root, where the tip does not show it mended. */
+    if (!read && record->numbers.outside_sum != 0)
+        return false;
     int64_t start_us = gc_steady_us(gc);
     bool moved;
     struct err ignored; /* the read that follows will meet it again */

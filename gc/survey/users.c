@@ -279,7 +279,7 @@ static bool is_spent(const struct survey *survey, const struct survey_table *tab
             !address_range_meets(&holder->range, table->home));
 }
 
-int users_write_notes(struct survey *survey, const struct survey_table *table, struct err *err) {
+static int write_notes(struct survey *survey, const struct survey_table *table, struct err *err) {
     size_t number = (size_t)(table - survey->tables);
     for (size_t i = 0; i < table->user_count; i++) {
         const struct holder *holder = &survey->claims->holders[table->users[i]];
@@ -296,4 +296,12 @@ int users_write_notes(struct survey *survey, const struct survey_table *table, s
     deleter_discard(survey->gc->deleter, table->home, &spent);
     strings_free(&spent);
     return 0;
+}
+
+/* The sweeps of other tables refresh the holders meanwhile. */
+int users_write_notes(struct survey *survey, const struct survey_table *table, struct err *err) {
+    pthread_mutex_lock(&survey->claims->lock);
+    int rc = write_notes(survey, table, err);
+    pthread_mutex_unlock(&survey->claims->lock);
+    return rc;
 }

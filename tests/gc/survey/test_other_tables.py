@@ -237,7 +237,7 @@ def test_a_clone_that_tarn_read_earlier_counts_and_outlasts_the_index(make_tarn,
     assert make_tarn().json("vacuum", table.root)["keys"] == ["old"] and not notes_in(table)
 
 
-def test_a_user_in_another_bucket_is_noted_while_its_file_is_still_live(make_tarn, server, bucket, make_table, tmp_path):
+def test_a_user_in_another_bucket_is_noted_while_its_file_is_live(make_tarn, server, bucket, make_table, tmp_path):
     table, other = make_table("t"), Bucket(server)
     bucket.put_tree(table.root, "t/")
     other.put_tree(clone_of(tmp_path / "clone", f"{bucket.url}/t/live").root, "clone/")
@@ -277,14 +277,22 @@ if how == "add_files":
 else:
     table.append(rows)
 """
-    subprocess.run([need(TOOLS / "iceberg/bin/python"), "-c", script, tmp_path, lake, how, table.root / writers_name(1)],
-                   check=True)
+    python = need(TOOLS / "iceberg/bin/python")
+    subprocess.run([python, "-c", script, tmp_path, lake, how, table.root / writers_name(1)], check=True)
     (used,) = table.root.glob("*.parquet")
     os.utime(used, (1e9, 1e9))
     table.put(writers_name(2))
     table.commit(table.write("live"))
     assert tarn.json("vacuum", table.root)["keys"] == [writers_name(2)]
     assert used.exists()
+
+
+@pytest.mark.threaded
+def test_tables_that_share_a_clone_are_swept_side_by_side(tarn, make_table, lake, tmp_path):
+    tables = [make_table(f"t{number}") for number in range(12)]
+    clone_of(tmp_path / "clone", *(f"{table.root}/live" for table in tables))
+    assert tarn.json("vacuum", lake)["files"] == 12
+    assert [len(notes_in(table)) for table in tables] == [1] * 12
 
 
 def test_a_reaper_searches_once_for_all_its_tables(tarn, bucket, proxy, tmp_path):

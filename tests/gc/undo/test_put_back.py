@@ -9,6 +9,7 @@ from datetime import datetime
 import pytest
 
 from tests.gc.dead_tables import AT_ONCE, REAP, dead_table, put_dead_table, wait_until_due, writers_name
+from tests.gc.formats.iceberg.writer import Overwritten
 from tests.support.delta_log import DAY, DeltaLog, add, ago, deletion_vector, files_under, remove, rfc3339
 from tests.support.waiting import wait_for
 
@@ -49,7 +50,8 @@ def test_the_report_gives_a_command_that_undoes_the_vacuum(tarn, tmp_path):
 def test_the_text_report_and_the_reapers_log_tell_of_the_trash(tarn, tmp_path):
     dead_table(tmp_path / "a/t", 1), dead_table(tmp_path / "b/t", 1)
     text = tarn.run("vacuum", tmp_path / "a").stdout
-    assert "went to the trash, which keeps them until 20" in text and f"To undo this: tarn undelete {tmp_path}/a --" in text
+    assert "went to the trash, which keeps them until 20" in text
+    assert f"To undo this: tarn undelete {tmp_path}/a --" in text
     mount = tarn.mount(tmp_path / "b", "--reap=on")
     wait_for(lambda: "trashed=1 trash_until=20" in mount.log(), "the pass")
     assert f'undo="tarn undelete file://{tmp_path}/b/t/ --since 20' in mount.log()
@@ -81,7 +83,8 @@ def test_a_file_that_is_needed_later_comes_back(tarn, tmp_path, user, expired):
     assert (done["keys"], done["put_back"]) == (plan["keys"], {"files": 1, "bytes": len(names[0])})
     assert (table.root / names[0]).read_text() == names[0] and names[1] not in table.files()
     assert bool(trash_of(table.root)) != expired
-    assert ("restored", names[0]) in [(entry["outcome"], entry["path"]) for entry in tarn.json("audit", table.root)["entries"]]
+    entries = tarn.json("audit", table.root)["entries"]
+    assert ("restored", names[0]) in [(entry["outcome"], entry["path"]) for entry in entries]
 
 
 def test_a_file_comes_back_from_an_old_version_of_the_bucket(tarn, bucket, tmp_path):
@@ -201,3 +204,24 @@ def test_a_file_of_a_dropped_table_does_not_stand_in_for_its_successors(tarn, tm
     DeltaLog(table.root).commit(add(name, size))
     assert tarn.json("vacuum", table.root, code=3)["put_back"]["files"] == 0
     assert name not in table.files()
+
+
+def test_an_iceberg_table_made_from_old_metadata_gets_every_level_back(tarn, tmp_path):
+    """Each file that comes back names the next: the manifest list, a manifest, and the data."""
+    table = Overwritten(tmp_path / "lake/t")
+    old = next(name for name in table.written if b'"manifest-list"' in (table.root / name).read_bytes())
+    content, before = (table.root / old).read_bytes(), files_under(table.root)
+    expire(tarn, table.root)
+    assert table.old not in files_under(table.root)
+    (tmp_path / "lake/copy/metadata").mkdir(parents=True)
+    (tmp_path / "lake/copy" / old).write_bytes(content)
+    assert tarn.json("vacuum", table.root)["put_back"]["files"] >= 3
+    assert table.old in before & files_under(table.root)
+
+
+def test_an_iceberg_file_that_a_late_snapshot_adds_again_comes_back(tarn, tmp_path):
+    table = Overwritten(tmp_path / "lake/t")
+    assert table.old in tarn.json("vacuum", table.root)["keys"]
+    table.snapshot([table.old])
+    assert tarn.json("du", table.root)["tables"][0]["refused"] is None
+    assert tarn.json("vacuum", table.root)["put_back"]["files"] == 1
