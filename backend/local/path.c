@@ -29,13 +29,13 @@ int require_path(const char *key, struct err *err) {
     return 0;
 }
 
-static int open_child(int parent, const char *name, bool make) {
-    int fd = openat(parent, name, FOLDER_FLAGS);
+static int open_child(int parent, const char *name, int flags, bool make) {
+    int fd = openat(parent, name, flags);
     if (fd < 0 && errno == ENOENT && make) {
         if (mkdirat(parent, name, 0777) < 0 && errno != EEXIST)
             return -1;
         (void)fsync(parent); /* some file systems cannot sync a folder */
-        fd = openat(parent, name, FOLDER_FLAGS);
+        fd = openat(parent, name, flags);
     }
     if (fd < 0 && errno == ENOTDIR) {
         struct stat status;
@@ -57,7 +57,9 @@ int open_folder(const struct local *local, const char *path, size_t length,
         name[kept] = '\0';
         at += name_length + 1;
 
-        int child = open_child(folder, name, if_missing == MISSING_IS_MADE);
+        /* To pass through a folder takes no leave to read it. */
+        int flags = FOLDER_FLAGS | (at < length && if_missing == MISSING_FAILS ? O_PATH : 0);
+        int child = open_child(folder, name, flags, if_missing == MISSING_IS_MADE);
         int errnum = errno;
         if (child < 0 && errnum == ENOENT && if_missing == MISSING_STOPS)
             break;

@@ -1,13 +1,16 @@
 """A vacuum finds the other tables that use its files without being told (safety rules 5 and 7)."""
 
+import json
 import os
 import re
 import shutil
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 
-from tests.gc.dead_tables import AT_ONCE, REAP, put_dead_table, wait_until_due, writers_name
+from tests.gc.dead_tables import AT_ONCE, REAP, dead_table, put_dead_table, wait_until_due, writers_name
 from tests.support.delta_log import DeltaLog, add, ago, files_under, remove, rfc3339
 from tests.support.servers import TOOLS, Bucket
 from tests.support.waiting import wait_for
@@ -137,6 +140,23 @@ def test_a_clone_that_a_wider_search_found_outlasts_the_index(make_tarn, make_ta
     shutil.rmtree(lake / "dev")
     done = make_tarn().json("vacuum", lake / "elsewhere/t")
     assert done["keys"] == [] and "another host, path or endpoint" in done["tables"][0]["notes"][0]
+
+
+@pytest.mark.release
+def test_a_user_who_may_only_pass_through_a_folder_above_finds_the_clone(tarn):
+    if os.geteuid() != 0:
+        pytest.skip("it needs root, to act as another user")
+    with tempfile.TemporaryDirectory() as top:
+        home = Path(top) / "home"
+        table, (used, unused) = dead_table(home / "lake/t", 2)
+        clone_of(home / "lake/clone", f"{table.root}/{used}")
+        subprocess.run(["chown", "-R", "nobody", home], check=True)
+        (home / "lake/private").mkdir(0o700)
+        os.chmod(top, 0o711)
+        done = subprocess.run([shutil.copy(tarn.binary, home), "vacuum", table.root, "--json"], user="nobody",
+                              group="nogroup", extra_groups=[], env={"HOME": str(home)}, capture_output=True)
+        report = json.loads(done.stdout)
+        assert (report["keys"], report["search"]["skipped"]) == ([unused], [f"file://{home}/lake/private/"])
 
 
 def test_search_within_narrows_the_search(tarn, bucket, proxy, make_table, tmp_path):
