@@ -30,6 +30,7 @@ static int open_directory(struct source *out, const char *path,
         return -1;
     struct retry_options retry = {.timeout_ms = timeout_ms(options), .slots = LOCAL_THREADS};
     out->store = out->retry_layer = retry_wrap(local, retry, clock);
+    out->directory = local;
     out->prefix = xstrdup("");
     return 0;
 }

@@ -8,8 +8,9 @@
 /* A NULL string leaves the choice to the AWS_* variables and files. */
 struct source_options {
     const char *endpoint, *region, *profile;
-    const char *addressing; /* "path" or "virtual" */
-    bool instance_role, no_sign_request;
+    const char *addressing;                           /* "path" or "virtual" */
+    const char *sse, *sse_kms_key_id, *storage_class; /* of new objects; NULL: the bucket's */
+    bool instance_role, no_sign_request, requester_pays;
     int64_t io_timeout_ms; /* how long a request outlasts an outage */
 };
 
@@ -17,6 +18,7 @@ struct source {
     struct store *store;
     char *prefix;              /* "" or ends in '/' */
     struct store *retry_layer; /* in `store`, whatever has been wrapped around that */
+    struct store *directory;   /* likewise, for backend/local/entries.h; NULL for a bucket */
 };
 
 /* Opens "s3://bucket[/prefix]", "s3a://..." or a local directory, and proves with one request that

@@ -27,6 +27,7 @@ void listing_free(struct listing *listing) {
     free(listing->objects);
     strings_free(&listing->folders);
     strings_free(&listing->skipped);
+    strings_free(&listing->links);
     free(listing->next);
     *listing = (struct listing){0};
 }

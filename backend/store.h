@@ -35,6 +35,7 @@ struct listing {
     size_t count;
     struct strings folders; /* whole prefixes that end in '/' */
     struct strings skipped; /* keys of what exists but is no object: a local link or socket */
+    struct strings links;   /* those of `skipped` that are symbolic links */
     char *next;             /* the token of the next page; NULL on the last */
     bool seekable;          /* ranges of this listing can be read in parallel, by start_after */
 };
@@ -146,9 +147,14 @@ struct store_request {
             /* PUT, BEGIN, COMPLETE: optional, unique to this write, and kept with the object. It
              * lets a retry tell its own lost reply from another writer's object. */
             const char *token;
-            const char *source_key, *source_etag; /* COPY, COPY_PART */
-            const char *upload_id;                /* PART, COPY_PART, COMPLETE, ABORT */
-            unsigned part_number;                 /* PART, COPY_PART: from 1 */
+            /* COPY, COPY_PART. For PUT and BEGIN the key is optional, and names the object whose
+             * attributes the new one keeps, as a copy does: its encryption, content type, metadata,
+             * tags and storage class, or in a directory its mode and owner. */
+            const char *source_key, *source_etag;
+            /* PUT, BEGIN, COMPLETE: optional, for a directory. They override the source's. */
+            const struct permissions *permissions;
+            const char *upload_id; /* PART, COPY_PART, COMPLETE, ABORT */
+            unsigned part_number;  /* PART, COPY_PART: from 1 */
             /* COMPLETE: the parts' results, in order. After ERR_BUSY, begin the upload again. */
             const struct strings *parts;
             /* out: BEGIN, the upload's id; PART and COPY_PART, a receipt; else the ETag */

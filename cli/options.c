@@ -41,10 +41,14 @@ static const struct option options[] = {
     {"read-only", NULL, GROUP_MOUNT, set_switch, AT(fs.read_only), "refuse writes and deletes"},
     {"allow-other", NULL, GROUP_MOUNT, set_switch, AT(fs.allow_other),
      "let other users in; the kernel checks their permissions"},
-    {"uid", "N", GROUP_MOUNT, set_unsigned, AT(fs.uid), "the owner of every file (yours)"},
-    {"gid", "N", GROUP_MOUNT, set_unsigned, AT(fs.gid), "the group of every file (yours)"},
-    {"file-mode", "MODE", GROUP_MOUNT, set_mode, AT(fs.file_mode), "the mode of files (644)"},
-    {"dir-mode", "MODE", GROUP_MOUNT, set_mode, AT(fs.dir_mode), "the mode of folders (755)"},
+    {"uid", "N", GROUP_MOUNT, set_unsigned, AT(fs.uid),
+     "the owner of files (yours; in a directory, their own)"},
+    {"gid", "N", GROUP_MOUNT, set_unsigned, AT(fs.gid),
+     "the group of files (yours; in a directory, their own)"},
+    {"file-mode", "MODE", GROUP_MOUNT, set_mode, AT(fs.file_mode),
+     "the mode of files (644; in a directory, their own)"},
+    {"dir-mode", "MODE", GROUP_MOUNT, set_mode, AT(fs.dir_mode),
+     "the mode of folders (755; in a directory, their own)"},
     {"metadata-ttl", "DUR", GROUP_MOUNT, set_duration, AT(fs.metadata_ttl_ms),
      "how long listings and attributes are trusted (60s); a table's log for 1s at most"},
     {"staging-dir", "DIR", GROUP_MOUNT, set_text, AT(fs.staging_dir),
@@ -118,6 +122,14 @@ static const struct option options[] = {
      "ask the instance metadata service for credentials"},
     {"no-sign-request", NULL, GROUP_STORE, set_switch, AT(source.no_sign_request),
      "use a public bucket without credentials"},
+    {"sse", "AES256|aws:kms", GROUP_STORE, set_encryption, AT(source.sse),
+     "the encryption of new objects (the bucket's)"},
+    {"sse-kms-key-id", "ID", GROUP_STORE, set_word, AT(source.sse_kms_key_id),
+     "the KMS key of new objects; it implies --sse aws:kms"},
+    {"storage-class", "NAME", GROUP_STORE, set_word, AT(source.storage_class),
+     "the storage class of new objects, such as STANDARD_IA (the bucket's)"},
+    {"requester-pays", NULL, GROUP_STORE, set_switch, AT(source.requester_pays),
+     "agree to pay for requests to a bucket that demands it"},
     {"io-timeout", "DUR", GROUP_STORE, set_positive_duration, AT(source.io_timeout_ms),
      "how long a request outlasts an outage of the store (2m)"},
     {"state-dir", "DIR", GROUP_STORE, set_text, AT(state_dir),
@@ -249,11 +261,22 @@ static int apply_layer(struct settings *out, const struct assignments *list, enu
     return 0;
 }
 
+static bool is_assigned(const struct assignments *list, const char *name) {
+    for (size_t i = 0; i < list->count; i++)
+        if (strcmp(list->items[i].name, name) == 0)
+            return true;
+    return false;
+}
+
 int settings_build(struct settings *out, const struct assignments *list, struct err *err) {
     *out = defaults();
     for (enum layer layer = LAYER_MOUNT_FILE; layer <= LAYER_LINE; layer++)
         if (apply_layer(out, list, layer, err) < 0)
             return -1;
+    out->fs.has_uid = is_assigned(list, "uid");
+    out->fs.has_gid = is_assigned(list, "gid");
+    out->fs.has_file_mode = is_assigned(list, "file-mode");
+    out->fs.has_dir_mode = is_assigned(list, "dir-mode");
     if (out->no_cache)
         out->cache.disk_size = out->cache.memory_size = 0;
     out->reaper.window_start = out->window.start;

@@ -116,6 +116,18 @@ int set_addressing(void *pointer, const char *value, struct err *err) {
     return index < 0 ? -1 : set_text(pointer, index == 0 ? "path" : "virtual", err);
 }
 
+int set_encryption(void *pointer, const char *value, struct err *err) {
+    int index = choose("AES256|aws:kms", value, err);
+    return index < 0 ? -1 : set_text(pointer, index == 0 ? "AES256" : "aws:kms", err);
+}
+
+int set_word(void *pointer, const char *value, struct err *err) {
+    for (const char *c = value; *c; c++)
+        if (!isgraph((unsigned char)*c))
+            return err_set(err, ERR_USAGE, "'%s' is not one word of ASCII", value);
+    return set_text(pointer, value, err);
+}
+
 int set_cache_policy(void *policy, const char *value, struct err *err) {
     int index = choose("slru|lru", value, err);
     *(enum cache_policy *)policy = index == 1 ? CACHE_LRU : CACHE_SLRU;

@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "base/pool.h"
+#include "fs/modes.h"
 #include "fs/ops/edit.h"
 #include "fs/ops/ops.h"
 #include "fs/views/views.h"
@@ -51,6 +52,9 @@ int fs_mount(struct fs *fs, const struct fs_parts *parts, struct err *err) {
     const struct fs_options *options = fs->options;
     if (fs->stop < 0)
         return err_set(err, ERR_IO, "cannot mount on %s: too many open files", options->mountpoint);
+    if (!fs->source->directory &&
+        modes_open(&fs->modes, options->state_dir, fs->source->store, err) < 0)
+        return -1;
     tree_lock(&fs->tree);
     int rc = options->read_only ? 0 : failures_adopt(fs, err);
     tree_unlock(&fs->tree);
@@ -167,6 +171,7 @@ void fs_free(struct fs *fs) {
     if (!fs)
         return;
     failures_free(fs);
+    modes_close(fs->modes);
     tree_destroy(&fs->tree);
     pthread_rwlock_destroy(&fs->mount_lock);
     pthread_cond_destroy(&fs->notifier.wake);

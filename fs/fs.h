@@ -22,6 +22,7 @@ struct fs_options {
     uid_t uid;
     gid_t gid;
     mode_t file_mode, dir_mode;
+    bool has_uid, has_gid, has_file_mode, has_dir_mode; /* given, so a directory's own give way */
     int64_t metadata_ttl_ms;
 };
 

@@ -112,11 +112,11 @@ static struct fuse_session *new_fuse(const struct fs_options *options,
     char *list = NULL;
     char *name = xasprintf("fsname=%s", options->source_name);
     fuse_opt_add_opt_escaped(&list, name);
-    fuse_opt_add_opt(&list, "subtype=tarn,noatime");
+    fuse_opt_add_opt(&list, "subtype=tarn,noatime,default_permissions");
     if (options->read_only)
         fuse_opt_add_opt(&list, "ro");
     if (options->allow_other)
-        fuse_opt_add_opt(&list, "allow_other,default_permissions");
+        fuse_opt_add_opt(&list, "allow_other");
     char *words[] = {"tarn", "-o", list};
     struct fuse_args args = FUSE_ARGS_INIT(COUNT_OF(words), words);
     struct fuse_session *fuse = fuse_session_new(&args, operations, sizeof *operations, context);

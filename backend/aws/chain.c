@@ -2,6 +2,8 @@
  * another identity than the user meant. */
 #include "backend/aws/providers.h"
 
+#include "base/mem.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -27,11 +29,40 @@ static bool has_own_keys(const struct aws_config *config, const char *profile) {
     return has_written_keys(config, profile) || aws_setting(config, profile, "credential_process");
 }
 
+/* The setting by which the profile has an identity that only the AWS CLI can get, or NULL. */
+static const char *login_setting(const struct aws_config *config, const char *profile) {
+    static const char *const SETTINGS[] = {"login_session", "sso_session", "sso_start_url",
+                                           "sso_account_id", "sso_role_name"};
+    for (size_t i = 0; i < COUNT_OF(SETTINGS); i++)
+        if (aws_setting(config, profile, SETTINGS[i]))
+            return SETTINGS[i];
+    return NULL;
+}
+
+/* The setting by which the profile begins to name an identity and does not finish, or NULL. */
+static const char *stray_setting(const struct aws_config *config, const char *profile) {
+    static const char *const SETTINGS[] = {"source_profile", "credential_source",
+                                           "web_identity_token_file", "aws_session_token"};
+    for (size_t i = 0; i < COUNT_OF(SETTINGS); i++)
+        if (aws_setting(config, profile, SETTINGS[i]))
+            return SETTINGS[i];
+    return NULL;
+}
+
+static int refuse_login(const struct aws_config *config, const char *profile, struct err *err) {
+    return err_set(err, ERR_DENIED,
+                   "the profile '%s' logs in with %s; name another that has \"credential_process = "
+                   "aws configure export-credentials --profile %s --format process\"",
+                   profile, login_setting(config, profile), profile);
+}
+
 /* The profile's keys, whatever role it names. */
 static int own_keys(const struct aws_context *context, const char *profile, struct aws_keys *keys,
                     struct err *err) {
     const struct aws_config *config = context->config;
     const char *command = aws_setting(config, profile, "credential_process");
+    if (!has_own_keys(config, profile) && login_setting(config, profile))
+        return refuse_login(config, profile, err);
     if (command && !has_written_keys(config, profile))
         return aws_process_keys(context, command, keys, err);
     return aws_keys_set(keys, aws_setting(config, profile, "aws_access_key_id"),
@@ -127,13 +158,13 @@ int aws_find_keys(const struct aws_context *context, struct aws_keys *keys, stru
     }
     if (has_own_keys(config, profile))
         return profile_keys(context, keys, err);
-    if (aws_setting(config, profile, "sso_session") ||
-        aws_setting(config, profile, "sso_start_url"))
-        return err_set(
-            err, ERR_DENIED,
-            "the profile '%s' uses SSO; name another that has \"credential_process = aws "
-            "configure export-credentials --profile %s --format process\"",
-            profile, profile);
+    if (login_setting(config, profile))
+        return refuse_login(config, profile, err);
+    if (stray_setting(config, profile))
+        return err_set(err, ERR_DENIED, "the profile '%s' has %s, but neither role_arn nor keys",
+                       profile, stray_setting(config, profile));
+    if (use_variables && aws_variable("AWS_ROLE_ARN"))
+        return err_set(err, ERR_DENIED, "AWS_ROLE_ARN is set, but not AWS_WEB_IDENTITY_TOKEN_FILE");
     if (aws_in_container())
         return from("the container's role", aws_container_keys(context, keys, err), keys);
     if (config->options->instance_role)

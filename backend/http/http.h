@@ -22,6 +22,10 @@ struct http_reply {
 /* The first header of that lower-case name, or NULL. */
 const char *http_header(const struct http_reply *reply, const char *name);
 
+/* Goes through them all, from *at = 0. False at the end. */
+bool http_next_header(const struct http_reply *reply, size_t *at, const char **name,
+                      const char **value);
+
 /* The caller zeroes it, fills it, and keeps it and all that it points to alive until done(). It can
  * then be started again. */
 struct http_exchange {

@@ -12,13 +12,21 @@
 /* libcurl allocates the buffers for each transfer, so small ones get small buffers. */
 enum { SMALL_BUFFER = 64 << 10, LARGE_BUFFER = 256 << 10, CONNECT_TIMEOUT_MS = 10000 };
 
+bool http_next_header(const struct http_reply *reply, size_t *at, const char **name,
+                      const char **value) {
+    if (*at >= reply->headers.length)
+        return false;
+    *name = reply->headers.data + *at;
+    *value = *name + strlen(*name) + 1;
+    *at += strlen(*name) + strlen(*value) + 2;
+    return true;
+}
+
 const char *http_header(const struct http_reply *reply, const char *name) {
-    for (size_t at = 0; at < reply->headers.length;) {
-        const char *field = reply->headers.data + at, *value = field + strlen(field) + 1;
+    const char *field, *value;
+    for (size_t at = 0; http_next_header(reply, &at, &field, &value);)
         if (strcmp(field, name) == 0)
             return value;
-        at = (size_t)(value - reply->headers.data) + strlen(value) + 1;
-    }
     return NULL;
 }
 

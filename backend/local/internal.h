@@ -85,14 +85,18 @@ struct draft {
     int fd, folder;
     char name[32]; /* "" if the file system can do without one */
     struct stat published;
+    bool has_permissions; /* else it takes those of the file that it replaces */
 };
 
 int draft_open(const struct local *local, const char *key, struct draft *out, struct err *err);
+/* Gives it the permissions that the request names, or else those of the request's source. */
+int draft_take_permissions(const struct job *job, struct draft *draft, struct err *err);
 /* Gives the draft the request's key and token, atomically and durably, and sets the ETag. */
 int draft_publish(struct job *job, struct draft *draft, struct store_condition condition,
                   struct err *err);
 void draft_close(struct draft *draft);
 /* Gives the file the model's mode and owner, as far as that is allowed. -1 sets errno. */
+int give_permissions(int fd, struct permissions permissions);
 int copy_permissions(int fd, const struct stat *model);
 /* Removes the temporaries that a killed process left in an otherwise empty folder. */
 void sweep_temporaries(int parent, const char *name);

@@ -195,8 +195,11 @@ static int open_top(struct lister *lister, struct err *err) {
         return 0;
     if (!means_absent(errno))
         return folder_error(level->path, errno, err);
-    if (errno == ELOOP)
-        strings_adopt(&lister->page->skipped, xstrndup(level->path, strlen(level->path) - 1));
+    if (errno == ELOOP) {
+        char *key = xstrndup(level->path, strlen(level->path) - 1);
+        strings_add(&lister->page->links, key);
+        strings_adopt(&lister->page->skipped, key);
+    }
     pop_level(&lister->top);
     return 0;
 }
@@ -245,6 +248,8 @@ static int visit_next_name(struct lister *lister, struct err *err) {
         listing_add(lister->page, object_of(key, &status));
     } else {
         strings_add(&lister->page->skipped, key);
+        if (S_ISLNK(status.st_mode))
+            strings_add(&lister->page->links, key);
     }
     return 0;
 }

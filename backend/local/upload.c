@@ -71,6 +71,10 @@ int local_upload_begin(struct job *job, struct err *err) {
     struct draft draft;
     if (draft_open(local, job->request->key, &draft, err) < 0)
         return -1;
+    if (draft_take_permissions(job, &draft, err) < 0) {
+        draft_close(&draft);
+        return -1;
+    }
     struct upload *upload = xmalloc(sizeof *upload);
     *upload = (struct upload){
         .key = xstrdup(job->request->key),
@@ -141,6 +145,7 @@ static int publish_reordered(struct job *job, const struct draft *parts, struct 
     struct draft draft;
     if (draft_open(job->local, job->request->key, &draft, err) < 0)
         return -1;
+    draft.has_permissions = parts->has_permissions;
     int rc = 0;
     uint64_t end = 0;
     for (size_t i = 0; rc == 0 && i < receipts->count; i++) {
@@ -167,7 +172,9 @@ int local_upload_complete(struct job *job, struct err *err) {
     pthread_mutex_lock(&job->local->lock);
     bool alone = upload->users == 2; /* a part still being written must not reach the object */
     pthread_mutex_unlock(&job->local->lock);
-    int rc = alone && lies_in_order(job->request->write.parts, &upload->draft)
+    int rc = draft_take_permissions(job, &upload->draft, err);
+    if (rc == 0)
+        rc = alone && lies_in_order(job->request->write.parts, &upload->draft)
                  ? draft_publish(job, &upload->draft, job->request->write.condition, err)
                  : publish_reordered(job, &upload->draft, err);
     release_upload(job, upload, rc == 0);

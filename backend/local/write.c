@@ -84,6 +84,9 @@ static int put_marker(struct job *job, struct err *err) {
         return path_error(err, errno);
     struct stat status;
     int rc = fstat(folder, &status) < 0 ? path_error(err, errno) : 0;
+    if (rc == 0 && request->write.permissions &&
+        give_permissions(folder, *request->write.permissions) < 0)
+        rc = path_error(err, errno);
     if (rc == 0)
         request->write.result = etag_of(&status);
     close(folder);
@@ -98,10 +101,10 @@ int local_write(struct job *job, struct err *err) {
     if (draft_open(job->local, request->key, &draft, err) < 0)
         return -1;
     struct store_condition condition = {0};
-    int rc;
-    if (request->op == STORE_COPY) {
+    int rc = draft_take_permissions(job, &draft, err);
+    if (rc == 0 && request->op == STORE_COPY) {
         rc = write_source(job, NULL, draft.fd, 0, err);
-    } else {
+    } else if (rc == 0) {
         condition = request->write.condition;
         rc = write_body(job, &request->write.body, draft.fd, 0, err);
         job->local->bytes_up += request->write.body.length;

@@ -89,6 +89,8 @@ static void transmit(struct s3_call *call) {
                             target->url.data + target->host_at));
     for (size_t i = 0; i < call->headers.count; i++)
         strings_add(&exchange->headers, call->headers.items[i]);
+    if (s3->requester_pays)
+        strings_add(&exchange->headers, "x-amz-request-payer: requester");
     if (call->document.length > 0)
         exchange->body =
             (struct store_body){.bytes = call->document.data, .length = call->document.length};
@@ -214,6 +216,7 @@ static void finish(struct s3_call *call) {
     buf_free(&call->document);
     buf_free(&call->target.url);
     strings_free(&call->headers);
+    strings_free(&call->inherited);
     free(call);
     pthread_mutex_lock(&s3->lock);
     if (--s3->calls == 0)

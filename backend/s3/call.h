@@ -19,7 +19,9 @@ struct s3 {
     struct clock *clock;
     struct http *http;
     struct credentials *credentials; /* NULL: requests go unsigned */
-    struct pool *workers;            /* for checksums and long replies */
+    char *sse, *sse_kms_key_id, *storage_class;
+    bool requester_pays;
+    struct pool *workers; /* for checksums and long replies */
     atomic_bool refuses_crc, refuses_batches, refuses_batch_conditions;
     atomic_bool is_amazon;           /* by its replies */
     _Atomic int64_t bucket_seen_us;  /* when a reply last proved that the bucket exists */
@@ -61,9 +63,12 @@ struct s3_call {
     size_t index;                 /* the key or upload at hand */
     unsigned part_pages;          /* read of that upload */
     bool whole_bucket;            /* uploads are listed without the prefix */
-    bool checks_source;           /* of a copy, in the store's stead */
-    bool unconditional;           /* the delete that was sent left its conditions out */
-    bool condition_refused;       /* for the key at hand */
+    struct strings inherited;     /* headers that give a new object its source's attributes */
+    s3_step after_source;
+    bool has_source, inherits_encryption;
+    bool checks_source;     /* of a copy, in the store's stead */
+    bool unconditional;     /* the delete that was sent left its conditions out */
+    bool condition_refused; /* for the key at hand */
     bool checksum_changed, batch_done;
 };
 
@@ -95,6 +100,13 @@ int s3_check_key(const char *key, struct err *err);
 int s3_add_checksum(struct s3_call *call, struct err *err);
 /* Whether the store has refused the kind of checksum. The next will then be of another. */
 bool s3_checksum_refused(struct s3_call *call);
+
+/* attributes.c */
+
+/* Asks for those of the write's source, if it has one, and goes on with `next`. */
+int s3_read_attributes(struct s3_call *call, s3_step next, struct err *err);
+/* Adds the headers of a new object. */
+void s3_add_attributes(struct s3_call *call);
 
 /* read.c */
 

@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "base/pool.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -89,6 +90,9 @@ static void s3_close(struct store *self) {
     s3_address_free(&s3->address);
     pthread_cond_destroy(&s3->idle);
     pthread_mutex_destroy(&s3->lock);
+    free(s3->sse);
+    free(s3->sse_kms_key_id);
+    free(s3->storage_class);
     free((char *)self->url);
     free((char *)self->identity);
     free(s3);
@@ -128,13 +132,26 @@ static int open_http(struct s3 *s3, const struct aws_config *config, struct err 
     return http_open(&s3->http, bundle ? path : NULL, s3->clock, err);
 }
 
+static int take_object_options(struct s3 *s3, const struct source_options *options,
+                               struct err *err) {
+    if (options->sse_kms_key_id && options->sse && !text_equal(options->sse, "aws:kms"))
+        return err_set(err, ERR_USAGE, "--sse-kms-key-id needs --sse aws:kms, not %s",
+                       options->sse);
+    s3->sse = xstrdup(options->sse_kms_key_id ? "aws:kms" : options->sse);
+    s3->sse_kms_key_id = xstrdup(options->sse_kms_key_id);
+    s3->storage_class = xstrdup(options->storage_class);
+    s3->requester_pays = options->requester_pays;
+    return 0;
+}
+
 static int configure(struct s3 *s3, const char *bucket, const struct aws_config *config,
                      struct err *err) {
     const char *region = aws_region(config);
     if (!aws_region_is_valid(region))
         return err_set(err, ERR_USAGE, "'%s' is not a region; name one like eu-west-1", region);
     snprintf(s3->region, sizeof s3->region, "%s", region);
-    if (s3_address_init(&s3->address, bucket, config, err) < 0 || open_http(s3, config, err) < 0)
+    if (take_object_options(s3, config->options, err) < 0 ||
+        s3_address_init(&s3->address, bucket, config, err) < 0 || open_http(s3, config, err) < 0)
         return -1;
     set_names(s3);
     if (config->options->no_sign_request)

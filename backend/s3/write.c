@@ -72,6 +72,7 @@ static int send_body(struct s3_call *call, struct err *err) {
     if (request->op == STORE_PUT) {
         add_condition(call);
         add_token(call);
+        s3_add_attributes(call);
     } else {
         add_part_parameters(call);
     }
@@ -120,10 +121,15 @@ static int after_existence_check(struct s3_call *call, struct err *err) {
 
 /* MinIO creates a missing key in spite of If-Match, and some stores ignore it altogether, so a HEAD
  * looks first. */
-int s3_publish(struct s3_call *call, struct err *err) {
+static int check_and_send(struct s3_call *call, struct err *err) {
     if (call->request->write.condition.if_match && !call->s3->is_amazon)
         return s3_send(call, "HEAD", call->request->key, after_existence_check);
     return send_object(call, err);
+}
+
+int s3_publish(struct s3_call *call, struct err *err) {
+    return call->request->op == STORE_PUT ? s3_read_attributes(call, check_and_send, err)
+                                          : check_and_send(call, err);
 }
 
 int s3_upload_part(struct s3_call *call, struct err *err) {
@@ -137,6 +143,8 @@ static int after_source_check(struct s3_call *call, struct err *err) {
     *err = call->verdict;
     return -1;
 }
+
+static int send_copy(struct s3_call *call, struct err *err);
 
 static int source_changed(const struct s3_call *call, struct err *err) {
     return err_set(err, ERR_STALE, "from %s: the object has changed",
@@ -155,7 +163,7 @@ static int after_source_etag(struct s3_call *call, struct err *err) {
     if (!same)
         return source_changed(call, err);
     call->checks_source = true;
-    return call->request->write.result ? 0 : s3_copy(call, err);
+    return call->request->write.result ? 0 : send_copy(call, err);
 }
 
 static int after_copy(struct s3_call *call, struct err *err) {
@@ -175,7 +183,7 @@ static int after_copy(struct s3_call *call, struct err *err) {
     return call->checks_source ? s3_send(call, "HEAD", source, after_source_etag) : 0;
 }
 
-int s3_copy(struct s3_call *call, struct err *err) {
+static int send_copy(struct s3_call *call, struct err *err) {
     const struct store_request *request = call->request;
     if (s3_check_key(request->write.source_key, err) < 0)
         return -1;
@@ -191,8 +199,15 @@ int s3_copy(struct s3_call *call, struct err *err) {
         add_part_parameters(call);
         s3_add_header(call, "x-amz-copy-source-range: bytes=%" PRIu64 "-%" PRIu64, range->offset,
                       range->offset + range->length - 1);
+    } else {
+        s3_add_attributes(call);
     }
     return S3_SENDING;
+}
+
+int s3_copy(struct s3_call *call, struct err *err) {
+    return call->request->op == STORE_COPY ? s3_read_attributes(call, send_copy, err)
+                                           : send_copy(call, err);
 }
 
 static int after_begin(struct s3_call *call, struct err *err) {
@@ -203,12 +218,17 @@ static int after_begin(struct s3_call *call, struct err *err) {
     return id && *id ? 0 : err_set(err, ERR_TRANSIENT, "the reply lacks the upload's id");
 }
 
-int s3_upload_begin(struct s3_call *call, struct err *err) {
+static int send_begin(struct s3_call *call, struct err *err) {
     (void)err;
     s3_send(call, "POST", call->request->key, after_begin);
     url_add_parameter(&call->query, "uploads", "");
     add_token(call);
+    s3_add_attributes(call);
     return S3_SENDING;
+}
+
+int s3_upload_begin(struct s3_call *call, struct err *err) {
+    return s3_read_attributes(call, send_begin, err);
 }
 
 static int after_abort(struct s3_call *call, struct err *err) {

@@ -1,9 +1,9 @@
 #include "fs/ops/ops.h"
 
+#include "backend/local/entries.h"
 #include "base/mem.h"
 
 #include <errno.h>
-#include <unistd.h>
 
 /* "." and ".." come before the folder's own names. */
 enum { DOT_ENTRIES = 2 };
@@ -20,13 +20,20 @@ int op_getattr(struct call *call) {
     return node_is_gone(call->node) ? ESTALE : reply_attributes(call, call->node);
 }
 
-/* The kernel asks only where it checks no permissions itself: the caller then owns the mount. */
-int op_access(struct call *call) {
+int op_readlink(struct call *call) {
+    struct fs *fs = call->fs;
     if (node_is_gone(call->node))
         return ESTALE;
-    mode_t mode = node_stat(call->fs, call->node).st_mode;
-    bool runnable = call->node->is_folder || (mode & (S_IXUSR | S_IXGRP | S_IXOTH));
-    return (call->flags & X_OK) && !runnable ? EACCES : 0;
+    char *key = node_key(&fs->tree.nodes, call->node);
+    tree_unlock(&fs->tree);
+    int error = local_read_link(fs->source->directory, key, &call->reply.bytes);
+    tree_lock(&fs->tree);
+    free(key);
+    call->reply.kind = REPLY_LINK;
+    if (error != ENOENT && error != EINVAL)
+        return error;
+    node_went_stale(fs, call->node);
+    return ESTALE;
 }
 
 int op_opendir(struct call *call) {
@@ -44,8 +51,10 @@ static struct fuse_entry_param bare_entry(uint64_t inode, mode_t type) {
  * since it was listed would get its old node back. */
 static struct fuse_entry_param describe(struct call *call, const char *prefix, const char *name,
                                         enum listed_kind kind) {
-    static const mode_t TYPES[] = {
-        [LISTED_FILE] = S_IFREG, [LISTED_FOLDER] = S_IFDIR, [LISTED_EITHER] = 0};
+    static const mode_t TYPES[] = {[LISTED_FILE] = S_IFREG,
+                                   [LISTED_FOLDER] = S_IFDIR,
+                                   [LISTED_LINK] = S_IFLNK,
+                                   [LISTED_EITHER] = 0};
     struct fs *fs = call->fs;
     struct found found;
     if (call->flags && !notifier_is_behind(&fs->notifier) &&

@@ -29,10 +29,10 @@ int reply_entry(struct call *call, struct found found) {
     return 0;
 }
 
-int reply_attributes(struct call *call, const struct node *node) {
+int reply_attributes(struct call *call, struct node *node) {
     call->reply.kind = REPLY_ATTR;
     call->reply.entry.attr = node_stat(call->fs, node);
-    call->reply.entry.attr_timeout = node_stat_timeout(node);
+    call->reply.entry.attr_timeout = node_stat_timeout(call->fs, node);
     return 0;
 }
 
@@ -63,6 +63,8 @@ static int send_success(fuse_req_t req, const struct reply *reply) {
         return fuse_reply_create(req, &reply->entry, &reply->info);
     case REPLY_WRITTEN:
         return fuse_reply_write(req, reply->size);
+    case REPLY_LINK:
+        return fuse_reply_readlink(req, reply->bytes);
     case REPLY_BYTES:
         return fuse_reply_buf(req, reply->bytes, reply->size);
     default:

@@ -15,6 +15,7 @@ enum reply_kind {
     REPLY_OPEN,
     REPLY_CREATE,
     REPLY_WRITTEN,
+    REPLY_LINK,
     REPLY_BYTES
 };
 
@@ -61,6 +62,6 @@ bool call_commit(struct call *call);
 /* Each returns 0. */
 int reply_entry(struct call *call, struct found found);
 int reply_open(struct call *call, struct handle *handle);
-int reply_attributes(struct call *call, const struct node *node);
+int reply_attributes(struct call *call, struct node *node);
 
 #endif

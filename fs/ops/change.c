@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "fs/ops/access.h"
 #include "fs/ops/edit.h"
 #include "fs/posix.h"
 #include "fs/views/views.h"
@@ -13,15 +14,12 @@
 
 enum { LONGEST_BUCKET_KEY = 1024 };
 
-/* No file is ever set-user-id or set-group-id; see fs/session.c. */
-enum { FILE_MODE_BITS = 01777, FOLDER_MODE_BITS = 07777 };
-
 int change_check_name(const struct fs *fs, const struct node *folder, const char *name) {
     if (strlen(name) > NAME_MAX)
         return ENAMETOOLONG;
     if (!folder->parent && strcmp(name, VIEWS_NAME) == 0)
         return EROFS;
-    if (text_starts_with(fs->source->store->url, "file:"))
+    if (fs->source->directory)
         return 0;
     if (!utf8_valid(name))
         return EILSEQ;
@@ -117,11 +115,12 @@ int change_delete(struct fs *fs, const char *key, const char *etag) {
     return 0;
 }
 
-int change_make_folder(struct fs *fs, const char *key) {
+int change_make_folder(struct fs *fs, const char *key, const struct permissions *permissions) {
+    struct store_request request = {
+        .op = STORE_PUT, .key = key, .write = {.body.bytes = "", .permissions = permissions}};
     struct err err;
     tree_unlock(&fs->tree);
-    int rc = store_put(fs->source->store, STORE_WAITED, key, "", 0, (struct store_condition){0},
-                       NULL, &err);
+    int rc = store_write(fs->source->store, &request, NULL, &err);
     tree_lock(&fs->tree);
     if (rc < 0) {
         log_error("%s", err.msg);
@@ -198,26 +197,24 @@ void change_vacate(struct fs *fs, struct node *folder, const char *name) {
     }
 }
 
-void change_set_owner(struct fs *fs, struct node *node, uid_t uid, gid_t gid, mode_t mode) {
-    const struct fs_options *options = fs->options;
-    node->uid = uid;
-    node->gid = gid;
-    node->mode = mode & (node->is_folder ? FOLDER_MODE_BITS : FILE_MODE_BITS);
-    node->has_owner = uid != options->uid || gid != options->gid ||
-                      node->mode != (node->is_folder ? options->dir_mode : options->file_mode);
-    if (node->has_owner)
-        node_keep(&fs->tree.nodes, node, KEEP_ATTRIBUTES);
-}
-
 void change_touch(struct fs *fs, struct node *folder) {
     folder->mtime_ms = fs->clock->now_ms(fs->clock);
+}
+
+struct permissions change_permissions(struct call *call, struct node *folder, mode_t mode) {
+    struct stat above = node_stat(call->fs, folder);
+    bool passes_group = above.st_mode & S_ISGID;
+    if (passes_group && S_ISDIR(mode))
+        mode |= S_ISGID;
+    return (struct permissions){call->caller.uid, passes_group ? above.st_gid : call->caller.gid,
+                                mode & ~(mode_t)S_IFMT};
 }
 
 struct node *change_add_node(struct call *call, struct node *folder, const char *name,
                              mode_t mode) {
     struct fs *fs = call->fs;
     struct node *node = nodes_add(&fs->tree.nodes, folder, name, S_ISDIR(mode));
-    change_set_owner(fs, node, call->caller.uid, call->caller.gid, mode);
+    access_choose(fs, node, change_permissions(call, folder, mode));
     change_touch(fs, folder);
     node->mtime_ms = folder->mtime_ms;
     return node;

@@ -20,8 +20,8 @@ int change_failed(struct fs *fs, const char *key, const struct err *err);
 int change_errno(const struct err *err);
 /* Unlocks, and waits. With an `etag`, ESTALE if the key has another version, which stays. */
 int change_delete(struct fs *fs, const char *key, const char *etag);
-/* Unlocks, and waits. Puts a folder's marker. */
-int change_make_folder(struct fs *fs, const char *key);
+/* Unlocks, and waits. Puts a folder's marker. `permissions` may be NULL. */
+int change_make_folder(struct fs *fs, const char *key, const struct permissions *permissions);
 /* Unlocks, and waits. ENOTEMPTY unless the store has nothing under `key` but its marker, and
  * nothing is being written under `folder`, which may be NULL. */
 int change_check_empty(struct fs *fs, const struct node *folder, const char *key);
@@ -32,7 +32,8 @@ int change_find(struct call *call, struct node **out);
 void change_vacate(struct fs *fs, struct node *folder, const char *name);
 /* A node at a free name, which belongs to the caller of the operation. It is held. */
 struct node *change_add_node(struct call *call, struct node *folder, const char *name, mode_t mode);
-void change_set_owner(struct fs *fs, struct node *node, uid_t uid, gid_t gid, mode_t mode);
+/* Those of such a node. */
+struct permissions change_permissions(struct call *call, struct node *folder, mode_t mode);
 void change_touch(struct fs *fs, struct node *folder);
 
 #endif

@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "base/pool.h"
 #include "base/units.h"
+#include "fs/ops/access.h"
 #include "fs/ops/change.h"
 #include "fs/posix.h"
 
@@ -61,6 +62,20 @@ static void drop(struct fs *fs, struct node *node) {
     edit_release(fs, edit);
 }
 
+void edit_pass_traits(struct fs *fs, struct node *node) {
+    struct edit *edit = node->edit;
+    bool has_model = node->etag && (edit->inherits || fs->source->directory);
+    char *model_key = has_model ? node_key(&fs->tree.nodes, node) : NULL;
+    struct permissions permissions = node->permissions;
+    bool chosen = node->access == ACCESS_CHOSEN || !node->etag;
+    edit->holds++;
+    tree_unlock(&fs->tree);
+    staged_set_traits(edit->file, model_key, chosen ? &permissions : NULL);
+    tree_lock(&fs->tree);
+    edit_release(fs, edit);
+    free(model_key);
+}
+
 static int load(struct fs *fs, struct node *node, uint64_t length) {
     struct object object = node_object(&fs->tree.nodes, node);
     struct staged *file;
@@ -71,6 +86,7 @@ static int load(struct fs *fs, struct node *node, uint64_t length) {
     object_free(&object);
     if (rc == 0) {
         edit_attach(fs, node, wrap(file));
+        node->edit->inherits = true;
         return 0;
     }
     if (!version_is_gone(&err))
@@ -90,8 +106,10 @@ static int begin_in_turn(struct fs *fs, struct node *node, const char *key, uint
         return load(fs, node, length < node->size ? length : UINT64_MAX);
     struct edit *edit = NULL;
     int result = edit_new(fs, key, &edit);
-    if (edit)
+    if (edit) {
         edit_attach(fs, node, edit);
+        edit->inherits = length > 0;
+    }
     return result;
 }
 
@@ -107,6 +125,8 @@ static int begin(struct fs *fs, struct node *node, uint64_t length, struct ask *
         return result;
     if (!node->edit)
         result = begin_in_turn(fs, node, turn.key, length);
+    if (node->edit)
+        edit_pass_traits(fs, node);
     turn_end(&fs->tree, &turn);
     return result;
 }
@@ -195,8 +215,10 @@ static int note_outcome(struct fs *fs, const char *key, const struct object *wri
     return 0;
 }
 
-int edit_publish(struct fs *fs, struct edit *edit, const char *key, enum write_mode mode,
+int edit_publish(struct fs *fs, struct node *node, const char *key, enum write_mode mode,
                  struct object *out) {
+    struct edit *edit = node->edit;
+    edit_pass_traits(fs, node);
     if (is_abandoned(edit, key))
         return EIO;
     struct err err;
@@ -209,6 +231,7 @@ int edit_publish(struct fs *fs, struct edit *edit, const char *key, enum write_m
 /* Publishes over the version that the changes were made to, and no other. */
 static int update(struct fs *fs, struct node *node, const char *key, struct object *out) {
     struct edit *edit = node->edit;
+    edit_pass_traits(fs, node);
     if (is_abandoned(edit, key))
         return EIO;
     char *etag = xstrdup(node->etag);
@@ -228,9 +251,9 @@ static int publish_at_own_key(struct fs *fs, struct node *node, const char *key,
                               struct object *out) {
     struct edit *edit = node->edit;
     if (edit->exclusive)
-        return edit_publish(fs, edit, key, WRITE_NEW, out);
+        return edit_publish(fs, node, key, WRITE_NEW, out);
     if (edit->replaces || key_is_commit(key))
-        return edit_publish(fs, edit, key, WRITE_REPLACE, out);
+        return edit_publish(fs, node, key, WRITE_REPLACE, out);
     return update(fs, node, key, out);
 }
 
@@ -240,6 +263,7 @@ static int store_in_turn(struct fs *fs, struct node *node, const char *key) {
     struct object object;
     int result = change_admit(fs, key, node);
     if (result == 0) {
+        access_save(fs, node);
         result = publish_at_own_key(fs, node, key, &object);
         /* A lost race for a name, a killed writer or a commit that is not there misleads nobody. */
         bool matters = result != EEXIST && !edit->killed && !key_is_commit(key);

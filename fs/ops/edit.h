@@ -15,6 +15,7 @@ struct edit {
     bool exclusive;                   /* made with O_EXCL, and not stored yet */
     bool touched;                     /* made without O_TRUNC, and not changed since */
     bool replaces;   /* opened with O_TRUNC since it was stored, so it rests on no version */
+    bool inherits;   /* it began as an object that may have attributes, and keeps them */
     bool killed;     /* a writer died of a signal, and nobody has written since */
     int failure;     /* of the last attempt to store it */
     int unsent;      /* the same until it is stored, if its bytes are then worth keeping */
@@ -36,10 +37,12 @@ int edit_write(struct fs *fs, struct node *node, uint64_t offset, const void *by
                struct ask *ask);
 int edit_truncate(struct fs *fs, struct node *node, uint64_t size, struct ask *ask);
 void edit_note_killed(struct node *node);
+/* Tells the staged file what its object is to have besides the bytes. */
+void edit_pass_traits(struct fs *fs, struct node *node);
 bool edit_is_dirty(const struct edit *edit);
 
 /* With the turn on `key`: puts the content there. The caller frees *out. */
-int edit_publish(struct fs *fs, struct edit *edit, const char *key, enum write_mode mode,
+int edit_publish(struct fs *fs, struct node *node, const char *key, enum write_mode mode,
                  struct object *out);
 /* Puts what has changed at the node's own key, unless that is a draft's. */
 int edit_store(struct fs *fs, struct node *node, struct ask *ask);

@@ -1,6 +1,8 @@
 #include "fs/ops/ops.h"
 
+#include "backend/local/entries.h"
 #include "base/mem.h"
+#include "fs/ops/access.h"
 #include "fs/ops/change.h"
 #include "fs/ops/edit.h"
 
@@ -20,11 +22,13 @@ int op_mkdir(struct call *call) {
     result = turn_take(&fs->tree, &turn, &call->ask);
     if (result != 0)
         return result;
-    result = change_make_folder(fs, turn.new_key);
+    mode_t mode = S_IFDIR | call->attributes.st_mode;
+    struct permissions permissions = change_permissions(call, call->node, mode);
+    result = change_make_folder(fs, turn.new_key, &permissions);
     if (result == 0) {
         change_vacate(fs, call->node, call->name);
-        struct node *node =
-            change_add_node(call, call->node, call->name, S_IFDIR | call->attributes.st_mode);
+        struct node *node = change_add_node(call, call->node, call->name, mode);
+        access_save(fs, node);
         reply_entry(call, tree_vouch(&fs->tree, node));
         node_release(&fs->tree.nodes, node);
     }
@@ -45,6 +49,7 @@ int op_rmdir(struct call *call) {
         result = change_delete(fs, turn.new_key, NULL);
     if (result == 0) {
         names_doubt_under(&fs->tree.names, turn.new_key);
+        access_forget(fs, turn.new_key);
         failures_clear_under(fs, turn.new_key);
         change_vacate(fs, call->node, call->name);
         change_touch(fs, call->node);
@@ -87,6 +92,17 @@ static int delete_object(struct call *call, struct node *node, const char *key) 
     return result;
 }
 
+static int delete_link(struct fs *fs, const char *key) {
+    tree_unlock(&fs->tree);
+    int error = local_remove_link(fs->source->directory, key);
+    tree_lock(&fs->tree);
+    if (error)
+        names_doubt(&fs->tree.names, key);
+    else
+        names_note_removed(&fs->tree.names, key);
+    return error;
+}
+
 static int unlink_in_turn(struct call *call, struct node *node, const char *key) {
     struct fs *fs = call->fs;
     if (!key || repeats_refusal(call, key))
@@ -94,10 +110,11 @@ static int unlink_in_turn(struct call *call, struct node *node, const char *key)
     if (node->etag) {
         if (!call->ask.may_wait)
             return MUST_WAIT;
-        int result = delete_object(call, node, key);
+        int result = node_is_link(node) ? delete_link(fs, key) : delete_object(call, node, key);
         if (result != 0)
             return result;
     }
+    access_forget(fs, key);
     failures_clear(fs, key);
     change_vacate(fs, call->node, call->name);
     change_touch(fs, call->node);

@@ -57,10 +57,8 @@ static void add_stand_in(struct fs *fs, struct failure *failure) {
     node_set_etag(node, file->etag);
     node->size = file->size;
     node->mtime_ms = fs->clock->now_ms(fs->clock);
-    node->has_owner = true;
-    node->uid = file->permissions.uid;
-    node->gid = file->permissions.gid;
-    node->mode = file->permissions.mode;
+    node->access = ACCESS_LOADED;
+    node->permissions = file->permissions;
     node_stand(&fs->tree.nodes, node);
     failure->stand_in = node;
 }
@@ -112,16 +110,15 @@ int failures_adopt(struct fs *fs, struct err *err) {
     return rc;
 }
 
-static struct unsent describe(const struct fs *fs, const struct node *node, const char *key) {
+static struct unsent describe(const struct node *node, const char *key) {
     const struct edit *edit = node->edit;
-    struct stat status = node_stat(fs, node);
     struct unsent file = {
         .key = xstrdup(key),
         .etag = xstrdup(node->etag),
         .kind = edit->unsent == ESTALE && edit->reported ? UNSENT_CONFLICT : UNSENT_FAILED,
         .error = edit->unsent == ESTALE ? EIO : edit->unsent,
         .is_update = !edit->replaces,
-        .permissions = {status.st_uid, status.st_gid, status.st_mode & ~(mode_t)S_IFMT},
+        .permissions = node->permissions,
     };
     hex_random(file.id, UNSENT_ID_DIGITS);
     staged_describe(edit->file, &file);
@@ -130,7 +127,7 @@ static struct unsent describe(const struct fs *fs, const struct node *node, cons
 
 void failures_add(struct fs *fs, const struct node *node, const char *key) {
     struct edit *edit = node->edit;
-    struct unsent file = describe(fs, node, key);
+    struct unsent file = describe(node, key);
     failures_clear(fs, key);
     insert(fs, unsent_copy(&file), false);
 

@@ -1,9 +1,12 @@
 #include "fs/ops/mount.h"
 
+#include "fs/ops/access.h"
 #include "fs/ops/edit.h"
 #include "fs/posix.h"
 
-/* A node's attributes change only through the kernel, or else the node is withdrawn. */
+#include <sys/param.h>
+
+/* A file's attributes change only through the kernel, or else the node is withdrawn. */
 static const double STORED_ATTRIBUTE_SECONDS = 3600;
 
 fuse_ino_t id_of(const struct fs *fs, const struct node *node) {
@@ -15,28 +18,32 @@ struct node *node_of(const struct fs *fs, fuse_ino_t id) {
     return id == FUSE_ROOT_ID ? fs->tree.nodes.root : (struct node *)(uintptr_t)id;
 }
 
-struct stat node_stat(const struct fs *fs, const struct node *node) {
+struct stat node_stat(struct fs *fs, struct node *node) {
+    access_load(fs, node);
     struct stat stat =
         stat_of(fs->options, node->inode, node->is_folder, node->size, node->mtime_ms);
-    if (node->has_owner) {
-        stat.st_uid = node->uid;
-        stat.st_gid = node->gid;
-        stat.st_mode = (stat.st_mode & S_IFMT) | node->mode;
-    }
+    stat.st_uid = node->permissions.uid;
+    stat.st_gid = node->permissions.gid;
+    stat.st_mode = (node_is_link(node) ? S_IFLNK : stat.st_mode & S_IFMT) | node->permissions.mode;
     if (!node->attached)
         stat.st_nlink = 0;
     return stat;
 }
 
-double node_stat_timeout(const struct node *node) {
-    return node->edit || !node->attached || node_is_stand_in(node) ? 0 : STORED_ATTRIBUTE_SECONDS;
+double node_stat_timeout(const struct fs *fs, const struct node *node) {
+    if (node->edit || !node->attached || node_is_stand_in(node) || node->access == ACCESS_UNKNOWN)
+        return 0;
+    if (node->is_folder || node_is_link(node))
+        return (double)MIN(fs->options->metadata_ttl_ms, SECOND_MS) / SECOND_MS;
+    return STORED_ATTRIBUTE_SECONDS;
 }
 
 struct fuse_entry_param node_entry(struct fs *fs, struct found found) {
+    struct stat attributes = node_stat(fs, found.node);
     struct fuse_entry_param entry = {
         .ino = id_of(fs, found.node),
-        .attr = node_stat(fs, found.node),
-        .attr_timeout = node_stat_timeout(found.node),
+        .attr = attributes,
+        .attr_timeout = node_stat_timeout(fs, found.node),
         .entry_timeout = node_is_stand_in(found.node) ? 0 : (double)found.valid_us / 1e6,
     };
     node_count_lookup(&fs->tree.nodes, found.node);

@@ -35,6 +35,7 @@ struct fs {
     struct fs_parts parts;
     struct session *session;
     struct writer *writer; /* NULL on a read-only mount */
+    struct modes *modes;   /* NULL for a directory */
     struct views *views;
     struct pool *workers; /* for requests that have to wait */
     struct pool *closers; /* for files that are published after their last close */
@@ -56,9 +57,9 @@ struct fs {
 fuse_ino_t id_of(const struct fs *fs, const struct node *node);
 struct node *node_of(const struct fs *fs, fuse_ino_t id);
 
-struct stat node_stat(const struct fs *fs, const struct node *node);
+struct stat node_stat(struct fs *fs, struct node *node);
 /* For how many seconds the kernel may keep those attributes. */
-double node_stat_timeout(const struct node *node);
+double node_stat_timeout(const struct fs *fs, const struct node *node);
 /* Describes the node to the kernel, whose reference takes the place of the caller's hold. */
 struct fuse_entry_param node_entry(struct fs *fs, struct found found);
 /* Whether its name leads elsewhere now, and no open file keeps it alive. The answer to that is

@@ -1,6 +1,7 @@
 #include "fs/ops/ops.h"
 
 #include "fs/meters.h"
+#include "fs/ops/access.h"
 #include "fs/ops/change.h"
 #include "fs/ops/edit.h"
 #include "fs/process.h"
@@ -96,6 +97,8 @@ int op_open(struct call *call) {
 
 int op_open_view(struct call *call) {
     struct fs *fs = call->fs;
+    if (!access_allows_reading(call, call->name))
+        return EACCES;
     int result = turns_wait_for_claim(&fs->tree, call->name, &call->ask);
     if (result != 0)
         return result;

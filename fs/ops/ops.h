@@ -13,7 +13,7 @@ void open_for_view(fuse_req_t req, const struct object *object);
 /* browse.c */
 int op_lookup(struct call *call); /* name */
 int op_getattr(struct call *call);
-int op_access(struct call *call); /* flags */
+int op_readlink(struct call *call);
 int op_opendir(struct call *call);
 int op_readdir(struct call *call); /* handle, offset, size; flags: whether to add attributes */
 

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "fs/ops/access.h"
 #include "fs/ops/change.h"
 #include "fs/ops/edit.h"
 
@@ -45,6 +46,8 @@ static int check_target(struct fs *fs, const struct turn *turn, enum write_mode 
     if (turn->node->standing > 0)
         return EIO;
     const struct node *target = node_child(turn->folder, turn->name);
+    if (node_is_link(turn->node) || (target && node_is_link(target)))
+        return EPERM;
     if (target && (target->edit || target->standing > 0) && mode != WRITE_REPLACE)
         return EEXIST;
     return change_admit(fs, turn->new_key, turn->node);
@@ -71,7 +74,11 @@ static void take_name(struct fs *fs, const struct turn *turn) {
     change_vacate(fs, turn->folder, turn->name);
     change_touch(fs, turn->node->parent);
     change_touch(fs, turn->folder);
+    access_load(fs, turn->node);
     node_move(&fs->tree.nodes, turn->node, turn->folder, turn->name);
+    if (turn->node->is_folder || turn->node->etag)
+        access_save(fs, turn->node);
+    access_forget(fs, turn->key);
 }
 
 static int delete_old_key(struct fs *fs, const struct turn *turn) {
@@ -91,7 +98,7 @@ static int move_staged(struct fs *fs, const struct turn *turn, enum write_mode m
                        struct object *out) {
     struct edit *edit = turn->node->edit;
     uint64_t changes = edit->changes;
-    int result = edit_publish(fs, edit, turn->new_key, mode, out);
+    int result = edit_publish(fs, turn->node, turn->new_key, mode, out);
     if (result == 0 && turn->node->etag)
         result = delete_old_key(fs, turn);
     if (result == 0) {
@@ -187,7 +194,7 @@ static int move_keys(struct fs *fs, const struct turn *turn) {
         names_doubt(names, turn->key);
         return change_failed(fs, turn->new_key, &err);
     }
-    int result = move.count == 0 ? change_make_folder(fs, turn->new_key) : 0;
+    int result = move.count == 0 ? change_make_folder(fs, turn->new_key, NULL) : 0;
     if (result == 0) {
         names_note_removed(names, turn->key);
         names_note_written(names, &(struct object){.key = turn->new_key});
@@ -205,6 +212,8 @@ static int rename_folder(struct call *call, const struct turn *turn) {
     if (result == ENOTEMPTY && call->flags)
         return EEXIST;
     if (result == 0)
+        result = access_prepare_move(fs, turn->key, turn->new_key);
+    if (result == 0)
         result = move_keys(fs, turn);
     if (result == 0)
         take_name(fs, turn);
@@ -217,7 +226,7 @@ static int link_file(struct call *call, const struct turn *turn) {
     int result = check_target(fs, turn, WRITE_EXCLUSIVE);
     struct object object;
     if (result == 0 && node->edit)
-        result = edit_publish(fs, node->edit, turn->new_key, WRITE_EXCLUSIVE, &object);
+        result = edit_publish(fs, node, turn->new_key, WRITE_EXCLUSIVE, &object);
     else if (result == 0)
         result = copy_stored(fs, turn, WRITE_EXCLUSIVE, false, &object);
     if (result != 0)
@@ -227,7 +236,8 @@ static int link_file(struct call *call, const struct turn *turn) {
     struct stat source = node_stat(fs, node);
     change_vacate(fs, turn->folder, turn->name);
     struct node *copy = change_add_node(call, turn->folder, turn->name, source.st_mode);
-    change_set_owner(fs, copy, source.st_uid, source.st_gid, source.st_mode);
+    access_choose(fs, copy, node->permissions);
+    access_save(fs, copy);
     node_set_etag(copy, object.etag);
     copy->size = object.size;
     reply_entry(call, tree_vouch(&fs->tree, copy));

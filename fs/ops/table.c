@@ -96,14 +96,9 @@ static void on_setattr(fuse_req_t req, fuse_ino_t node, struct stat *attributes,
     call_run(&call, op_setattr);
 }
 
-static void on_access(fuse_req_t req, fuse_ino_t node, int mask) {
-    if (views_own(node)) {
-        fuse_reply_err(req, mask & W_OK ? EROFS : 0);
-        return;
-    }
+static void on_readlink(fuse_req_t req, fuse_ino_t node) {
     struct call call = call_of(req, node);
-    call.flags = (unsigned)mask;
-    call_run(&call, op_access);
+    call_run(&call, op_readlink);
 }
 
 static void on_mknod(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode,
@@ -292,7 +287,7 @@ static void on_listxattr(fuse_req_t req, fuse_ino_t node, size_t size) {
 }
 
 /* For what is left out the kernel either refuses (setxattr, fallocate), falls back (statx,
- * copy_file_range, lseek), or does the work itself (locks). */
+ * copy_file_range, lseek), or does the work itself (locks, permissions). */
 const struct fuse_lowlevel_ops FS_OPERATIONS = {
     .init = on_init,
     .lookup = on_lookup,
@@ -300,7 +295,7 @@ const struct fuse_lowlevel_ops FS_OPERATIONS = {
     .forget_multi = on_forget_multi,
     .getattr = on_getattr,
     .setattr = on_setattr,
-    .access = on_access,
+    .readlink = on_readlink,
     .mknod = on_mknod,
     .mkdir = on_mkdir,
     .create = on_create,

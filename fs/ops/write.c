@@ -1,5 +1,6 @@
 #include "fs/ops/ops.h"
 
+#include "fs/ops/access.h"
 #include "fs/ops/change.h"
 #include "fs/ops/edit.h"
 #include "fs/process.h"
@@ -106,16 +107,22 @@ static int set_size(struct call *call) {
     return result;
 }
 
-/* The store has no owner or mode, and an object's age protects it from the reaper. So these stay
- * in this mount. */
-static void set_local_attributes(struct call *call) {
+static int set_permissions(struct call *call) {
+    const struct stat *wanted = &call->attributes;
+    if (!(call->flags & (FUSE_SET_ATTR_UID | FUSE_SET_ATTR_GID | FUSE_SET_ATTR_MODE)))
+        return 0;
+    return access_change(
+        call,
+        (struct permissions){call->flags & FUSE_SET_ATTR_UID ? wanted->st_uid : (uid_t)-1,
+                             call->flags & FUSE_SET_ATTR_GID ? wanted->st_gid : (gid_t)-1,
+                             call->flags & FUSE_SET_ATTR_MODE ? wanted->st_mode : (mode_t)-1});
+}
+
+/* An object's age protects it from the reaper, so a time stays in this mount. */
+static void set_time(struct call *call) {
     struct fs *fs = call->fs;
     struct node *node = call->node;
     const struct stat *wanted = &call->attributes;
-    struct stat old = node_stat(fs, node);
-    change_set_owner(fs, node, call->flags & FUSE_SET_ATTR_UID ? wanted->st_uid : old.st_uid,
-                     call->flags & FUSE_SET_ATTR_GID ? wanted->st_gid : old.st_gid,
-                     call->flags & FUSE_SET_ATTR_MODE ? wanted->st_mode : old.st_mode);
     if (call->flags & FUSE_SET_ATTR_MTIME_NOW) {
         node->mtime_ms = fs->clock->now_ms(fs->clock);
     } else if (call->flags & FUSE_SET_ATTR_MTIME) {
@@ -132,8 +139,10 @@ int op_setattr(struct call *call) {
     if (node_is_gone(call->node))
         return ESTALE;
     int result = call->flags & FUSE_SET_ATTR_SIZE ? set_size(call) : 0;
+    if (result == 0)
+        result = set_permissions(call);
     if (result != 0)
         return result;
-    set_local_attributes(call);
+    set_time(call);
     return reply_attributes(call, call->node);
 }

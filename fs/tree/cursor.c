@@ -62,6 +62,10 @@ static bool has_later_fact(const struct step *step, const char *name) {
     return fact && fact->known.at_us > step->span->at_us;
 }
 
+static enum listed_kind kind_of_file(const char *etag) {
+    return text_equal(etag, LINK_ETAG) ? LISTED_LINK : LISTED_FILE;
+}
+
 static void add_listed(struct step *step, const struct entry *entry) {
     char name[NAME_MAX + 2];
     char *end = stpcpy(name, entry->name);
@@ -71,7 +75,7 @@ static void add_listed(struct step *step, const struct entry *entry) {
         return;
     if (is_due(step, name)) {
         if (!is_staged(step, name))
-            add_due_name(step, name, entry->etag ? LISTED_FILE : LISTED_FOLDER);
+            add_due_name(step, name, entry->etag ? kind_of_file(entry->etag) : LISTED_FOLDER);
     } else if (!strings_contain(&step->cursor->undecided, name)) {
         add_name(step->cursor, name, LISTED_FOLDER);
     }
@@ -81,7 +85,8 @@ static void add_fact(struct step *step, const struct fact *fact) {
     bool is_folder = fact->known.kind == NAME_FOLDER;
     if (is_due(step, fact->name)) {
         if (!is_staged(step, fact->name))
-            add_due_name(step, fact->name, is_folder ? LISTED_FOLDER : LISTED_FILE);
+            add_due_name(step, fact->name,
+                         is_folder ? LISTED_FOLDER : kind_of_file(fact->known.etag));
     } else if (is_folder && is_due(step, folder_name(fact->name).text) &&
                !strings_contain(&step->cursor->undecided, fact->name)) {
         add_name(step->cursor, fact->name, LISTED_FOLDER);

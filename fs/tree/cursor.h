@@ -6,7 +6,7 @@
 
 #include "fs/tree/tree.h"
 
-enum listed_kind { LISTED_FILE, LISTED_FOLDER, LISTED_EITHER };
+enum listed_kind { LISTED_FILE, LISTED_FOLDER, LISTED_LINK, LISTED_EITHER };
 
 struct listed {
     uint32_t name_offset;

@@ -27,7 +27,7 @@ struct fetch {
     struct store_request list, head;
     bool listing, heading;
     struct page *page;
-    bool found_folder;
+    bool found_folder, found_link;
     bool finished;
     enum err_code failure;
     unsigned waiters;
@@ -75,6 +75,8 @@ static void record_probe(struct fetch *fetch) {
     const struct object *object = &fetch->head.head.object;
     if (!fetch->found_folder && fetch->head.err.code == ERR_NONE)
         known = (struct known){NAME_FILE, object->etag, object->size, object->mtime_ms, 0};
+    if (fetch->found_link)
+        known = (struct known){.kind = NAME_FILE, .etag = LINK_ETAG};
     known.at_us = fetch->asked_us;
     if (known.kind != NAME_ABSENT)
         fetch->folder->probe_hits++;
@@ -145,6 +147,7 @@ static void submit_list(struct fetch *fetch) {
 static bool read_listing(struct fetch *fetch, const struct listing *listing,
                          struct strings *warnings) {
     if (fetch->is_probe) {
+        fetch->found_link = strings_contain(&listing->links, fetch->key);
         fetch->found_folder = listing->count + listing->folders.count + listing->skipped.count > 0;
         return fetch->found_folder || !listing->next;
     }

@@ -66,6 +66,8 @@ static bool goes_on(struct search *search) {
 static void add_file(struct search *search, const struct span *span, const struct entry *entry) {
     const struct folder *folder = span->memory.folder;
     const struct fact *fact = folder_fact(folder, entry->name);
+    if (text_equal(entry->etag, LINK_ETAG))
+        return;
     if (fact && fact->known.at_us > span->at_us && !text_equal(fact->known.etag, entry->etag))
         return;
     search->found[search->count++] = (struct object){

@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "fs/tree/page.h"
 
 #include <xxhash.h>
 
@@ -256,6 +257,10 @@ char *node_key(const struct nodes *nodes, const struct node *node) {
 
 struct object node_object(const struct nodes *nodes, const struct node *node) {
     return (struct object){node_key(nodes, node), xstrdup(node->etag), node->size, node->mtime_ms};
+}
+
+bool node_is_link(const struct node *node) {
+    return text_equal(node->etag, LINK_ETAG);
 }
 
 bool node_is_moving(const struct node *node) {

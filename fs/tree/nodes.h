@@ -11,7 +11,7 @@
 #include <sys/types.h>
 #include <uthash.h>
 
-/* The store has no place for an owner, a mode or an inode number, so a node that has its own stays
+/* The store has no place for an inode number, nor always for an owner, so a node with its own stays
  * after the kernel forgets it, until too many of its kind have come since. */
 enum keeping { KEEP_NOT, KEEP_INODE, KEEP_ATTRIBUTES, KEEPING_COUNT };
 
@@ -33,10 +33,8 @@ struct node {
     unsigned version; /* changes with the key or the ETag */
     uint64_t size;
     int64_t mtime_ms;
-    bool has_owner; /* else the next three are the mount's */
-    uid_t uid;
-    gid_t gid;
-    mode_t mode;
+    enum { ACCESS_UNKNOWN, ACCESS_LOADED, ACCESS_CHOSEN /* through this mount */ } access;
+    struct permissions permissions;
 
     unsigned opens, writers;
     unsigned busy;     /* operations that are changing it in the store */
@@ -103,6 +101,7 @@ char *node_child_key(const struct nodes *nodes, const struct node *folder, const
                      bool is_folder);
 struct object node_object(const struct nodes *nodes, const struct node *node);
 
+bool node_is_link(const struct node *node);
 /* Whether it is, or is in, a folder that is being renamed. */
 bool node_is_moving(const struct node *node);
 /* Whether this mount knows better than the store's listings what the node is. */

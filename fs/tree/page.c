@@ -139,14 +139,18 @@ struct page *page_new(const struct listing *listing, const struct page_range *ra
     struct draft draft = {
         .range = range,
         .warnings = warnings,
-        .entries = xcalloc(listing->count + listing->folders.count + 1, sizeof *draft.entries),
+        .entries = xcalloc(listing->count + listing->folders.count + listing->links.count + 1,
+                           sizeof *draft.entries),
     };
     for (size_t i = 0; i < listing->count; i++)
         add_key(&draft, listing->objects[i].key, &listing->objects[i]);
     for (size_t i = 0; i < listing->folders.count; i++)
         add_key(&draft, listing->folders.items[i], NULL);
+    for (size_t i = 0; i < listing->links.count; i++)
+        add_key(&draft, listing->links.items[i], &(struct object){.etag = LINK_ETAG});
     for (size_t i = 0; i < listing->skipped.count; i++)
-        warn(&draft, key_name(listing->skipped.items[i]), "it is neither a file nor a folder");
+        if (!strings_contain(&listing->links, listing->skipped.items[i]))
+            warn(&draft, key_name(listing->skipped.items[i]), "it is neither a file nor a folder");
     qsort(draft.entries, draft.count, sizeof *draft.entries, compare_entries);
     drop_doubles(&draft);
 

@@ -6,6 +6,9 @@
 
 #include <limits.h>
 
+/* A symbolic link is listed as a file with this ETag, which no object has. */
+#define LINK_ETAG "\n"
+
 struct entry {
     const char *name; /* a folder's ends in '/', so that entries sort as their keys do */
     const char *etag; /* NULL for a folder */

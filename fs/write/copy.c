@@ -57,7 +57,7 @@ static int copy_in_parts(struct writer *writer, const struct object *source,
                          const struct target *target, char **etag, struct err *err) {
     struct part_copy copy = {.source = source, .part_size = COPY_PART_SIZE};
     struct token token = token_new();
-    if (upload_begin(writer, target->key, &token, &copy.upload, err) < 0)
+    if (upload_begin(writer, target, &token, &copy.upload, err) < 0)
         return -1;
     while (copy.part_size * STORE_MAX_PARTS < source->size)
         copy.part_size *= 2;
@@ -65,22 +65,20 @@ static int copy_in_parts(struct writer *writer, const struct object *source,
     copy.receipts.items = xcalloc(copy.receipts.count, sizeof *copy.receipts.items);
     int rc = fan_out(copy.receipts.count, copy_part, &copy, err);
     if (rc == 0)
-        rc = upload_complete(copy.upload, &copy.receipts, target->condition, etag, err);
+        rc = upload_complete(copy.upload, &copy.receipts, target, etag, err);
     upload_end(copy.upload);
     strings_free(&copy.receipts);
     return rc;
 }
 
-/* A local file has permissions, which follow a copied part and not a PUT. */
-static uint64_t memory_limit(const struct writer *writer, const struct target *target) {
-    bool local = text_starts_with(writer->store->url, "file:");
-    return local && !key_is_commit(target->key) ? 0 : PART_SIZE;
-}
-
-int copy_version(struct writer *writer, const struct object *source, const struct target *target,
+int copy_version(struct writer *writer, const struct object *source, const struct target *to,
                  struct object *out, struct err *err) {
+    struct traits traits = {.model_key = source->key};
+    struct target like_source = *to;
+    like_source.traits = &traits;
+    const struct target *target = &like_source;
     bool conditional = target->mode != WRITE_REPLACE;
-    bool in_parts = source->size > (conditional ? memory_limit(writer, target) : ONE_COPY_LIMIT);
+    bool in_parts = source->size > (conditional ? PART_SIZE : ONE_COPY_LIMIT);
     if (writer_admit(writer, target, source->size, in_parts ? ROUTE_MULTIPART : ROUTE_PUT, err) < 0)
         return -1;
     char *etag = NULL;

@@ -10,7 +10,7 @@ bool is_bare_marker(const struct object *object);
 
 /* Waits. Copies exactly that version, else ERR_STALE or ERR_NOT_FOUND. A failure is the caller's to
  * report, and *out the caller's to free. */
-int copy_version(struct writer *writer, const struct object *source, const struct target *target,
+int copy_version(struct writer *writer, const struct object *source, const struct target *to,
                  struct object *out, struct err *err);
 
 #endif

@@ -19,10 +19,10 @@ static int write_probe(struct writer *writer, const char *key, enum write_route 
     int rc = -1;
     if (route == ROUTE_PUT) {
         rc = writer_put(writer, &target, part.body, &token, &etag, err);
-    } else if (upload_begin(writer, key, &token, &upload, err) == 0 &&
+    } else if (upload_begin(writer, &target, &token, &upload, err) == 0 &&
                upload_send(upload, &part, &receipt, err) == 0) {
         strings_adopt(&receipts, receipt);
-        rc = upload_complete(upload, &receipts, target.condition, &etag, err);
+        rc = upload_complete(upload, &receipts, &target, &etag, err);
     }
     upload_end(upload);
     strings_free(&receipts);

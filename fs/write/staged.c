@@ -58,6 +58,19 @@ void staged_aim(struct staged *file, const char *key) {
     free(final);
 }
 
+void staged_set_traits(struct staged *file, const char *model_key,
+                       const struct permissions *permissions) {
+    struct traits *traits = &file->stream.traits;
+    lock(file);
+    while (file->publishing)
+        pthread_cond_wait(&file->stream.changed, &file->stream.lock);
+    free(traits->model_key);
+    *traits = (struct traits){.model_key = xstrdup(model_key), .has_permissions = permissions};
+    if (permissions)
+        traits->permissions = *permissions;
+    unlock(file);
+}
+
 /* Takes `fd`. */
 static struct staged *staged_new(struct writer *writer, const char *key, int fd) {
     struct staged *file = xcalloc(1, sizeof *file);
@@ -264,6 +277,7 @@ static int send_content(struct staged *file, const struct target *target, char *
 static int publish(struct staged *file, struct target target, struct object *out, struct err *err) {
     struct stream *stream = &file->stream;
     const char *key = target.key;
+    target.traits = &stream->traits;
     char *etag = NULL;
     file->publishing = true;
     unlock(file);
@@ -319,7 +333,7 @@ int staged_publish(struct staged *file, const char *key, enum write_mode mode, s
 
 int staged_update(struct staged *file, const char *key, const char *etag, struct object *out,
                   struct err *err) {
-    struct target target = {key, WRITE_REPLACE, {!etag, etag}, .is_update = true};
+    struct target target = {.key = key, .condition = {!etag, etag}, .is_update = true};
     lock(file);
     int rc = await_publishing(file, err) < 0 ? -1 : publish(file, target, out, err);
     unlock(file);
@@ -365,6 +379,8 @@ static int open_unsent(struct writer *writer, const char *state_dir, const struc
     set_size(file, kept->size);
     snprintf(file->stream.token.text, sizeof file->stream.token.text, "%s", kept->token);
     file->in_doubt = true;
+    staged_set_traits(file, kept->etag && kept->is_update ? kept->key : NULL,
+                      kept->etag ? NULL : &kept->permissions);
     return 0;
 }
 

@@ -93,6 +93,7 @@ void stream_destroy(struct stream *stream) {
     if (stream->fd >= 0)
         close(stream->fd);
     object_free(&stream->origin);
+    free(stream->traits.model_key);
     free(stream->aim);
     free(stream->parts);
     pthread_cond_destroy(&stream->changed);
@@ -111,11 +112,15 @@ static bool may_send(const struct stream *stream) {
 static void begin_upload(struct stream *stream) {
     char *key = xstrdup(destination(stream));
     struct token token = stream->token;
+    struct traits traits = stream->traits;
+    traits.model_key = xstrdup(traits.model_key);
     struct upload *upload = NULL;
     struct err err;
     stream->beginning = true;
     pthread_mutex_unlock(&stream->lock);
-    int rc = upload_begin(stream->writer, key, &token, &upload, &err);
+    int rc = upload_begin(stream->writer, &(struct target){.key = key, .traits = &traits}, &token,
+                          &upload, &err);
+    free(traits.model_key);
     free(key);
     pthread_mutex_lock(&stream->lock);
     stream->beginning = false;
@@ -267,7 +272,7 @@ static int send_and_complete(struct stream *stream, const struct target *target,
         strings_add(&receipts, stream->parts[i].receipt);
     struct upload *upload = stream->upload;
     pthread_mutex_unlock(&stream->lock);
-    int rc = upload_complete(upload, &receipts, target->condition, etag, err);
+    int rc = upload_complete(upload, &receipts, target, etag, err);
     strings_free(&receipts);
     pthread_mutex_lock(&stream->lock);
     return rc;

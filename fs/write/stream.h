@@ -22,6 +22,7 @@ struct stream {
     /* A version in the store that holds the same bytes wherever no part has changed, or zeroed. */
     struct object origin;
 
+    struct traits traits;
     char *aim;             /* where parts go; NULL: nowhere */
     const char *final_key; /* takes its place during stream_finish() */
     struct upload *upload; /* begun by the first part to go */

@@ -5,10 +5,12 @@
 
 #include <stdlib.h>
 
-int upload_begin(struct writer *writer, const char *key, const struct token *token,
+int upload_begin(struct writer *writer, const struct target *target, const struct token *token,
                  struct upload **out, struct err *err) {
+    const char *key = target->key;
     struct store_request request = {
         .op = STORE_UPLOAD_BEGIN, .key = key, .write = {.token = token->text}};
+    traits_apply(target->traits, &request);
     if (store_run(writer->store, &request, err) < 0)
         return -1;
     struct leftover leftover = {key, request.write.result};
@@ -39,15 +41,16 @@ int upload_send(const struct upload *upload, const struct upload_part *part, cha
 }
 
 int upload_complete(struct upload *upload, const struct strings *receipts,
-                    struct store_condition condition, char **etag, struct err *err) {
+                    const struct target *target, char **etag, struct err *err) {
     struct store_request request = {
         .op = STORE_UPLOAD_COMPLETE,
         .key = upload->key,
-        .write = {.condition = condition,
+        .write = {.condition = target->condition,
                   .token = upload->token.text,
                   .upload_id = upload->id,
                   .parts = receipts},
     };
+    traits_apply(target->traits, &request);
     upload->complete = store_write(upload->writer->store, &request, etag, err) == 0;
     return upload->complete ? 0 : -1;
 }

@@ -20,14 +20,14 @@ struct upload_part {
     enum store_priority priority;
 };
 
-int upload_begin(struct writer *writer, const char *key, const struct token *token,
+int upload_begin(struct writer *writer, const struct target *target, const struct token *token,
                  struct upload **out, struct err *err);
 /* The caller frees *receipt. */
 int upload_send(const struct upload *upload, const struct upload_part *part, char **receipt,
                 struct err *err);
 /* The caller frees *etag. */
 int upload_complete(struct upload *upload, const struct strings *receipts,
-                    struct store_condition condition, char **etag, struct err *err);
+                    const struct target *target, char **etag, struct err *err);
 /* Aborts the upload unless it is complete, and frees it. NULL is fine. */
 void upload_end(struct upload *upload);
 

@@ -76,6 +76,10 @@ int staged_keep(struct staged *file, const char *state_dir, const struct unsent 
  * It refuses a commit or marker that names one of the `missing` keys. */
 int writer_send_unsent(struct writer *writer, const char *state_dir, const struct unsent *kept,
                        const struct strings *missing, struct err *err);
+/* The object keeps the attributes of the one at `model_key`, and in a directory gets those
+ * permissions. Either may be NULL. Waits while the file is being published. */
+void staged_set_traits(struct staged *file, const char *model_key,
+                       const struct permissions *permissions);
 /* The file will now probably be published at `key`, or never (NULL: it was unlinked). This only
  * decides where parts stream to; staged_publish() takes any key. */
 void staged_aim(struct staged *file, const char *key);

@@ -52,10 +52,17 @@ struct token token_new(void) {
     return token;
 }
 
+void traits_apply(const struct traits *traits, struct store_request *request) {
+    if (!traits)
+        return;
+    request->write.source_key = traits->model_key;
+    request->write.permissions = traits->has_permissions ? &traits->permissions : NULL;
+}
+
 struct target target_of(const char *key, enum write_mode mode) {
     if (key_is_commit(key))
         mode = WRITE_EXCLUSIVE;
-    return (struct target){key, mode, {.if_absent = mode != WRITE_REPLACE}, false};
+    return (struct target){.key = key, .mode = mode, .condition.if_absent = mode != WRITE_REPLACE};
 }
 
 int writer_admit(struct writer *writer, const struct target *target, uint64_t size,
@@ -72,6 +79,7 @@ int writer_put(struct writer *writer, const struct target *target, struct store_
         .key = target->key,
         .write = {.body = body, .condition = target->condition, .token = token->text},
     };
+    traits_apply(target->traits, &request);
     return store_write(writer->store, &request, etag, err);
 }
 

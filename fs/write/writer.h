@@ -40,12 +40,23 @@ struct token {
 
 struct token token_new(void);
 
+/* What a new object has besides its bytes; see `source_key` and `permissions` in a store request.
+ */
+struct traits {
+    char *model_key;
+    bool has_permissions;
+    struct permissions permissions;
+};
+
+void traits_apply(const struct traits *traits, struct store_request *request);
+
 /* Where a write goes, and on what terms. */
 struct target {
     const char *key;
     enum write_mode mode;
     struct store_condition condition;
     bool is_update; /* the condition guards against a lost update, and is not the caller's wish */
+    const struct traits *traits; /* or NULL */
 };
 
 struct target target_of(const char *key, enum write_mode mode);

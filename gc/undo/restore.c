@@ -129,9 +129,19 @@ static int put_whole(struct store *store, const struct object *copy, const char 
                      struct err *err) {
     struct buf bytes = {0};
     int rc = store_read(store, STORE_AHEAD, copy->key, copy->etag, LARGEST_PUT, &bytes, NULL, err);
+    char token[TOKEN_DIGITS + 1];
+    hex_random(token, TOKEN_DIGITS);
+    struct store_request put = {
+        .op = STORE_PUT,
+        .priority = STORE_AHEAD,
+        .key = key,
+        .write = {.body = {.bytes = buf_text(&bytes), .length = bytes.length},
+                  .condition.if_absent = true,
+                  .token = token,
+                  .source_key = copy->key},
+    };
     if (rc == 0)
-        rc = store_put(store, STORE_AHEAD, key, buf_text(&bytes), bytes.length,
-                       (struct store_condition){.if_absent = true}, NULL, err);
+        rc = store_write(store, &put, NULL, err);
     buf_free(&bytes);
     return rc;
 }
@@ -161,6 +171,7 @@ static int put_in_parts(struct store *store, const struct object *copy, const ch
     struct store_request upload = {
         .op = STORE_UPLOAD_BEGIN, .priority = STORE_AHEAD, .key = key, .write.token = token};
     struct store_request begin = upload;
+    begin.write.source_key = copy->key;
     if (store_run(store, &begin, err) < 0)
         return -1;
     upload.write.upload_id = begin.write.result;

@@ -201,6 +201,20 @@ def test_other_sources_of_a_role(account):
         assert words in account.failure(profile=profile)
 
 
+def test_a_source_that_cannot_be_used_is_never_passed_over(account, mock):
+    container = mock(lambda _: (200, json.dumps(temporary_keys("temp-other", token_name="Token"))))
+    account.env["AWS_CONTAINER_CREDENTIALS_FULL_URI"] = container.endpoint
+    for setting in ("login_session", "sso_account_id", "source_profile", "web_identity_token_file"):
+        account.write("config", f"[default]\n{setting} = x\n")
+        assert setting in account.failure()
+    account.write("config", f"[default]\nrole_arn = {ROLE}r\nsource_profile = me\n[profile me]\nlogin_session = x\n")
+    assert "login_session" in account.failure()
+    account.write("config", "")
+    account.env["AWS_ROLE_ARN"] = f"{ROLE}r"
+    assert "AWS_WEB_IDENTITY_TOKEN_FILE" in account.failure()
+    assert container.requests == account.s3.requests == []
+
+
 def test_web_identity(account):
     token_file = account.write("token", "hidden.web.token\n")
     account.write("config", f"[profile web]\nrole_arn = {ROLE}file\nweb_identity_token_file = {token_file}\n")

@@ -112,3 +112,36 @@ def test_conditional_deletes(answering, refuse_batch, refuse_single, honoured):
     results = store("delete", keys=["same", "changed", "gone", "any"], etags=["v1", "v1", "v1", None])
     assert results == ["NONE", "STALE" if honoured else "NONE", "NONE", "NONE"]
     assert objects == ({"changed": "v2"} if honoured else {})
+
+
+def test_new_objects_get_the_options_and_others_keep_their_sources_encryption(mock, open_store):
+    sse, storage = "x-amz-server-side-encryption", "x-amz-storage-class"
+    key_id = f"{sse}-aws-kms-key-id"
+    secret = {sse: "aws:kms", key_id: "theirs", storage: "GLACIER_IR"}
+
+    def answer(request):
+        if request.method == "HEAD":
+            return 200, "", ETAG | (secret if "secret" in request.path else {})
+        if request.method == "GET":
+            return 200, "<Tagging><TagSet/></Tagging>" if "tagging" in request.target else EMPTY_LISTING
+        return 200, '<Result><ETag>"v1"</ETag><UploadId>1</UploadId></Result>', ETAG
+
+    def sent():
+        return [server.requests[-1].headers.get(name) for name in (sse, key_id, storage)]
+
+    server = mock(answer)
+    store = open_store("s3://bucket", endpoint=server.endpoint, sse_kms_key_id="ours", storage_class="STANDARD_IA",
+                       requester_pays=True)
+    for op, fields in (("put", {"body": "x"}), ("begin", {}), ("copy", {})):
+        store(op, key="k", source="secret", **fields)
+        assert sent() == ["aws:kms", "theirs", "GLACIER_IR"]
+        store(op, key="k", source="plain", **fields)
+        assert sent() == ["aws:kms", "ours", None]
+        if op != "copy":
+            store(op, key="k", **fields)
+            assert sent() == ["aws:kms", "ours", "STANDARD_IA"]
+    store("part", key="k", upload="1", number=1, body="x")
+    assert sent() == [None] * 3
+    assert {request.headers.get("x-amz-request-payer") for request in server.requests} == {"requester"}
+    refused = refusal(open_store, "s3://bucket", endpoint=server.endpoint, sse="AES256", sse_kms_key_id="k")
+    assert refused.code == "USAGE"

@@ -1,10 +1,14 @@
-"""Other users, with and without --allow-other."""
+"""Modes and owners, and other users with and without --allow-other."""
 
+import json
 import os
 import stat
 import subprocess
+import time
 
 import pytest
+
+from tests.support.delta_log import add
 
 OWNER, OTHER = 4001, 4002
 
@@ -49,3 +53,67 @@ def test_what_a_user_makes_stays_theirs(source, tarn):
     assert succeeds(mount, "cat out/g", OWNER)
     assert not succeeds(mount, "cat out/g", OTHER)
     assert not succeeds(mount, "echo x > out/h", OTHER)
+
+
+def permissions_of(path):
+    info = os.lstat(path)
+    return info.st_uid, info.st_gid, stat.S_IMODE(info.st_mode)
+
+
+@pytest.mark.parametrize("options", [[], ["--file-mode", "666", "--dir-mode", "777"]])
+def test_what_is_private_in_a_directory_is_private_in_the_mount(source, tarn, options):
+    (source / "closed").mkdir(0o700)
+    for name, mode in {"secret": 0o600, "frozen": 0o400, "closed/file": 0o644}.items():
+        (source / name).write_text("data")
+        os.chown(source / name, OWNER, OWNER)
+        os.chmod(source / name, mode)
+    mount = tarn.mount(source, "--allow-other", "--metadata-ttl", "100ms", *options)
+    for name in ("secret", "frozen", "closed"):
+        assert permissions_of(mount / name) == permissions_of(source / name)
+    assert succeeds(mount, "cat secret frozen d/file; echo more >> secret", OWNER)
+    assert not succeeds(mount, "echo more >> frozen", OWNER)
+    assert succeeds(mount, "cat d/file", OTHER)
+    for script in ("cat secret", "ls closed", "cat closed/file"):
+        assert not succeeds(mount, script, OTHER)
+    assert permissions_of(source / "secret") == (OWNER, OWNER, 0o600)
+    os.chmod(source / "d", 0o700)
+    time.sleep(0.2)
+    assert not succeeds(mount, "cat d/file", OTHER)
+
+
+@pytest.mark.threaded
+def test_modes_and_owners_are_kept_through_every_change_and_a_remount(store, tarn):
+    for name in ("changed", "open", "target", "old/deep/file", "gone"):
+        store.put(name, b"data")
+    mount = tarn.mount(store.url, "--endpoint", store.endpoint)
+    script = f"""
+        chmod 640 changed; chown {OWNER}:{OTHER} changed; echo more >> changed; ln changed linked
+        chmod 750 old/deep; chmod 604 old/deep/file; mv old moved
+        chmod 600 gone; rm gone
+        exec 3>> open; echo more >&3; chmod 400 open; exec 3>&-
+        umask 077; echo new > new; head -c 9M /dev/zero > large; mkdir folder; echo new > draft; mv draft target"""
+    subprocess.run(["sh", "-ec", script], cwd=mount, check=True)
+    mount.unmount()
+    store.put("gone", b"again")
+    mount = tarn.mount(store.url, "--endpoint", store.endpoint)
+    modes = {"moved/deep": 0o750, "moved/deep/file": 0o604, "gone": 0o644, "open": 0o400, "new": 0o600, "large": 0o600,
+             "folder": 0o700, "target": 0o600}
+    expected = {name: (0, 0, mode) for name, mode in modes.items()}
+    expected["changed"] = expected["linked"] = (OWNER, OTHER, 0o640)
+    assert {name: permissions_of(mount / name) for name in expected} == expected
+    assert (mount / "changed").read_bytes() == (mount / "open").read_bytes() == b"datamore\n"
+
+
+def test_a_view_opens_no_file_that_its_own_path_would_not(source, tarn):
+    (source / "t/_delta_log").mkdir(parents=True)
+    (source / "t/closed").mkdir(0o700)
+    names = ["public", "secret", "closed/file"]
+    for name in names:
+        (source / "t" / name).write_text("data")
+    os.chmod(source / "t/secret", 0o600)
+    actions = [{"protocol": {"minReaderVersion": 1, "minWriterVersion": 2}},
+               {"metaData": {"id": "1", "schemaString": "{}", "partitionColumns": [], "configuration": {}}},
+               *(add(name, 4) for name in names)]
+    (source / f"t/_delta_log/{0:020}.json").write_text("\n".join(map(json.dumps, actions)))
+    mount = tarn.mount(source, "--allow-other")
+    assert [succeeds(mount, f"cat .tarn/live/t/{name}", OTHER) for name in names] == [True, False, False]

@@ -16,7 +16,8 @@ static void mount_again(struct write_rig *rig) {
 static struct upload *begin(struct write_rig *rig, struct writer *writer) {
     struct token token = token_new();
     struct upload *upload = NULL;
-    assert_ok(upload_begin(writer, "a", &token, &upload, &rig->err), rig->err);
+    assert_ok(upload_begin(writer, &(struct target){.key = "a"}, &token, &upload, &rig->err),
+              rig->err);
     return upload;
 }
 

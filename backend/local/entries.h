@@ -1,0 +1,26 @@
+/* backend/local/entries.h: what a directory has and a bucket has not: modes, owners and symbolic
+ * links. `store` is a source's `directory`, and a folder's key ends in '/'. Each call blocks, and
+ * any thread may make it. One that gives an int gives 0 or an errno. */
+#ifndef TARN_BACKEND_LOCAL_ENTRIES_H
+#define TARN_BACKEND_LOCAL_ENTRIES_H
+
+#include "backend/store.h"
+
+#include <sys/stat.h>
+
+/* Of a link itself, not of what it points to. */
+int local_status(struct store *store, const char *key, struct stat *out);
+/* Leaves alone each member that is -1. A file must have the version `etag`, else ESTALE, and gets
+ * another, which the caller frees. */
+int local_set_permissions(struct store *store, const char *key, const char *etag,
+                          struct permissions permissions, char **new_etag);
+/* Makes each folder at or under `from` again under `to`, with the same permissions. If one
+ * holds a link or special file, which cannot be copied, it makes none and gives ENOTSUP. */
+int local_mirror_folders(struct store *store, const char *from, const char *to);
+
+/* A target that climbs out of the directory is made absolute, so that it means the same wherever
+ * the directory is shown. The caller frees it. */
+int local_read_link(struct store *store, const char *key, char **target);
+int local_remove_link(struct store *store, const char *key);
+
+#endif

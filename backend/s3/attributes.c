@@ -1,0 +1,121 @@
+/* What a new object gets besides its bytes: the attributes of its source if it has one, and else
+ * the user's options. A copy request keeps metadata and tags by itself, but not the encryption or
+ * the storage class, and a PUT or an upload keeps nothing. */
+#include "backend/s3/call.h"
+
+#include "backend/http/xml.h"
+#include "base/mem.h"
+#include "base/text.h"
+
+#include <string.h>
+
+#define ENCRYPTION "x-amz-server-side-encryption"
+#define STORAGE_CLASS "x-amz-storage-class"
+
+static bool is_storage_header(const char *name) {
+    return text_equal(name, STORAGE_CLASS) || text_equal(name, ENCRYPTION) ||
+           text_equal(name, ENCRYPTION "-aws-kms-key-id") ||
+           text_equal(name, ENCRYPTION "-bucket-key-enabled");
+}
+
+static bool is_metadata_header(const char *name) {
+    static const char *const NAMES[] = {"content-type",
+                                        "content-encoding",
+                                        "content-language",
+                                        "content-disposition",
+                                        "cache-control",
+                                        "expires",
+                                        "x-amz-website-redirect-location"};
+    for (size_t i = 0; i < COUNT_OF(NAMES); i++)
+        if (text_equal(name, NAMES[i]))
+            return true;
+    return text_starts_with(name, "x-amz-meta-") && !text_equal(name, TOKEN_HEADER);
+}
+
+static void inherit_headers(struct s3_call *call) {
+    const struct http_reply *reply = &call->exchange.reply;
+    bool is_copy = call->request->op == STORE_COPY;
+    const char *name, *value;
+    for (size_t at = 0; http_next_header(reply, &at, &name, &value);) {
+        /* A header that is empty or comes twice cannot be signed as it is. */
+        if (*value && value == http_header(reply, name) &&
+            (is_storage_header(name) || (!is_copy && is_metadata_header(name))))
+            strings_adopt(&call->inherited, xasprintf("%s: %s", name, value));
+    }
+    call->has_source = true;
+    call->inherits_encryption = http_header(reply, ENCRYPTION) != NULL;
+}
+
+struct tag_reader {
+    struct buf key, value, all;
+};
+
+static void on_tag_element(void *context, const char *parent, const char *name, const char *text) {
+    struct tag_reader *tags = context;
+    if (text_equal(parent, "Tag")) {
+        url_encode(text_equal(name, "Key") ? &tags->key : &tags->value, text, false);
+    } else if (text_equal(name, "Tag")) {
+        buf_printf(&tags->all, "%s%s=%s", tags->all.length ? "&" : "", buf_text(&tags->key),
+                   buf_text(&tags->value));
+        buf_truncate(&tags->key, 0);
+        buf_truncate(&tags->value, 0);
+    }
+}
+
+/* Not every store has tags, and not everyone may read them. */
+static int after_tags(struct s3_call *call, struct err *err) {
+    if (s3_check(call, err) < 0) {
+        bool passing = err->code == ERR_TRANSIENT || err->code == ERR_THROTTLED;
+        return passing ? -1 : call->after_source(call, err);
+    }
+    struct tag_reader tags = {0};
+    int rc = xml_read(&call->exchange.reply.body, "Tagging", on_tag_element, &tags, err);
+    if (rc == 0 && tags.all.length > 0)
+        strings_adopt(&call->inherited, xasprintf("x-amz-tagging: %s", tags.all.data));
+    buf_free(&tags.key);
+    buf_free(&tags.value);
+    buf_free(&tags.all);
+    return rc < 0 ? -1 : call->after_source(call, err);
+}
+
+/* Only MinIO is known to count an object's tags in the reply to a HEAD. */
+static bool may_have_tags(const struct s3_call *call) {
+    return http_header(&call->exchange.reply, "x-amz-tagging-count") ||
+           !s3_server_is(call, "MinIO");
+}
+
+/* If a source that is needed has gone, the write's own condition says so. */
+static int after_source_head(struct s3_call *call, struct err *err) {
+    if (call->exchange.reply.status == 404)
+        return call->after_source(call, err);
+    if (s3_check(call, err) < 0)
+        return err_prefix(err, "from %s", call->request->write.source_key);
+    inherit_headers(call);
+    if (call->request->op == STORE_COPY || !may_have_tags(call))
+        return call->after_source(call, err);
+    s3_send(call, "GET", call->request->write.source_key, after_tags);
+    url_add_parameter(&call->query, "tagging", "");
+    return S3_SENDING;
+}
+
+int s3_read_attributes(struct s3_call *call, s3_step next, struct err *err) {
+    const char *source = call->request->write.source_key;
+    if (!source)
+        return next(call, err);
+    if (s3_check_key(source, err) < 0)
+        return -1;
+    call->after_source = next;
+    return s3_send(call, "HEAD", source, after_source_head);
+}
+
+void s3_add_attributes(struct s3_call *call) {
+    const struct s3 *s3 = call->s3;
+    for (size_t i = 0; i < call->inherited.count; i++)
+        s3_add_header(call, "%s", call->inherited.items[i]);
+    if (s3->sse && !call->inherits_encryption)
+        s3_add_header(call, ENCRYPTION ": %s", s3->sse);
+    if (s3->sse_kms_key_id && !call->inherits_encryption)
+        s3_add_header(call, ENCRYPTION "-aws-kms-key-id: %s", s3->sse_kms_key_id);
+    if (s3->storage_class && !call->has_source)
+        s3_add_header(call, STORAGE_CLASS ": %s", s3->storage_class);
+}

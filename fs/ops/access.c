@@ -1,0 +1,230 @@
+#include "fs/ops/access.h"
+
+#include "backend/local/entries.h"
+#include "base/log.h"
+#include "base/mem.h"
+#include "base/text.h"
+#include "fs/modes.h"
+#include "fs/ops/edit.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+/* No file is ever set-user-id or set-group-id; see fs/session.c. */
+enum { FILE_MODE_BITS = 01777, FOLDER_MODE_BITS = 07777, MOST_GROUPS = 256 };
+
+static mode_t mode_bits(bool is_folder) {
+    return is_folder ? FOLDER_MODE_BITS : FILE_MODE_BITS;
+}
+
+static struct permissions defaults(const struct fs *fs, bool is_folder) {
+    const struct fs_options *options = fs->options;
+    return (struct permissions){options->uid, options->gid,
+                                is_folder ? options->dir_mode : options->file_mode};
+}
+
+static struct permissions private_to_mount(bool is_folder) {
+    return (struct permissions){geteuid(), getegid(), is_folder ? 0700 : 0600};
+}
+
+/* An option that the user gave stands in for what the directory says, but never opens what is not
+ * open to all there. */
+static struct permissions shown_for(const struct fs *fs, const struct stat *status) {
+    const struct fs_options *options = fs->options;
+    bool is_folder = S_ISDIR(status->st_mode);
+    struct permissions given = defaults(fs, is_folder);
+    mode_t mode = status->st_mode & mode_bits(is_folder);
+    if ((is_folder ? options->has_dir_mode : options->has_file_mode) && !S_ISLNK(status->st_mode))
+        mode = mode & S_IROTH ? given.mode : mode & given.mode;
+    return (struct permissions){options->has_uid ? given.uid : status->st_uid,
+                                options->has_gid ? given.gid : status->st_gid, mode};
+}
+
+static bool look_up(struct fs *fs, const char *key, struct permissions *out, struct stat *status) {
+    bool is_folder = !*key_name(key);
+    if (fs->source->directory) {
+        if (local_status(fs->source->directory, key, status) != 0)
+            return false;
+        *out = shown_for(fs, status);
+        return true;
+    }
+    struct err err;
+    *out = defaults(fs, is_folder);
+    if (modes_get(fs->modes, key, out, &err) >= 0)
+        return true;
+    log_error("%s", err.msg);
+    return false;
+}
+
+/* A local file gets another version, and so another node, with each chmod. A folder does not. */
+void access_load(struct fs *fs, struct node *node) {
+    bool may_change = fs->source->directory && (node->is_folder || node_is_link(node));
+    if (node->access != ACCESS_UNKNOWN && !(may_change && node->attached))
+        return;
+    char *key = node_key(&fs->tree.nodes, node);
+    struct permissions found;
+    struct stat status = {0};
+    bool known = look_up(fs, key, &found, &status);
+    free(key);
+    if (node->access == ACCESS_CHOSEN) {
+        if (known)
+            node->permissions.mode = status.st_mode & FOLDER_MODE_BITS;
+    } else if (known) {
+        node->permissions = found;
+        node->access = ACCESS_LOADED;
+    } else if (node->access == ACCESS_UNKNOWN) {
+        node->permissions = private_to_mount(node->is_folder);
+    }
+    if (known && node_is_link(node)) {
+        node->size = (uint64_t)status.st_size;
+        node->mtime_ms = status.st_mtim.tv_sec * SECOND_MS;
+    }
+}
+
+static bool is_default(const struct fs *fs, const struct node *node) {
+    struct permissions usual = defaults(fs, node->is_folder), own = node->permissions;
+    return own.uid == usual.uid && own.gid == usual.gid && own.mode == usual.mode;
+}
+
+void access_choose(struct fs *fs, struct node *node, struct permissions permissions) {
+    permissions.mode &= mode_bits(node->is_folder);
+    node->permissions = permissions;
+    node->access = ACCESS_CHOSEN;
+    /* A mount that is not root's cannot give a file away, so only the node knows whose it is. */
+    if (fs->source->directory && !is_default(fs, node))
+        node_keep(&fs->tree.nodes, node, KEEP_ATTRIBUTES);
+}
+
+static int record(struct fs *fs, const struct node *node) {
+    if (!fs->modes || !node->attached || node->access == ACCESS_UNKNOWN)
+        return 0;
+    char *key = node_key(&fs->tree.nodes, node);
+    struct err err;
+    int rc = modes_set(fs->modes, key, is_default(fs, node) ? NULL : &node->permissions, &err);
+    free(key);
+    if (rc < 0)
+        log_error("%s", err.msg);
+    return rc < 0 ? EIO : 0;
+}
+
+void access_save(struct fs *fs, struct node *node) {
+    record(fs, node);
+}
+
+static int change_in_directory(struct fs *fs, struct node *node, struct permissions wanted) {
+    if (!node->attached || !(node->is_folder || node->etag) || node_is_stand_in(node))
+        return 0;
+    struct object object = node_object(&fs->tree.nodes, node);
+    char *etag = NULL;
+    tree_unlock(&fs->tree);
+    int error =
+        local_set_permissions(fs->source->directory, object.key, object.etag, wanted, &etag);
+    tree_lock(&fs->tree);
+    if (etag) {
+        free(object.etag);
+        object.etag = etag;
+        node_set_etag(node, etag);
+        names_note_written(&fs->tree.names, &object);
+    } else if (error == ESTALE) {
+        node_went_stale(fs, node);
+    }
+    object_free(&object);
+    return error;
+}
+
+static int apply(struct fs *fs, struct node *node, struct permissions wanted) {
+    struct permissions old = node->permissions;
+    access_choose(fs, node,
+                  (struct permissions){wanted.uid == (uid_t)-1 ? old.uid : wanted.uid,
+                                       wanted.gid == (gid_t)-1 ? old.gid : wanted.gid,
+                                       wanted.mode == (mode_t)-1 ? old.mode : wanted.mode});
+    int error = node->is_folder || node->etag ? record(fs, node) : 0;
+    if (error)
+        node->permissions = old;
+    return error;
+}
+
+/* It takes a turn, so that a publish under way does not undo it. */
+int access_change(struct call *call, struct permissions wanted) {
+    struct fs *fs = call->fs;
+    struct node *node = call->node;
+    if (node_is_link(node))
+        return ENOTSUP;
+    if (wanted.mode != (mode_t)-1)
+        wanted.mode &= mode_bits(node->is_folder);
+    access_load(fs, node);
+    struct turn turn = {.node = node->is_folder ? NULL : node};
+    int result = turn_take(&fs->tree, &turn, &call->ask);
+    if (result != 0)
+        return result;
+    if (fs->source->directory)
+        result = change_in_directory(fs, node, wanted);
+    if (result == 0)
+        result = apply(fs, node, wanted);
+    edit_end_turn(fs, &turn);
+    return result;
+}
+
+void access_forget(struct fs *fs, const char *key) {
+    struct err err;
+    if (fs->modes && (*key_name(key) ? modes_set(fs->modes, key, NULL, &err)
+                                     : modes_drop_under(fs->modes, key, &err)) < 0)
+        log_error("%s", err.msg);
+}
+
+int access_prepare_move(struct fs *fs, const char *from, const char *to) {
+    if (fs->source->directory) {
+        tree_unlock(&fs->tree);
+        int error = local_mirror_folders(fs->source->directory, from, to);
+        tree_lock(&fs->tree);
+        return error;
+    }
+    struct err err;
+    access_forget(fs, to);
+    if (modes_copy_under(fs->modes, from, to, &err) == 0)
+        return 0;
+    log_error("%s", err.msg);
+    return EIO;
+}
+
+static bool is_in_group(const struct call *call, gid_t gid) {
+    gid_t groups[MOST_GROUPS];
+    if (call->caller.gid == gid)
+        return true;
+    int count = call->req ? fuse_req_getgroups(call->req, MOST_GROUPS, groups) : 0;
+    for (int i = 0; i < MIN(count, MOST_GROUPS); i++)
+        if (groups[i] == gid)
+            return true;
+    return false;
+}
+
+/* `bit` is the one for others. */
+static bool allows(struct call *call, const char *key, mode_t bit) {
+    const struct node *node = nodes_find(&call->fs->tree.nodes, key);
+    struct permissions permissions;
+    struct stat status;
+    if (node && node->access == ACCESS_CHOSEN)
+        permissions = node->permissions;
+    else if (!look_up(call->fs, key, &permissions, &status))
+        return false;
+    if (permissions.uid == call->caller.uid)
+        return permissions.mode & (bit << 6);
+    bool for_group = permissions.mode & (bit << 3), for_others = permissions.mode & bit;
+    return for_group != for_others && is_in_group(call, permissions.gid) ? for_group : for_others;
+}
+
+bool access_allows_reading(struct call *call, const char *key) {
+    const char *prefix = call->fs->source->prefix;
+    if (call->caller.uid == 0 || !text_starts_with(key, prefix))
+        return true;
+    bool allowed = allows(call, key, S_IROTH);
+    for (const char *slash = key + strlen(prefix); allowed && (slash = strchr(slash, '/'));) {
+        char *folder = xstrndup(key, (size_t)(++slash - key));
+        allowed = allows(call, folder, S_IXOTH);
+        free(folder);
+    }
+    return allowed;
+}
