@@ -103,6 +103,10 @@ int op_readdir(struct call *call) {
         return result;
     if (!call_commit(call))
         return EINTR;
+    if (call->node->time_changed) {
+        call->node->time_changed = false;
+        notifier_drop_attributes(&call->fs->notifier, call->node);
+    }
 
     call->reply = (struct reply){REPLY_BYTES, .bytes = xmalloc(call->size)};
     char *prefix = node_key(&tree->nodes, call->node);

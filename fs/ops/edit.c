@@ -68,11 +68,9 @@ void edit_pass_traits(struct fs *fs, struct node *node) {
     char *model_key = has_model ? node_key(&fs->tree.nodes, node) : NULL;
     struct permissions permissions = node->permissions;
     bool chosen = node->access == ACCESS_CHOSEN || !node->etag;
-    edit->holds++;
     tree_unlock(&fs->tree);
     staged_set_traits(edit->file, model_key, chosen ? &permissions : NULL);
     tree_lock(&fs->tree);
-    edit_release(fs, edit);
     free(model_key);
 }
 

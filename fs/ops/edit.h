@@ -37,7 +37,7 @@ int edit_write(struct fs *fs, struct node *node, uint64_t offset, const void *by
                struct ask *ask);
 int edit_truncate(struct fs *fs, struct node *node, uint64_t size, struct ask *ask);
 void edit_note_killed(struct node *node);
-/* Tells the staged file what its object is to have besides the bytes. */
+/* With the turn on its key: tells the staged file what its object is to have besides the bytes. */
 void edit_pass_traits(struct fs *fs, struct node *node);
 bool edit_is_dirty(const struct edit *edit);
 

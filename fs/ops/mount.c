@@ -9,6 +9,9 @@
 /* A file's attributes change only through the kernel, or else the node is withdrawn. */
 static const double STORED_ATTRIBUTE_SECONDS = 3600;
 
+/* The kernel rounds a time-out up to its next tick. */
+enum { KERNEL_TICK_US = 10 * 1000 };
+
 fuse_ino_t id_of(const struct fs *fs, const struct node *node) {
     return node == fs->tree.nodes.root ? FUSE_ROOT_ID : (uintptr_t)node;
 }
@@ -44,7 +47,9 @@ struct fuse_entry_param node_entry(struct fs *fs, struct found found) {
         .ino = id_of(fs, found.node),
         .attr = attributes,
         .attr_timeout = node_stat_timeout(fs, found.node),
-        .entry_timeout = node_is_stand_in(found.node) ? 0 : (double)found.valid_us / 1e6,
+        .entry_timeout = node_is_stand_in(found.node)
+                             ? 0
+                             : (double)MAX(found.valid_us - KERNEL_TICK_US, 0) / 1e6,
     };
     node_count_lookup(&fs->tree.nodes, found.node);
     node_release(&fs->tree.nodes, found.node);

@@ -164,7 +164,11 @@ void notifier_withdraw(struct notifier *notifier, const struct node *node,
         return;
     if (withdrawal == WITHDRAW_NOW || node->opens > node->writers)
         notifier_expire(notifier, node, node->opens > 0);
-    /* Dropping only the attributes takes no lock that a request can hold. */
+    notifier_drop_attributes(notifier, node);
+}
+
+/* That takes no lock that a request can hold. */
+void notifier_drop_attributes(struct notifier *notifier, const struct node *node) {
     struct fs *fs = notifier->fs;
     tree_unlock(&fs->tree);
     fuse_lowlevel_notify_inval_inode(session_fuse(fs->session), id_of(fs, node), -1, 0);

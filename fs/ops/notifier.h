@@ -34,6 +34,8 @@ void notifier_stop(struct notifier *notifier);
 /* Unlocks. From now on stat() and open() of the node's name come to the daemon. */
 void notifier_withdraw(struct notifier *notifier, const struct node *node,
                        enum withdrawal withdrawal);
+/* Unlocks. The next stat() of the node comes to the daemon. */
+void notifier_drop_attributes(struct notifier *notifier, const struct node *node);
 /* The kernel soon drops the node's name. Set `in_use` unless nothing may have it open. */
 void notifier_expire(struct notifier *notifier, const struct node *node, bool in_use);
 /* To be called when the kernel has been told of a node. */

@@ -25,8 +25,9 @@ static void note_opener(struct call *call, struct handle *handle, bool emptied) 
     handle->emptied = emptied;
 }
 
-/* A writer that adds to a file must start from the version that the store has now. */
-static int check_is_current(struct call *call) {
+/* A writer that adds to a file must start from the version that the store has now: it is `strict`.
+ * For a reader, one within the TTL will do. */
+static int check_is_current(struct call *call, bool strict) {
     struct node *node = call->node;
     if (node->edit || !node->attached)
         return 0;
@@ -34,8 +35,9 @@ static int check_is_current(struct call *call) {
     struct node *folder = node->parent;
     char name[NAME_MAX + 1];
     stpcpy(name, node->name);
+    node->awaits_stat = false;
     node_hold(folder);
-    call->ask.strict = true;
+    call->ask.strict = strict;
     int result = tree_lookup(&call->fs->tree, folder, name, &call->ask, &found);
     node_release(&call->fs->tree.nodes, found.node);
     node_release(&call->fs->tree.nodes, folder);
@@ -47,7 +49,9 @@ static int check_may_open(struct call *call) {
     const struct node *node = call->node;
     int result = 0;
     if (is_for_writing(call->flags) && !(call->flags & O_TRUNC))
-        result = check_is_current(call);
+        result = check_is_current(call, true);
+    else if (node->unchecked || call->ask.may_wait)
+        result = is_for_writing(call->flags) ? 0 : check_is_current(call, false);
     bool is_commit = false;
     if (result == 0 && (tree->claims || (call->flags & O_TRUNC))) {
         char *key = node_key(&tree->nodes, node);

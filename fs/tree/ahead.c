@@ -40,6 +40,12 @@ static void list_folders(struct ahead *ahead, struct names *names, const struct 
     buf_free(&prefix);
 }
 
+/* A listing that is out of date by the time the walk gets there is wasted. */
+static unsigned reach_of(const struct ahead *ahead, const struct names *names, unsigned most) {
+    int64_t folders = names->ttl_us / 2 / (ahead->pace_us + 1);
+    return folders < most ? (unsigned)folders : most;
+}
+
 /* A walk that has just come from the parent is taken to start at the nearer end. */
 static bool goes_backwards(const struct ahead *ahead, const char *prefix, size_t parent_length,
                            size_t index, size_t count) {
@@ -66,7 +72,8 @@ static void step(struct ahead *ahead, struct names *names, const char *prefix) {
 
     size_t index = (size_t)(entry - span->page->entries);
     ahead->backwards = goes_backwards(ahead, prefix, parent_length, index, span->page->count);
-    list_folders(ahead, names, span, ahead->backwards ? index - 1 : index + 1, SIBLINGS_AHEAD);
+    list_folders(ahead, names, span, ahead->backwards ? index - 1 : index + 1,
+                 reach_of(ahead, names, SIBLINGS_AHEAD));
 }
 
 void ahead_enter(struct ahead *ahead, struct names *names, const char *prefix) {
@@ -76,10 +83,14 @@ void ahead_enter(struct ahead *ahead, struct names *names, const char *prefix) {
     if (folder)
         folder->listed_ahead = false;
 
-    if (ahead->previous.data && now_us - ahead->previous_us < WALK_PAUSE_US)
+    int64_t spent_us = now_us - ahead->previous_us;
+    if (ahead->previous.data && spent_us < WALK_PAUSE_US) {
+        ahead->pace_us = ahead->pace_us ? (3 * ahead->pace_us + spent_us) / 4 : spent_us;
         step(ahead, names, prefix);
-    else
+    } else {
         ahead->credit = 0;
+        ahead->pace_us = 0;
+    }
     buf_truncate(&ahead->previous, 0);
     buf_add_text(&ahead->previous, prefix);
     ahead->previous_us = now_us;
@@ -89,7 +100,7 @@ void ahead_descend(struct ahead *ahead, struct names *names, const struct span *
     ahead->previous_us = fetcher_date(&names->fetcher);
     if (ahead->guessed_right)
         list_folders(ahead, names, span, ahead->backwards ? span->page->count - 1 : 0,
-                     CHILDREN_AHEAD);
+                     reach_of(ahead, names, CHILDREN_AHEAD));
 }
 
 void ahead_free(struct ahead *ahead) {

@@ -11,6 +11,7 @@
 struct ahead {
     struct buf previous; /* the prefix that was read last */
     int64_t previous_us;
+    int64_t pace_us; /* about how long the walk spends on a folder once it has its listing */
     unsigned credit;
     bool backwards, guessed_right;
 };

@@ -26,6 +26,7 @@ struct fetch {
     int64_t asked_us, dated_us;
     struct store_request list, head;
     bool listing, heading;
+    bool head_goes_first;
     struct page *page;
     bool found_folder, found_link;
     bool finished;
@@ -80,6 +81,9 @@ static void record_probe(struct fetch *fetch) {
     known.at_us = fetch->asked_us;
     if (known.kind != NAME_ABSENT)
         fetch->folder->probe_hits++;
+    struct fetcher *fetcher = fetch->fetcher;
+    if (folder_name_is_news(fetcher->folders, fetch->folder, fetch->name, &known))
+        fetcher->changed(fetcher, fetch->folder->prefix);
     const struct fact *fact = folder_fact(fetch->folder, fetch->name);
     if (!fact || fact->known.at_us < known.at_us)
         folder_add_fact(fetch->fetcher->folders, fetch->folder, fetch->name, &known);
@@ -88,6 +92,8 @@ static void record_probe(struct fetch *fetch) {
 static void record_page(struct fetch *fetch) {
     struct fetcher *fetcher = fetch->fetcher;
     struct strings missing = {0};
+    if (folder_is_news(fetcher->folders, fetch->folder, fetch->page, fetch->dated_us))
+        fetcher->changed(fetcher, fetch->folder->prefix);
     folder_add_page(fetcher->folders, fetch->folder, fetch->page, fetch->dated_us,
                     fetcher_date(fetcher) - fetch->asked_us, &missing);
     for (size_t i = 0; i < missing.count; i++)
@@ -161,7 +167,7 @@ static bool read_listing(struct fetch *fetch, const struct listing *listing,
 static void list_further(struct fetch *fetch, const char *token) {
     if (fetch->fetcher->stopped) {
         err_set(&fetch->list.err, ERR_CANCELLED, "the mount is ending");
-    } else if (text_equal(token, fetch->token)) {
+    } else if (token && text_equal(token, fetch->token)) {
         err_set(&fetch->list.err, ERR_IO, "list %s: the store repeats one page",
                 fetch->listed_prefix);
     } else {
@@ -195,6 +201,8 @@ static void on_head(struct store_request *request) {
     pthread_mutex_t *lock = fetch->fetcher->lock;
     pthread_mutex_lock(lock);
     fetch->heading = false;
+    if (fetch->head_goes_first && request->err.code == ERR_NOT_FOUND)
+        list_further(fetch, NULL);
     finish_if_answered(fetch);
     pthread_mutex_unlock(lock);
 }
@@ -244,7 +252,8 @@ struct fetch *fetch_page(struct fetcher *fetcher, const char *prefix, const char
     return fetch;
 }
 
-struct fetch *fetch_name(struct fetcher *fetcher, const char *prefix, const char *name) {
+struct fetch *fetch_name(struct fetcher *fetcher, const char *prefix, const char *name,
+                         bool was_file) {
     if (fetcher->stopped)
         return NULL;
     struct fetch *fetch = find_or_add(fetcher, prefix, name, true);
@@ -255,8 +264,19 @@ struct fetch *fetch_name(struct fetcher *fetcher, const char *prefix, const char
         .op = STORE_HEAD, .key = fetch->key, .done = on_head, .context = fetch};
     fetch->heading = true;
     fetcher->source->store->submit(fetcher->source->store, &fetch->head);
-    submit_list(fetch);
+    fetch->head_goes_first = was_file;
+    if (!was_file)
+        submit_list(fetch);
     return fetch;
+}
+
+bool fetch_is_probing(const struct folder *folder, const char *name) {
+    const struct fetch *fetch;
+    LIST_FOREACH (fetch, &folder->fetches, in_folder) {
+        if (fetch->is_probe && strcmp(fetch->name, name) == 0)
+            return true;
+    }
+    return false;
 }
 
 static int give_up(struct fetcher *fetcher, struct ask *ask) {

@@ -17,6 +17,8 @@ struct fetcher {
     const char *reserved; /* a name in the source's root that is never shown, or NULL */
     /* A new listing lacks this file. It must keep the lock, and add nothing to the folders. */
     void (*missing)(struct fetcher *fetcher, const char *prefix, const char *name);
+    /* Another client has changed what this folder holds. As for missing(). */
+    void (*changed)(struct fetcher *fetcher, const char *prefix);
     LIST_HEAD(, fetch) running;
     unsigned running_ahead;
     int64_t silent_us; /* when the store was last given up on, unless it has answered since */
@@ -40,7 +42,11 @@ void fetcher_stop(struct fetcher *fetcher);
  * and NULL after fetcher_stop(). `bookmark` may be NULL. */
 struct fetch *fetch_page(struct fetcher *fetcher, const char *prefix, const char *after,
                          const struct bookmark *bookmark, enum store_priority priority);
-struct fetch *fetch_name(struct fetcher *fetcher, const char *prefix, const char *name);
+/* For a name that `was_file`, a HEAD that finds it is enough. */
+struct fetch *fetch_name(struct fetcher *fetcher, const char *prefix, const char *name,
+                         bool was_file);
+
+bool fetch_is_probing(const struct folder *folder, const char *name);
 
 /* 0 means "look again". For a caller that has an old answer, it also comes when the store has
  * failed or has kept silent for some seconds, with ask->store_is_silent set. */

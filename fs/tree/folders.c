@@ -34,6 +34,7 @@ struct folder *folders_get(struct folders *folders, const char *prefix, size_t l
         return folder;
     folder = xcalloc(1, sizeof *folder + length + 1);
     memcpy(folder->prefix, prefix, length);
+    folder->probed_us = NEVER_US;
     folder->doubted_us = folder->written_us = folder->unchanged_since_us = NEVER_US;
     folder->settled_us = folders->latest_us;
     HASH_ADD_KEYPTR(hh, folders->by_prefix, folder->prefix, length, folder);
@@ -99,6 +100,7 @@ static void drop_fact(struct folders *folders, struct folder *folder, struct fac
 
 static void evict_oldest(struct folders *folders) {
     struct memory *memory = TAILQ_FIRST(&folders->memories);
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misreads the list macros */
     struct folder *folder = memory->folder;
     if (memory->is_fact) {
         /* An older listing would bring back what this fact corrected. */
@@ -285,5 +287,60 @@ bool folder_know(struct folders *folders, const struct folder *folder, const cha
         return listed;
     folders_touch(folders, &fact->memory);
     *out = fact->known;
+    return true;
+}
+
+bool folder_name_is_news(struct folders *folders, const struct folder *folder, const char *name,
+                         const struct known *now) {
+    struct known before;
+    return folder_know(folders, folder, name, &before) && before.at_us < now->at_us &&
+           (before.kind != now->kind ||
+            (now->kind == NAME_FILE && !text_equal(before.etag, now->etag)));
+}
+
+static struct folder_name bare_name(const struct entry *entry) {
+    struct folder_name name;
+    char *end = stpcpy(name.text, entry->name);
+    if (!entry->etag)
+        end[-1] = '\0';
+    return name;
+}
+
+bool folder_is_news(struct folders *folders, const struct folder *folder, const struct page *page,
+                    int64_t at_us) {
+    const struct span *span = folder_span_after(folder, page->after);
+    if (!span || span->page->digest == page->digest)
+        return false;
+    for (size_t i = 0; i < page->count; i++) {
+        const struct entry *entry = &page->entries[i];
+        struct known now = {entry->etag ? NAME_FILE : NAME_FOLDER, entry->etag, .at_us = at_us};
+        if (folder_name_is_news(folders, folder, bare_name(entry).text, &now))
+            return true;
+    }
+    struct known gone = {.kind = NAME_ABSENT, .at_us = at_us};
+    for (size_t i = 0; i < span->page->count; i++) {
+        const struct entry *entry = &span->page->entries[i];
+        if (page_covers(page, entry->name) && !page_find(page, entry->name) &&
+            folder_name_is_news(folders, folder, bare_name(entry).text, &gone))
+            return true;
+    }
+    return false;
+}
+
+bool folder_is_emptied(struct folders *folders, const struct folder *folder) {
+    struct known known;
+    /* Removals mostly go in the order of the listing, so the last name is the last to go. */
+    for (size_t i = folder->span_count; i-- > 0;) {
+        const struct page *page = folder->spans[i]->page;
+        if (page->has_marker || (i + 1 == folder->span_count && page->last))
+            return false;
+        for (size_t j = page->count; j-- > 0;)
+            if (!folder_know(folders, folder, bare_name(&page->entries[j]).text, &known) ||
+                known.kind != NAME_ABSENT)
+                return false;
+    }
+    for (const struct fact *fact = folder->facts; fact; fact = fact->hh.next)
+        if (fact->known.kind != NAME_ABSENT)
+            return false;
     return true;
 }

@@ -59,6 +59,8 @@ struct folder {
     int64_t settled_us;         /* facts up to this time may have been dropped */
     int64_t written_us;         /* the last change by this mount */
     unsigned probe_hits;
+    unsigned recent_probes; /* how many have come in quick succession */
+    int64_t probed_us;
     bool large;        /* it takes more than one page */
     bool browsed;      /* it was listed to be read, not just to find a name */
     bool listed_ahead; /* and nobody has read it since */
@@ -101,6 +103,14 @@ struct span *folder_span_of(const struct folder *folder, const char *name);
 /* The latest word on a name of at most NAME_MAX bytes, if there is any. Counts as a use. */
 bool folder_know(struct folders *folders, const struct folder *folder, const char *name,
                  struct known *out);
+/* Whether a page that was asked for at that time shows a change that was not known. */
+bool folder_is_news(struct folders *folders, const struct folder *folder, const struct page *page,
+                    int64_t at_us);
+/* The same for one name. */
+bool folder_name_is_news(struct folders *folders, const struct folder *folder, const char *name,
+                         const struct known *now);
+/* Whether it has no marker, and every name that was seen in it has gone since. */
+bool folder_is_emptied(struct folders *folders, const struct folder *folder);
 void folders_touch(struct folders *folders, struct memory *memory);
 
 #endif

@@ -2,11 +2,16 @@
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "fs/write/keys.h"
 
 #include <limits.h>
+#include <sys/param.h>
+
+/* A folder that this mount has emptied stays for as long as the mount remembers that. */
+#define EMPTIED_LINGER_US (36500 * DAY_MS * 1000)
 
 enum {
-    /* A folder that only its keys kept in being outlives the last of them by this much. */
+    /* Any folder outlives a removal in it by this much, in case others took the rest. */
     LINGER_US = 5 * 1000 * 1000,
     /* A page that came faster than this is renewed whole, rather than name by name. */
     QUICK_PAGE_US = 250 * 1000,
@@ -15,6 +20,11 @@ enum {
     SLOW_PAGE_RETRY_US = 10 * 1000 * 1000,
     /* So many names found one by one in a large folder pay for one more page of it. */
     PROBES_PER_PAGE = 16,
+    /* A page of more names costs more than a HEAD, and less than this many in a row. */
+    CHEAP_PAGE_NAMES = 200,
+    HEADS_BEFORE_PAGE = 2,
+    /* A file that never changes can still be deleted. */
+    UNIQUE_FILE_TRUST_US = 60 * 1000 * 1000,
 };
 
 /* Where a table has several, the first is the one that every commit changes. */
@@ -69,54 +79,6 @@ static struct folder *find(const struct names *names, const char *prefix) {
     return folders_find(&names->folders, prefix, strlen(prefix));
 }
 
-bool names_know(struct names *names, const char *prefix, const char *name, struct known *out,
-                int64_t *expires_us) {
-    const struct folder *folder = find(names, prefix);
-    if (!folder || !folder_know(&names->folders, folder, name, out))
-        return false;
-    int64_t trust_us =
-        out->kind == NAME_ABSENT ? absence_trust_us(names, prefix) : names_trust_us(names, prefix);
-    *expires_us = out->at_us < folder->doubted_us ? NEVER_US : out->at_us + trust_us;
-    return true;
-}
-
-static void list_first_gap(struct names *names, const struct folder *folder) {
-    int64_t oldest_us = fetcher_date(&names->fetcher) - names->ttl_us;
-    const char *after = "";
-    const struct span *span;
-    while (after && (span = folder_span_after(folder, after)) && span->at_us >= oldest_us)
-        after = span->page->last;
-    if (after)
-        fetch_page(&names->fetcher, folder->prefix, after, NULL, STORE_AHEAD);
-}
-
-/* One listing of a small folder answers for all its names; a large one is never listed for one. */
-static struct fetch *fetch_for(struct names *names, const char *prefix, const char *name) {
-    struct folder *folder = find(names, prefix);
-    if (!folder || (!folder->large && !folder_span_of(folder, name)))
-        return fetch_page(&names->fetcher, prefix, "", NULL, STORE_WAITED);
-
-    const struct span *span = folder_span_of(folder, name);
-    if (span && span->took_us < QUICK_PAGE_US) {
-        bool inside = span->page->last && strncmp(name, span->page->last, strlen(name)) != 0;
-        if (!folder->large || (page_find(span->page, name) && (inside || !span->page->last)))
-            return fetch_page(&names->fetcher, prefix, span->page->after, NULL, STORE_WAITED);
-    }
-    if (span && !folder->large &&
-        fetcher_date(&names->fetcher) - span->at_us > span->took_us + SLOW_PAGE_RETRY_US) {
-        fetch_page(&names->fetcher, prefix, "", NULL, STORE_AHEAD);
-    } else if (folder->probe_hits >= PROBES_PER_PAGE && !changes_often(prefix)) {
-        folder->probe_hits = 0;
-        list_first_gap(names, folder);
-    }
-    return fetch_name(&names->fetcher, prefix, name);
-}
-
-int names_refresh(struct names *names, const char *prefix, const char *name, struct ask *ask,
-                  bool has_old_answer) {
-    return fetch_wait(fetch_for(names, prefix, name), ask, has_old_answer);
-}
-
 static bool holds_anything(const struct folder *folder) {
     return folder && folder->span_count > 0 && folder->spans[0]->page->count > 0;
 }
@@ -141,6 +103,102 @@ static bool find_log(struct names *names, const char *prefix, struct buf *log) {
         }
     }
     return false;
+}
+
+bool names_never_changes(struct names *names, const char *prefix, const char *name) {
+    if (names->fetcher.source->directory || !name_is_unique_data(name) || changes_often(prefix))
+        return false;
+    struct buf log = {0};
+    bool in_table = find_log(names, prefix, &log);
+    buf_free(&log);
+    return in_table;
+}
+
+bool names_know(struct names *names, const char *prefix, const char *name, struct known *out,
+                int64_t *expires_us) {
+    const struct folder *folder = find(names, prefix);
+    if (!folder || !folder_know(&names->folders, folder, name, out))
+        return false;
+    int64_t trust_us =
+        out->kind == NAME_ABSENT ? absence_trust_us(names, prefix) : names_trust_us(names, prefix);
+    if (out->kind == NAME_FILE && trust_us > 0 && names_never_changes(names, prefix, name))
+        trust_us = MAX(trust_us, UNIQUE_FILE_TRUST_US);
+    /* A folder that lingers is dated ahead. */
+    int64_t now_us =
+        out->at_us > names->folders.latest_us ? fetcher_date(&names->fetcher) : out->at_us;
+    int64_t since_us = MIN(out->at_us, now_us);
+    *expires_us = out->at_us < folder->doubted_us ? NEVER_US : since_us + trust_us;
+    return true;
+}
+
+static void list_first_gap(struct names *names, const struct folder *folder) {
+    int64_t oldest_us = fetcher_date(&names->fetcher) - MAX(names->ttl_us, UNIQUE_FILE_TRUST_US);
+    const char *after = "";
+    const struct span *span;
+    while (after && (span = folder_span_after(folder, after)) && span->at_us >= oldest_us)
+        after = span->page->last;
+    if (after)
+        fetch_page(&names->fetcher, folder->prefix, after, NULL, STORE_AHEAD);
+}
+
+static struct fetch *probe(struct names *names, struct folder *folder, const char *name,
+                           bool was_file) {
+    folder->recent_probes += !fetch_is_probing(folder, name);
+    folder->probed_us = fetcher_date(&names->fetcher);
+    return fetch_name(&names->fetcher, folder->prefix, name, was_file);
+}
+
+/* A lookup of a folder is nearly always followed by one in it, which then need not wait again. */
+static void renew_subfolder(struct names *names, const char *prefix, const char *name) {
+    struct buf inner = {0}, log = {0};
+    buf_printf(&inner, "%s%s/", prefix, name);
+    const struct folder *folder = find(names, inner.data);
+    const struct span *span = folder && !folder->large ? folder_span_after(folder, "") : NULL;
+    if (span && span->page->count <= CHEAP_PAGE_NAMES && !is_job_scratch(inner.data) &&
+        fetcher_date(&names->fetcher) - span->at_us > names->ttl_us && names->ttl_us > 0 &&
+        !find_log(names, prefix, &log))
+        fetch_page(&names->fetcher, inner.data, "", NULL, STORE_AHEAD);
+    buf_free(&inner);
+    buf_free(&log);
+}
+
+/* One listing of a small folder answers for all its names; a large one is never listed for one. */
+static struct fetch *fetch_for(struct names *names, const char *prefix, const char *name,
+                               enum name_kind was) {
+    struct folder *folder = find(names, prefix);
+    if (!folder || (!folder->large && !folder_span_of(folder, name)))
+        return fetch_page(&names->fetcher, prefix, "", NULL, STORE_WAITED);
+
+    int64_t now_us = fetcher_date(&names->fetcher);
+    if (now_us - folder->probed_us > brief_us(names))
+        folder->recent_probes = 0;
+    const struct span *span = folder_span_of(folder, name);
+    if (span && span->page->count > CHEAP_PAGE_NAMES && was == NAME_FILE &&
+        folder->recent_probes < HEADS_BEFORE_PAGE && !changes_often(prefix))
+        return probe(names, folder, name, true);
+    if (span && span->took_us < QUICK_PAGE_US) {
+        bool inside = span->page->last && strncmp(name, span->page->last, strlen(name)) != 0;
+        if (!folder->large || (page_find(span->page, name) && (inside || !span->page->last)))
+            return fetch_page(&names->fetcher, prefix, span->page->after, NULL, STORE_WAITED);
+    }
+    bool page_pays = span && was == NAME_FILE && folder->recent_probes >= HEADS_BEFORE_PAGE &&
+                     span->took_us < names_trust_us(names, prefix);
+    if (page_pays ||
+        (span && !folder->large && now_us - span->at_us > span->took_us + SLOW_PAGE_RETRY_US)) {
+        fetch_page(&names->fetcher, prefix, span->page->after, NULL, STORE_AHEAD);
+    } else if (folder->probe_hits >= PROBES_PER_PAGE && !changes_often(prefix)) {
+        folder->probe_hits = 0;
+        list_first_gap(names, folder);
+    }
+    return probe(names, folder, name, was == NAME_FILE);
+}
+
+int names_refresh(struct names *names, const char *prefix, const char *name, enum name_kind was,
+                  struct ask *ask, bool has_old_answer) {
+    struct fetch *fetch = fetch_for(names, prefix, name, was);
+    if (was == NAME_FOLDER)
+        renew_subfolder(names, prefix, name);
+    return fetch_wait(fetch, ask, has_old_answer);
 }
 
 enum verdict { FRESH, FRESH_IF_LOG_IS_UNCHANGED, OUT_OF_DATE };
@@ -190,8 +248,8 @@ bool names_need_listing(struct names *names, const char *prefix, const char *aft
 
 /* The sooner a table's log is seen, the sooner it can vouch for the table's other folders. */
 static void watch_log(struct names *names, const char *prefix, struct buf *log) {
-    if (names->ttl_us > BRIEF_TRUST_US && !changes_often(prefix) && find_log(names, prefix, log) &&
-        !find(names, log->data))
+    if (names->ttl_us / 2 > BRIEF_TRUST_US && !changes_often(prefix) &&
+        find_log(names, prefix, log) && !find(names, log->data))
         fetch_page(&names->fetcher, log->data, "", NULL, STORE_AHEAD);
 }
 
@@ -233,12 +291,22 @@ static void note(struct names *names, const char *key, size_t length, const stru
     free(path);
 }
 
+/* Whether the folder that the key's first `length` bytes name is already known for longer. */
+static bool lingers_past(const struct names *names, const char *key, size_t length,
+                         int64_t until_us) {
+    char *path = xstrndup(key, length);
+    const struct folder *parent = folders_find(&names->folders, path, key_folder_length(path));
+    const struct fact *fact = parent ? folder_fact(parent, key_name(path)) : NULL;
+    free(path);
+    return fact && fact->known.kind == NAME_FOLDER && fact->known.at_us > until_us;
+}
+
 /* The folders above a key exist, and no listing that is asked for before `until_us` says else. */
 static void note_folders_above(struct names *names, const char *key, int64_t until_us) {
     struct known known = {.kind = NAME_FOLDER, .at_us = until_us};
     size_t length = key_folder_length(key);
     for (size_t end = strlen(names->fetcher.source->prefix); end < length; end++)
-        if (key[end] == '/')
+        if (key[end] == '/' && !lingers_past(names, key, end, until_us))
             note(names, key, end, &known, false);
 }
 
@@ -256,6 +324,9 @@ void names_note_written(struct names *names, const struct object *object) {
 
 void names_note_removed(struct names *names, const char *key) {
     note_change(names, key, (struct known){.kind = NAME_ABSENT});
+    const struct folder *folder = folders_find(&names->folders, key, key_folder_length(key));
+    if (!names->fetcher.source->directory && folder && folder_is_emptied(&names->folders, folder))
+        note_folders_above(names, key, fetcher_date(&names->fetcher) + EMPTIED_LINGER_US);
 }
 
 void names_note_reaped(struct names *names, const char *key) {

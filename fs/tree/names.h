@@ -7,7 +7,7 @@
  *  - the listing of a folder in a table, unless the table's log is unchanged since it was made.
  * So a commit and all that it names show within a second, while a quiet table costs one request a
  * second however many partitions it has. In the scratch folders of a Spark job, no listing and no
- * absence is trusted at all.
+ * absence is trusted at all. A table's data file whose name is unique is trusted for a minute.
  *
  * Threads: the caller holds the tree's lock. A prefix is a folder's key, with its '/'. */
 #ifndef TARN_FS_TREE_NAMES_H
@@ -31,9 +31,12 @@ bool key_in_log_folder(const char *key);
  * doubt. False if there is none. */
 bool names_know(struct names *names, const char *prefix, const char *name, struct known *out,
                 int64_t *expires_us);
-/* Asks the store about a name. Returns as fetch_wait() does. */
-int names_refresh(struct names *names, const char *prefix, const char *name, struct ask *ask,
-                  bool has_old_answer);
+/* Whether it is a table's data file with a UUID in its name. In a directory even such a file can
+ * get another mode, and a check costs next to nothing. */
+bool names_never_changes(struct names *names, const char *prefix, const char *name);
+/* Asks the store about a name, which last `was` that. Returns as fetch_wait() does. */
+int names_refresh(struct names *names, const char *prefix, const char *name, enum name_kind was,
+                  struct ask *ask, bool has_old_answer);
 /* For how long a name that exists in this folder is trusted. */
 int64_t names_trust_us(const struct names *names, const char *prefix);
 
@@ -47,8 +50,8 @@ bool names_need_listing(struct names *names, const char *prefix, const char *aft
 
 /* This mount has written an object, or made a folder (its key ends in '/'). */
 void names_note_written(struct names *names, const struct object *object);
-/* This mount has removed a file or folder. Its folder stays for a while even if nothing is left in
- * it, so that it can still be written to or removed. */
+/* This mount has removed a file or folder. Its folder stays even if nothing is left in it, so that
+ * it can still be written to or removed. */
 void names_note_removed(struct names *names, const char *key);
 /* The reaper has deleted a file. */
 void names_note_reaped(struct names *names, const char *key);

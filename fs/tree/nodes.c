@@ -18,7 +18,7 @@ struct reserved_inode {
 };
 
 void nodes_init(struct nodes *nodes, const char *prefix, int64_t mtime_ms) {
-    *nodes = (struct nodes){.prefix = prefix, .count = 1};
+    *nodes = (struct nodes){.prefix = prefix, .started_ms = mtime_ms, .count = 1};
     TAILQ_INIT(&nodes->known);
     for (int i = 0; i < KEEPING_COUNT; i++)
         TAILQ_INIT(&nodes->kept[i]);
@@ -186,7 +186,7 @@ struct node *nodes_add(struct nodes *nodes, struct node *parent, const char *nam
         .inode = nodes_inode_for(nodes, parent, name),
         .holds = 1,
         .is_folder = is_folder,
-        .mtime_ms = nodes->root->mtime_ms,
+        .mtime_ms = nodes->started_ms,
     };
     join_parent(node, parent, name);
     nodes->count++;

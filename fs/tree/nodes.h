@@ -26,7 +26,11 @@ struct node {
     bool is_folder;
     bool attached; /* its name still leads to it */
     bool reserves_inode;
-    bool moving; /* a folder that is being renamed */
+    bool moving;       /* a folder that is being renamed */
+    bool awaits_stat;  /* a file that a listing has shown, and that nobody has looked up since */
+    bool unchecked;    /* a file that was last looked up in a listing past its time */
+    bool time_changed; /* a folder whose time the kernel has yet to hear */
+    int64_t walked_us; /* when a folder was last read, or such a file in it looked up */
     enum keeping keeping;
 
     char *etag;       /* NULL if it is not in the store */
@@ -49,6 +53,7 @@ TAILQ_HEAD(node_queue, node);
 struct nodes {
     struct node *root;
     const char *prefix; /* the root's key */
+    int64_t started_ms; /* the time of a folder that has not been seen to change */
     size_t count;
     struct node_queue known; /* to the kernel; the one looked up longest ago comes first */
     size_t known_count;

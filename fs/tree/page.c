@@ -15,6 +15,7 @@ struct draft {
     struct entry *entries;
     size_t count;
     const char *last;
+    bool has_marker;
 };
 
 struct folder_name folder_name(const char *name) {
@@ -60,6 +61,7 @@ static void warn(struct draft *draft, const char *name, const char *reason) {
 /* `object` is NULL for a common prefix. */
 static void add_key(struct draft *draft, const char *key, const struct object *object) {
     const char *name = text_after(key, draft->range->prefix);
+    draft->has_marker |= name && !*name;
     /* A folder's own marker has no name, and a store may repeat the folder that `after` is. */
     if (!name || strcmp(name, draft->range->after) <= 0)
         return;
@@ -116,7 +118,7 @@ static struct page *pack(const struct draft *draft, const char *token) {
         bytes += text_size(draft->entries[i].name) + text_size(draft->entries[i].etag);
 
     struct page *page = xmalloc(bytes);
-    *page = (struct page){.bytes = bytes, .count = draft->count};
+    *page = (struct page){.bytes = bytes, .has_marker = draft->has_marker, .count = draft->count};
     char *text = (char *)&page->entries[page->count];
     char *space = text;
     for (size_t i = 0; i < page->count; i++) {

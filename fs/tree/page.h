@@ -24,6 +24,7 @@ struct page {
     size_t bytes;        /* of memory */
     uint64_t digest;     /* equal for pages with equal entries */
     unsigned partitions; /* how many subfolders are named like `column=value` */
+    bool has_marker;     /* the folder's own, which keeps it in being when it is empty */
     size_t count;
     struct entry entries[];
 };

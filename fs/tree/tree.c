@@ -25,6 +25,17 @@ static void drop_missing(struct fetcher *fetcher, const char *prefix, const char
     node_detach(&tree->nodes, node);
 }
 
+/* Tools that poll a folder read it again only when its time has changed. */
+static void touch_changed(struct fetcher *fetcher, const char *prefix) {
+    struct tree *tree = CONTAINER_OF(fetcher, struct tree, names.fetcher);
+    struct node *folder = nodes_find(&tree->nodes, prefix);
+    if (!folder)
+        return;
+    int64_t now_ms = fetcher->clock->now_ms(fetcher->clock);
+    folder->mtime_ms = now_ms == folder->mtime_ms ? now_ms + 1 : now_ms;
+    folder->time_changed = true;
+}
+
 void tree_init(struct tree *tree, const struct tree_options *options, const struct source *source,
                struct clock *clock) {
     memset(tree, 0, sizeof *tree);
@@ -42,6 +53,7 @@ void tree_init(struct tree *tree, const struct tree_options *options, const stru
     names->fetcher.clock = clock;
     names->fetcher.reserved = options->reserved;
     names->fetcher.missing = drop_missing;
+    names->fetcher.changed = touch_changed;
     names->fetcher.silent_us = NEVER_US;
 }
 
@@ -115,6 +127,29 @@ static int adopt(struct tree *tree, struct node *folder, const char *name,
     return 0;
 }
 
+/* A walk looks at each name that it was given, which may take longer than the TTL. While it goes on
+ * without a pause, each gets one answer from that listing; an open still checks. */
+static bool continues_walk(struct tree *tree, struct node *folder, struct node *node,
+                           const struct ask *ask) {
+    if (!node)
+        return false;
+    bool continues =
+        node->awaits_stat && !ask->strict && ask->at_us - folder->walked_us < tree->names.ttl_us;
+    if (continues)
+        folder->walked_us = ask->at_us;
+    node->awaits_stat = node->unchecked = false;
+    return continues;
+}
+
+/* Files that are opened by name, folder after folder, are a walk too. */
+static void follow_opens(struct tree *tree, const char *prefix, const char *name, bool is_stale) {
+    const struct folder *folder = folders_find(&tree->names.folders, prefix, strlen(prefix));
+    if (folder && (is_stale || folder->listed_ahead) &&
+        !text_equal(buf_text(&tree->ahead.previous), prefix) &&
+        !names_never_changes(&tree->names, prefix, name))
+        ahead_enter(&tree->ahead, &tree->names, prefix);
+}
+
 /* Succeeds without a node if it has to be called again. */
 static int try_lookup(struct tree *tree, struct node *folder, const char *prefix, const char *name,
                       struct ask *ask, struct found *out) {
@@ -126,13 +161,23 @@ static int try_lookup(struct tree *tree, struct node *folder, const char *prefix
     struct known known;
     int64_t expires_us;
     bool is_known = names_know(&tree->names, prefix, name, &known, &expires_us);
-    if (is_known && expires_us >= ask->at_us && (!ask->strict || known.at_us >= ask->at_us))
+    bool is_fresh =
+        is_known && expires_us >= ask->at_us && (!ask->strict || known.at_us >= ask->at_us);
+    if (continues_walk(tree, folder, node, ask) && !is_fresh && is_known &&
+        expires_us != NEVER_US && names_trust_us(&tree->names, prefix) == tree->names.ttl_us) {
+        node->unchecked = true;
+        return adopt(tree, folder, name, &known, NEVER_US, out);
+    }
+    if (is_known && known.kind == NAME_FILE && !ask->may_wait && !ask->strict)
+        follow_opens(tree, prefix, name, !is_fresh);
+    if (is_fresh)
         return adopt(tree, folder, name, &known, expires_us, out);
 
     /* While the store is down a name that existed is still served, but never an old "absent". */
     bool has_old_answer = is_known ? known.kind != NAME_ABSENT : node != NULL;
     if (!has_old_answer || !ask->store_is_silent)
-        return names_refresh(&tree->names, prefix, name, ask, has_old_answer);
+        return names_refresh(&tree->names, prefix, name, is_known ? known.kind : NAME_ABSENT, ask,
+                             has_old_answer);
     ask->store_is_silent = false;
     if (is_known)
         return adopt(tree, folder, name, &known, NEVER_US, out);
@@ -163,6 +208,10 @@ bool tree_peek(struct tree *tree, struct node *folder, const char *prefix, const
     }
     struct known known;
     int64_t expires_us;
-    return names_know(&tree->names, prefix, name, &known, &expires_us) && expires_us != NEVER_US &&
-           adopt(tree, folder, name, &known, expires_us, out) == 0;
+    if (!names_know(&tree->names, prefix, name, &known, &expires_us) || expires_us == NEVER_US ||
+        adopt(tree, folder, name, &known, expires_us, out) != 0)
+        return false;
+    out->node->awaits_stat = !out->node->is_folder;
+    folder->walked_us = tree->names.folders.latest_us;
+    return true;
 }

@@ -95,6 +95,16 @@ static bool is_hadoop_draft(const char *name) {
            name[length - tail] == '.' && starts_with_uuid(name + length - tail + 1);
 }
 
+bool name_is_unique_data(const char *name) {
+    static const char *const ENDINGS[] = {".parquet", ".orc", ".avro", ".bin", ".puffin", ".dat"};
+    bool is_data = false;
+    for (size_t i = 0; i < COUNT_OF(ENDINGS); i++)
+        is_data |= text_ends_with(name, ENDINGS[i]);
+    while (is_data && *name && !starts_with_uuid(name))
+        name++;
+    return is_data && *name;
+}
+
 bool key_stays_local(const char *key) {
     return find_delta_log(key) && (key[key_final_length(key)] || is_hadoop_draft(key_name(key)));
 }

@@ -27,6 +27,9 @@ bool key_in_log(const char *key);
  * only under the name that it is linked or renamed to. Two hosts pick the same `N.json#1`. */
 bool key_stays_local(const char *key);
 
+/* Whether a name is one that a table's writer gives a data file, and never uses again. */
+bool name_is_unique_data(const char *name);
+
 /* The length of the key without a `#n` at its end: the name that such a file is renamed to. */
 size_t key_final_length(const char *key);
 

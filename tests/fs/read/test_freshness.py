@@ -56,3 +56,33 @@ def test_a_file_that_another_host_deleted_costs_nothing_once_its_folder_is_liste
                  "only the root and two files to be left", timeout=20)
     assert store.get("open") == b"Data"
     assert (mount / "stays").stat().st_mode & 0o777 == 0o600
+
+
+def test_by_default_every_change_shows_within_a_second(store, mount):
+    for name in ("read", "listed", "removed"):
+        store.put(f"d/{name}", b"old")
+    assert sorted(os.listdir(mount / "d")) == ["listed", "read", "removed"]
+    assert (mount / "d/read").read_bytes() == (mount / "d/removed").read_bytes() == b"old"
+    assert not (mount / "d/added").exists()
+    time_before = (mount / "d").stat().st_mtime_ns
+    for name in ("read", "listed", "added"):
+        store.put(f"d/{name}", b"newer")
+    store.delete("d/removed")
+    time.sleep(1)
+    assert (mount / "d/listed").stat().st_size == 5
+    assert [(mount / "d" / name).read_bytes() for name in ("read", "listed", "added")] == [b"newer"] * 3
+    assert not (mount / "d/removed").exists()
+    assert sorted(os.listdir(mount / "d")) == ["added", "listed", "read"]
+    assert (mount / "d").stat().st_mtime_ns > time_before
+
+
+def test_a_slow_walk_is_served_from_its_listing_but_opens_nothing_stale(bucket, make_proxy, tarn):
+    bucket.put_many({f"f{n:02}": b"old" for n in range(20)})
+    proxy = make_proxy(latency_ms=1100)
+    mount = tarn.mount(bucket.url, "--endpoint", proxy.endpoint, "--reap", "off", "--no-cache")
+    names = sorted(os.listdir(mount))
+    bucket.put(names[-1], b"newer")
+    proxy.reset()
+    assert [(mount / name).stat().st_size for name in names[:-1]] == [3] * 19
+    assert proxy.requests() < 10
+    assert (mount / names[-1]).read_bytes() == b"newer"

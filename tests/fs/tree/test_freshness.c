@@ -124,6 +124,8 @@ static void a_store_error_is_never_an_absence(void **state) {
 static void known_names_outlast_a_silent_store(void **state) {
     struct bench *bench = *state;
     bench_put(bench, "d/a", "1");
+    bench_put(bench, "e/a", "1");
+    bench_node(bench, "e/a");
     assert_string_equal(bench_list(bench, "d"), "a ");
     bench_put(bench, "d/a", "22");
     bench_pass(bench, 2 * MINUTE_MS);
@@ -133,9 +135,10 @@ static void known_names_outlast_a_silent_store(void **state) {
     assert_int_equal(bench_lookup(bench, "d/a", false, &found), MUST_WAIT);
     bench_pass(bench, 4 * SECOND_MS);
     assert_int_equal(bench_lookup(bench, "d", false, &found), 0);
-    assert_int_equal(bench_lookup(bench, "d/a", false, &found), MUST_WAIT);
-    bench_pass(bench, 300); /* the second name does not wait as long */
-    assert_int_equal(bench_lookup(bench, "d/a", false, &found), 0);
+    assert_int_equal(bench_lookup(bench, "d/a", false, &found), 0); /* asked for along with "d" */
+    assert_int_equal(bench_lookup(bench, "e/a", false, NULL), MUST_WAIT);
+    bench_pass(bench, 300); /* a later name does not wait as long */
+    assert_int_equal(bench_lookup(bench, "e/a", false, NULL), 0);
     assert_int_equal(found.node->size, 1);
     assert_int_equal(found.valid_us, 0);
     assert_string_equal(bench_list(bench, "d"), "a ");
@@ -200,6 +203,51 @@ static void an_emptied_folder_lingers(void **state) {
     assert_int_equal(look_up(bench, "d"), ENOENT);
 }
 
+static void a_bucket_folder_that_this_mount_emptied_stays_until_it_is_removed(void **state) {
+    struct bench *bench = *state;
+    bench->source.directory = NULL;
+    bench_put(bench, "d/e/a", "");
+    bench_put(bench, "d/e/b", "");
+    bench_put(bench, "theirs/a", "");
+    bench_put(bench, "theirs/b", "");
+    assert_int_equal(look_up(bench, "d/e/a"), 0);
+    assert_int_equal(look_up(bench, "theirs/a"), 0);
+    static const char *const gone[] = {"d/e/a",  "d/e/b", "theirs/a", "theirs/b",
+                                       "theirs", "d/e",   "d"};
+    for (size_t i = 0; i < sizeof gone / sizeof *gone; i++) {
+        bench_remove(bench, gone[i]);
+        tree_lock(&bench->tree);
+        if (i < 3)
+            names_note_removed(&bench->tree.names, gone[i]);
+        tree_unlock(&bench->tree);
+    }
+    bench_pass(bench, DAY_MS);
+    assert_string_equal(bench_list(bench, ""), "d ");
+    assert_string_equal(bench_list(bench, "d/e"), "");
+    tree_lock(&bench->tree);
+    names_note_removed(&bench->tree.names, "d/e/");
+    tree_unlock(&bench->tree);
+    bench_pass(bench, DAY_MS);
+    assert_string_equal(bench_list(bench, "d"), "");
+}
+
+static void a_folder_gets_a_new_time_when_another_client_changes_it(void **state) {
+    struct bench *bench = *state;
+    bench_put(bench, "d/a", "");
+    const struct node *folder = bench_node(bench, "d");
+    bench_list(bench, "d");
+    for (int step = 0; step < 4; step++) {
+        int64_t before_ms = folder->mtime_ms;
+        if (step == 1 || step == 2)
+            bench_put(bench, "d/b", step == 1 ? "new" : "changed");
+        if (step == 3)
+            bench_remove(bench, "d/a");
+        bench_pass(bench, 2 * MINUTE_MS);
+        bench_list(bench, "d");
+        assert_int_equal(folder->mtime_ms > before_ms, step > 0);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         bench_test(one_listing_answers_for_a_folder_until_the_ttl),
@@ -213,6 +261,8 @@ int main(void) {
         bench_test(a_listing_that_crosses_a_change_does_not_undo_it),
         bench_test(one_slow_listing_does_not_leave_a_folder_to_single_requests),
         bench_test(an_emptied_folder_lingers),
+        bench_test(a_bucket_folder_that_this_mount_emptied_stays_until_it_is_removed),
+        bench_test(a_folder_gets_a_new_time_when_another_client_changes_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
