@@ -6,6 +6,8 @@
 #include "tests/gc/simulation/format.h"
 #include "tests/gc/simulation/model.h"
 
+#include <sys/param.h>
+
 static bool is_tarns(const char *key) {
     return text_starts_with(key, "_tarn/") || strstr(key, "/_tarn/");
 }
@@ -242,26 +244,17 @@ void sim_check_world(struct sim *sim) {
     }
 }
 
-/* Whether the bucket is sure to show that rows were appended after the file was written. */
-static bool is_passed_by(const struct sim *sim, const struct sim_file *file) {
-    const struct sim_table *owner = file->owner;
-    struct sim_set live = sim_live(owner);
-    SIM_EACH (id, &live)
-        if (sim->files[id]->owner == owner && !sim->files[id]->returned &&
-            sim->files[id]->appended_ms > file->mtime_ms)
-            return true;
-    return !owner->forgetful && owner->appended_ms > file->mtime_ms;
-}
-
-/* Where the bucket no longer shows that a file was once committed, it looks like an orphan. */
-static bool must_go(const struct sim *sim, const struct sim_file *file) {
+/* Where the bucket no longer shows that a file was once committed, it looks like an orphan, and
+ * waits for an append that the bucket does show. */
+static bool must_go(const struct sim_file *file) {
     const struct sim_table *owner = file->owner;
     if (file->kind == SIM_FOREIGN || file->kind == SIM_LOG || !sim_stands(owner) ||
         owner->by_catalog)
         return false;
     if (owner->format->lingers)
         return !owner->format->lingers(owner, file);
-    return is_passed_by(sim, file) || (file->committed && !owner->forgetful && !file->put_back);
+    return owner->appended_ms > MAX(file->mtime_ms, owner->forgot_ms) ||
+           (file->committed && owner->forgot_ms == 0 && !file->put_back);
 }
 
 const char *sim_find_garbage(const struct sim *sim) {
@@ -271,7 +264,7 @@ const char *sim_find_garbage(const struct sim *sim) {
         const char *key = object->object.key;
         const struct sim_table *table = sim_table_above(sim, key);
         if (is_tarns(key) ? strstr(key, "_tarn/trash/") && !(table && table->by_catalog)
-                          : !sim_has(&needs, object->file->id) && must_go(sim, object->file))
+                          : !sim_has(&needs, object->file->id) && must_go(object->file))
             return key;
     }
     return NULL;

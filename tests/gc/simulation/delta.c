@@ -178,7 +178,7 @@ static void clean_log(struct sim *sim, struct sim_table *table) {
         sim_withdraw(sim, sim->files[id]);
         sim_remove(&delta->commits, id);
         sim_remove(&delta->checkpoints, id);
-        table->forgetful = true;
+        table->forgot_ms = sim->now_ms;
     }
     sim_tell(sim, "%s has a checkpoint of version %zu, and its log starts at %zu", table->root,
              delta->checkpoint, start);

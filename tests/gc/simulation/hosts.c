@@ -7,7 +7,6 @@
 #include "tests/gc/simulation/connection.h"
 
 #include <stdio.h>
-#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -40,7 +39,6 @@ void sim_host_stop(struct sim_host *host) {
     free(host->process);
     host->process = NULL;
     host->has_reply = false;
-    host->search_serves_until_ms = 0;
     host->open = (struct sim_set){0};
 }
 
@@ -144,16 +142,9 @@ void sim_vacuum(struct sim_host *host, const char *prefix, struct sim_hazards ha
     end_pass(&pass);
 }
 
-/* A finished search serves for an interval, or 20 times as long as it took, up to an hour. One that
- * met a fault is taken further by a later pass. */
-static void note_search(const struct sim_pass *pass, bool finished) {
-    struct sim_host *host = pass->host;
-    int64_t now_ms = host->sim->now_ms;
-    if (finished)
-        host->search_serves_until_ms =
-            now_ms + MAX(REAP_INTERVAL_MS, MIN(20 * (now_ms - host->searched_ms), HOUR_MS));
-    else if (pass->troubled)
-        host->search_serves_until_ms = SIM_NEVER;
+/* A reaper's search serves for an interval, or for up to an hour if it took over 100 listings. */
+static int64_t search_serves_ms(const struct sim *sim) {
+    return sim->bucket.page_size < 10 ? HOUR_MS : REAP_INTERVAL_MS;
 }
 
 /* Adds the tables inside to `roots`. False if the process was killed. */
@@ -164,16 +155,14 @@ static bool pass_over(struct sim_host *host, const char *root, struct sim_hazard
     struct sim_pass pass;
     begin_pass(&pass, host, root, host->prefix, hazards);
     pass.one_table = true;
-    if (host->search_serves_until_ms < pass.began_ms)
-        host->searched_ms = pass.began_ms;
-    pass.searched_ms = host->searched_ms;
+    pass.searched_ms -= search_serves_ms(sim);
     struct pass_result result;
     struct err err;
     if (pass_run(host->process->gc, &(struct gc_request){root, &defaults, NULL},
                  &(struct delete_terms){.lease_ms = MINUTE_MS, .search_ms = REAP_INTERVAL_MS},
                  &result, &err) < 0)
         tell_failure(sim, &err);
-    note_search(&pass, result.search.made && result.search.complete);
+    sim->searches_serve_until_ms = sim->now_ms + search_serves_ms(sim);
     tell_report(sim, &result.table);
     sim_check_pass(sim, result.end != DELETE_LEASED);
     for (size_t i = 0; i < result.nested.count; i++)

@@ -166,7 +166,7 @@ static void ruin(const struct sim *sim, struct sim_table *table, size_t version)
     SIM_EACH (id, needs)
         if (sim->files[id]->owner != table || sim->files[id]->returned)
             sim_remove(needs, id);
-    table->forgetful = true;
+    table->forgot_ms = sim->now_ms;
 }
 
 static void write_metadata(struct sim *sim, struct sim_table *table) {

@@ -29,8 +29,7 @@ struct sim_file {
     enum sim_kind kind;
     struct sim_table *owner; /* NULL for a foreign file */
     int64_t mtime_ms;
-    int64_t appended_ms; /* when it was written, if an append has committed it; else 0 */
-    int64_t late_ms;     /* when a table last named it while none needed it, or 0 */
+    int64_t late_ms; /* when a table last named it while none needed it, or 0 */
     bool committed;
     bool returned;  /* its table has named it again, after a version that did not */
     bool withdrawn; /* its writer removed it, so nobody can ask for it */
@@ -74,13 +73,13 @@ struct sim_table {
     int64_t retention_ms;
     bool partitioned;
     bool by_catalog; /* the bucket does not show which version is current */
-    bool forgetful;  /* its writer has removed metadata, and with it the record of old files */
     struct sim_version *versions;
     size_t version_count;
 
     int64_t appended_ms; /* the last commit of new rows */
     int64_t changed_ms;  /* the last commit that added or removed any file */
     int64_t sink_ms;     /* the streaming sink's last commit, or 0 */
+    int64_t forgot_ms;   /* when its writer last removed a record of its past, or 0 */
     int64_t dropped_ms;  /* or SIM_NEVER */
     bool stalled;
     struct sim_change waiting; /* if `stalled` */
@@ -119,7 +118,6 @@ struct sim_host {
     struct store store;
     int64_t skew_ms, reply_skew_ms; /* of its clock, and of the time in the store's replies */
     bool has_reply;
-    int64_t searched_ms, search_serves_until_ms; /* of the search that its reaper's passes share */
     struct sim_set open;
     struct sim_process *process; /* NULL while Tarn is not running */
 };
@@ -133,7 +131,8 @@ struct sim {
     struct sim_table *tables[SIM_MAX_TABLES];
     int table_count;
     struct sim_host hosts[SIM_HOSTS];
-    struct sim_pass *pass; /* the innermost that is running, or NULL */
+    struct sim_pass *pass;           /* the innermost that is running, or NULL */
+    int64_t searches_serve_until_ms; /* those that reapers have made so far */
     /* Lets others act while the pass waits for a reply. */
     void (*meddle)(struct sim *sim);
     struct sim_set omitted; /* the kinds of step that this seed lacks */

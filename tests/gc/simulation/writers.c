@@ -114,11 +114,8 @@ static void apply(struct sim *sim, struct sim_table *table, struct sim_change *c
     sim_add_all(&live, &change->added);
     table->format->commit(sim, table, change, &live);
     table->changed_ms = table->versions[table->version_count - 1].begun_ms;
-    if (change->operation == SIM_APPEND) {
+    if (change->operation == SIM_APPEND)
         table->appended_ms = change->drafted ? change->begun_ms : table->changed_ms;
-        SIM_EACH (id, &change->added)
-            sim->files[id]->appended_ms = sim->files[id]->mtime_ms;
-    }
     if (change->by_sink)
         table->sink_ms = table->changed_ms;
     tell_change(sim, table, "commits", change);
@@ -239,7 +236,9 @@ void sim_retry(struct sim *sim) {
     const char *key = sim->files[id]->key;
     sim_withdraw(sim, sim->files[id]);
     table->waiting = (struct sim_change){.operation = SIM_APPEND, .begun_ms = sim->now_ms};
-    sim_add(&table->waiting.added, sim_write(sim, table, SIM_DATA, NULL, "%s", key)->id);
+    struct buf longer = {0};
+    buf_printf(&longer, "%s, and more", sim->files[id]->content.data);
+    sim_add(&table->waiting.added, sim_write(sim, table, SIM_DATA, &longer, "%s", key)->id);
     prepare(sim, table, &table->waiting);
     table->stalled = true;
     sim_tell(sim, "%s is written again, for an append that stalls", key);
@@ -252,9 +251,7 @@ static bool may_name(const struct sim *sim, const struct sim_file *file) {
         return false;
     if (!file->trashed)
         return sim_in_place(sim, file);
-    bool checked = sim->pass != NULL;
-    for (int i = 0; i < SIM_HOSTS; i++)
-        checked |= sim->hosts[i].search_serves_until_ms >= sim->now_ms;
+    bool checked = sim->pass || sim->now_ms <= sim->searches_serve_until_ms;
     return !checked || sim->now_ms + 12 * HOUR_MS < file->undo_until_ms;
 }
 
@@ -428,7 +425,8 @@ void sim_wind_up(struct sim *sim, struct sim_table *table) {
         copy_files(sim, table, sim_count(&table->to_copy));
     if (table->stalled)
         end_stall(sim, table);
-    if (sim_one_in(sim, 2)) {
+    /* In a catalog, only a later commit proves an expiry. */
+    if (table->by_catalog || sim_one_in(sim, 2)) {
         struct sim_change change = begin_write(sim, table, SIM_APPEND);
         apply(sim, table, &change);
     }

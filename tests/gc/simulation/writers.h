@@ -21,7 +21,7 @@ void sim_commit(struct sim *sim);
 void sim_stall(struct sim *sim);
 /* A stalled write commits, is left as a draft, or is aborted. */
 void sim_resume(struct sim *sim);
-/* An aborted job runs again, and writes other bytes under a name that it used before. */
+/* An aborted job runs again, and writes more bytes under a name that it used before. */
 void sim_retry(struct sim *sim);
 void sim_restore(struct sim *sim);
 /* A shallow clone or add_files, into a new table or one that stands. */
