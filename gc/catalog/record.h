@@ -64,6 +64,8 @@ struct ref_group {
 
 /* Appends a copy of the reference and its reason. */
 void ref_group_add(struct ref_group *group, const struct format_ref *ref);
+/* The size that the latest reference to it as a data file gives, or 0. */
+uint64_t ref_group_data_size(const struct ref_group *group);
 void ref_group_clear(struct ref_group *group);
 void ref_group_free(struct ref_group *group);
 

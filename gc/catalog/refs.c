@@ -21,6 +21,14 @@ void ref_group_add(struct ref_group *group, const struct format_ref *ref) {
     copy->reason = xstrdup(ref->reason);
 }
 
+uint64_t ref_group_data_size(const struct ref_group *group) {
+    const struct format_ref *latest = NULL;
+    for (size_t i = 0; i < group->count; i++)
+        if (group->refs[i].kind == REF_DATA && (!latest || group->refs[i].last > latest->last))
+            latest = &group->refs[i];
+    return latest ? latest->size : 0;
+}
+
 void ref_group_clear(struct ref_group *group) {
     for (size_t i = 0; i < group->count; i++)
         free((char *)group->refs[i].reason);

@@ -63,12 +63,13 @@ static bool is_in_linked_folder(const struct survey *survey, struct holder *hold
 
 /* Leaves out what can match no file of the survey. */
 static void claim_outside(struct survey *survey, struct holder *holder, const char *name,
-                          int64_t until_ms) {
+                          struct claim claim) {
     char *address = format_address(name) ? xstrdup(format_address(name))
                                          : stores_address(holder->place.source, name);
     struct buf placed = {0};
     address_place(&survey->claims->book, address, &placed);
-    struct claim claim = {.name = buf_text(&placed), .address = address, .until_ms = until_ms};
+    claim.name = buf_text(&placed);
+    claim.address = address;
     claim.loose = format_address(claim.name) || leads_through_link(survey, claim.name) ||
                   is_in_linked_folder(survey, holder, claim.name);
     bool inside = !claim.loose && text_starts_with(claim.name, survey->prefix);
@@ -81,11 +82,12 @@ static void claim_outside(struct survey *survey, struct holder *holder, const ch
 }
 
 static void claim_inner(struct survey *survey, struct holder *holder, const char *name,
-                        int64_t until_ms) {
+                        struct claim claim) {
     char *address = stores_address(holder->place.source, name);
     struct buf key = {0};
     address_place(&survey->claims->book, address, &key);
-    add_claim(survey, holder, &(struct claim){.name = buf_text(&key), .until_ms = until_ms});
+    claim.name = buf_text(&key);
+    add_claim(survey, holder, &claim);
     buf_free(&key);
     free(address);
 }
@@ -136,11 +138,12 @@ static int gather(struct survey *survey, struct holder *holder, struct record *r
     while (ref_cursor_next(&cursor)) {
         const char *name = buf_text(&cursor.group.name);
         int64_t until_ms = classify_needed_until(&facts, cursor.group.refs, cursor.group.count);
+        struct claim claim = {.until_ms = until_ms, .size = ref_group_data_size(&cursor.group)};
         if (!format_is_under(name, holder->root))
-            claim_outside(survey, holder, name, until_ms);
+            claim_outside(survey, holder, name, claim);
         else if (is_in_inner_table(holder, name) ||
                  may_be_in_trash_above(survey, holder, name, until_ms))
-            claim_inner(survey, holder, name, until_ms);
+            claim_inner(survey, holder, name, claim);
     }
     ref_cursor_close(&cursor);
     return record_check(record, err);
@@ -401,6 +404,7 @@ static void match_claim(void *context, const struct claim *claim) {
         const struct holder *holder = &matcher->claims->holders[claim->holder];
         match->holder = holder->place.source == matcher->source ? holder->root : holder->address;
         match->number = claim->holder;
+        match->size = claim->size;
     }
 }
 

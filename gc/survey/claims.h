@@ -28,7 +28,8 @@ struct claim_match {
     int64_t until_ms;     /* as in struct file_facts */
     const char *holder;   /* the name of the table that keeps it longest, or NULL ... */
     size_t number;        /* ... and its number */
-    int64_t by_others_ms; /* the same, without the table's own references */
+    uint64_t size;        /* as in its claim */
+    int64_t by_others_ms; /* `until_ms` without the table's own references */
 };
 
 struct claim_match claims_match(const struct survey *survey, size_t table, const char *key);

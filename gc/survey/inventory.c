@@ -27,7 +27,7 @@ struct inventory *inventory_new(void) {
         "CREATE TABLE classes (key PRIMARY KEY, etag, size, mtime_ms, rank) WITHOUT ROWID;"
         "CREATE TABLE shelved (shelf, owner, rank, key, etag, size, mtime_ms, reason, first, last,"
         "  PRIMARY KEY (shelf, owner, rank, key)) WITHOUT ROWID;"
-        "CREATE TABLE claims (backwards, holder, name, address, loose, until_ms, own,"
+        "CREATE TABLE claims (backwards, holder, name, address, loose, until_ms, own, size,"
         "  PRIMARY KEY (name, holder)) WITHOUT ROWID;"
         "CREATE INDEX ends ON claims (backwards);"
         "CREATE INDEX own_ends ON claims (holder, backwards) WHERE own");
@@ -221,10 +221,10 @@ static char *backwards(const char *before, const char *text) {
 void inventory_add_claim(struct inventory *inventory, const struct claim *claim) {
     char *turned = backwards("", claim->address);
     db_run(enter(inventory),
-           "INSERT INTO claims VALUES (?, ?, ?, ?, ?, ?6, ?7)"
+           "INSERT INTO claims VALUES (?, ?, ?, ?, ?, ?6, ?7, ?8)"
            " ON CONFLICT DO UPDATE SET until_ms = max(until_ms, ?6)",
-           "tittiii", turned, (int64_t)claim->holder, claim->name, claim->address,
-           (int64_t)claim->loose, claim->until_ms, (int64_t)claim->own);
+           "tittiiii", turned, (int64_t)claim->holder, claim->name, claim->address,
+           (int64_t)claim->loose, claim->until_ms, (int64_t)claim->own, (int64_t)claim->size);
     inventory->has_claims = true;
     leave(inventory);
     free(turned);
@@ -235,14 +235,15 @@ void inventory_drop_claims(struct inventory *inventory, size_t holder) {
     leave(inventory);
 }
 
-#define CLAIM_COLUMNS "holder, name, address, loose, until_ms"
+#define CLAIM_COLUMNS "holder, name, address, loose, until_ms, size"
 
 static struct claim claim_from_row(sqlite3_stmt *row) {
     return (struct claim){.holder = (size_t)sqlite3_column_int64(row, 0),
                           .name = db_text(row, 1),
                           .address = db_text_or_null(row, 2),
                           .loose = sqlite3_column_int(row, 3) != 0,
-                          .until_ms = sqlite3_column_int64(row, 4)};
+                          .until_ms = sqlite3_column_int64(row, 4),
+                          .size = (uint64_t)sqlite3_column_int64(row, 5)};
 }
 
 void inventory_claims(struct inventory *inventory, const char *key, const char *path,
@@ -292,7 +293,7 @@ void inventory_all_claims(struct inventory *inventory,
             db, "SELECT " CLAIM_COLUMNS ", name IN (SELECT key FROM listed) FROM claims", "");
         while (db_next(db, row)) {
             struct claim claim = claim_from_row(row);
-            each(context, &claim, sqlite3_column_int(row, 5) != 0);
+            each(context, &claim, sqlite3_column_int(row, 6) != 0);
         }
     }
     leave(inventory);

@@ -69,7 +69,8 @@ struct claim {
     const char *address; /* for matching by its end, or NULL */
     bool loose;          /* nothing says where in this store it might be */
     int64_t until_ms;
-    bool own; /* only for adding it: its holder is one of the survey's tables */
+    uint64_t size; /* of a data file, by the holder's metadata; or 0 */
+    bool own;      /* only for adding it: its holder is one of the survey's tables */
 };
 
 void inventory_add_claim(struct inventory *inventory, const struct claim *claim);

@@ -56,21 +56,30 @@ static bool is_needed(struct inquiry *inquiry, const char *key, struct gc_span k
            claims_match(survey, number, key).until_ms > survey->now_ms;
 }
 
-/* A table that was made again at this root may have given the name to another file. That shows if
- * it does not know the versions that read the trashed one, and either read its own in those
- * versions or gives it another size. It takes the references that is_needed() has just looked up.
- */
+static bool is_another_size(uint64_t stated, const struct trashed_file *file) {
+    return stated > 0 && stated != file->object.size;
+}
+
+/* Whether the file that is needed is another of the same name. A job that left an orphan may have
+ * written it again, which shows by its size. A table that was made again at this root does not know
+ * the versions that read the trashed file, and either read its own in those or gives another size.
+ * It takes the references that is_needed() has just looked up. */
 static bool is_namesake(const struct inquiry *inquiry, const struct trashed_file *file) {
+    const struct survey *survey = inquiry->survey;
+    const char *key = file->object.key;
     struct gc_span known = file->versions;
-    bool differs = false;
+    bool differs = is_another_size(ref_group_data_size(&inquiry->refs), file);
+    if (known.last == GC_UNSET)
+        return differs ||
+               is_another_size(
+                   claims_match(survey, (size_t)(inquiry->table - survey->tables), key).size, file);
     for (size_t i = 0; i < inquiry->refs.count; i++) {
         const struct format_ref *ref = &inquiry->refs.refs[i];
-        if (known.last != GC_UNSET && ref->last == known.last)
+        if (ref->last == known.last)
             return false;
-        differs |= (ref->last == FORMAT_OPEN && ref->first >= 0 && ref->first <= known.last) ||
-                   (ref->size > 0 && ref->size != file->object.size);
+        differs |= ref->last == FORMAT_OPEN && ref->first >= 0 && ref->first <= known.last;
     }
-    return differs && !format_holds_uuid(key_name(file->object.key));
+    return differs && !format_holds_uuid(key_name(key));
 }
 
 static void inquiry_open(struct inquiry *inquiry, struct survey *survey,

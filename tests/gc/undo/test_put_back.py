@@ -225,3 +225,14 @@ def test_an_iceberg_file_that_a_late_snapshot_adds_again_comes_back(tarn, tmp_pa
     table.snapshot([table.old])
     assert tarn.json("du", table.root)["tables"][0]["refused"] is None
     assert tarn.json("vacuum", table.root)["put_back"]["files"] == 1
+
+
+@pytest.mark.parametrize("user", ["t", "clone"])
+def test_an_orphan_does_not_stand_in_for_what_its_job_wrote_the_second_time(tarn, tmp_path, user):
+    table, name = DeltaLog(tmp_path / "lake/t"), writers_name(1)
+    table.put(name, b"first try")
+    table.commit(table.write("other"))
+    assert tarn.json("vacuum", table.root)["keys"] == [name]
+    (table if user == "t" else DeltaLog(tmp_path / "lake/clone")).commit(add(f"{table.root}/{name}", 5000))
+    assert tarn.json("vacuum", table.root, code=None)["put_back"]["files"] == 0
+    assert name not in table.files()
