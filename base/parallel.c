@@ -27,10 +27,11 @@ void parallel_each(const char *name, unsigned width, size_t count,
     struct loop loop = {.count = count, .run = run, .context = context};
     size_t threads = MIN(count, width);
     pthread_t *helpers = xcalloc(threads + 1, sizeof *helpers);
-    for (size_t i = 1; i < threads; i++)
-        helpers[i] = thread_start(name, take_turns, &loop);
+    size_t started = 0;
+    while (started + 1 < threads && thread_try_start(&helpers[started], name, take_turns, &loop))
+        started++;
     take_turns(&loop);
-    for (size_t i = 1; i < threads; i++)
+    for (size_t i = 0; i < started; i++)
         pthread_join(helpers[i], NULL);
     free(helpers);
 }

@@ -3,10 +3,13 @@
 #include "base/log.h"
 #include "base/mem.h"
 
+#include <poll.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/queue.h>
+#include <unistd.h>
 
 struct job {
     void (*run)(void *argument);
@@ -26,23 +29,44 @@ struct pool {
     bool closing;
 };
 
-pthread_t thread_start(const char *name, void *(*run)(void *argument), void *argument) {
+enum { START_PAUSE_MS = 50, START_TRIES = 100 };
+
+static atomic_bool patient, warned;
+
+void threads_wait_for_room(void) {
+    patient = true;
+}
+
+bool thread_try_start(pthread_t *thread, const char *name, void *(*run)(void *argument),
+                      void *argument) {
     sigset_t blocked, before;
     sigfillset(&blocked);
     const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
     for (size_t i = 0; i < COUNT_OF(faults); i++)
         sigdelset(&blocked, faults[i]);
     pthread_sigmask(SIG_BLOCK, &blocked, &before);
-    pthread_t thread;
-    int failure = pthread_create(&thread, NULL, run, argument);
+    int failure = pthread_create(thread, NULL, run, argument);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (failure) {
-        log_error("cannot start the thread %s: too many threads, or too little memory", name);
-        abort();
+        if (!atomic_exchange(&warned, true))
+            log_warn("cannot start the thread %s: too many threads, or too little memory", name);
+        return false;
     }
     char short_name[16];
     snprintf(short_name, sizeof short_name, "%s", name);
-    pthread_setname_np(thread, short_name);
+    pthread_setname_np(*thread, short_name);
+    return true;
+}
+
+pthread_t thread_start(const char *name, void *(*run)(void *argument), void *argument) {
+    pthread_t thread;
+    for (unsigned tries = 1; !thread_try_start(&thread, name, run, argument); tries++) {
+        if (tries >= START_TRIES && !patient) {
+            log_error("cannot go on without the thread %s; raise the limit on threads", name);
+            _exit(EXIT_FAILURE);
+        }
+        poll(NULL, 0, START_PAUSE_MS);
+    }
     return thread;
 }
 
@@ -71,11 +95,12 @@ struct pool *pool_new(const char *name, unsigned max_threads) {
     struct pool *pool = xcalloc(1, sizeof *pool);
     snprintf(pool->name, sizeof pool->name, "%s", name);
     pool->max_threads = max_threads ? max_threads : 1;
-    pool->threads = xcalloc(pool->max_threads, sizeof *pool->threads);
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->has_work, NULL);
     pthread_cond_init(&pool->drained, NULL);
     STAILQ_INIT(&pool->queue);
+    pthread_t first = thread_start(pool->name, work, pool);
+    *ARRAY_ADD(pool->threads, pool->thread_count) = first;
     return pool;
 }
 
@@ -84,8 +109,10 @@ void pool_submit(struct pool *pool, void (*run)(void *argument), void *argument)
     *job = (struct job){.run = run, .argument = argument};
     pthread_mutex_lock(&pool->lock);
     STAILQ_INSERT_TAIL(&pool->queue, job, link);
-    if (++pool->unfinished > pool->thread_count && pool->thread_count < pool->max_threads)
-        pool->threads[pool->thread_count++] = thread_start(pool->name, work, pool);
+    pthread_t thread;
+    if (++pool->unfinished > pool->thread_count && pool->thread_count < pool->max_threads &&
+        thread_try_start(&thread, pool->name, work, pool))
+        *ARRAY_ADD(pool->threads, pool->thread_count) = thread;
     pthread_cond_signal(&pool->has_work);
     pthread_mutex_unlock(&pool->lock);
 }

@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -54,6 +55,10 @@ static int run_command(const struct command *command, char **words, struct err *
     int rc = invocation_read(&invocation, command, words, err);
     if (rc == 0 && invocation.settings.verbose)
         log_set_level(LOG_LEVEL_DEBUG);
+    /* A reader that has gone must not end a command between a change and its audit entry. */
+    if ((command == &vacuum_command || command == &undelete_command) &&
+        !invocation.settings.dry_run && !invocation.settings.list)
+        signal(SIGPIPE, SIG_IGN);
     if (rc == 0)
         rc = invocation.settings.help ? print_help(command) : command->start(&invocation, err);
     invocation_free(&invocation);

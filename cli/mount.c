@@ -146,6 +146,8 @@ static int run_daemon(const struct invocation *invocation, const char *mountpoin
         log_set_level(mount.settings.verbose ? LOG_LEVEL_DEBUG : LOG_LEVEL_INFO);
         log_info("tarn " TARN_VERSION " mounted %s on %s", mount.source_name, mountpoint);
         rc = daemon_run(&mount.daemon, remote_serve, &server, err);
+        if (rc < 0)
+            log_error("%s", err->msg);
         log_info("unmounting %s", mountpoint);
     }
     close_mount(&mount);

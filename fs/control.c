@@ -24,7 +24,8 @@
 
 #define SOCKET_PREFIX "control-"
 
-enum { MAX_CALLS = 64, MAX_FRAME = 16 << 20 };
+/* A command may run for days, so none waits for another; threads run out long before this. */
+enum { MAX_CALLS = 1 << 16, MAX_FRAME = 16 << 20 };
 
 /* The numbers are on the wire, between a daemon and a client that may be of different releases. */
 enum frame_type { FRAME_REQUEST = 1, FRAME_OUT, FRAME_MESSAGE, FRAME_TURN, FRAME_RESULT };

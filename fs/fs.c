@@ -80,6 +80,7 @@ int fs_mount(struct fs *fs, const struct fs_parts *parts, struct err *err) {
 int fs_run(struct fs *fs, struct err *err) {
     notifier_start(&fs->notifier);
     int rc = session_start(fs->session, fs->stop, err);
+    threads_wait_for_room();
     eventfd_t count;
     while (rc == 0 && eventfd_read(fs->stop, &count) < 0 && errno == EINTR)
         continue;

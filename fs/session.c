@@ -240,9 +240,15 @@ int session_start(struct session *session, int ended, struct err *err) {
                 close(epoll);
             return -1;
         }
-        struct reader *reader = &session->readers[session->reader_count++];
+        struct reader *reader = &session->readers[session->reader_count];
         *reader = (struct reader){.session = session, .epoll = epoll};
-        reader->thread = thread_start("fuse", serve, reader);
+        if (session->reader_count == 0) {
+            reader->thread = thread_start("fuse", serve, reader);
+        } else if (!thread_try_start(&reader->thread, "fuse", serve, reader)) {
+            close(epoll);
+            break;
+        }
+        session->reader_count++;
     }
     return 0;
 }

@@ -44,6 +44,12 @@ static void note_death(struct call *call, pid_t process) {
     handles_note_death(fs, call->node, process, wrote);
 }
 
+/* A process that cannot be seen, for want of a descriptor too, is 0 and may be any of them. */
+static bool may_have_written(const struct handle *handle, pid_t process) {
+    return handle->mapped || handle_has_author(handle, process) || handle_has_author(handle, 0) ||
+           (process == 0 && handle->author_count > 0);
+}
+
 /* The kernel sends a flush for every descriptor that is closed: also when a forked child exits,
  * when a shell has set up a redirection, and when a writer is killed halfway. */
 int op_flush(struct call *call) {
@@ -64,7 +70,7 @@ int op_flush(struct call *call) {
     bool died = process_died_of_signal(call->caller.pid);
     tree_lock(&fs->tree);
     if (!died)
-        return handle->mapped || handle_has_author(handle, process) ? store_for(call) : 0;
+        return may_have_written(handle, process) ? store_for(call) : 0;
     note_death(call, process);
     return 0;
 }

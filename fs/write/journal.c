@@ -19,10 +19,14 @@
 
 #define FOLDER_PREFIX "mount-"
 #define ENTRY_PREFIX "entry-"
+#define BEGINNING_PREFIX "begin-" /* an entry with the store's time in the place of an id */
 #define DATA_PREFIX "data-"
 
 enum { ENTRY_LIMIT = 64 * 1024, NAME_DIGITS = 16 };
 #define UNDO_TIMEOUT_MS (5 * SECOND_MS)
+/* Some stores give an upload's time in whole seconds, and a request takes a while to arrive. */
+#define BEGINNING_EARLY_MS SECOND_MS
+#define BEGINNING_LATE_MS (10 * SECOND_MS)
 
 struct journal {
     struct store *store;
@@ -68,6 +72,40 @@ static int undo(struct store *store, const struct leftover *leftover, struct err
     return store_write(store, &request, NULL, err) < 0 && err->code != ERR_NOT_FOUND ? -1 : 0;
 }
 
+/* The one empty upload of the key that began nearest to that time, if any began near it. */
+static const char *find_beginning(const struct version_page *page, const char *key, int64_t at_ms) {
+    const char *id = NULL;
+    int64_t least_ms = BEGINNING_LATE_MS;
+    for (size_t i = 0; i < page->count; i++) {
+        const struct object *upload = &page->items[i].object;
+        int64_t after_ms = upload->mtime_ms - at_ms;
+        int64_t slack_ms = upload->mtime_ms % SECOND_MS == 0 ? BEGINNING_EARLY_MS : 1;
+        if (text_equal(upload->key, key) && upload->size == 0 && after_ms >= -slack_ms &&
+            llabs(after_ms) < least_ms) {
+            least_ms = llabs(after_ms);
+            id = page->items[i].id;
+        }
+    }
+    return id;
+}
+
+static int undo_beginning(struct store *store, const struct leftover *beginning, struct err *err) {
+    const char *time = beginning->upload_id;
+    int64_t at_ms;
+    if (!time || !text_to_int64(time, strlen(time), &at_ms))
+        return 0;
+    struct store_request request = {.op = STORE_LIST_UPLOADS,
+                                    .key = beginning->key,
+                                    .timeout_ms = UNDO_TIMEOUT_MS,
+                                    .versions.with_sizes = true};
+    if (store_run(store, &request, err) < 0)
+        return -1;
+    const char *id = find_beginning(&request.versions.page, beginning->key, at_ms);
+    int rc = id ? undo(store, &(struct leftover){beginning->key, id}, err) : 0;
+    store_request_discard(&request);
+    return rc;
+}
+
 static void warn_of_leftover(const struct leftover *leftover, const struct err *err) {
     log_warn("%s %s stays in the store for now: %s",
              leftover->upload_id ? "an unfinished upload of" : "the probe", leftover->key,
@@ -87,7 +125,8 @@ static int recover_entry(struct store *store, const char *path) {
         if (err.code == ERR_CORRUPT)
             unlink(path);
     } else if (text_equal(identity, store->identity)) {
-        if (undo(store, &leftover, &err) == 0) {
+        bool has_id = text_starts_with(key_name(path), ENTRY_PREFIX);
+        if ((has_id ? undo : undo_beginning)(store, &leftover, &err) == 0) {
             log_info("cleared what an earlier mount left unfinished at %s", leftover.key);
             unlink(path);
         } else {
@@ -109,7 +148,8 @@ static void recover_folder(struct store *store, const char *path) {
             char *child = xasprintf("%s/%s", path, entry->d_name);
             if (is_random_name(entry->d_name, DATA_PREFIX))
                 unlink(child);
-            else if (reachable && is_random_name(entry->d_name, ENTRY_PREFIX))
+            else if (reachable && (is_random_name(entry->d_name, ENTRY_PREFIX) ||
+                                   is_random_name(entry->d_name, BEGINNING_PREFIX)))
                 reachable = recover_entry(store, child) == 0;
             free(child);
         }
@@ -180,11 +220,11 @@ static int create_in(const struct journal *journal, const struct journal_entry *
     return openat(journal->folder, entry->name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 }
 
-int journal_add(struct journal *journal, const struct leftover *leftover, struct journal_entry *out,
-                struct err *err) {
+static int add_entry(struct journal *journal, const char *prefix, const struct leftover *leftover,
+                     struct journal_entry *out, struct err *err) {
     struct buf text = {0};
     entry_encode(journal->store->identity, leftover, &text);
-    *out = random_name(ENTRY_PREFIX);
+    *out = random_name(prefix);
     int rc = 0;
     int fd = create_in(journal, out);
     /* No fsync: it would hold up the first part behind all that is being staged, and only a power
@@ -197,6 +237,18 @@ int journal_add(struct journal *journal, const struct leftover *leftover, struct
         close(fd);
     buf_free(&text);
     return rc;
+}
+
+int journal_add(struct journal *journal, const struct leftover *leftover, struct journal_entry *out,
+                struct err *err) {
+    return add_entry(journal, ENTRY_PREFIX, leftover, out, err);
+}
+
+int journal_add_beginning(struct journal *journal, const char *key, struct journal_entry *out,
+                          struct err *err) {
+    char time[24];
+    snprintf(time, sizeof time, "%jd", (intmax_t)journal->store->now_ms(journal->store));
+    return add_entry(journal, BEGINNING_PREFIX, &(struct leftover){key, time}, out, err);
 }
 
 void journal_remove(struct journal *journal, const struct journal_entry *entry) {

@@ -22,6 +22,10 @@ void journal_close(struct journal *journal);
 
 int journal_add(struct journal *journal, const struct leftover *leftover, struct journal_entry *out,
                 struct err *err);
+/* An upload of the key is about to begin. If the mount dies before it knows the id, the next one
+ * looks for an empty upload of that key and time. */
+int journal_add_beginning(struct journal *journal, const char *key, struct journal_entry *out,
+                          struct err *err);
 /* Nothing is left to undo. */
 void journal_remove(struct journal *journal, const struct journal_entry *entry);
 /* Aborts or deletes the leftover, and removes `entry`, which may be NULL. If the store does not

@@ -11,12 +11,15 @@ int upload_begin(struct writer *writer, const struct target *target, const struc
     struct store_request request = {
         .op = STORE_UPLOAD_BEGIN, .key = key, .write = {.token = token->text}};
     traits_apply(target->traits, &request);
-    if (store_run(writer->store, &request, err) < 0)
+    struct journal_entry beginning, entry;
+    if (journal_add_beginning(writer->journal, key, &beginning, err) < 0)
         return -1;
+    int rc = store_run(writer->store, &request, err);
     struct leftover leftover = {key, request.write.result};
-    struct journal_entry entry;
-    if (journal_add(writer->journal, &leftover, &entry, err) < 0) {
+    if (rc == 0 && (rc = journal_add(writer->journal, &leftover, &entry, err)) < 0)
         journal_undo(writer->journal, &leftover, NULL);
+    journal_remove(writer->journal, &beginning);
+    if (rc < 0) {
         free(request.write.result);
         return -1;
     }

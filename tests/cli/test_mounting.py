@@ -129,3 +129,29 @@ def test_unmount_ends_a_mount_of_which_another_namespace_has_a_copy(tarn, tmp_pa
         holder.stdout.readline()
         tarn.run("unmount", mount, timeout=60)
         assert not os.path.exists(f"/proc/{mount.pid}/fd/0")
+
+
+def test_the_log_is_whole_after_sigterm_though_nobody_reads_standard_error(tarn, lake, tmp_path):
+    path = tmp_path / "mnt"
+    path.mkdir()
+    with subprocess.Popen(tarn.command("mount", "-f", lake, path), env=tarn.env, stderr=subprocess.PIPE) as daemon:
+        daemon.stderr.close()
+        try:
+            wait_for(lambda: is_mounted(path))
+            fd = os.open(path / "unfinished", os.O_WRONLY | os.O_CREAT)
+            os.write(fd, b"half")
+        finally:
+            daemon.terminate()
+    os.closerange(fd, fd + 1)
+    log = tarn.logs()[0].read_text()
+    assert daemon.returncode == 0
+    assert "stopping on SIGTERM" in log and "unmounting" in log and "unfinished changes to unfinished" in log
+
+
+def test_a_vacuum_finishes_though_nobody_reads_its_output(tarn, lake):
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run(tarn.command("vacuum", lake, "--verbose"), env=tarn.env, stdout=writer, stderr=writer)
+    os.close(writer)
+    assert done.returncode == 1  # it could not write its report
+    assert tarn.json("audit", lake)["entries"] and tarn.json("vacuum", lake, "--dry-run")["keys"] == []

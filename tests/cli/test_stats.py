@@ -1,5 +1,6 @@
 """`tarn stats`, `tarn warm` and the metrics endpoint."""
 
+import contextlib
 import json
 import os
 import re
@@ -102,3 +103,15 @@ def test_warm_loads_only_the_columns_named(tarn, lake, pa, pq):
     mount = tarn.mount(lake)
     assert 2_000_000 < tarn.json("warm", mount / "wide.parquet", "--columns", "a, c")["fetched_bytes"] < 2_600_000
     assert "spelling" in tarn.run("warm", mount / "wide.parquet", "--columns", "a,z", code=1).stderr
+
+
+@pytest.mark.release
+def test_commands_that_run_for_long_hold_up_no_other(tarn, lake):
+    mount = tarn.mount(lake)
+    with contextlib.ExitStack() as stack:
+        for _ in range(70):
+            process = stack.enter_context(subprocess.Popen(
+                tarn.command("stats", mount, "--", "sh", "-c", "echo; read _"), env=tarn.env, stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE))
+            assert process.stdout.readline() == b"\n"
+        assert mount.stats()["pid"] == mount.pid

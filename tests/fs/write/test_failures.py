@@ -81,6 +81,26 @@ def test_the_next_mount_aborts_the_uploads_of_a_crashed_one_and_no_others(bucket
     assert os.listdir(staging) == []
 
 
+def test_the_next_mount_aborts_an_upload_whose_id_the_crashed_one_never_learnt(bucket, proxy, tarn):
+    def begin():
+        return bucket.s3.create_multipart_upload(Bucket=bucket.name, Key="a")["UploadId"]
+
+    foreign = [begin()]
+    mount = tarn.mount(bucket.url)
+    proxy.faults(stall_rate=1, stall_ms=600_000, methods=["POST"])
+    with start_writing(mount / "a", LARGE) as writer:
+        wait_for(lambda: proxy.stats()["requests"]["POST"], "the upload to be asked for")
+        begin()  # as the store does, before its reply is lost
+        mount.kill()
+        writer.communicate()
+    foreign.append(begin())
+    proxy.faults()
+    tarn.mount(bucket.url, at=mount.path)
+    assert len(unfinished_uploads(bucket, "a")) == 2
+    for upload in foreign:
+        bucket.s3.list_parts(Bucket=bucket.name, Key="a", UploadId=upload)
+
+
 @pytest.fixture
 def small_disk(tmp_path):
     folder = tmp_path / "small"
