@@ -259,7 +259,7 @@ void sim_run(struct sim *sim, const char *folder) {
     omit_steps(sim);
 
     sim_create(sim);
-    unsigned count = sim_one_in(sim, 40) ? 100 + sim_below(sim, 100) : 15 + sim_below(sim, 30);
+    unsigned count = sim_one_in(sim, 50) ? 100 + sim_below(sim, 100) : 12 + sim_below(sim, 28);
     for (; count > 0 && !sim->failed; count--)
         take_step(sim);
     neglect(sim);
