@@ -169,7 +169,7 @@ static const struct step {
     {sim_tidy, 9, 4, true},        {sim_copy_in, 3, 2, true},    {sim_drop, 2, 1, true},
     {sim_add_foreign, 4, 1, true}, {wait_a_while, 20, 0, false}, {pause_host, 0, 4, false},
     {run_tarn, 16, 3, false},      {set_clocks, 3, 0, false},    {restart_host, 3, 0, false},
-    {open_files, 2, 0, false},     {sim_retry, 2, 4, true},      {break_or_mend, 4, 0, false},
+    {open_files, 2, 0, false},     {sim_retry, 2, 8, true},      {break_or_mend, 4, 0, false},
     {hide_clone, 3, 0, false},
 };
 
@@ -196,6 +196,14 @@ static void omit_steps(struct sim *sim) {
     for (size_t i = 0; i < COUNT_OF(steps); i++)
         if (steps[i].take != run_tarn && steps[i].take != wait_a_while && sim_one_in(sim, 4))
             sim_add(&sim->omitted, (int)i);
+}
+
+/* Much falls due at once, and others are busy while it goes. */
+static void rush(struct sim *sim) {
+    pass_time(sim, 15 * DAY_MS);
+    struct sim_host *host = idle_host(sim);
+    sim_vacuum(host, host->prefix, (struct sim_hazards){.meddle_odds = 11});
+    sim_check_world(sim);
 }
 
 /* Nobody mends a table for longer than any trash lasts, and a host with no index works on. */
@@ -262,6 +270,8 @@ void sim_run(struct sim *sim, const char *folder) {
     unsigned count = sim_one_in(sim, 50) ? 100 + sim_below(sim, 100) : 12 + sim_below(sim, 28);
     for (; count > 0 && !sim->failed; count--)
         take_step(sim);
+    if (sim_one_in(sim, 2))
+        rush(sim);
     neglect(sim);
     rest(sim);
 

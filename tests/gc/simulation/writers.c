@@ -38,6 +38,13 @@ static struct sim_table *pick_table(struct sim *sim, bool (*fits)(const struct s
     return id < 0 ? NULL : sim->tables[id];
 }
 
+/* A draft stays a draft only on a table that is idle, so such a one is seldom chosen. */
+static struct sim_table *pick_to_write(struct sim *sim,
+                                       bool (*fits)(const struct sim_table *table)) {
+    struct sim_table *table = pick_table(sim, fits);
+    return table && table->stalled && table->waiting.drafted && !sim_one_in(sim, 4) ? NULL : table;
+}
+
 struct sim_table *sim_any_table(struct sim *sim) {
     return pick_table(sim, sim_stands);
 }
@@ -171,18 +178,9 @@ void sim_create(struct sim *sim) {
 }
 
 void sim_commit(struct sim *sim) {
-    struct sim_table *table = pick_table(sim, is_writable);
+    struct sim_table *table = pick_to_write(sim, is_writable);
     if (table)
         write_and_commit(sim, table);
-}
-
-void sim_stall(struct sim *sim) {
-    struct sim_table *table = pick_table(sim, is_writable);
-    if (!table || table->stalled)
-        return;
-    table->waiting = begin_any_write(sim, table);
-    table->stalled = true;
-    tell_change(sim, table, "stalls in", &table->waiting);
 }
 
 /* A write gives up if its inputs have left the table, or if it has waited too long. */
@@ -206,10 +204,7 @@ static void end_stall(struct sim *sim, struct sim_table *table) {
     table->stalled = false;
 }
 
-void sim_resume(struct sim *sim) {
-    struct sim_table *table = pick_table(sim, is_stalled);
-    if (!table)
-        return;
+static void resume(struct sim *sim, struct sim_table *table) {
     if (table->format->draft && !table->waiting.drafted && may_commit(sim, table) &&
         sim_one_in(sim, 2)) {
         table->format->draft(sim, table, &table->waiting);
@@ -218,6 +213,26 @@ void sim_resume(struct sim *sim) {
     } else {
         end_stall(sim, table);
     }
+}
+
+void sim_stall(struct sim *sim) {
+    struct sim_table *table = pick_to_write(sim, is_writable);
+    if (!table || table->stalled)
+        return;
+    table->waiting = begin_any_write(sim, table);
+    table->stalled = true;
+    tell_change(sim, table, "stalls in", &table->waiting);
+    if (sim_one_in(sim, 2))
+        return;
+    write_and_commit(sim, table);
+    if (!sim_one_in(sim, 3))
+        resume(sim, table);
+}
+
+void sim_resume(struct sim *sim) {
+    struct sim_table *table = pick_to_write(sim, is_stalled);
+    if (table)
+        resume(sim, table);
 }
 
 /* Between Tarn's last look and its delete, only the store's condition can protect the new file. */
@@ -283,7 +298,7 @@ static bool may_borrow(const struct sim_table *table) {
 }
 
 void sim_restore(struct sim *sim) {
-    struct sim_table *table = pick_table(sim, may_borrow);
+    struct sim_table *table = pick_to_write(sim, may_borrow);
     if (!table)
         return;
     finish_draft(sim, table);
@@ -314,7 +329,7 @@ void sim_clone(struct sim *sim) {
     struct sim_set files = sim_one_in(sim, 3) ? sim_live(source) : any_version(sim, source);
     if (sim_count(&files) == 0 || !may_name_all(sim, &files))
         return;
-    struct sim_table *table = sim_one_in(sim, 4) ? pick_table(sim, may_borrow)
+    struct sim_table *table = sim_one_in(sim, 4) ? pick_to_write(sim, may_borrow)
                                                  : new_table(sim, any_format(sim, true), false);
     if (!table || table == source || !can_be_found(sim, table, &files))
         return;
@@ -330,7 +345,7 @@ void sim_clone(struct sim *sim) {
 }
 
 void sim_tidy(struct sim *sim) {
-    struct sim_table *table = pick_table(sim, is_writable);
+    struct sim_table *table = pick_to_write(sim, is_writable);
     if (!table || !table->format->tidy)
         return;
     finish_draft(sim, table);
@@ -377,7 +392,7 @@ void sim_copy_in(struct sim *sim) {
 }
 
 void sim_drop(struct sim *sim) {
-    struct sim_table *table = pick_table(sim, is_writable);
+    struct sim_table *table = pick_to_write(sim, is_writable);
     const struct sim_table *nested = sim_table_at(sim, NESTED_ROOT);
     if (!table || (nested && (table == nested || table == nested->outer)))
         return;

@@ -17,7 +17,8 @@ struct sim_table *sim_any_table(struct sim *sim);
 void sim_create(struct sim *sim);
 /* Appends, overwrites or compacts. */
 void sim_commit(struct sim *sim);
-/* Writes data and waits: an ordinary job, a streaming sink, or a commit left as a draft. */
+/* Writes data and waits: an ordinary job, a streaming sink, or a commit left as a draft. Another
+ * write may overtake it at once. */
 void sim_stall(struct sim *sim);
 /* A stalled write commits, is left as a draft, or is aborted. */
 void sim_resume(struct sim *sim);
