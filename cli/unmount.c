@@ -65,7 +65,7 @@ static int finish_mount(struct job *job, struct err *err) {
     (void)err;
     struct fs *fs = job->daemon->fs;
     bool lazy = job->settings->lazy;
-    if (!lazy && !fs_await_idle(fs, SECOND_MS))
+    if (!lazy && !fs_await_idle(fs, 2 * SECOND_MS))
         return EXIT_REFUSED;
     control_call_outlast_stop(job->call);
     if (control_call_yield(job->call) != EXIT_DONE)

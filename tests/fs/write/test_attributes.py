@@ -5,6 +5,7 @@ import os
 
 from tests.fs.write.helpers import MIB, commit_key, noise, rename2
 from tests.support.delta_log import add, remove
+from tests.support.waiting import wait_for
 
 ATTRIBUTES = {"ContentType": "text/csv", "CacheControl": "no-store", "StorageClass": "REDUCED_REDUNDANCY",
               "Metadata": {"owner": "sales  team"}}
@@ -52,8 +53,8 @@ def test_through_the_trash(bucket, tarn):
              {"metaData": {"id": "1", "schemaString": "{}", "partitionColumns": [], "configuration": {}}}]
     for version, actions in enumerate([start + [add(*item) for item in sizes.items()], map(remove, sizes)]):
         bucket.put(commit_key(version), "\n".join(map(json.dumps, actions)).encode())
-    tarn.run("vacuum", f"{bucket.url}/t", "--retain", "0", "--force")
-    assert not bucket.keys() & {"t/small", "t/large"}
+    wait_for(lambda: tarn.run("vacuum", f"{bucket.url}/t", "--retain", "0", "--force")
+             and not bucket.keys() & {"t/small", "t/large"}, "the store's clock to pass the commit")
     tarn.run("undelete", f"{bucket.url}/t", "--for-version", "0")
     for name in sizes:
         assert_kept(bucket, f"t/{name}")

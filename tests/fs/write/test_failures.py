@@ -86,6 +86,7 @@ def test_the_next_mount_aborts_an_upload_whose_id_the_crashed_one_never_learnt(b
         return bucket.s3.create_multipart_upload(Bucket=bucket.name, Key="a")["UploadId"]
 
     foreign = [begin()]
+    bucket.s3.upload_part(Bucket=bucket.name, Key="a", UploadId=foreign[0], PartNumber=1, Body=b"x")
     mount = tarn.mount(bucket.url)
     proxy.faults(stall_rate=1, stall_ms=600_000, methods=["POST"])
     with start_writing(mount / "a", LARGE) as writer:

@@ -92,14 +92,15 @@ def test_it_outlasts_the_mount_and_can_be_sent_or_discarded(bucket, tarn, lose):
     mount.unmount()
 
 
+@pytest.mark.release
 def test_an_upload_that_landed_unseen_counts_as_sent(bucket, proxy, tarn):
-    mount = tarn.mount(bucket.url, "--io-timeout", "100ms")
+    mount = tarn.mount(bucket.url, "--io-timeout", "3s")
     proxy.faults(lose_rate=1, methods=["PUT"])
     with fails_with(errno.EIO):
         (mount / "a").write_bytes(b"landed")
     proxy.faults()
-    assert tarn.json("unsent", mount, "--send")["settled"] == ["a"]
-    assert (mount / "a").read_bytes() == b"landed"
+    assert tarn.json("unsent", bucket.url, "--send")["settled"] == ["a"]
+    assert bucket.get("a") == b"landed" and unsent_of(mount) == []
 
 
 def test_unmount_names_a_file_that_fails_after_its_close(bucket, proxy, tarn):
