@@ -41,6 +41,7 @@ int edit_new(struct fs *fs, const char *key, struct edit **out) {
 
 void edit_attach(struct fs *fs, struct node *node, struct edit *edit) {
     node->edit = edit;
+    node->edit_is_stored = false;
     node_hold(node);
     LIST_INSERT_HEAD(&fs->tree.nodes.edited, node, in_edited);
 }
@@ -113,6 +114,8 @@ static int begin_in_turn(struct fs *fs, struct node *node, const char *key, uint
 
 /* Gives the node an edit, with at least its first `length` bytes, unless it has one. */
 static int begin(struct fs *fs, struct node *node, uint64_t length, struct ask *ask) {
+    if (node->superseded)
+        return ESTALE;
     if (node->edit)
         return node->edit->lost;
     if (length > 0 && node->size > 0 && !ask->may_wait)
@@ -168,10 +171,13 @@ static int alter(struct fs *fs, struct node *node, struct alteration change, str
         return result;
     struct edit *edit = node->edit;
     struct err err;
+    node->edit_is_stored = false;
     edit->holds++;
+    edit->altering++;
     tree_unlock(&fs->tree);
     int rc = alter_staged(edit->file, change, ask->may_wait, &err);
     tree_lock(&fs->tree);
+    edit->altering--;
     bool busy = rc < 0 && err.code == ERR_BUSY && !ask->may_wait;
     /* A change that failed counts too, so that the close fails as well. */
     if (!busy)
@@ -255,6 +261,14 @@ static int publish_at_own_key(struct fs *fs, struct node *node, const char *key,
     return update(fs, node, key, out);
 }
 
+void edit_note_stored(struct node *node, uint64_t changes) {
+    struct edit *edit = node->edit;
+    edit->stored_changes = changes;
+    edit->exclusive = edit->replaces = edit->bequeathed = false;
+    edit->failure = edit->unsent = 0;
+    node->edit_is_stored = !edit_is_dirty(edit) && edit->altering == 0;
+}
+
 static int store_in_turn(struct fs *fs, struct node *node, const char *key) {
     struct edit *edit = node->edit;
     uint64_t changes = edit->changes;
@@ -272,8 +286,7 @@ static int store_in_turn(struct fs *fs, struct node *node, const char *key) {
     if (result != 0)
         return result;
     node_set_etag(node, object.etag);
-    edit->stored_changes = changes;
-    edit->exclusive = edit->replaces = edit->bequeathed = false;
+    edit_note_stored(node, changes);
     object_free(&object);
     return 0;
 }

@@ -11,6 +11,7 @@
 struct edit {
     struct staged *file;
     unsigned holds;
+    unsigned altering;                /* changes under way, which `changes` does not count yet */
     uint64_t changes, stored_changes; /* they differ until the node's own key has the content */
     bool exclusive;                   /* made with O_EXCL, and not stored yet */
     bool touched;                     /* made without O_TRUNC, and not changed since */
@@ -44,6 +45,8 @@ bool edit_is_dirty(const struct edit *edit);
 /* With the turn on `key`: puts the content there. The caller frees *out. */
 int edit_publish(struct fs *fs, struct node *node, const char *key, enum write_mode mode,
                  struct object *out);
+/* The first so many changes have been published, and the node's key leads to them. */
+void edit_note_stored(struct node *node, uint64_t changes);
 /* Puts what has changed at the node's own key, unless that is a draft's. */
 int edit_store(struct fs *fs, struct node *node, struct ask *ask);
 /* The same for a call whose failure nobody ignores, so that nothing need be kept. */

@@ -29,7 +29,7 @@ static void note_opener(struct call *call, struct handle *handle, bool emptied) 
  * For a reader, one within the TTL will do. */
 static int check_is_current(struct call *call, bool strict) {
     struct node *node = call->node;
-    if (node->edit || !node->attached)
+    if (node_has_changes(node) || !node->attached)
         return 0;
     struct found found;
     struct node *folder = node->parent;

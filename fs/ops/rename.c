@@ -101,11 +101,8 @@ static int move_staged(struct fs *fs, const struct turn *turn, enum write_mode m
     int result = edit_publish(fs, turn->node, turn->new_key, mode, out);
     if (result == 0 && turn->node->etag)
         result = delete_old_key(fs, turn);
-    if (result == 0) {
-        edit->stored_changes = changes;
-        edit->exclusive = edit->replaces = edit->bequeathed = false;
-        edit->failure = edit->unsent = 0;
-    }
+    if (result == 0)
+        edit_note_stored(turn->node, changes);
     return result;
 }
 

@@ -54,7 +54,7 @@ static void add_due_name(struct step *step, const char *name, enum listed_kind k
 
 static bool is_staged(const struct step *step, const char *name) {
     const struct node *node = node_child(step->folder, name);
-    return node && (node->edit || node->standing > 0);
+    return node && (node_has_changes(node) || node->standing > 0);
 }
 
 static bool has_later_fact(const struct step *step, const char *name) {
@@ -99,7 +99,8 @@ static void add_unlisted(struct step *step, const struct nodes *nodes) {
             add_fact(step, fact);
     const struct node *node;
     LIST_FOREACH (node, &nodes->edited, in_edited) {
-        if (node->parent == step->folder && node->attached && is_due(step, node->name))
+        if (node->parent == step->folder && node->attached && node_has_changes(node) &&
+            is_due(step, node->name))
             add_due_name(step, node->name, LISTED_FILE);
     }
     LIST_FOREACH (node, &nodes->standing, in_standing) {

@@ -269,6 +269,10 @@ bool node_is_moving(const struct node *node) {
     return node != NULL;
 }
 
+bool node_has_changes(const struct node *node) {
+    return node->edit && !node->edit_is_stored;
+}
+
 bool node_is_local(const struct node *node) {
-    return node->edit || node->busy > 0 || node->standing > 0 || node_is_moving(node);
+    return node_has_changes(node) || node->busy > 0 || node->standing > 0 || node_is_moving(node);
 }

@@ -41,10 +41,12 @@ struct node {
     struct permissions permissions;
 
     unsigned opens, writers;
-    unsigned busy;     /* operations that are changing it in the store */
-    unsigned waiting;  /* requests about it, or about a name in it, that wait on a worker */
-    struct edit *edit; /* its content, if that is staged on local disk */
-    unsigned standing; /* how many nodes at or under it exist whatever the store says */
+    unsigned busy;       /* operations that are changing it in the store */
+    unsigned waiting;    /* requests about it, or about a name in it, that wait on a worker */
+    bool edit_is_stored; /* that content is the version `etag`, so the store's word counts */
+    bool superseded;     /* it lost its name to another client's change */
+    struct edit *edit;   /* its content, if that is staged on local disk */
+    unsigned standing;   /* how many nodes at or under it exist whatever the store says */
     LIST_ENTRY(node) in_edited, in_standing;
 };
 
@@ -109,6 +111,7 @@ struct object node_object(const struct nodes *nodes, const struct node *node);
 bool node_is_link(const struct node *node);
 /* Whether it is, or is in, a folder that is being renamed. */
 bool node_is_moving(const struct node *node);
+bool node_has_changes(const struct node *node);
 /* Whether this mount knows better than the store's listings what the node is. */
 bool node_is_local(const struct node *node);
 

@@ -16,9 +16,9 @@ static void drop_missing(struct fetcher *fetcher, const char *prefix, const char
     struct node *node = folder ? node_child(folder, name) : NULL;
     struct known known;
     int64_t expires_us;
-    if (!node || node->is_folder || node->opens > 0 || node->waiting > 0 || node_is_local(node) ||
-        !names_know(&tree->names, prefix, name, &known, &expires_us) || expires_us == NEVER_US ||
-        known.kind != NAME_ABSENT)
+    if (!node || node->is_folder || node->opens > 0 || node->edit || node->waiting > 0 ||
+        node_is_local(node) || !names_know(&tree->names, prefix, name, &known, &expires_us) ||
+        expires_us == NEVER_US || known.kind != NAME_ABSENT)
         return;
     if (tree->vanished && node->lookups > 0)
         tree->vanished(tree, node);
@@ -105,6 +105,7 @@ static int adopt(struct tree *tree, struct node *folder, const char *name,
                  const struct known *known, int64_t expires_us, struct found *out) {
     struct node *node = node_child(folder, name);
     if (node && !stands_for(node, known)) {
+        node->superseded = true;
         node_detach(&tree->nodes, node);
         node = NULL;
     }

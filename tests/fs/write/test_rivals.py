@@ -83,6 +83,26 @@ def test_unlink_spares_a_version_that_the_mount_has_not_shown(store, mount_store
     assert contents_of(store) == {}
 
 
+@pytest.mark.threaded
+def test_a_writer_with_nothing_unpublished_hides_no_other_clients_change(store, mount_store):
+    mount = mount_store("--metadata-ttl", "0")
+    names = ["deleted", "kept", "replaced"]
+    deleted, kept, replaced = files = [append(mount / name, b"ours") for name in names]
+    for fd in files:
+        os.fsync(fd)
+    store.delete("deleted")
+    store.put("replaced", b"theirs")
+    assert sorted(os.listdir(mount)) == names[1:] and not (mount / "deleted").exists()
+    assert [(mount / name).read_bytes() for name in names[1:]] == [b"ours", b"theirs"]
+    for fd in (deleted, replaced):
+        with fails_with(errno.ESTALE):
+            os.write(fd, b"+")
+    os.write(kept, b"+")
+    for fd in files:
+        os.close(fd)
+    assert contents_of(store) == {"kept": b"ours+", "replaced": b"theirs"}
+
+
 def test_a_commit_that_was_overwritten_is_not_served_from_any_cache(store, mount_store):
     store.put(commit_key(0), b"read")
     mount = mount_store("--metadata-ttl", "1h")

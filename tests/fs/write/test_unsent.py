@@ -134,7 +134,8 @@ def test_no_job_is_marked_finished_above_it(bucket, tarn, lose):
     tarn.run("unsent", mount, "--send")
     (mount / "out/_SUCCESS").touch()
     mount.unmount()
-    assert files_in(bucket) == {"out/p=1/good", "out/p=1/part", "out/_SUCCESS", "other/good", "other/_SUCCESS", "marker"}
+    assert files_in(bucket) == {"out/p=1/good", "out/p=1/part", "out/_SUCCESS", "other/good", "other/_SUCCESS",
+                                "marker"}
 
 
 def test_no_delta_commit_names_it_in_any_way(bucket, tarn, lose):
@@ -143,7 +144,8 @@ def test_no_delta_commit_names_it_in_any_way(bucket, tarn, lose):
     lose(mount / "t/data")
     lose(mount / "t/deletion_vector_1.bin")
     with_vector = {"add": {"path": "other", "deletionVector": {"storageType": "u"}}}
-    for text in [*map(json.dumps, [add(f"file://{mount}/t/data", 4), {"cdc": {"path": "data"}}, with_vector]), "{", "{"]:
+    actions = [add(f"file://{mount}/t/data", 4), {"cdc": {"path": "data"}}, with_vector]
+    for text in [*map(json.dumps, actions), "{", "{"]:
         with fails_with(errno.EACCES):
             (mount / commit_key(1)).write_text(text)
     (mount / commit_key(1)).write_text(json.dumps(add("other", 1)))
