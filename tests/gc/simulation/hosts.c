@@ -12,6 +12,8 @@
 
 #define REAP_INTERVAL_MS (3 * MINUTE_MS)
 
+enum { LONGEST_SEARCH_REST = 256 }; /* in intervals */
+
 struct sim_process {
     struct source source;
     struct gc *gc;
@@ -173,17 +175,31 @@ static bool pass_over(struct sim_host *host, const char *root, struct sim_hazard
     return end_pass(&pass);
 }
 
+/* False if the process was killed. */
+static bool search(struct sim_host *host, struct sim_hazards hazards, struct strings *roots) {
+    struct gc *gc = start(host);
+    struct sim_pass pass;
+    begin_pass(&pass, host, host->prefix, host->prefix, hazards);
+    struct err err;
+    if (gc_search_tables(gc, NULL, roots, &err) < 0)
+        tell_failure(host->sim, &err);
+    return end_pass(&pass);
+}
+
+void sim_keep_searching(struct sim_host *host) {
+    for (int i = 0; i < LONGEST_SEARCH_REST; i++) {
+        struct strings roots = {0};
+        host->sim->now_ms += REAP_INTERVAL_MS;
+        search(host, (struct sim_hazards){0}, &roots);
+        strings_free(&roots);
+    }
+}
+
 void sim_reap(struct sim_host *host, bool all, struct sim_hazards hazards) {
     struct sim *sim = host->sim;
-    struct gc *gc = start(host);
     sim_tell(sim, "host %d searches /%s", host->id, host->prefix);
-    struct sim_pass search;
-    begin_pass(&search, host, host->prefix, host->prefix, hazards);
     struct strings roots = {0};
-    struct err err;
-    if (gc_search_tables(gc, NULL, &roots, &err) < 0)
-        tell_failure(sim, &err);
-    bool alive = end_pass(&search);
+    bool alive = search(host, hazards, &roots);
     for (size_t i = 0; alive && i < roots.count && (all || i == 0); i++) {
         size_t pick = i + sim_below(sim, roots.count - i);
         char *root = roots.items[pick];

@@ -22,6 +22,8 @@ bool sim_host_is_busy(const struct sim_host *host);
 void sim_vacuum(struct sim_host *host, const char *prefix, struct sim_hazards hazards);
 /* A reaper's turn: it searches, and passes over one of the roots that it finds, or over `all`. */
 void sim_reap(struct sim_host *host, bool all, struct sim_hazards hazards);
+/* Searches until even a folder that has long held no table has been listed again. */
+void sim_keep_searching(struct sim_host *host);
 
 /* Adds to the story what `tarn why` says of the key. */
 void sim_ask_why(struct sim_host *host, const char *key);

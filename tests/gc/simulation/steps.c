@@ -240,6 +240,8 @@ static void rest(struct sim *sim) {
     pass_time(sim, 80 * DAY_MS);
     for (int round = 0; round < REST_ROUNDS && !sim->failed; round++) {
         pass_time(sim, 15 * DAY_MS);
+        if (by_reaper && round == REST_ROUNDS / 2)
+            sim_keep_searching(host);
         if (by_reaper)
             sim_reap(host, true, (struct sim_hazards){0});
         else
