@@ -26,6 +26,7 @@ static const char *const reasons[] = {
     [CAUSE_UNCONFIRMED] = "it looks like an orphan, but only one pass has seen it",
     [CAUSE_EXCLUDED] = "the configuration excludes it from reaping",
     [CAUSE_HELD] = "the table is held",
+    [CAUSE_DATA_FIRST] = "it waits for data that came back from the trash, which must go first",
     [CAUSE_WANTED] = "it belongs to a part of the trash that a table may need",
     [CAUSE_UNSEARCHED] = "it waits for a complete search for other tables that may use it",
     [CAUSE_BLOCKED] = "a table that cannot be read may use it",
@@ -228,6 +229,8 @@ struct verdict classify(const struct table_facts *table, const struct file_facts
         weigh_own_object(&decision, file->own);
     } else {
         goes_for = weigh_table_file(&decision, table, file);
+        wait_until(&decision, verdict->stage > STAGE_DATA ? table->metadata_waits_ms : 0,
+                   CAUSE_DATA_FIRST, NULL);
     }
     wait_until(&decision, file->excluded ? FORMAT_OPEN : 0, CAUSE_EXCLUDED, NULL);
     wait_until(&decision, table->held_until_ms, CAUSE_HELD, NULL);

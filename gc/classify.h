@@ -23,6 +23,7 @@ struct table_facts {
     int64_t written_ms;
     const int64_t *sinks_ms;
     size_t sink_count;
+    int64_t metadata_waits_ms; /* until then no metadata goes, since data that it names cannot */
     struct search_limit files_limit, trash_limit;
 };
 
@@ -63,6 +64,7 @@ enum cause {
     CAUSE_UNCONFIRMED,
     CAUSE_EXCLUDED,
     CAUSE_HELD,
+    CAUSE_DATA_FIRST,
     CAUSE_WANTED,
     CAUSE_UNSEARCHED,
     CAUSE_BLOCKED,

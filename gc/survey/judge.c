@@ -170,6 +170,10 @@ static void hear_file(struct hearing *hearing, const struct object *object,
     const struct verdict *verdict = &ruling.verdict;
     count_file(survey, table->report.classes, object, verdict->class);
     note_due(hearing, object, verdict);
+    /* A file that came back from the trash has a new time. Were the metadata that names it to go
+     * meanwhile, nothing would show that it is garbage. The data's folder sorts first. */
+    if (table->has_trash && verdict->cause == CAUSE_MODIFIED && verdict->class == CLASS_RETAINED)
+        table->facts.metadata_waits_ms = MAX(table->facts.metadata_waits_ms, verdict->due_ms);
     hearing->blocked |= verdict->cause == CAUSE_BLOCKED;
     table->spared |= ruling.spared || hearing->blocked;
     if (ruling.holder && verdict->needed)

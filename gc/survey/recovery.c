@@ -48,12 +48,22 @@ static bool table_needs(struct inquiry *inquiry, const char *key, struct gc_span
     return false;
 }
 
+/* No reader needs the file of an old version for a newer one's sake, and in a root that has a new
+ * table, or none, it would pass for that table's own. */
+static bool marks_a_table(const char *key) {
+    size_t root_length;
+    for (size_t i = 0; i < format_count; i++)
+        if (formats[i]->read && formats[i]->recognise(key, &root_length))
+            return true;
+    return false;
+}
+
 static bool is_needed(struct inquiry *inquiry, const char *key, struct gc_span known,
                       bool expired) {
     const struct survey *survey = inquiry->survey;
     size_t number = (size_t)(inquiry->table - survey->tables);
-    return table_needs(inquiry, key, known, expired) ||
-           claims_match(survey, number, key).until_ms > survey->now_ms;
+    return !marks_a_table(key) && (table_needs(inquiry, key, known, expired) ||
+                                   claims_match(survey, number, key).until_ms > survey->now_ms);
 }
 
 static bool is_another_size(uint64_t stated, const struct trashed_file *file) {

@@ -236,3 +236,22 @@ def test_an_orphan_does_not_stand_in_for_what_its_job_wrote_the_second_time(tarn
     (table if user == "t" else DeltaLog(tmp_path / "lake/clone")).commit(add(f"{table.root}/{name}", 5000))
     assert tarn.json("vacuum", table.root, code=None)["put_back"]["files"] == 0
     assert name not in table.files()
+
+
+def test_a_dropped_tables_metadata_file_does_not_come_back_into_its_successor(tarn, tmp_path):
+    table = Overwritten(tmp_path / "lake/t")
+    table.commit(log_length=1)
+    oldest = table.written[0]
+    assert oldest in tarn.json("vacuum", table.root, AT_ONCE_EXPIRED)["keys"]
+    shutil.rmtree(table.root / "metadata")
+    (Overwritten(table.root).root / oldest).unlink()
+    assert tarn.json("vacuum", table.root)["put_back"]["files"] == 0
+
+
+def test_metadata_waits_for_data_that_came_back_from_the_trash(tarn, tmp_path):
+    table = Overwritten(tmp_path / "lake/t")
+    (table.root / table.old).touch()
+    (table.root / "_tarn/trash/0-0").mkdir(parents=True)
+    (table.root / f"_tarn/trash/0-0/end.{ago(days=-99)}.v1-end").touch()
+    assert tarn.json("vacuum", table.root)["keys"] == []
+    assert set(tarn.json("vacuum", table.root, "-n", "--as-of", rfc3339(ago(days=-6)))["keys"]) == table.garbage
