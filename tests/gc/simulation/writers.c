@@ -440,8 +440,8 @@ void sim_wind_up(struct sim *sim, struct sim_table *table) {
         copy_files(sim, table, sim_count(&table->to_copy));
     if (table->stalled)
         end_stall(sim, table);
-    /* In a catalog, only a later commit proves an expiry. */
-    if (table->by_catalog || sim_one_in(sim, 2)) {
+    /* In a catalog only a later commit proves an expiry, and the first of these may be one. */
+    for (unsigned count = table->by_catalog ? 2 : sim_one_in(sim, 2); count > 0; count--) {
         struct sim_change change = begin_write(sim, table, SIM_APPEND);
         apply(sim, table, &change);
     }
