@@ -8,9 +8,9 @@
 #include <string.h>
 
 const struct command *const commands[] = {
-    &mount_command,   &unmount_command,  &du_command,    &vacuum_command,
-    &history_command, &why_command,      &audit_command, &stats_command,
-    &warm_command,    &undelete_command, NULL,
+    &mount_command,   &unmount_command,  &du_command,     &vacuum_command,
+    &history_command, &why_command,      &audit_command,  &stats_command,
+    &warm_command,    &undelete_command, &unsent_command, NULL,
 };
 
 const struct command *command_find(const char *name) {
@@ -18,6 +18,12 @@ const struct command *command_find(const char *name) {
         if (strcmp(commands[i]->name, name) == 0)
             return commands[i];
     return NULL;
+}
+
+bool invocation_changes_files(const struct invocation *invocation) {
+    const struct command *command = invocation->command;
+    return (command == &vacuum_command || command == &undelete_command) &&
+           !invocation->settings.dry_run && !invocation->settings.list;
 }
 
 int command_finish(int result, const struct err *err, FILE *messages) {

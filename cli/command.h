@@ -48,11 +48,15 @@ struct command {
 };
 
 extern const struct command mount_command, unmount_command, du_command, vacuum_command,
-    history_command, why_command, audit_command, stats_command, warm_command, undelete_command;
+    history_command, why_command, audit_command, stats_command, warm_command, undelete_command,
+    unsent_command;
 
 /* Ends with NULL. */
 extern const struct command *const commands[];
 const struct command *command_find(const char *name);
+
+/* Whether it deletes or restores files, which it must account for even if it is cut short. */
+bool invocation_changes_files(const struct invocation *invocation);
 
 /* Turns what start() or work() returned into an exit code, and prints the error if there is one. */
 int command_finish(int result, const struct err *err, FILE *messages);

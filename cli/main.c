@@ -4,7 +4,6 @@
 #include "cli/folders.h"
 #include "cli/fstab.h"
 #include "cli/output.h"
-#include "cli/unsent.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -22,7 +21,6 @@ static void print_overview(FILE *out) {
     fputs("\nA SOURCE is s3://bucket[/prefix] or a local directory. A TARGET is a SOURCE or a path "
           "inside a\nTarn mount. 'tarn COMMAND --help' lists a command's options, and 'tarn "
           "--version' the release.\n\n"
-          "'tarn unsent TARGET' lists, sends or discards the files whose upload failed.\n\n"
           "Sizes read 512M, 10GiB or 1.5t (powers of 1024), and durations 90s, 30m, 7d or \"7 "
           "days\".\n\n"
           "Exit codes: 0 done; 1 failed; 2 wrong usage; 3 vacuum refused a table and did the "
@@ -56,8 +54,7 @@ static int run_command(const struct command *command, char **words, struct err *
     if (rc == 0 && invocation.settings.verbose)
         log_set_level(LOG_LEVEL_DEBUG);
     /* A reader that has gone must not end a command between a change and its audit entry. */
-    if ((command == &vacuum_command || command == &undelete_command) &&
-        !invocation.settings.dry_run && !invocation.settings.list)
+    if (invocation_changes_files(&invocation))
         signal(SIGPIPE, SIG_IGN);
     if (rc == 0)
         rc = invocation.settings.help ? print_help(command) : command->start(&invocation, err);
@@ -93,8 +90,7 @@ static int run(char **argv, struct err *err) {
         print_overview(stdout);
         return EXIT_DONE;
     }
-    const struct command *command =
-        text_equal(name, unsent_command.name) ? &unsent_command : command_find(name);
+    const struct command *command = command_find(name);
     if (!command)
         return unknown_command(name, err);
     return help ? print_help(command) : run_command(command, argv + 2, err);
@@ -118,5 +114,7 @@ int main(int argc, char **argv) {
     int result = run(argv, &err);
     if ((fflush(stdout) != 0 || ferror(stdout)) && result >= 0)
         result = err_sys(&err, errno, "cannot write the output");
-    return command_finish(result, &err, stderr);
+    int code = command_finish(result, &err, stderr);
+    progress_raise_deferred();
+    return code;
 }

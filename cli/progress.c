@@ -3,9 +3,31 @@
 #include "base/text.h"
 #include "cli/output.h"
 
+#include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 enum { STEP_US = 100000, BAR_WIDTH = 24 };
+
+static atomic_int deferred_signal;
+
+static void defer_signal(int number) {
+    deferred_signal = number;
+}
+
+void progress_defer_signals(void) {
+    static const int numbers[] = {SIGTERM, SIGINT, SIGHUP};
+    struct sigaction old,
+        action = {.sa_handler = defer_signal, .sa_flags = (int)(SA_RESTART | SA_RESETHAND)};
+    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
+        if (sigaction(numbers[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
+            sigaction(numbers[i], &action, NULL);
+}
+
+void progress_raise_deferred(void) {
+    if (deferred_signal)
+        raise(deferred_signal);
+}
 
 static bool step_for_gc(void *context, const char *stage, uint64_t done, uint64_t total) {
     return progress_step(context, stage, done, total);
@@ -46,7 +68,7 @@ bool progress_step(struct progress *progress, const char *stage, uint64_t done, 
         if (progress->terminal)
             draw(progress, stage, done, total);
     }
-    return !progress->abandoned;
+    return !progress->abandoned && !deferred_signal;
 }
 
 void progress_clear(struct progress *progress) {

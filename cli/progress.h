@@ -1,5 +1,4 @@
-/* cli/progress.h: a line of progress on a terminal, and the way a command in a daemon is stopped.
- */
+/* cli/progress.h: a line of progress on a terminal, and the way a command is stopped. */
 #ifndef TARN_CLI_PROGRESS_H
 #define TARN_CLI_PROGRESS_H
 
@@ -22,5 +21,10 @@ void progress_start(struct progress *progress, FILE *terminal, const struct cont
 bool progress_step(struct progress *progress, const char *stage, uint64_t done, uint64_t total);
 /* Takes the line away. Call it before printing anything else. */
 void progress_clear(struct progress *progress);
+
+/* The first SIGTERM, SIGINT or SIGHUP then only makes progress_step() false, so that the command
+ * still reports what it did. The process ends by that signal in progress_raise_deferred(). */
+void progress_defer_signals(void);
+void progress_raise_deferred(void);
 
 #endif

@@ -138,8 +138,6 @@ static int meter_program(const struct job *job, struct err *err) {
 }
 
 static int report(struct job *job, struct err *err) {
-    if (job->settings->list)
-        return unsent_command.work(job, err);
     return job->client_has_turn ? meter_program(job, err) : print_stats(job);
 }
 

@@ -112,6 +112,8 @@ static int work_on_source(const struct invocation *invocation, const struct sour
         .messages = stderr,
     };
     progress_start(&job.progress, isatty(STDERR_FILENO) ? stderr : NULL, NULL, job.clock);
+    if (invocation_changes_files(invocation))
+        progress_defer_signals();
 
     struct settings settings;
     char *state_dir = state_folder(&invocation->settings, source->store);

@@ -173,21 +173,10 @@ static int work(struct job *job, struct err *err) {
     return rc;
 }
 
-/* A daemon knows this command as `stats` with the option `list`. */
 static int start(const struct invocation *invocation, struct err *err) {
     if (invocation->settings.send && invocation->settings.discard)
         return err_set(err, ERR_USAGE, "--send rules out --discard; drop one of them");
-    struct invocation as_stats = *invocation;
-    as_stats.command = &stats_command;
-    as_stats.assignments = (struct assignments){0};
-    for (size_t i = 0; i < invocation->assignments.count; i++) {
-        const struct assignment *item = &invocation->assignments.items[i];
-        assignments_add(&as_stats.assignments, item->name, item->value, item->section, item->layer);
-    }
-    assignments_add(&as_stats.assignments, "list", "true", NULL, LAYER_LINE);
-    int rc = target_run(&as_stats, err);
-    assignments_free(&as_stats.assignments);
-    return rc;
+    return target_run(invocation, err);
 }
 
 const struct command unsent_command = {

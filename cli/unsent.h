@@ -5,8 +5,6 @@
 #include "base/json.h"
 #include "cli/command.h"
 
-extern const struct command unsent_command;
-
 /* Those of the job's whole mount. */
 json_t *unsent_as_json(const struct job *job);
 /* Names each and says what to do. Returns how many of them no writer is known to have heard of. */

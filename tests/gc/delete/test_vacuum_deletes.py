@@ -1,5 +1,8 @@
 """How `tarn vacuum` deletes from a bucket, and what `tarn audit` says afterwards."""
 
+import json
+import signal
+import subprocess
 import time
 from html import escape
 
@@ -8,6 +11,7 @@ import pytest
 from tests.gc.dead_tables import AT_ONCE, dead_table, put_dead_table, wait_until_due
 from tests.gc.relay import Relay
 from tests.support.delta_log import add
+from tests.support.waiting import wait_for
 
 SLOW_DOWN = (503, b"<Error><Code>SlowDown</Code><Message>Please reduce your request rate.</Message></Error>")
 
@@ -111,3 +115,19 @@ def test_the_audit_log_outlives_the_catalog(tarn, tmp_path):
     assert all(entry["outcome"] == "trashed" and entry["reason"] for entry in entries)
     assert [entry["path"] for entry in tarn.json("audit", tmp_path / "lake/t", *state)["entries"]] == names
     assert (tmp_path / "state/audit.log").stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
+def test_a_vacuum_that_is_told_to_stop_reports_what_it_did(tarn, tmp_path, how):
+    table, names = dead_table(tmp_path / "t", 400)
+    command = tarn.command("vacuum", table.root, "--max-delete-rate", 20, "--delete-batch", 5, "--json")
+    vacuum = subprocess.Popen(command, env=tarn.env, stdout=subprocess.PIPE,
+                              preexec_fn=lambda: signal.signal(how, signal.SIG_DFL))
+    wait_for(lambda: not (table.root / names[0]).exists(), "the first delete")
+    vacuum.send_signal(how)
+    report = json.loads(vacuum.communicate()[0])
+    gone = [name for name in names if not (table.root / name).exists()]
+    assert vacuum.returncode == -how and 0 < len(gone) < len(names)
+    assert report["keys"] == gone
+    assert [entry["path"] for entry in tarn.json("audit", table.root)["entries"]] == gone
+    assert tarn.json("undelete", table.root)["files"] == len(gone)
