@@ -113,6 +113,37 @@ int local_mirror_folders(struct store *store, const char *from, const char *to) 
     return error;
 }
 
+static bool shuts_out_more(const struct stat *folder, const struct stat *top) {
+    mode_t mode = folder->st_mode;
+    if (top->st_mode & ~mode & (S_IRGRP | S_IXGRP | S_IROTH | S_IXOTH))
+        return true;
+    return !(mode & S_IXOTH) &&
+           (mode & S_IXGRP ? folder->st_gid != top->st_gid : folder->st_uid != top->st_uid);
+}
+
+bool local_is_sheltered(struct store *store, const char *top, const char *key) {
+    struct stat top_status, status;
+    bool sheltered = local_status(store, top, &top_status) != 0;
+    char *path = xstrdup(key);
+    for (size_t length; !sheltered && (length = key_folder_length(path)) > strlen(top);) {
+        path[length] = '\0';
+        sheltered = local_status(store, path, &status) != 0 || shuts_out_more(&status, &top_status);
+    }
+    free(path);
+    return sheltered;
+}
+
+int local_make_private(struct store *store, const char *key) {
+    if (!key_is_path(key))
+        return EINVAL;
+    int folder = open_folder((struct local *)store, key, strlen(key), MISSING_IS_MADE);
+    if (folder < 0)
+        return errno;
+    (void)fchmod(folder, S_IRWXU); /* not every file system has modes */
+    close(folder);
+    return 0;
+}
+
 static bool climbs_out(const char *key, const char *target) {
     int depth = 0;
     for (const char *slash = key; (slash = strchr(slash, '/')); slash++)

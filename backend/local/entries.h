@@ -18,6 +18,12 @@ int local_set_permissions(struct store *store, const char *key, const char *etag
  * holds a link or special file, which cannot be copied, it makes none and gives ENOTSUP. */
 int local_mirror_folders(struct store *store, const char *from, const char *to);
 
+/* Whether a folder on the way from the folder `top` down to `key` shuts out someone whom `top` lets
+ * in. In doubt it does. */
+bool local_is_sheltered(struct store *store, const char *top, const char *key);
+/* Makes the folder if it is missing, and shuts out all but its owner. */
+int local_make_private(struct store *store, const char *key);
+
 /* A target that climbs out of the directory is made absolute, so that it means the same wherever
  * the directory is shown. The caller frees it. */
 int local_read_link(struct store *store, const char *key, char **target);

@@ -168,7 +168,7 @@ static enum fate fate_of(enum err_code result) {
 static const char *prune_below(const struct batch *batch, const struct delete_job *job) {
     for (size_t i = 0; i < batch->count; i++)
         if (!is_own(&batch->victims[i], job->table))
-            return job->prune_below;
+            return batch->sheltered ? NULL : job->prune_below;
     return job->table;
 }
 

@@ -29,6 +29,7 @@ struct victim {
 struct batch {
     struct victim *victims; /* in key order */
     size_t count;
+    bool sheltered; /* a file is in a private folder, which a restore would not make again */
 };
 
 void batch_add(struct batch *batch, const struct doomed_file *file);

@@ -1,5 +1,6 @@
 #include "gc/undo/trash.h"
 
+#include "backend/local/entries.h"
 #include "backend/ops.h"
 #include "base/log.h"
 #include "base/mem.h"
@@ -110,8 +111,27 @@ static int confirm_copies(const struct trash *trash, const char *manifest_key, s
     return rc;
 }
 
+/* A copy keeps its file's mode, but in a directory it is often the folder that keeps readers out.
+ */
+static int shelter_copies(const struct trash *trash, const char *manifest_key, struct batch *batch,
+                          struct err *err) {
+    struct store *directory = trash->deleter->source->directory;
+    for (size_t i = 0; directory && !batch->sheltered && i < batch->count; i++)
+        batch->sheltered =
+            needs_trash(trash, &batch->victims[i]) &&
+            local_is_sheltered(directory, trash->table, batch->victims[i].object.key);
+    if (!batch->sheltered)
+        return 0;
+    char *folder = xstrndup(manifest_key, key_folder_length(manifest_key));
+    int error = local_make_private(directory, folder);
+    free(folder);
+    return error ? err_sys(err, error, "cannot make its folder") : 0;
+}
+
 static int copy_files(const struct trash *trash, const char *manifest_key, struct batch *batch,
                       struct err *err) {
+    if (shelter_copies(trash, manifest_key, batch, err) < 0)
+        return -1;
     struct copying copying = {trash, manifest_key, batch, 0};
     for (; copying.first < batch->count; copying.first += COPIES_PER_GROUP) {
         if (!trash->proceed(trash->context))

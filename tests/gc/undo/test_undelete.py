@@ -10,6 +10,7 @@ from tests.gc.formats.asking import files_in
 from tests.gc.formats.iceberg.writer import Overwritten
 from tests.gc.formats.starrocks.writer import Compacted
 from tests.gc.relay import Relay
+from tests.support.delta_log import DeltaLog, remove
 from tests.support.waiting import wait_for
 
 TRASH = (*AT_ONCE, "--trash", "1h")
@@ -195,3 +196,17 @@ def test_du_accounts_for_every_byte_that_is_billed(tarn, bucket, tmp_path):
                                "unfinished_uploads": {"files": 1, "bytes": 3000}}
     assert [usage["classes"][name]["files"] for name in ("live", "retained", "unmanaged")] == [1, 2, 1]
     assert usage["real_bytes"] == sum(bucket.sizes("t/").values()) == sum(c["bytes"] for c in usage["classes"].values())
+
+
+@pytest.mark.parametrize("mode, trash_mode", [(0o700, 0o700), (0o750, 0o700), (0o755, 0o755)])
+def test_the_trash_of_a_directory_shows_a_private_folders_files_to_nobody_else(tarn, tmp_path, mode, trash_mode):
+    table, name = DeltaLog(tmp_path / "t"), "p=1/q=2/dead.parquet"
+    table.commit(table.write(name))
+    table.commit(remove(name), table.write("live.parquet"))
+    (table.root / "p=1").chmod(mode)
+    assert tarn.json("vacuum", table.root)["keys"] == [name]
+    folder, = (table.root / "_tarn/trash").iterdir()
+    assert folder.stat().st_mode & 0o777 == trash_mode
+    assert (table.root / "p=1").exists() == (mode != 0o755)
+    assert tarn.json("undelete", table.root)["files"] == 1
+    assert (table.root / "p=1").stat().st_mode & 0o777 == mode
