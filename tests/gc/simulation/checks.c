@@ -180,6 +180,8 @@ void sim_check_write(struct sim *sim, const struct store_request *request,
     file->mtime_ms = object->object.mtime_ms;
     file->trashed = false;
     file->put_back = true;
+    file->put_back_later |=
+        file->undo_until_ms != sim->pass->began_ms + file->owner->format->trash_ms;
     sim->counts.put_back++;
 }
 

@@ -9,12 +9,24 @@
 #define ORPHAN_AGE_MS (3 * DAY_MS)
 #define SINK_PATIENCE_MS (90 * DAY_MS)
 
+static struct sim_set needs_of_tables(const struct sim *sim, bool only_readable) {
+    struct sim_set all = {0};
+    for (int i = 0; i < sim->table_count; i++) {
+        const struct sim_table *table = sim->tables[i];
+        if (!sim_stands(table) || (only_readable && table->access != SIM_READABLE))
+            continue;
+        struct sim_set needs = sim_needs(sim, table, SIM_NEVER);
+        sim_add_all(&all, &needs);
+    }
+    return all;
+}
+
 void sim_add_version(struct sim *sim, struct sim_table *table, const struct sim_set *live,
                      const struct sim_set *also) {
     struct sim_version version = {*live, *live, sim->now_ms, SIM_NEVER};
     if (also)
         sim_add_all(&version.needs, also);
-    struct sim_set needed = sim_all_needs(sim);
+    struct sim_set needed = needs_of_tables(sim, true);
     SIM_EACH (id, &version.needs) {
         struct sim_file *file = sim->files[id];
         if (file->committed && !sim_has(&needed, id))
@@ -61,14 +73,7 @@ struct sim_set sim_needs(const struct sim *sim, const struct sim_table *table, i
 }
 
 struct sim_set sim_all_needs(const struct sim *sim) {
-    struct sim_set all = {0};
-    for (int i = 0; i < sim->table_count; i++) {
-        if (!sim_stands(sim->tables[i]))
-            continue;
-        struct sim_set needs = sim_needs(sim, sim->tables[i], SIM_NEVER);
-        sim_add_all(&all, &needs);
-    }
-    return all;
+    return needs_of_tables(sim, false);
 }
 
 bool sim_borrows(const struct sim *sim, const struct sim_table *table) {

@@ -95,10 +95,11 @@ static void damage(struct sim *sim, struct sim_table *table, bool legible) {
         sim_cut(sim, table, starrocks->newest, 2);
 }
 
-/* The newest version may not be visible yet, so the one before it counts as current. */
+/* The newest version may not be visible yet, so the one before it counts as current. A segment that
+ * comes back once its metadata has gone, or while it goes, cannot be told from an open write. */
 static bool lingers(const struct sim_table *table, const struct sim_file *file) {
     const struct starrocks *starrocks = table->state;
-    return !file->committed || file == starrocks->newest_log ||
+    return !file->committed || file->put_back_later || file == starrocks->newest_log ||
            sim_has(&table->versions[table->version_count - 2].needs, file->id);
 }
 

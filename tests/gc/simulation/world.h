@@ -29,12 +29,13 @@ struct sim_file {
     enum sim_kind kind;
     struct sim_table *owner; /* NULL for a foreign file */
     int64_t mtime_ms;
-    int64_t late_ms; /* when a table last named it while none needed it, or 0 */
+    int64_t late_ms; /* when a table last named it while none that Tarn may read needed it, or 0 */
     bool committed;
     bool returned;  /* its table has named it again, after a version that did not */
     bool withdrawn; /* its writer removed it, so nobody can ask for it */
     bool trashed;   /* Tarn deleted it, and can still put it back */
     bool put_back;
+    bool put_back_later;   /* by another pass than the one that deleted it */
     int64_t undo_until_ms; /* since Tarn deleted it */
 };
 
