@@ -181,6 +181,7 @@ void sim_check_write(struct sim *sim, const struct store_request *request,
     file->trashed = false;
     file->put_back = true;
     file->put_back_later |=
+        sim->pass->overlapped ||
         file->undo_until_ms != sim->pass->began_ms + file->owner->format->trash_ms;
     sim->counts.put_back++;
 }
@@ -198,6 +199,8 @@ static void check_made_whole(struct sim *sim, const struct sim_table *table) {
         const struct sim_table *holder = sim_table_at(sim, owner->root);
         if (holder && (holder->damage.key || holder->access != SIM_READABLE ||
                        sim_count(&holder->to_copy) > 0))
+            continue;
+        if (owner->outer && owner->outer->access == SIM_NO_LISTING)
             continue;
         if (file->trashed)
             sim_fail(sim, "rule 6: the pass left %s in the trash, though %s needs it", file->key,

@@ -35,7 +35,7 @@ struct sim_file {
     bool withdrawn; /* its writer removed it, so nobody can ask for it */
     bool trashed;   /* Tarn deleted it, and can still put it back */
     bool put_back;
-    bool put_back_later;   /* by another pass than the one that deleted it */
+    bool put_back_later;   /* after another pass could have taken its metadata */
     int64_t undo_until_ms; /* since Tarn deleted it */
 };
 
