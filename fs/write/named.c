@@ -144,7 +144,7 @@ static int search_snapshot(struct search *search, const json_t *snapshot, struct
     return rc;
 }
 
-/* A new file is in a snapshot that no other builds on: the head of a branch, or a staged one. */
+/* Whether no other snapshot builds on it: it is the head of a branch, or a staged one. */
 static bool is_newest(const json_t *snapshots, size_t index) {
     const json_t *id = json_object_get(json_array_get(snapshots, index), "snapshot-id");
     for (size_t i = index + 1; i < json_array_size(snapshots); i++)
@@ -153,14 +153,22 @@ static bool is_newest(const json_t *snapshots, size_t index) {
     return true;
 }
 
+static json_int_t time_of(const json_t *entry) {
+    return json_integer_value(json_object_get(entry, "timestamp-ms"));
+}
+
+/* One commit can add several snapshots, as an overwrite does. None is older than the last commit.
+ */
 static int search_iceberg(struct search *search, const struct buf *text, struct err *err) {
     static const char *const STATISTICS[] = {"statistics", "partition-statistics"};
     json_t *metadata = json_loadb(text->data, text->length, 0, NULL);
     search->location = json_string_value(json_object_get(metadata, "location"));
     int rc = search->location ? 0 : unreadable(err);
     const json_t *snapshots = json_object_get(metadata, "snapshots");
+    const json_t *log = json_object_get(metadata, "metadata-log");
+    json_int_t last_commit_ms = time_of(json_array_get(log, json_array_size(log) - 1));
     for (size_t i = 0; rc == 0 && i < json_array_size(snapshots); i++)
-        if (is_newest(snapshots, i))
+        if (time_of(json_array_get(snapshots, i)) >= last_commit_ms || is_newest(snapshots, i))
             rc = search_snapshot(search, json_array_get(snapshots, i), err);
     for (size_t kind = 0; kind < COUNT_OF(STATISTICS); kind++) {
         const json_t *files = json_object_get(metadata, STATISTICS[kind]);

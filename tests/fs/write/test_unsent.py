@@ -1,5 +1,6 @@
 """A file whose upload failed cannot be missed, and its bytes can still be sent."""
 
+import contextlib
 import errno
 import json
 import os
@@ -174,3 +175,52 @@ def test_no_iceberg_commit_names_it(bucket, tarn, lose, shared):
     assert not [key for key in bucket.keys() if "99.metadata" in key or "catalog" in key]
     lose(mount / "t/unrelated.parquet")
     os.rename(draft, mount / "t/metadata/v99.metadata.json")
+
+
+def test_no_iceberg_commit_names_it_in_the_first_of_two_new_snapshots(bucket, tarn, lose, shared):
+    """An overwrite is a delete and an append, each with a manifest list of its own."""
+    table = shared / "corpus/iceberg/py_expired_orphans/table"
+    bucket.put_tree(table, "t/")
+    metadata = json.loads(max((table / "metadata").glob("*.metadata.json")).read_text())
+    first = metadata["snapshots"][-1]
+    first["timestamp-ms"] = metadata["metadata-log"][-1]["timestamp-ms"] + 1
+    name = "t/metadata/" + first["manifest-list"].rpartition("/")[2]
+    bucket.put(name + "2", bucket.get(name))
+    metadata["snapshots"].append({**first, "snapshot-id": 2, "parent-snapshot-id": first["snapshot-id"],
+                                  "manifest-list": first["manifest-list"] + "2"})
+    mount = tarn.mount(bucket.url, "--reap", "off")
+    lose(mount / name)
+    with fails_with(errno.EACCES):
+        (mount / "t/metadata/v99.metadata.json").write_text(json.dumps(metadata))
+    tarn.run("unsent", mount, "--discard")
+    lose(mount / "t/unrelated.parquet")
+    (mount / "t/metadata/v99.metadata.json").write_text(json.dumps(metadata))
+
+
+@pytest.mark.interop
+def test_a_duckdb_copy_that_met_an_outage_cannot_be_taken_for_stored(bucket, proxy, tarn, need):
+    """DuckDB ignores a failed close, so it is the next use of the file that has to fail."""
+    duckdb = need("duckdb")
+    mount = tarn.mount(bucket.url, "--io-timeout", "3s")
+    query = "COPY (SELECT range AS id FROM range(10)) TO '{}'"
+    with duckdb.connect() as db:
+        db.execute(query.format(mount / "old.parquet"))
+        (mount / "out").mkdir()
+        db.execute(query.format(mount / "out/good.parquet"))
+        stored = contents_of(bucket)
+        proxy.faults(error_rate=1, methods=["PUT", "POST"])
+        with contextlib.suppress(duckdb.IOException):
+            db.execute(query.format(mount / "out/new.parquet"))
+        assert unsent_of(mount) == ["out/new.parquet"]
+        with pytest.raises(duckdb.IOException):
+            db.execute(query.format(mount / "old.parquet"))
+        proxy.faults()
+        for source in ("out/new.parquet", "out/*.parquet"):
+            with pytest.raises(duckdb.IOException):
+                db.execute(f"FROM '{mount}/{source}'").fetchall()
+    with fails_with(errno.EIO):
+        (mount / "out/_SUCCESS").touch()
+    assert "out/new.parquet" in tarn.run("unmount", mount, code=1).stderr
+    assert contents_of(bucket) == stored
+    tarn.run("unsent", bucket.url, "--send")
+    assert bucket.get("out/new.parquet") == stored["out/good.parquet"]
