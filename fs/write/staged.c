@@ -274,6 +274,21 @@ static int send_content(struct staged *file, const struct target *target, char *
     return rc;
 }
 
+/* Where the store refuses an update's condition, a look just before the write stands in for it. */
+static int check_unchanged(struct staged *file, const struct target *target, struct err *err) {
+    struct store_request head = {.op = STORE_HEAD, .key = target->key};
+    bool exists = store_run(file->stream.writer->store, &head, err) == 0;
+    if (!exists && err->code != ERR_NOT_FOUND)
+        return -1;
+    bool unchanged = !exists && !target->condition.if_match;
+    if (exists) {
+        unchanged = text_equal(head.head.object.etag, target->condition.if_match) ||
+                    text_equal(head.head.token, file->stream.token.text);
+        object_free(&head.head.object);
+    }
+    return unchanged ? 0 : err_set(err, ERR_STALE, "another writer has changed the file meanwhile");
+}
+
 static int publish(struct staged *file, struct target target, struct object *out, struct err *err) {
     struct stream *stream = &file->stream;
     const char *key = target.key;
@@ -282,7 +297,8 @@ static int publish(struct staged *file, struct target target, struct object *out
     file->publishing = true;
     unlock(file);
     int rc = send_content(file, &target, &etag, err);
-    if (rc < 0 && err->code == ERR_UNSUPPORTED && target.is_update) {
+    if (rc < 0 && err->code == ERR_UNSUPPORTED && target.is_update &&
+        check_unchanged(file, &target, err) == 0) {
         target.condition = (struct store_condition){0};
         rc = send_content(file, &target, &etag, err);
     }

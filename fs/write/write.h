@@ -92,7 +92,7 @@ int staged_publish(struct staged *file, const char *key, enum write_mode mode, s
                    struct err *err);
 
 /* Waits. The same, but only over the version `etag`, or with NULL only where there is none; else
- * ERR_STALE. A store that refuses such conditions gets the content without them. */
+ * ERR_STALE. A store that refuses such conditions is asked for the version just before. */
 int staged_update(struct staged *file, const char *key, const char *etag, struct object *out,
                   struct err *err);
 

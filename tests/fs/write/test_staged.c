@@ -216,6 +216,31 @@ static void random_changes_publish_what_a_model_holds(void **state) {
     free(noise);
 }
 
+static int update_without_conditions(struct write_rig *rig, struct staged *file, const char *etag) {
+    struct object written = {0};
+    fault_store_add(
+        rig->store,
+        (struct fault){.ops = FAULT_OP(STORE_PUT), .times = 1, .error = ERR_UNSUPPORTED});
+    int rc = staged_update(file, "a", etag, &written, &rig->err);
+    object_free(&written);
+    return rc;
+}
+
+static void a_store_that_refuses_conditions_loses_no_earlier_update(void **state) {
+    struct write_rig *rig = *state;
+    struct staged *file = rig_stage(rig, "a", "ours", 4);
+    assert_fails(update_without_conditions(rig, file, "gone"), rig->err, ERR_STALE, "changed");
+    rig_put(rig, "a", "theirs", 6);
+    assert_fails(update_without_conditions(rig, file, "older"), rig->err, ERR_STALE, "changed");
+    assert_fails(update_without_conditions(rig, file, NULL), rig->err, ERR_STALE, "changed");
+    rig_assert_text(rig, "a", "theirs");
+    struct object theirs = rig_head(rig, "a");
+    assert_ok(update_without_conditions(rig, file, theirs.etag), rig->err);
+    rig_assert_text(rig, "a", "ours");
+    object_free(&theirs);
+    staged_close(file);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         RIG_TEST(a_small_file_is_one_request_and_invisible_before_it),
@@ -226,6 +251,7 @@ int main(void) {
         RIG_TEST(a_failed_publish_keeps_the_old_object_and_can_be_repeated),
         RIG_TEST(an_upload_that_the_store_dropped_starts_over),
         RIG_TEST(a_write_that_the_disk_refuses_poisons_the_file),
+        RIG_TEST(a_store_that_refuses_conditions_loses_no_earlier_update),
         RIG_TEST(random_changes_publish_what_a_model_holds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
