@@ -13,6 +13,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#define TRASH "_tarn/trash/"
+
 /* No file is ever set-user-id or set-group-id; see fs/session.c. */
 enum { FILE_MODE_BITS = 01777, FOLDER_MODE_BITS = 07777, MOST_GROUPS = 256 };
 
@@ -43,7 +45,8 @@ static struct permissions shown_for(const struct fs *fs, const struct stat *stat
                                 options->has_gid ? given.gid : status->st_gid, mode};
 }
 
-static bool look_up(struct fs *fs, const char *key, struct permissions *out, struct stat *status) {
+static bool read_permissions(struct fs *fs, const char *key, struct permissions *out,
+                             struct stat *status) {
     bool is_folder = !*key_name(key);
     if (fs->source->directory) {
         if (local_status(fs->source->directory, key, status) != 0)
@@ -57,6 +60,14 @@ static bool look_up(struct fs *fs, const char *key, struct permissions *out, str
         return true;
     log_error("%s", err.msg);
     return false;
+}
+
+/* A copy in the trash has left the name and the folders that kept others from it. */
+static bool look_up(struct fs *fs, const char *key, struct permissions *out, struct stat *status) {
+    bool known = read_permissions(fs, key, out, status);
+    if (fs->options->allow_other && (text_equal(key, TRASH) || text_ends_with(key, "/" TRASH)))
+        *out = private_to_mount(true);
+    return known;
 }
 
 /* A local file gets another version, and so another node, with each chmod. A folder does not. */
@@ -98,16 +109,29 @@ void access_choose(struct fs *fs, struct node *node, struct permissions permissi
         node_keep(&fs->tree.nodes, node, KEEP_ATTRIBUTES);
 }
 
-static int record(struct fs *fs, const struct node *node) {
-    if (!fs->modes || !node->attached || node->access == ACCESS_UNKNOWN)
+static int record_at(struct fs *fs, const struct node *node, const char *key) {
+    if (!fs->modes || node->access == ACCESS_UNKNOWN)
         return 0;
-    char *key = node_key(&fs->tree.nodes, node);
     struct err err;
     int rc = modes_set(fs->modes, key, is_default(fs, node) ? NULL : &node->permissions, &err);
-    free(key);
     if (rc < 0)
         log_error("%s", err.msg);
     return rc < 0 ? EIO : 0;
+}
+
+static int record(struct fs *fs, const struct node *node) {
+    if (!node->attached)
+        return 0;
+    char *key = node_key(&fs->tree.nodes, node);
+    int error = record_at(fs, node, key);
+    free(key);
+    return error;
+}
+
+void access_cover_copy(struct fs *fs, struct node *node, const char *key) {
+    access_load(fs, node);
+    if (!is_default(fs, node))
+        record_at(fs, node, key);
 }
 
 void access_save(struct fs *fs, struct node *node) {
@@ -190,40 +214,43 @@ int access_prepare_move(struct fs *fs, const char *from, const char *to) {
     return EIO;
 }
 
-static bool is_in_group(const struct call *call, gid_t gid) {
+/* For when the group may and others may not, or the reverse. Unknown groups get the worse. */
+static bool group_decides(const struct call *call, gid_t gid, bool for_group) {
     gid_t groups[MOST_GROUPS];
     if (call->caller.gid == gid)
-        return true;
-    int count = call->req ? fuse_req_getgroups(call->req, MOST_GROUPS, groups) : 0;
+        return for_group;
+    int count = fuse_req_getgroups(call->req, MOST_GROUPS, groups);
     for (int i = 0; i < MIN(count, MOST_GROUPS); i++)
         if (groups[i] == gid)
-            return true;
-    return false;
+            return for_group;
+    return !for_group && count >= 0 && count <= MOST_GROUPS;
 }
 
-/* `bit` is the one for others. */
-static bool allows(struct call *call, const char *key, mode_t bit) {
-    const struct node *node = nodes_find(&call->fs->tree.nodes, key);
+/* `bit` is the one for others. A node speaks only for its own version of a file. */
+static bool allows(struct call *call, const char *key, const char *etag, mode_t bit) {
+    struct node *node = nodes_find(&call->fs->tree.nodes, key);
     struct permissions permissions;
     struct stat status;
-    if (node && node->access == ACCESS_CHOSEN)
+    if (node && node->access == ACCESS_CHOSEN && text_equal(node->etag, etag)) {
+        access_load(call->fs, node);
         permissions = node->permissions;
-    else if (!look_up(call->fs, key, &permissions, &status))
+    } else if (!look_up(call->fs, key, &permissions, &status)) {
         return false;
+    }
     if (permissions.uid == call->caller.uid)
         return permissions.mode & (bit << 6);
     bool for_group = permissions.mode & (bit << 3), for_others = permissions.mode & bit;
-    return for_group != for_others && is_in_group(call, permissions.gid) ? for_group : for_others;
+    return for_group == for_others ? for_others : group_decides(call, permissions.gid, for_group);
 }
 
-bool access_allows_reading(struct call *call, const char *key) {
+bool access_allows_reading(struct call *call, const char *key, const char *etag) {
     const char *prefix = call->fs->source->prefix;
-    if (call->caller.uid == 0 || !text_starts_with(key, prefix))
+    if (call->caller.uid == 0)
         return true;
-    bool allowed = allows(call, key, S_IROTH);
+    bool allowed = text_starts_with(key, prefix) && allows(call, key, etag, S_IROTH);
     for (const char *slash = key + strlen(prefix); allowed && (slash = strchr(slash, '/'));) {
         char *folder = xstrndup(key, (size_t)(++slash - key));
-        allowed = allows(call, folder, S_IXOTH);
+        allowed = !*slash || allows(call, folder, NULL, S_IXOTH);
         free(folder);
     }
     return allowed;

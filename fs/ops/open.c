@@ -101,7 +101,7 @@ int op_open(struct call *call) {
 
 int op_open_view(struct call *call) {
     struct fs *fs = call->fs;
-    if (!access_allows_reading(call, call->name))
+    if (!call->ask.may_wait && !access_allows_reading(call, call->name, call->new_name))
         return EACCES;
     int result = turns_wait_for_claim(&fs->tree, call->name, &call->ask);
     if (result != 0)

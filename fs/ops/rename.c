@@ -132,6 +132,13 @@ static void aim_at_new_key(struct fs *fs, const struct turn *turn) {
     tree_lock(&fs->tree);
 }
 
+/* The name of a commit that failed is soon another writer's. */
+static void cover_copy(struct fs *fs, const struct turn *turn, int result) {
+    if (result != EEXIST && result != ESTALE && !key_is_commit(turn->new_key) &&
+        !node_child(turn->folder, turn->name))
+        access_cover_copy(fs, turn->node, turn->new_key);
+}
+
 static int rename_file(struct call *call, const struct turn *turn) {
     struct fs *fs = call->fs;
     bool is_commit = key_is_commit(turn->new_key);
@@ -152,6 +159,8 @@ static int rename_file(struct call *call, const struct turn *turn) {
         if (key_in_log_folder(turn->new_key) && !key_in_log_folder(turn->key))
             notifier_expire(&fs->notifier, turn->node, true);
         aim_at_new_key(fs, turn);
+    } else {
+        cover_copy(fs, turn, result);
     }
     release_target(fs, target);
     /* EINVAL is how a file system declines the flag, and mv then does without it. */
@@ -221,13 +230,17 @@ static int link_file(struct call *call, const struct turn *turn) {
     struct fs *fs = call->fs;
     struct node *node = turn->node;
     int result = check_target(fs, turn, WRITE_EXCLUSIVE);
-    struct object object;
-    if (result == 0 && node->edit)
-        result = edit_publish(fs, node, turn->new_key, WRITE_EXCLUSIVE, &object);
-    else if (result == 0)
-        result = copy_stored(fs, turn, WRITE_EXCLUSIVE, false, &object);
     if (result != 0)
         return result;
+    struct object object;
+    if (node->edit)
+        result = edit_publish(fs, node, turn->new_key, WRITE_EXCLUSIVE, &object);
+    else
+        result = copy_stored(fs, turn, WRITE_EXCLUSIVE, false, &object);
+    if (result != 0) {
+        cover_copy(fs, turn, result);
+        return result;
+    }
 
     /* The new name is a copy: later writes to one of the two do not show in the other. */
     struct stat source = node_stat(fs, node);

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "fs/ops/access.h"
 #include "fs/views/views.h"
 
 #include <errno.h>
@@ -205,9 +206,24 @@ static void on_release(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *i
     call_run(&call, op_release);
 }
 
+/* A view keeps other users from the names in a folder that they may not list. */
+static void open_view_folder(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *info) {
+    struct call call = call_of(req, 0);
+    struct fs *fs = call.fs;
+    char *key = fs->options->allow_other ? views_key(fs->views, node) : NULL;
+    tree_lock(&fs->tree);
+    bool allowed = !key || call.caller.uid == geteuid() || access_allows_reading(&call, key, NULL);
+    tree_unlock(&fs->tree);
+    free(key);
+    if (allowed)
+        views_opendir(fs->views, req, node, info);
+    else
+        fuse_reply_err(req, EACCES);
+}
+
 static void on_opendir(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *info) {
     if (views_own(node)) {
-        views_opendir(fs_of(req)->views, req, node, info);
+        open_view_folder(req, node, info);
         return;
     }
     struct call call = call_of(req, node);

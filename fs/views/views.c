@@ -203,6 +203,14 @@ void views_forget(struct views *views, fuse_ino_t node, uint64_t count) {
     places_forget(views->places, node, count);
 }
 
+char *views_key(struct views *views, fuse_ino_t node) {
+    struct place place;
+    if (!places_find(views->places, node, &place))
+        return NULL;
+    free(place.object.etag);
+    return place.object.key;
+}
+
 void views_getattr(struct views *views, fuse_req_t req, fuse_ino_t node) {
     struct place place;
     if (!find_place(views, req, node, &place))

@@ -33,6 +33,8 @@ void views_free(struct views *views);
 /* `parent` is a node of the views, or FUSE_ROOT_ID with VIEWS_NAME. */
 void views_lookup(struct views *views, fuse_req_t req, fuse_ino_t parent, const char *name);
 void views_forget(struct views *views, fuse_ino_t node, uint64_t count);
+/* The key that the node shows, or NULL if there is no such node. The caller frees it. */
+char *views_key(struct views *views, fuse_ino_t node);
 void views_getattr(struct views *views, fuse_req_t req, fuse_ino_t node);
 void views_open(struct views *views, fuse_req_t req, fuse_ino_t node, struct fuse_file_info *info);
 void views_opendir(struct views *views, fuse_req_t req, fuse_ino_t node,

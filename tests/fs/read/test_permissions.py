@@ -104,16 +104,67 @@ def test_modes_and_owners_are_kept_through_every_change_and_a_remount(store, tar
     assert (mount / "changed").read_bytes() == (mount / "open").read_bytes() == b"datamore\n"
 
 
-def test_a_view_opens_no_file_that_its_own_path_would_not(source, tarn):
+def commit(source, names):
     (source / "t/_delta_log").mkdir(parents=True)
-    (source / "t/closed").mkdir(0o700)
-    names = ["public", "secret", "closed/file"]
-    for name in names:
-        (source / "t" / name).write_text("data")
-    os.chmod(source / "t/secret", 0o600)
     actions = [{"protocol": {"minReaderVersion": 1, "minWriterVersion": 2}},
                {"metaData": {"id": "1", "schemaString": "{}", "partitionColumns": [], "configuration": {}}},
                *(add(name, 4) for name in names)]
     (source / f"t/_delta_log/{0:020}.json").write_text("\n".join(map(json.dumps, actions)))
+
+
+def test_a_view_opens_no_file_or_folder_that_its_own_path_would_not(source, tarn):
+    names = ["public", "secret", "closed/file"]
+    commit(source, names)
+    (source / "t/closed").mkdir(0o700)
+    for name in names:
+        (source / "t" / name).write_text("data")
+    os.chmod(source / "t/secret", 0o600)
     mount = tarn.mount(source, "--allow-other")
+    for view in (".tarn/live/t", ".tarn/versions/t/@0"):
+        assert [succeeds(mount, f"cat {view}/{name}", OTHER) for name in names] == [True, False, False]
+        assert [succeeds(mount, f"ls {view}/{name}", OTHER) for name in ("", "closed")] == [True, False]
+    assert succeeds(mount, "ls .tarn .tarn/live .tarn/versions/t", OTHER)
+
+
+def test_a_view_follows_a_chmod_in_the_directory_of_what_the_mount_made(source, tarn):
+    names = ["public", "secret", "closed/file"]
+    commit(source, names)
+    mount = tarn.mount(source, "--allow-other", "--reap", "off")
+    (mount / "t/closed").mkdir()
+    for name in names:
+        (mount / "t" / name).write_text("data")
+    os.chmod(source / "t/secret", 0o600)
+    os.chmod(source / "t/closed", 0o700)
     assert [succeeds(mount, f"cat .tarn/live/t/{name}", OTHER) for name in names] == [True, False, False]
+
+
+def test_a_view_follows_no_link_with_the_mounts_rights(source, tarn, tmp_path):
+    names = ["link", "linked/file"]
+    commit(source, names)
+    (tmp_path / "closed").mkdir(0o700)
+    (tmp_path / "closed/file").write_text("data")
+    (source / "t/link").symlink_to(tmp_path / "closed/file")
+    (source / "t/linked").symlink_to(tmp_path / "closed")
+    mount = tarn.mount(source, "--allow-other", "--reap", "off")
+    for view in (".tarn/live/t", ".tarn/versions/t/@0"):
+        assert succeeds(mount, f'test -z "$(cat {view}/link {view}/linked/file)"', OTHER)
+
+
+def test_the_trash_is_closed_to_other_users(store, tarn):
+    for name in ("t/file", "t/_tarn/trash/pass/copy"):
+        store.put(name, b"data")
+    mount = tarn.mount(store.url, "--endpoint", store.endpoint, "--allow-other", "--reap", "off")
+    assert succeeds(mount, "cat t/file", OTHER)
+    assert not succeeds(mount, "cat t/_tarn/trash/pass/copy", OTHER)
+    assert (mount / "t/_tarn/trash/pass/copy").read_bytes() == b"data"
+
+
+def test_the_copy_that_a_failed_rename_leaves_is_as_private_as_the_file(bucket, proxy, tarn):
+    bucket.put("secret", b"data")
+    mount = tarn.mount(bucket.url, "--metadata-ttl", "0")
+    os.chmod(mount / "secret", 0o600)
+    proxy.faults(error_rate=1, status=403, methods=["DELETE", "POST"])
+    with pytest.raises(PermissionError):
+        os.rename(mount / "secret", mount / "copy")
+    proxy.faults()
+    assert permissions_of(mount / "copy") == (0, 0, 0o600)
