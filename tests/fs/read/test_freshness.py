@@ -1,6 +1,7 @@
 """What another writer does shows in time, the kernel's caches included."""
 
 import os
+import subprocess
 import time
 
 import pytest
@@ -86,3 +87,23 @@ def test_a_slow_walk_is_served_from_its_listing_but_opens_nothing_stale(bucket, 
     assert [(mount / name).stat().st_size for name in names[:-1]] == [3] * 19
     assert proxy.requests() < 10
     assert (mount / names[-1]).read_bytes() == b"newer"
+
+
+def test_a_replaced_file_that_was_never_read_is_whole_or_refused_once(bucket, tarn):
+    """Its reader may rely on the old size, so an open that has begun cannot change to the new version."""
+    unique = "t/part-0a1b2c3d-0000-4000-8000-0123456789ab.parquet"
+    names = ["late/file", "soon/file", unique]
+    bucket.put_many(dict.fromkeys([*names, f"{LOG}/{0:020}.json"], b"old"))
+    mount = tarn.mount(bucket.url, "--reap", "off")
+
+    def cat(name):
+        return subprocess.run(["cat", mount / name], capture_output=True).stdout
+
+    for name in names:
+        assert (mount / name).stat().st_size == 3
+        bucket.put(name, b"newer")
+        if name == "late/file":
+            time.sleep(1)
+        else:
+            assert cat(name) in (b"", b"newer")
+        assert cat(name) == b"newer"
