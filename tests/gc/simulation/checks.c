@@ -258,8 +258,10 @@ static bool must_go(const struct sim_file *file) {
         return false;
     if (owner->format->lingers)
         return !owner->format->lingers(owner, file);
+    /* A manifest that is open stays while the list that names it goes. */
+    bool outlived_record = file->put_back || (file->kind == SIM_METADATA && file->opened);
     return owner->appended_ms > MAX(file->mtime_ms, owner->forgot_ms) ||
-           (file->committed && owner->forgot_ms == 0 && !file->put_back);
+           (file->committed && owner->forgot_ms == 0 && !outlived_record);
 }
 
 const char *sim_find_garbage(const struct sim *sim) {

@@ -86,8 +86,10 @@ static void open_files(struct sim *sim) {
     struct sim_host *host = idle_host(sim);
     host->open = (struct sim_set){0};
     for (int id = 0; id < sim->file_count; id++)
-        if (sim_one_in(sim, 6) && sim_in_place(sim, sim->files[id]))
+        if (sim_one_in(sim, 6) && sim_in_place(sim, sim->files[id])) {
             sim_add(&host->open, id);
+            sim->files[id]->opened = true;
+        }
     sim_tell(sim, "host %d has %d file(s) open", host->id, sim_count(&host->open));
 }
 

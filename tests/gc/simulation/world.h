@@ -34,6 +34,7 @@ struct sim_file {
     bool returned;  /* its table has named it again, after a version that did not */
     bool withdrawn; /* its writer removed it, so nobody can ask for it */
     bool trashed;   /* Tarn deleted it, and can still put it back */
+    bool opened;    /* by some host, at some time */
     bool put_back;
     bool put_back_later;   /* after another pass could have taken its metadata */
     int64_t undo_until_ms; /* since Tarn deleted it */

@@ -435,13 +435,21 @@ void sim_add_foreign(struct sim *sim) {
     sim_tell(sim, "someone puts %s", file->key);
 }
 
+/* Any other append drops one file at most, from the metadata log. */
+static bool has_just_expired(const struct sim_table *table) {
+    const struct sim_version *last = &table->versions[table->version_count - 1];
+    struct sim_set dropped = sim_without(last[-1].needs, &last->needs);
+    return sim_count(&dropped) > 1;
+}
+
 void sim_wind_up(struct sim *sim, struct sim_table *table) {
     if (is_copied_in(table))
         copy_files(sim, table, sim_count(&table->to_copy));
     if (table->stalled)
         end_stall(sim, table);
-    /* In a catalog only a later commit proves an expiry, and the first of these may be one. */
-    for (unsigned count = table->by_catalog ? 2 : sim_one_in(sim, 2); count > 0; count--) {
+    /* In a catalog only a later commit proves an expiry, and any of these may be one. */
+    unsigned count = table->by_catalog ? 2 : sim_one_in(sim, 2);
+    for (unsigned i = 0; i < count || (table->by_catalog && has_just_expired(table)); i++) {
         struct sim_change change = begin_write(sim, table, SIM_APPEND);
         apply(sim, table, &change);
     }
