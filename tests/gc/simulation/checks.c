@@ -200,7 +200,8 @@ static void check_made_whole(struct sim *sim, const struct sim_table *table) {
         if (holder && (holder->damage.key || holder->access != SIM_READABLE ||
                        sim_count(&holder->to_copy) > 0))
             continue;
-        if (owner->outer && owner->outer->access == SIM_NO_LISTING)
+        bool dropped_meanwhile = !sim_stands(owner) && owner->dropped_ms >= pass->began_ms;
+        if (dropped_meanwhile || (owner->outer && owner->outer->access == SIM_NO_LISTING))
             continue;
         if (file->trashed)
             sim_fail(sim, "rule 6: the pass left %s in the trash, though %s needs it", file->key,
