@@ -73,6 +73,19 @@ int hex_digit(char c) {
     return -1;
 }
 
+bool text_starts_with_uuid(const char *text) {
+    for (const char *shape = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx"; *shape; shape++, text++)
+        if (*shape == '-' ? *text != '-' : hex_digit(*text) < 0)
+            return false;
+    return true;
+}
+
+bool text_holds_uuid(const char *text) {
+    while (*text && !text_starts_with_uuid(text))
+        text++;
+    return *text;
+}
+
 void hex_encode(char *out, const void *bytes, size_t length) {
     const unsigned char *in = bytes;
     for (size_t i = 0; i < length; i++) {

@@ -24,6 +24,9 @@ size_t key_folder_length(const char *key);
 
 /* The value of a hexadecimal digit, or -1. */
 int hex_digit(char c);
+/* A UUID is 8-4-4-4-12 hexadecimal digits, in either case. */
+bool text_starts_with_uuid(const char *text);
+bool text_holds_uuid(const char *text);
 /* Writes 2 * length lower-case digits and a NUL. */
 void hex_encode(char *out, const void *bytes, size_t length);
 /* Writes `digits` (even, at most 64) random lower-case hexadecimal digits and a NUL. */

@@ -83,13 +83,6 @@ static const struct option *find_option(const struct command *command, const cha
     return option;
 }
 
-static bool has_assignment(const struct assignments *list, const char *name) {
-    for (size_t i = 0; i < list->count; i++)
-        if (strcmp(list->items[i].name, name) == 0)
-            return true;
-    return false;
-}
-
 /* Reads the option at **words, and leaves *words at the last word that it used. */
 static int read_option(struct invocation *out, char ***words, struct err *err) {
     const struct command *command = out->command;
@@ -106,7 +99,7 @@ static int read_option(struct invocation *out, char ***words, struct err *err) {
     else
         value = *++*words;
 
-    if (strcmp(option->name, "config") == 0 && has_assignment(&out->assignments, "config"))
+    if (strcmp(option->name, "config") == 0 && assignments_have(&out->assignments, "config"))
         return err_set(err, ERR_USAGE, "--config is given twice; join the files into one");
     /* A script may give one set of settings to every command. */
     if (!(option->groups & (command->groups | GROUP_STORE)))

@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "gc/find/markers.h"
+#include "gc/find/stores.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -47,16 +48,10 @@ int lookup_has_keys(struct store *store, const char *prefix, struct err *err) {
     return found;
 }
 
-/* NULL for an address in another store. */
-static const char *key_of(const struct store *store, const char *address) {
-    const char *rest = text_after(address, store->url);
-    return rest ? text_after(rest, "/") : NULL;
-}
-
 int lookup_exists(struct store *store, const char *address, struct err *err) {
     const char *path = lookup_path(address);
     if (!path)
-        return lookup_has_keys(store, key_of(store, address), err);
+        return lookup_has_keys(store, stores_key(store, address), err);
     struct stat status;
     if (stat(path, &status) == 0)
         return 1;
@@ -114,7 +109,7 @@ static int collect_subfolders(void *context, struct listing *page, struct err *e
 /* Extends the folder's address by its subfolder that is most like `name`. False if it shows none.
  */
 static bool step_down(struct store *store, struct buf *folder, const char *name) {
-    const char *path = lookup_path(buf_text(folder)), *key = key_of(store, buf_text(folder));
+    const char *path = lookup_path(buf_text(folder)), *key = stores_key(store, buf_text(folder));
     struct subfolders found = {.skip = key ? strlen(key) : 0};
     struct err ignored; /* it only costs the suggestion */
     if (path)

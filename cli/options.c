@@ -261,7 +261,7 @@ static int apply_layer(struct settings *out, const struct assignments *list, enu
     return 0;
 }
 
-static bool is_assigned(const struct assignments *list, const char *name) {
+bool assignments_have(const struct assignments *list, const char *name) {
     for (size_t i = 0; i < list->count; i++)
         if (strcmp(list->items[i].name, name) == 0)
             return true;
@@ -273,10 +273,10 @@ int settings_build(struct settings *out, const struct assignments *list, struct 
     for (enum layer layer = LAYER_MOUNT_FILE; layer <= LAYER_LINE; layer++)
         if (apply_layer(out, list, layer, err) < 0)
             return -1;
-    out->fs.has_uid = is_assigned(list, "uid");
-    out->fs.has_gid = is_assigned(list, "gid");
-    out->fs.has_file_mode = is_assigned(list, "file-mode");
-    out->fs.has_dir_mode = is_assigned(list, "dir-mode");
+    out->fs.has_uid = assignments_have(list, "uid");
+    out->fs.has_gid = assignments_have(list, "gid");
+    out->fs.has_file_mode = assignments_have(list, "file-mode");
+    out->fs.has_dir_mode = assignments_have(list, "dir-mode");
     if (out->no_cache)
         out->cache.disk_size = out->cache.memory_size = 0;
     out->reaper.window_start = out->window.start;

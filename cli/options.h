@@ -45,6 +45,7 @@ struct assignments {
 
 void assignments_add(struct assignments *list, const char *name, const char *value,
                      const char *section, enum layer layer);
+bool assignments_have(const struct assignments *list, const char *name);
 void assignments_free(struct assignments *list);
 
 struct reap_window {

@@ -101,7 +101,7 @@ static enum cause cause_of(const struct table_facts *table, const struct format_
     return in_kept_version(table, ref) ? CAUSE_KEPT_VERSION : CAUSE_GRACE;
 }
 
-static bool is_live(const struct format_ref *ref) {
+bool classify_is_live(const struct format_ref *ref) {
     return ref->last == FORMAT_OPEN && !ref->tentative && ref->kind <= REF_DELETES;
 }
 
@@ -117,7 +117,7 @@ static bool weigh_references(struct decision *decision, const struct table_facts
             continue;
         committed = true;
         verdict->stage = MAX(verdict->stage, stage_of(ref->kind));
-        if (is_live(ref)) {
+        if (classify_is_live(ref)) {
             verdict->class = CLASS_LIVE;
             verdict->cause = CAUSE_CURRENT;
             verdict->reason = ref->reason;

@@ -94,4 +94,7 @@ int64_t classify_needed_until(const struct table_facts *table, const struct form
 /* The first moment at which `period_ms` has passed since `from_ms`, or FORMAT_OPEN. */
 int64_t classify_after(int64_t from_ms, int64_t period_ms);
 
+/* Whether the current version reads the file through this reference. */
+bool classify_is_live(const struct format_ref *ref);
+
 #endif

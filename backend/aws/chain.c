@@ -29,24 +29,26 @@ static bool has_own_keys(const struct aws_config *config, const char *profile) {
     return has_written_keys(config, profile) || aws_setting(config, profile, "credential_process");
 }
 
+static const char *first_setting(const struct aws_config *config, const char *profile,
+                                 const char *const *names, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (aws_setting(config, profile, names[i]))
+            return names[i];
+    return NULL;
+}
+
 /* The setting by which the profile has an identity that only the AWS CLI can get, or NULL. */
 static const char *login_setting(const struct aws_config *config, const char *profile) {
     static const char *const SETTINGS[] = {"login_session", "sso_session", "sso_start_url",
                                            "sso_account_id", "sso_role_name"};
-    for (size_t i = 0; i < COUNT_OF(SETTINGS); i++)
-        if (aws_setting(config, profile, SETTINGS[i]))
-            return SETTINGS[i];
-    return NULL;
+    return first_setting(config, profile, SETTINGS, COUNT_OF(SETTINGS));
 }
 
 /* The setting by which the profile begins to name an identity and does not finish, or NULL. */
 static const char *stray_setting(const struct aws_config *config, const char *profile) {
     static const char *const SETTINGS[] = {"source_profile", "credential_source",
                                            "web_identity_token_file", "aws_session_token"};
-    for (size_t i = 0; i < COUNT_OF(SETTINGS); i++)
-        if (aws_setting(config, profile, SETTINGS[i]))
-            return SETTINGS[i];
-    return NULL;
+    return first_setting(config, profile, SETTINGS, COUNT_OF(SETTINGS));
 }
 
 static int refuse_login(const struct aws_config *config, const char *profile, struct err *err) {

@@ -79,20 +79,11 @@ bool key_in_log(const char *key) {
     return find_delta_log(key) || is_iceberg_commit(key);
 }
 
-static bool starts_with_uuid(const char *text) {
-    for (size_t i = 0; i < UUID_LENGTH; i++) {
-        bool dash = i == 8 || i == 13 || i == 18 || i == 23;
-        if (dash ? text[i] != '-' : hex_digit(text[i]) < 0)
-            return false;
-    }
-    return true;
-}
-
 static bool is_hadoop_draft(const char *name) {
     size_t length = strlen(name);
     size_t tail = 1 + UUID_LENGTH + strlen(".tmp");
     return length > 1 + tail && name[0] == '.' && text_ends_with(name, ".tmp") &&
-           name[length - tail] == '.' && starts_with_uuid(name + length - tail + 1);
+           name[length - tail] == '.' && text_starts_with_uuid(name + length - tail + 1);
 }
 
 bool name_is_unique_data(const char *name) {
@@ -100,9 +91,7 @@ bool name_is_unique_data(const char *name) {
     bool is_data = false;
     for (size_t i = 0; i < COUNT_OF(ENDINGS); i++)
         is_data |= text_ends_with(name, ENDINGS[i]);
-    while (is_data && *name && !starts_with_uuid(name))
-        name++;
-    return is_data && *name;
+    return is_data && text_holds_uuid(name);
 }
 
 bool key_stays_local(const char *key) {

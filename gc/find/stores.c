@@ -93,14 +93,14 @@ int stores_surroundings(struct stores *stores, const struct source **out, struct
     return stores_is_local(stores->own) ? open_machine(stores, out, err) : 0;
 }
 
-static const char *key_in(const struct source *source, const char *address) {
-    const char *rest = text_after(address, source->store->url);
+const char *stores_key(const struct store *store, const char *address) {
+    const char *rest = text_after(address, store->url);
     return rest ? text_after(rest, "/") : NULL;
 }
 
 int stores_find(struct stores *stores, const struct source_options *options, const char *address,
                 const struct source **source, const char **root, struct err *err) {
-    *root = key_in(stores->own, address);
+    *root = stores_key(stores->own->store, address);
     if (*root) {
         *source = text_starts_with(*root, stores->own->prefix) ? stores->own : &stores->bucket;
         return 0;
@@ -111,6 +111,6 @@ int stores_find(struct stores *stores, const struct source_options *options, con
     if ((local ? open_machine(stores, source, err)
                : open_once(stores, address, options, source, err)) < 0)
         return -1;
-    *root = key_in(*source, address);
+    *root = stores_key((*source)->store, address);
     return *root ? 0 : err_set(err, ERR_INVALID, "%s is not the address of a table", address);
 }

@@ -14,6 +14,8 @@ void stores_free(struct stores *stores);
 bool stores_is_local(const struct source *source);
 /* The store's url, '/' and the key. The caller frees it. */
 char *stores_address(const struct source *source, const char *key);
+/* The reverse: it points into `address`, and is NULL for one in another store. */
+const char *stores_key(const struct store *store, const char *address);
 
 /* The whole bucket of the own source; for a local one, the whole machine. */
 int stores_surroundings(struct stores *stores, const struct source **out, struct err *err);

@@ -30,18 +30,6 @@ const struct format *format_named(const char *name) {
     return NULL;
 }
 
-bool format_holds_uuid(const char *text) {
-    static const char shape[] = "00000000-0000-0000-0000-000000000000";
-    for (; *text; text++) {
-        size_t i = 0;
-        while (shape[i] && (shape[i] == '-' ? text[i] == '-' : hex_digit(text[i]) >= 0))
-            i++;
-        if (!shape[i])
-            return true;
-    }
-    return false;
-}
-
 bool gc_format_exists(const char *name) {
     const struct format *format = format_named(name);
     return format && format->read;

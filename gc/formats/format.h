@@ -266,9 +266,6 @@ const char *format_address(const char *name);
 /* Whether the name is a key that starts with the prefix. */
 bool format_is_under(const char *name, const char *prefix);
 
-/* Whether the text holds a UUID, as 8-4-4-4-12 hexadecimal digits. */
-bool format_holds_uuid(const char *text);
-
 /* The registry, in the order of precedence among formats that mark the same root. */
 extern const struct format *const formats[];
 extern const size_t format_count;

@@ -149,9 +149,9 @@ struct gc_policy holders_policy(const struct gc *gc, const struct gc_policy *pol
 /* Gives the name by which *policy, a copy, then knows the table at this address. */
 static const char *name_in_policy(const struct survey *survey, const char *address,
                                   struct gc_policy *policy) {
-    const char *rest = text_after(address, survey->gc->source->store->url);
-    if (rest && *rest == '/')
-        return rest + 1;
+    const char *key = stores_key(survey->gc->source->store, address);
+    if (key)
+        return key;
     policy->overrides = policy->distant;
     policy->override_count = policy->distant_count;
     return address;

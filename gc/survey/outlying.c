@@ -4,11 +4,9 @@
 #include "gc/own.h"
 
 static bool is_live(const struct ref_group *refs) {
-    for (size_t i = 0; i < refs->count; i++) {
-        const struct format_ref *ref = &refs->refs[i];
-        if (ref->last == FORMAT_OPEN && !ref->tentative && ref->kind <= REF_DELETES)
+    for (size_t i = 0; i < refs->count; i++)
+        if (classify_is_live(&refs->refs[i]))
             return true;
-    }
     return false;
 }
 

@@ -89,7 +89,7 @@ static bool is_namesake(const struct inquiry *inquiry, const struct trashed_file
             return false;
         differs |= ref->last == FORMAT_OPEN && ref->first >= 0 && ref->first <= known.last;
     }
-    return differs && !format_holds_uuid(key_name(key));
+    return differs && !text_holds_uuid(key_name(key));
 }
 
 static void inquiry_open(struct inquiry *inquiry, struct survey *survey,

@@ -50,17 +50,17 @@ static bool is_trino_name(const char *name) {
             return false;
     size_t length = strlen(rest);
     return !strchr(rest, '.') && length > UUID_LENGTH &&
-           format_holds_uuid(rest + length - UUID_LENGTH);
+           text_holds_uuid(rest + length - UUID_LENGTH);
 }
 
 static bool is_data_name(const char *name) {
-    return (text_ends_with(name, ".parquet") && format_holds_uuid(name)) || is_trino_name(name);
+    return (text_ends_with(name, ".parquet") && text_holds_uuid(name)) || is_trino_name(name);
 }
 
 static bool is_vector_name(const char *name) {
     const char *uuid = text_after(name, "deletion_vector_");
     return uuid && strlen(uuid) == UUID_LENGTH + strlen(".bin") && text_ends_with(uuid, ".bin") &&
-           format_holds_uuid(uuid);
+           text_holds_uuid(uuid);
 }
 
 static bool maps_columns(const struct delta_settings *settings) {
@@ -93,7 +93,7 @@ static bool is_folder_of(const struct delta_settings *settings, const char *fold
     char *name = xstrndup(folder, length);
     bool same =
         text_equal(name, column) ||
-        (maps_columns(settings) && text_starts_with(name, "col-") && format_holds_uuid(name)) ||
+        (maps_columns(settings) && text_starts_with(name, "col-") && text_holds_uuid(name)) ||
         (percent_decode(name) && text_equal(name, column));
     free(name);
     return same;

@@ -42,7 +42,7 @@ static bool matches(const char *name, const char *const *patterns) {
 static bool is_machine_made(const char *name) {
     static const char letters[] =
         "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ-_.";
-    return format_holds_uuid(name) && !name[strspn(name, letters)];
+    return text_holds_uuid(name) && !name[strspn(name, letters)];
 }
 
 /* What follows a folder of `length` characters from `letters`, or NULL. */

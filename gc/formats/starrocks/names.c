@@ -46,16 +46,9 @@ int64_t lake_txn_of(const char *name) {
     return LAKE_NO_ID;
 }
 
-bool lake_starts_with_uuid(const char *text) {
-    for (const char *shape = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx"; *shape; shape++, text++)
-        if (*shape == '-' ? *text != '-' : hex_digit(*text) < 0)
-            return false;
-    return true;
-}
-
 size_t lake_data_name_length(const char *text) {
     const char *uuid = lake_txn_of(text) == LAKE_NO_ID ? text : text + ID_DIGITS + 1;
-    if (!lake_starts_with_uuid(uuid))
+    if (!text_starts_with_uuid(uuid))
         return 0;
     const char *rest = uuid + LAKE_UUID_LENGTH;
     for (size_t i = 0; i < COUNT_OF(data_extensions); i++)
@@ -67,7 +60,7 @@ size_t lake_data_name_length(const char *text) {
 static void read_data_name(const char *path, const char *name, struct lake_name *out) {
     int64_t txn = lake_txn_of(name);
     const char *uuid = txn == LAKE_NO_ID ? name : name + ID_DIGITS + 1;
-    if (!lake_starts_with_uuid(uuid))
+    if (!text_starts_with_uuid(uuid))
         return;
     const char *rest = uuid + LAKE_UUID_LENGTH;
     bool known = *rest == '_' && text_ends_with(rest, ".vi");

@@ -38,8 +38,6 @@ int64_t lake_txn_of(const char *name);
 /* The length of the data file's bare name that the text starts with, or 0. */
 size_t lake_data_name_length(const char *text);
 
-/* Whether the text starts with a UUID of this many characters. */
 enum { LAKE_UUID_LENGTH = 36 };
-bool lake_starts_with_uuid(const char *text);
 
 #endif

@@ -46,7 +46,7 @@ static bool is_id(const char *name) {
 }
 
 static bool is_service(const char *name) {
-    return lake_starts_with_uuid(name) && name[LAKE_UUID_LENGTH] == '/';
+    return text_starts_with_uuid(name) && name[LAKE_UUID_LENGTH] == '/';
 }
 
 bool lake_root_is_shared(const struct format_scan *scan) {
