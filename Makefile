@@ -35,6 +35,9 @@ else
 $(error VARIANT is asan, tsan, fuzz or empty)
 endif
 
+# The test builds check invariants and the order of locks.
+override CPPFLAGS += $(if $(VARIANT),-DTARN_CHECKS)
+
 COMPILE_FLAGS := -std=c11 -pthread -I. -isystem build/generated -D_GNU_SOURCE \
                  -D_FILE_OFFSET_BITS=64 -DFUSE_USE_VERSION=314 -DTARN_VERSION='"$(VERSION)"' \
                  $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))

@@ -74,8 +74,7 @@ static int list_one_key(const struct source *source, int64_t patience_ms, struct
 static bool deserves_patience(const struct source *source, const struct err *err) {
     struct store_stats stats;
     source->store->stats(source->store, &stats);
-    return (err->code == ERR_TRANSIENT || err->code == ERR_THROTTLED) &&
-           (stats.requests > 0 || stats.retries == 0);
+    return err_may_pass(err->code) && (stats.requests > 0 || stats.retries == 0);
 }
 
 static int probe(const struct source *source, struct store *s3, int64_t timeout, struct err *err) {

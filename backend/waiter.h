@@ -3,13 +3,12 @@
 #define TARN_BACKEND_WAITER_H
 
 #include "backend/store.h"
-
-#include <pthread.h>
+#include "base/lock.h"
 
 enum { WAITER_MAX_PENDING = 16 };
 
 struct waiter {
-    pthread_mutex_t lock;
+    struct lock lock;
     pthread_cond_t changed;
     struct store_request *ended[WAITER_MAX_PENDING]; /* under `lock`, oldest first */
     size_t ended_count;
@@ -17,7 +16,7 @@ struct waiter {
 };
 
 #define WAITER_INIT                                                                                \
-    { .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER }
+    { .lock = LOCK_INITIALIZER(LOCK_WAITER), .changed = PTHREAD_COND_INITIALIZER }
 
 /* Sets the request's done() and `context`. */
 void waiter_submit(struct waiter *waiter, struct store *store, struct store_request *request);

@@ -9,7 +9,7 @@ static int64_t read_us(clockid_t id) {
     return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
 
-static struct timespec steady_deadline(int64_t us) {
+struct timespec steady_deadline(int64_t us) {
     const int64_t longest = 365 * DAY_MS * 1000;
     int64_t at = read_us(CLOCK_MONOTONIC) + (us < 0 ? 0 : us > longest ? longest : us);
     return (struct timespec){.tv_sec = at / 1000000, .tv_nsec = at % 1000000 * 1000};
@@ -35,9 +35,4 @@ static void system_sleep_ms(struct clock *self, int64_t ms) {
 struct clock *clock_system(void) {
     static struct clock system = {system_now_ms, system_steady_us, system_sleep_ms};
     return &system;
-}
-
-void cond_wait_us(pthread_cond_t *cond, pthread_mutex_t *mutex, int64_t us) {
-    struct timespec deadline = steady_deadline(us);
-    pthread_cond_clockwait(cond, mutex, CLOCK_MONOTONIC, &deadline);
 }

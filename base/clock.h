@@ -2,8 +2,8 @@
 #ifndef TARN_BASE_CLOCK_H
 #define TARN_BASE_CLOCK_H
 
-#include <pthread.h>
 #include <stdint.h>
+#include <time.h>
 
 #define SECOND_MS INT64_C(1000)
 #define MINUTE_MS (60 * SECOND_MS)
@@ -21,7 +21,7 @@ struct clock {
 /* The host's clock. It is never freed. */
 struct clock *clock_system(void);
 
-/* Waits on a default condition for at most `us` of real time. May return early. */
-void cond_wait_us(pthread_cond_t *cond, pthread_mutex_t *mutex, int64_t us);
+/* The moment on CLOCK_MONOTONIC that lies `us` of real time ahead. */
+struct timespec steady_deadline(int64_t us);
 
 #endif

@@ -3,6 +3,8 @@
 #ifndef TARN_BASE_ERR_H
 #define TARN_BASE_ERR_H
 
+#include <stdbool.h>
+
 enum err_code {
     ERR_NONE,
     ERR_NOT_FOUND,   /* the key or file certainly does not exist */
@@ -26,6 +28,11 @@ struct err {
     enum err_code code;
     char msg[768];
 };
+
+/* Whether a failure may pass, so that another try is worth while. */
+static inline bool err_may_pass(enum err_code code) {
+    return code == ERR_TRANSIENT || code == ERR_THROTTLED;
+}
 
 /* Each returns -1, so a failing path is `return err_set(...)`. */
 __attribute__((format(printf, 3, 4))) int err_set(struct err *err, enum err_code code,

@@ -1,4 +1,5 @@
 #include "base/log.h"
+#include "base/lock.h"
 
 #include "base/file.h"
 #include "base/mem.h"
@@ -20,11 +21,11 @@
 static _Atomic enum log_level threshold = LOG_LEVEL_WARN;
 
 static struct {
-    pthread_mutex_t lock;
+    struct lock lock;
     char *path; /* NULL: no file */
     struct clock *clock;
     bool to_stderr;
-} sink = {.lock = PTHREAD_MUTEX_INITIALIZER, .to_stderr = true};
+} sink = {.lock = LOCK_INITIALIZER(LOCK_LOG), .to_stderr = true};
 
 void log_set_level(enum log_level level) {
     threshold = level;
@@ -39,12 +40,12 @@ int log_to_file(const char *path, bool also_stderr, struct clock *clock, struct 
     if (fd < 0)
         return err_sys(err, errno, "cannot open the log %s", path);
     close(fd);
-    pthread_mutex_lock(&sink.lock);
+    lock_take(&sink.lock);
     free(sink.path);
     sink.path = xstrdup(path);
     sink.clock = clock;
     sink.to_stderr = also_stderr;
-    pthread_mutex_unlock(&sink.lock);
+    lock_release(&sink.lock);
     return 0;
 }
 
@@ -78,12 +79,12 @@ void log_write(enum log_level level, const char *fmt, ...) {
     va_end(args);
     char *message = text_printable(text);
 
-    pthread_mutex_lock(&sink.lock);
+    lock_take(&sink.lock);
     if (sink.path)
         append_to_file(names[level], message);
     if (sink.to_stderr)
         fprintf(stderr, "tarn: %s: %s\n", names[level], message);
-    pthread_mutex_unlock(&sink.lock);
+    lock_release(&sink.lock);
     free(message);
     errno = saved_errno;
 }

@@ -1,4 +1,5 @@
 #include "base/pool.h"
+#include "base/lock.h"
 
 #include "base/log.h"
 #include "base/mem.h"
@@ -20,7 +21,7 @@ struct job {
 struct pool {
     char name[16];
     unsigned max_threads;
-    pthread_mutex_t lock; /* guards all below */
+    struct lock lock; /* guards all below */
     pthread_cond_t has_work, drained;
     STAILQ_HEAD(, job) queue;
     size_t unfinished; /* queued or running */
@@ -72,22 +73,22 @@ pthread_t thread_start(const char *name, void *(*run)(void *argument), void *arg
 
 static void *work(void *argument) {
     struct pool *pool = argument;
-    pthread_mutex_lock(&pool->lock);
+    lock_take(&pool->lock);
     while (!pool->closing) {
         struct job *job = STAILQ_FIRST(&pool->queue);
         if (!job) {
-            pthread_cond_wait(&pool->has_work, &pool->lock);
+            lock_wait(&pool->has_work, &pool->lock);
             continue;
         }
         STAILQ_REMOVE_HEAD(&pool->queue, link);
-        pthread_mutex_unlock(&pool->lock);
+        lock_release(&pool->lock);
         job->run(job->argument);
         free(job);
-        pthread_mutex_lock(&pool->lock);
+        lock_take(&pool->lock);
         if (--pool->unfinished == 0)
             pthread_cond_broadcast(&pool->drained);
     }
-    pthread_mutex_unlock(&pool->lock);
+    lock_release(&pool->lock);
     return NULL;
 }
 
@@ -95,7 +96,7 @@ struct pool *pool_new(const char *name, unsigned max_threads) {
     struct pool *pool = xcalloc(1, sizeof *pool);
     snprintf(pool->name, sizeof pool->name, "%s", name);
     pool->max_threads = max_threads ? max_threads : 1;
-    pthread_mutex_init(&pool->lock, NULL);
+    lock_init(&pool->lock, LOCK_POOL);
     pthread_cond_init(&pool->has_work, NULL);
     pthread_cond_init(&pool->drained, NULL);
     STAILQ_INIT(&pool->queue);
@@ -107,36 +108,36 @@ struct pool *pool_new(const char *name, unsigned max_threads) {
 void pool_submit(struct pool *pool, void (*run)(void *argument), void *argument) {
     struct job *job = xmalloc(sizeof *job);
     *job = (struct job){.run = run, .argument = argument};
-    pthread_mutex_lock(&pool->lock);
+    lock_take(&pool->lock);
     STAILQ_INSERT_TAIL(&pool->queue, job, link);
     pthread_t thread;
     if (++pool->unfinished > pool->thread_count && pool->thread_count < pool->max_threads &&
         thread_try_start(&thread, pool->name, work, pool))
         *ARRAY_ADD(pool->threads, pool->thread_count) = thread;
     pthread_cond_signal(&pool->has_work);
-    pthread_mutex_unlock(&pool->lock);
+    lock_release(&pool->lock);
 }
 
 void pool_drain(struct pool *pool) {
-    pthread_mutex_lock(&pool->lock);
+    lock_take(&pool->lock);
     while (pool->unfinished > 0)
-        pthread_cond_wait(&pool->drained, &pool->lock);
-    pthread_mutex_unlock(&pool->lock);
+        lock_wait(&pool->drained, &pool->lock);
+    lock_release(&pool->lock);
 }
 
 void pool_free(struct pool *pool) {
     if (!pool)
         return;
     pool_drain(pool);
-    pthread_mutex_lock(&pool->lock);
+    lock_take(&pool->lock);
     pool->closing = true;
     pthread_cond_broadcast(&pool->has_work);
-    pthread_mutex_unlock(&pool->lock);
+    lock_release(&pool->lock);
     for (unsigned i = 0; i < pool->thread_count; i++)
         pthread_join(pool->threads[i], NULL);
     pthread_cond_destroy(&pool->drained);
     pthread_cond_destroy(&pool->has_work);
-    pthread_mutex_destroy(&pool->lock);
+    lock_destroy(&pool->lock);
     free(pool->threads);
     free(pool);
 }

@@ -26,7 +26,7 @@ static void free_cache(struct cache *cache) {
     piece_pool_free(cache->pieces);
     pthread_cond_destroy(&cache->undecided);
     pthread_cond_destroy(&cache->changed);
-    pthread_mutex_destroy(&cache->lock);
+    lock_destroy(&cache->lock);
     free(cache->dir);
     free(cache);
 }
@@ -46,7 +46,7 @@ int cache_open(struct cache **out, const struct cache_options *options, struct s
     cache->planner = pool_new("cache-planner", 1);
     cache->offers = pool_new("cache-offers", 1);
     cache->trails = trails_new();
-    pthread_mutex_init(&cache->lock, NULL);
+    lock_init(&cache->lock, LOCK_CACHE);
     pthread_cond_init(&cache->changed, NULL);
     pthread_cond_init(&cache->undecided, NULL);
 
@@ -78,7 +78,7 @@ static void end_requests(struct cache *cache) {
     pool_drain(cache->planner);
     cache_lock(cache);
     while (!TAILQ_EMPTY(&cache->usages.held))
-        pthread_cond_wait(&cache->changed, &cache->lock);
+        lock_wait(&cache->changed, &cache->lock);
     cache_unlock(cache);
     pool_drain(cache->io);
     pthread_join(cache->decider, NULL);

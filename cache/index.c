@@ -164,7 +164,7 @@ static void free_entry_if_empty(struct cache *cache, struct entry *entry) {
 }
 
 void cache_lock(struct cache *cache) {
-    pthread_mutex_lock(&cache->lock);
+    lock_take(&cache->lock);
 }
 
 void cache_unlock(struct cache *cache) {
@@ -177,7 +177,7 @@ void cache_unlock(struct cache *cache) {
         index->suspect_entries = entry->next_suspect;
         free_entry_if_empty(cache, entry);
     }
-    pthread_mutex_unlock(&cache->lock);
+    lock_release(&cache->lock);
 }
 
 void index_set_dead(struct cache *cache, uint64_t name, bool dead) {

@@ -29,7 +29,7 @@ static bool has_tier(const struct cache *cache) {
 }
 
 static void wait_for_change(struct cache *cache) {
-    cond_wait_us(&cache->changed, &cache->lock, RECHECK_US);
+    lock_wait_us(&cache->changed, &cache->lock, RECHECK_US);
 }
 
 static bool offer_fits(const struct cache *cache, uint64_t bytes) {

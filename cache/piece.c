@@ -1,9 +1,9 @@
 #include "cache/piece.h"
 
+#include "base/lock.h"
 #include "base/mem.h"
 #include "cache/geometry.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/queue.h>
@@ -30,7 +30,7 @@ struct arena {
 };
 
 struct piece_pool {
-    pthread_mutex_t lock;
+    struct lock lock;
     struct arena *arenas;
     LIST_HEAD(slab_list, slab) empty, partial[SIZE_CLASSES];
     _Atomic uint64_t bytes, slack;
@@ -53,7 +53,7 @@ uint32_t piece_footprint(uint32_t length) {
 
 struct piece_pool *piece_pool_new(void) {
     struct piece_pool *pool = xcalloc(1, sizeof *pool);
-    pthread_mutex_init(&pool->lock, NULL);
+    lock_init(&pool->lock, LOCK_BUFFERS);
     return pool;
 }
 
@@ -64,7 +64,7 @@ void piece_pool_free(struct piece_pool *pool) {
         free(arena->allocation);
         free(arena);
     }
-    pthread_mutex_destroy(&pool->lock);
+    lock_destroy(&pool->lock);
     free(pool);
 }
 
@@ -111,9 +111,9 @@ void piece_pool_grow(struct piece_pool *pool, uint64_t bytes) {
     while (pool->bytes + ARENA_BYTES <= bytes) {
         struct arena *arena = arena_new(pool);
         make_resident(arena);
-        pthread_mutex_lock(&pool->lock);
+        lock_take(&pool->lock);
         add_arena(pool, arena);
-        pthread_mutex_unlock(&pool->lock);
+        lock_release(&pool->lock);
     }
 }
 
@@ -131,7 +131,7 @@ static struct slab *slab_with_room(struct piece_pool *pool, unsigned size) {
 }
 
 struct piece *piece_new(struct piece_pool *pool, uint32_t length) {
-    pthread_mutex_lock(&pool->lock);
+    lock_take(&pool->lock);
     const struct arena *newest = pool->arenas;
     struct slab *slab = slab_with_room(pool, size_class(length));
     unsigned slot = (unsigned)__builtin_ctz(slab->free_slots);
@@ -140,7 +140,7 @@ struct piece *piece_new(struct piece_pool *pool, uint32_t length) {
         LIST_REMOVE(slab, link);
     pool->slack -= piece_footprint(length);
     const struct arena *added = pool->arenas != newest ? pool->arenas : NULL;
-    pthread_mutex_unlock(&pool->lock);
+    lock_release(&pool->lock);
     if (added)
         make_resident(added);
 
@@ -167,7 +167,7 @@ void piece_release(struct piece *piece) {
     struct slab *slab = piece->slab;
     struct piece_pool *pool = slab->pool;
     unsigned size = size_class(piece->length);
-    pthread_mutex_lock(&pool->lock);
+    lock_take(&pool->lock);
     if (!slab->free_slots)
         LIST_INSERT_HEAD(&pool->partial[size], slab, link);
     slab->free_slots |= 1U << (piece - slab->pieces);
@@ -177,5 +177,5 @@ void piece_release(struct piece *piece) {
         LIST_INSERT_HEAD(&pool->empty, slab, link);
         pool->slack -= PIECE_BYTES;
     }
-    pthread_mutex_unlock(&pool->lock);
+    lock_release(&pool->lock);
 }

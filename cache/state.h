@@ -15,6 +15,7 @@
 #ifndef TARN_CACHE_STATE_H
 #define TARN_CACHE_STATE_H
 
+#include "base/lock.h"
 #include "base/pool.h"
 #include "cache/adaptor.h"
 #include "cache/admission.h"
@@ -228,7 +229,7 @@ struct cache {
     pthread_t decider;
     _Atomic uint64_t memory_hit_bytes, disk_hit_bytes, miss_bytes;
 
-    pthread_mutex_t lock;
+    struct lock lock;
     pthread_cond_t changed; /* a request or a write ended, or a usage was let go */
     pthread_cond_t undecided;
     struct index index;

@@ -264,9 +264,9 @@ void *usages_run_decider(void *argument) {
     cache_lock(cache);
     while (!cache->closing) {
         if (LIST_EMPTY(&cache->usages.undecided))
-            pthread_cond_wait(&cache->undecided, &cache->lock);
+            lock_wait(&cache->undecided, &cache->lock);
         else
-            cond_wait_us(&cache->undecided, &cache->lock, QUIET_US / 5);
+            lock_wait_us(&cache->undecided, &cache->lock, QUIET_US / 5);
         decide_quiet(cache);
     }
     cache_unlock(cache);

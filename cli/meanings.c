@@ -210,7 +210,7 @@ static int check_other_bucket(const struct scope *scope, const char *address, st
     if (found == 0)
         found = *other.prefix ? lookup_has_keys(other.store, other.prefix, err) : 1;
     source_close(&other);
-    if (found < 0 && (err->code == ERR_TRANSIENT || err->code == ERR_THROTTLED))
+    if (found < 0 && err_may_pass(err->code))
         return -1;
     return found > 0
                ? 0

@@ -1,4 +1,5 @@
 #include "backend/ops.h"
+#include "base/lock.h"
 #include "base/mem.h"
 #include "base/pool.h"
 #include "base/text.h"
@@ -18,7 +19,7 @@ struct warming {
     const struct gc_report *report; /* of the folder that is being listed */
     uint64_t total_bytes;
     struct pool *loaders;
-    pthread_mutex_t lock; /* guards all below, and the progress */
+    struct lock lock; /* guards all below, and the progress */
     pthread_cond_t room;
     unsigned running;
     uint64_t done_files, done_bytes;
@@ -112,7 +113,7 @@ static void load_file(void *argument) {
     int rc =
         cache_warm(job->daemon->parts.cache, &load->object, &job->settings->columns, &warmth, &err);
 
-    pthread_mutex_lock(&warming->lock);
+    lock_take(&warming->lock);
     warming->done_files++;
     warming->done_bytes += load->object.size;
     warming->sum.cached_bytes += warmth.cached_bytes;
@@ -125,19 +126,19 @@ static void load_file(void *argument) {
         warming->err = err;
     warming->running--;
     pthread_cond_signal(&warming->room);
-    pthread_mutex_unlock(&warming->lock);
+    lock_release(&warming->lock);
     object_free(&load->object);
     free(load);
 }
 
 static void start_load(void *context, const struct object *object) {
     struct warming *warming = context;
-    pthread_mutex_lock(&warming->lock);
+    lock_take(&warming->lock);
     while (warming->running == FILES_AT_ONCE)
-        pthread_cond_wait(&warming->room, &warming->lock);
+        lock_wait(&warming->room, &warming->lock);
     bool wanted = warming->err.code == ERR_NONE;
     warming->running += wanted;
-    pthread_mutex_unlock(&warming->lock);
+    lock_release(&warming->lock);
     if (!wanted)
         return;
     struct load *load = xmalloc(sizeof *load);
@@ -194,7 +195,7 @@ static int warm(struct job *job, struct err *err) {
                        "the mount has no cache to warm; mount it without --no-cache");
     struct warming warming = {
         .job = job,
-        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .lock = LOCK_INITIALIZER(LOCK_WARM),
         .room = PTHREAD_COND_INITIALIZER,
     };
     int rc = spool_open(&warming.files, err);

@@ -2,6 +2,7 @@
 
 #include "base/buf.h"
 #include "base/clock.h"
+#include "base/lock.h"
 #include "base/log.h"
 #include "base/mem.h"
 #include "base/pool.h"
@@ -48,7 +49,7 @@ struct control {
     void *context;
     pthread_t acceptor;
     struct pool *callers; /* NULL before control_serve() */
-    pthread_mutex_t lock; /* guards `connections` */
+    struct lock lock;     /* guards `connections` */
     LIST_HEAD(, connection) connections;
 };
 
@@ -164,9 +165,9 @@ static void serve_connection(void *argument) {
         answer(connection, request.data);
     buf_free(&request);
 
-    pthread_mutex_lock(&control->lock);
+    lock_take(&control->lock);
     LIST_REMOVE(connection, link);
-    pthread_mutex_unlock(&control->lock);
+    lock_release(&control->lock);
     close(connection->socket);
     free(connection);
 }
@@ -183,9 +184,9 @@ static void *accept_connections(void *argument) {
         }
         struct connection *connection = xcalloc(1, sizeof *connection);
         *connection = (struct connection){.control = control, .socket = socket};
-        pthread_mutex_lock(&control->lock);
+        lock_take(&control->lock);
         LIST_INSERT_HEAD(&control->connections, connection, link);
-        pthread_mutex_unlock(&control->lock);
+        lock_release(&control->lock);
         pool_submit(control->callers, serve_connection, connection);
     }
 }
@@ -215,7 +216,7 @@ int control_open(struct control **out, const char *state_dir, struct err *err) {
     /* It gets its name once it listens, or another daemon could take it for dead. */
     char *draft = xasprintf("%s/new-%s", state_dir, id);
     struct control *control = xcalloc(1, sizeof *control);
-    pthread_mutex_init(&control->lock, NULL);
+    lock_init(&control->lock, LOCK_CONTROL);
     control->path = xasprintf("%s/" SOCKET_PREFIX "%s", state_dir, id);
     control->listener = attach(draft, true);
     int rc = 0;
@@ -244,13 +245,13 @@ void control_serve(struct control *control, control_handler handler, void *conte
 void control_stop(struct control *control) {
     shutdown(control->listener, SHUT_RDWR);
     pthread_join(control->acceptor, NULL);
-    pthread_mutex_lock(&control->lock);
+    lock_take(&control->lock);
     struct connection *connection;
     LIST_FOREACH (connection, &control->connections, link) {
         if (!connection->outlasts_stop)
             shutdown(connection->socket, SHUT_RDWR);
     }
-    pthread_mutex_unlock(&control->lock);
+    lock_release(&control->lock);
 }
 
 void control_drain(struct control *control) {
@@ -265,7 +266,7 @@ void control_close(struct control *control) {
     unlink(control->path);
     if (control->listener >= 0)
         close(control->listener);
-    pthread_mutex_destroy(&control->lock);
+    lock_destroy(&control->lock);
     free(control->path);
     free(control);
 }
@@ -277,9 +278,9 @@ bool control_call_abandoned(const struct control_call *call) {
 
 void control_call_outlast_stop(struct control_call *call) {
     struct control *control = call->connection->control;
-    pthread_mutex_lock(&control->lock);
+    lock_take(&control->lock);
     call->connection->outlasts_stop = true;
-    pthread_mutex_unlock(&control->lock);
+    lock_release(&control->lock);
 }
 
 int control_call_yield(struct control_call *call) {

@@ -152,7 +152,7 @@ bool fs_await_idle(struct fs *fs, int64_t patience_ms) {
 void fs_await_unmount(struct fs *fs) {
     tree_lock(&fs->tree);
     while (!fs->ended)
-        pthread_cond_wait(&fs->unmounted, &fs->tree.lock);
+        lock_wait(&fs->unmounted, &fs->tree.lock);
     tree_unlock(&fs->tree);
 }
 

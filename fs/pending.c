@@ -20,7 +20,7 @@ static void abandon(struct pending *pending, int error) {
 
 static void *watch(void *argument) {
     struct pendings *pendings = argument;
-    pthread_mutex_lock(&pendings->lock);
+    lock_take(&pendings->lock);
     while (pendings->running) {
         struct pending *next;
         for (struct pending *pending = LIST_FIRST(&pendings->waiting); pending; pending = next) {
@@ -31,17 +31,17 @@ static void *watch(void *argument) {
         }
         pendings->idle = LIST_EMPTY(&pendings->waiting);
         while (pendings->idle && pendings->running)
-            pthread_cond_wait(&pendings->wake, &pendings->lock);
+            lock_wait(&pendings->wake, &pendings->lock);
         if (pendings->running)
-            cond_wait_us(&pendings->wake, &pendings->lock, WATCH_INTERVAL_US);
+            lock_wait_us(&pendings->wake, &pendings->lock, WATCH_INTERVAL_US);
     }
-    pthread_mutex_unlock(&pendings->lock);
+    lock_release(&pendings->lock);
     return NULL;
 }
 
 void pendings_init(struct pendings *pendings) {
     *pendings = (struct pendings){0};
-    pthread_mutex_init(&pendings->lock, NULL);
+    lock_init(&pendings->lock, LOCK_PENDING);
     pthread_cond_init(&pendings->wake, NULL);
     pthread_rwlock_init(&pendings->replying, NULL);
 }
@@ -52,12 +52,12 @@ void pendings_start(struct pendings *pendings) {
 }
 
 void pendings_stop(struct pendings *pendings) {
-    pthread_mutex_lock(&pendings->lock);
+    lock_take(&pendings->lock);
     pendings->running = false;
     while (!LIST_EMPTY(&pendings->waiting))
         abandon(LIST_FIRST(&pendings->waiting), EIO);
     pthread_cond_signal(&pendings->wake);
-    pthread_mutex_unlock(&pendings->lock);
+    lock_release(&pendings->lock);
     pthread_join(pendings->watcher, NULL);
     pthread_rwlock_wrlock(&pendings->replying);
     pthread_rwlock_unlock(&pendings->replying);
@@ -66,27 +66,27 @@ void pendings_stop(struct pendings *pendings) {
 void pendings_destroy(struct pendings *pendings) {
     pthread_rwlock_destroy(&pendings->replying);
     pthread_cond_destroy(&pendings->wake);
-    pthread_mutex_destroy(&pendings->lock);
+    lock_destroy(&pendings->lock);
 }
 
 void pending_add(struct pendings *pendings, struct pending *pending, fuse_req_t req) {
-    pthread_mutex_lock(&pendings->lock);
+    lock_take(&pendings->lock);
     pending->req = req;
     LIST_INSERT_HEAD(&pendings->waiting, pending, link);
     if (pendings->idle) {
         pendings->idle = false;
         pthread_cond_signal(&pendings->wake);
     }
-    pthread_mutex_unlock(&pendings->lock);
+    lock_release(&pendings->lock);
 }
 
 fuse_req_t pending_take(struct pendings *pendings, struct pending *pending) {
-    pthread_mutex_lock(&pendings->lock);
+    lock_take(&pendings->lock);
     fuse_req_t req = pending->req;
     if (req)
         LIST_REMOVE(pending, link);
     pending->req = NULL;
-    pthread_mutex_unlock(&pendings->lock);
+    lock_release(&pendings->lock);
     return req;
 }
 

@@ -4,6 +4,8 @@
 #ifndef TARN_FS_PENDING_H
 #define TARN_FS_PENDING_H
 
+#include "base/lock.h"
+
 #include <fuse_lowlevel.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -17,7 +19,7 @@ struct pending {
 };
 
 struct pendings {
-    pthread_mutex_t lock;
+    struct lock lock;
     pthread_cond_t wake;
     pthread_rwlock_t replying; /* each pending_reply() holds it for reading */
     LIST_HEAD(, pending) waiting;

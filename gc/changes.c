@@ -1,5 +1,6 @@
 #include "gc/changes.h"
 
+#include "base/lock.h"
 #include "base/mem.h"
 
 #include <stdlib.h>
@@ -8,7 +9,7 @@
 enum { REMEMBERED = 1024 };
 
 struct changes {
-    pthread_mutex_t lock;
+    struct lock lock;
     uint64_t count;
     struct change {
         const struct work *by;
@@ -42,50 +43,50 @@ void address_range_free(struct address_range *range) {
 
 struct changes *changes_new(void) {
     struct changes *changes = xcalloc(1, sizeof *changes);
-    pthread_mutex_init(&changes->lock, NULL);
+    lock_init(&changes->lock, LOCK_CHANGES);
     return changes;
 }
 
 void changes_free(struct changes *changes) {
     for (size_t i = 0; i < REMEMBERED; i++)
         address_range_free(&changes->latest[i].range);
-    pthread_mutex_destroy(&changes->lock);
+    lock_destroy(&changes->lock);
     free(changes);
 }
 
 void changes_post(struct changes *changes, const struct work *by, struct address_range range,
                   bool loose) {
-    pthread_mutex_lock(&changes->lock);
+    lock_take(&changes->lock);
     struct change *change = &changes->latest[changes->count++ % REMEMBERED];
     address_range_free(&change->range);
     *change = (struct change){by, range, loose};
-    pthread_mutex_unlock(&changes->lock);
+    lock_release(&changes->lock);
 }
 
 uint64_t changes_count(struct changes *changes) {
-    pthread_mutex_lock(&changes->lock);
+    lock_take(&changes->lock);
     uint64_t count = changes->count;
-    pthread_mutex_unlock(&changes->lock);
+    lock_release(&changes->lock);
     return count;
 }
 
 uint64_t changes_skip_own(struct changes *changes, uint64_t count, const struct work *by) {
-    pthread_mutex_lock(&changes->lock);
+    lock_take(&changes->lock);
     bool known = changes->count - count <= REMEMBERED;
     while (known && count < changes->count && changes->latest[count % REMEMBERED].by == by)
         count++;
-    pthread_mutex_unlock(&changes->lock);
+    lock_release(&changes->lock);
     return count;
 }
 
 bool changes_reach(struct changes *changes, uint64_t *count, const char *address, bool loose) {
-    pthread_mutex_lock(&changes->lock);
+    lock_take(&changes->lock);
     bool reached = changes->count - *count > REMEMBERED;
     for (uint64_t i = *count; !reached && i < changes->count; i++)
         reached = address_range_meets(&changes->latest[i % REMEMBERED].range, address) ||
                   (loose && changes->latest[i % REMEMBERED].loose);
     if (!reached)
         *count = changes->count;
-    pthread_mutex_unlock(&changes->lock);
+    lock_release(&changes->lock);
     return reached;
 }

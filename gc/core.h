@@ -2,6 +2,7 @@
 #ifndef TARN_GC_CORE_H
 #define TARN_GC_CORE_H
 
+#include "base/lock.h"
 #include "gc/catalog/record.h"
 #include "gc/pass.h"
 
@@ -20,7 +21,7 @@ struct gc {
     /* How many sweeps have ended, so that what was listed before is out of date. */
     _Atomic uint64_t sweeps;
 
-    pthread_mutex_t lock;
+    struct lock lock;
     struct table_note *notes; /* under `lock` */
 };
 

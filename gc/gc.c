@@ -32,7 +32,7 @@ int gc_open(struct gc **out, const char *state_dir, const struct source *source,
     gc->finder = finder_new(gc->stores, clock);
     gc->changes = changes_new();
     gc->recent = recent_new();
-    pthread_mutex_init(&gc->lock, NULL);
+    lock_init(&gc->lock, LOCK_TABLE_STATES);
     *out = gc;
     return 0;
 }
@@ -46,7 +46,7 @@ void gc_close(struct gc *gc) {
     if (!gc)
         return;
     HASH_FREE_ALL(gc->notes, free_note);
-    pthread_mutex_destroy(&gc->lock);
+    lock_destroy(&gc->lock);
     recent_free(gc->recent);
     changes_free(gc->changes);
     finder_free(gc->finder);
@@ -90,7 +90,7 @@ static struct table_note *lock_note(struct gc *gc, const struct table_place *pla
     char *name =
         xasprintf("%s %s %s", place->format->name, place->source->store->identity, place->root);
     struct table_note *note;
-    pthread_mutex_lock(&gc->lock);
+    lock_take(&gc->lock);
     HASH_FIND_STR(gc->notes, name, note);
     if (note) {
         free(name);
@@ -106,14 +106,14 @@ static struct table_note *lock_note(struct gc *gc, const struct table_place *pla
 
 int64_t gc_note(struct gc *gc, const struct table_place *place, enum note_kind kind) {
     int64_t value = lock_note(gc, place)->values[kind];
-    pthread_mutex_unlock(&gc->lock);
+    lock_release(&gc->lock);
     return value;
 }
 
 void gc_set_note(struct gc *gc, const struct table_place *place, enum note_kind kind,
                  int64_t value) {
     lock_note(gc, place)->values[kind] = value;
-    pthread_mutex_unlock(&gc->lock);
+    lock_release(&gc->lock);
 }
 
 static void post_outside_references(struct gc *gc, const struct table_place *place,
@@ -146,7 +146,7 @@ void gc_note_checked(struct gc *gc, const struct table_place *place, struct reco
     values[NOTE_ALOOF_US] = aloof ? since_us : GC_UNSET;
     values[NOTE_OUTSIDE_SUM] = sum;
     values[NOTE_UNREAD] = values[NOTE_UNREAD_US] = GC_UNSET;
-    pthread_mutex_unlock(&gc->lock);
+    lock_release(&gc->lock);
     if (changed)
         post_outside_references(gc, place, record, work);
 }

@@ -100,7 +100,7 @@ static void start_visit(struct reaper *reaper, struct choice choice) {
 
 static void *dispatch(void *argument) {
     struct reaper *reaper = argument;
-    pthread_mutex_lock(&reaper->mutex);
+    lock_take(&reaper->lock);
     while (!reaper->stopping) {
         struct moment now = {reaper_now_us(reaper), gc_now_ms(reaper->gc),
                              reaper_may_delete(reaper)};
@@ -108,13 +108,13 @@ static void *dispatch(void *argument) {
         int64_t wait_us = choice.table ? choice.visit.at_us - now.steady_us : LONGEST_WAIT_US;
         reaper->crowded = wait_us <= 0 && reaper->running == reaper->options.parallel;
         if (!choice.table || wait_us > 0 || reaper->crowded) {
-            cond_wait_us(&reaper->wake, &reaper->mutex,
+            lock_wait_us(&reaper->wake, &reaper->lock,
                          wait_us > 0 ? MIN(wait_us, LONGEST_WAIT_US) : LONGEST_WAIT_US);
             continue;
         }
         start_visit(reaper, choice);
     }
-    pthread_mutex_unlock(&reaper->mutex);
+    lock_release(&reaper->lock);
     return NULL;
 }
 
@@ -136,7 +136,7 @@ struct reaper *reaper_start(struct gc *gc, const struct reaper_options *options,
     reaper->options.parallel = MAX(options->parallel, 1);
     reaper->options.interval_ms = MAX(options->interval_ms, SHORTEST_INTERVAL_MS);
     reaper->progress = (struct gc_progress){reaper, is_not_stopping};
-    pthread_mutex_init(&reaper->mutex, NULL);
+    lock_init(&reaper->lock, LOCK_REAPER);
     pthread_cond_init(&reaper->wake, NULL);
     pthread_cond_init(&reaper->scout.wake, NULL);
     if (options->mode != REAP_OFF) {
@@ -151,11 +151,11 @@ struct reaper *reaper_start(struct gc *gc, const struct reaper_options *options,
 void reaper_stop(struct reaper *reaper) {
     if (!reaper)
         return;
-    pthread_mutex_lock(&reaper->mutex);
+    lock_take(&reaper->lock);
     reaper->stopping = true;
     pthread_cond_signal(&reaper->wake);
     pthread_cond_signal(&reaper->scout.wake);
-    pthread_mutex_unlock(&reaper->mutex);
+    lock_release(&reaper->lock);
     if (reaper->options.mode != REAP_OFF) {
         pthread_join(reaper->dispatcher, NULL);
         pthread_join(reaper->scout.thread, NULL);
@@ -166,20 +166,20 @@ void reaper_stop(struct reaper *reaper) {
     key_set_free(&reaper->scout.probed);
     pthread_cond_destroy(&reaper->scout.wake);
     pthread_cond_destroy(&reaper->wake);
-    pthread_mutex_destroy(&reaper->mutex);
+    lock_destroy(&reaper->lock);
     free(reaper);
 }
 
 void reaper_note_use(struct reaper *reaper, const char *key) {
     if (reaper->options.mode == REAP_OFF)
         return;
-    pthread_mutex_lock(&reaper->mutex);
+    lock_take(&reaper->lock);
     struct watched_table *table = reaper_find(reaper, key);
     if (table)
         table->record.used_us = reaper_now_us(reaper);
     else
         scout_note_use(reaper, key);
-    pthread_mutex_unlock(&reaper->mutex);
+    lock_release(&reaper->lock);
 }
 
 /* A commit lies in a log folder in its table's root, so it shows a new table at no cost. */
@@ -198,22 +198,22 @@ static struct watched_table *table_of_commit(struct reaper *reaper, const char *
 void reaper_note_commit(struct reaper *reaper, const char *key) {
     if (reaper->options.mode == REAP_OFF)
         return;
-    pthread_mutex_lock(&reaper->mutex);
+    lock_take(&reaper->lock);
     struct watched_table *table = table_of_commit(reaper, key);
     if (table) {
         table->record.committed = true;
         table->record.used_us = reaper_now_us(reaper);
         pthread_cond_signal(&reaper->wake);
     }
-    pthread_mutex_unlock(&reaper->mutex);
+    lock_release(&reaper->lock);
 }
 
 bool reaper_table_of(struct reaper *reaper, const char *key, size_t *root_length) {
-    pthread_mutex_lock(&reaper->mutex);
+    lock_take(&reaper->lock);
     const struct watched_table *table = reaper_find(reaper, key);
     if (table)
         *root_length = strlen(table->root);
-    pthread_mutex_unlock(&reaper->mutex);
+    lock_release(&reaper->lock);
     return table != NULL;
 }
 
@@ -231,10 +231,10 @@ void reaper_stats(struct reaper *reaper, struct reaper_stats *out) {
         .delete_time = deletes.delete_time,
         .walk_time = gc_walk_time(reaper->gc),
     };
-    pthread_mutex_lock(&reaper->mutex);
+    lock_take(&reaper->lock);
     for (const struct watched_table *table = reaper->tables; table; table = table->hh.next) {
         out->tables += !table->gone && !table->dropped;
         out->refused_tables += !table->gone && table->refused;
     }
-    pthread_mutex_unlock(&reaper->mutex);
+    lock_release(&reaper->lock);
 }

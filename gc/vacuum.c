@@ -1,5 +1,6 @@
 /* gc/vacuum.c: the commands that go over every table under a prefix. */
 #include "backend/ops.h"
+#include "base/lock.h"
 #include "base/log.h"
 #include "base/mem.h"
 #include "base/text.h"
@@ -88,17 +89,17 @@ struct vacuum {
     struct survey *survey;
     gc_file_fn each;
     void *context;
-    pthread_mutex_t lock; /* held while each() runs, and guards the rest */
+    struct lock lock; /* held while each() runs, and guards the rest */
     struct strings *failed;
     struct err failure; /* the first */
 };
 
 static void tell_gone(void *context, const struct object *object) {
     struct vacuum *vacuum = context;
-    pthread_mutex_lock(&vacuum->lock);
+    lock_take(&vacuum->lock);
     if (vacuum->each)
         vacuum->each(vacuum->context, object);
-    pthread_mutex_unlock(&vacuum->lock);
+    lock_release(&vacuum->lock);
 }
 
 /* One table's failure does not stop the others. */
@@ -107,12 +108,12 @@ static int sweep_one(void *context, size_t index, struct err *err) {
     struct delete_result result;
     int rc = sweep_table(vacuum->survey, &vacuum->survey->tables[index], NULL, tell_gone, vacuum,
                          &result, err);
-    pthread_mutex_lock(&vacuum->lock);
+    lock_take(&vacuum->lock);
     for (size_t i = 0; i < result.failed.count; i++)
         strings_add(vacuum->failed, result.failed.items[i]);
     if (rc < 0 && vacuum->failure.code == ERR_NONE)
         vacuum->failure = *err;
-    pthread_mutex_unlock(&vacuum->lock);
+    lock_release(&vacuum->lock);
     delete_result_free(&result);
     return rc < 0 && err->code == ERR_CANCELLED ? -1 : 0;
 }
@@ -171,7 +172,7 @@ int gc_vacuum(struct gc *gc, const struct gc_request *request, bool dry_run, gc_
                                  .to_delete = true,
                                  .check_policy = true};
     struct vacuum vacuum = {.each = each, .context = context, .failed = &out->failed};
-    pthread_mutex_init(&vacuum.lock, NULL);
+    lock_init(&vacuum.lock, LOCK_VACUUM);
     int rc = dry_run
                  ? survey_run(gc, request->prefix, &terms, &vacuum.survey, err)
                  : sweep_prepare(gc, request->prefix, &terms, &vacuum.survey, &vacuum.failure, err);
@@ -181,7 +182,7 @@ int gc_vacuum(struct gc *gc, const struct gc_request *request, bool dry_run, gc_
         make_report(vacuum.survey, request->prefix, out);
     }
     survey_free(vacuum.survey);
-    pthread_mutex_destroy(&vacuum.lock);
+    lock_destroy(&vacuum.lock);
     work_destroy(&work);
     return rc;
 }

@@ -7,21 +7,21 @@ static bool step(void *context, const char *stage, uint64_t done, uint64_t total
     const struct gc_progress *inner = work->inner;
     if (!inner || !inner->step)
         return true;
-    pthread_mutex_lock(&work->lock);
+    lock_take(&work->lock);
     bool go_on = !work->cancelled && inner->step(inner->context, stage, done, total);
     work->cancelled = !go_on;
-    pthread_mutex_unlock(&work->lock);
+    lock_release(&work->lock);
     return go_on;
 }
 
 void work_init(struct work *work, const struct gc_progress *progress,
                enum store_priority priority) {
     *work = (struct work){.priority = priority, .progress = {work, step}, .inner = progress};
-    pthread_mutex_init(&work->lock, NULL);
+    lock_init(&work->lock, LOCK_JOB);
 }
 
 void work_destroy(struct work *work) {
-    pthread_mutex_destroy(&work->lock);
+    lock_destroy(&work->lock);
 }
 
 int work_step(struct work *work, const char *stage, uint64_t done, uint64_t total,

@@ -2,17 +2,16 @@
 #ifndef TARN_GC_WORK_H
 #define TARN_GC_WORK_H
 
+#include "base/lock.h"
 #include "base/parallel.h"
 #include "gc/gc.h"
-
-#include <pthread.h>
 
 /* Any thread may use it. It must not move. */
 struct work {
     enum store_priority priority;
     struct gc_progress progress; /* the caller's, made safe for several threads */
     const struct gc_progress *inner;
-    pthread_mutex_t lock;
+    struct lock lock;
     bool cancelled; /* under `lock`; it stays set */
 };
 

@@ -1,6 +1,7 @@
 #include "backend/aws/credentials.h"
 
 #include "backend/aws/providers.h"
+#include "base/lock.h"
 #include "base/log.h"
 #include "base/mem.h"
 #include "base/pool.h"
@@ -24,7 +25,7 @@ struct credentials {
     struct clock *clock;
     pthread_t thread;
     atomic_bool stopping;
-    pthread_mutex_t lock; /* for all below */
+    struct lock lock; /* for all below */
     pthread_cond_t changed;
     struct shared_keys *current;
     bool refused;
@@ -75,7 +76,7 @@ static bool wait_for_renewal(struct credentials *credentials, int64_t due_ms, in
         if (wait_ms <= 0)
             return true;
         /* In steps, since the time of day can jump. */
-        cond_wait_us(&credentials->changed, &credentials->lock,
+        lock_wait_us(&credentials->changed, &credentials->lock,
                      MIN(wait_ms, LONGEST_PAUSE_MS) * 1000);
     }
     return false;
@@ -85,12 +86,12 @@ static void *keep_fresh(void *argument) {
     struct credentials *credentials = argument;
     struct clock *clock = credentials->clock;
     int64_t pause_ms = SHORTEST_PAUSE_MS;
-    pthread_mutex_lock(&credentials->lock);
+    lock_take(&credentials->lock);
     int64_t due_ms = renewal_time(&credentials->current->keys, clock->now_ms(clock));
     while (wait_for_renewal(credentials, due_ms, pause_ms)) {
-        pthread_mutex_unlock(&credentials->lock);
+        lock_release(&credentials->lock);
         struct shared_keys *fresh = find_keys_again(credentials);
-        pthread_mutex_lock(&credentials->lock);
+        lock_take(&credentials->lock);
         pause_ms = MIN(pause_ms + pause_ms / 2, LONGEST_PAUSE_MS);
         if (!fresh)
             continue;
@@ -103,7 +104,7 @@ static void *keep_fresh(void *argument) {
         credentials->current = fresh;
         credentials->refused = false;
     }
-    pthread_mutex_unlock(&credentials->lock);
+    lock_release(&credentials->lock);
     return NULL;
 }
 
@@ -122,7 +123,7 @@ int credentials_open(struct credentials **out, const struct aws_config *config, 
         .profile = xstrdup(config->options->profile),
         .instance_role = config->options->instance_role,
     };
-    pthread_mutex_init(&credentials->lock, NULL);
+    lock_init(&credentials->lock, LOCK_CREDENTIALS);
     pthread_cond_init(&credentials->changed, NULL);
     credentials->thread = thread_start("credentials", keep_fresh, credentials);
     *out = credentials;
@@ -130,10 +131,10 @@ int credentials_open(struct credentials **out, const struct aws_config *config, 
 }
 
 const struct aws_keys *credentials_hold(struct credentials *credentials) {
-    pthread_mutex_lock(&credentials->lock);
+    lock_take(&credentials->lock);
     struct shared_keys *shared = credentials->current;
     shared->holders++;
-    pthread_mutex_unlock(&credentials->lock);
+    lock_release(&credentials->lock);
     return &shared->keys;
 }
 
@@ -146,27 +147,27 @@ void credentials_release(const struct aws_keys *keys) {
 }
 
 void credentials_refused(struct credentials *credentials, const struct aws_keys *keys) {
-    pthread_mutex_lock(&credentials->lock);
+    lock_take(&credentials->lock);
     if (keys == &credentials->current->keys && !keys->fixed) {
         credentials->refused = true;
         pthread_cond_signal(&credentials->changed);
     }
-    pthread_mutex_unlock(&credentials->lock);
+    lock_release(&credentials->lock);
 }
 
 void credentials_close(struct credentials *credentials) {
     if (!credentials)
         return;
-    pthread_mutex_lock(&credentials->lock);
+    lock_take(&credentials->lock);
     credentials->stopping = true;
     pthread_cond_signal(&credentials->changed);
-    pthread_mutex_unlock(&credentials->lock);
+    lock_release(&credentials->lock);
     pthread_join(credentials->thread, NULL);
     credentials_release(&credentials->current->keys);
     free((char *)credentials->options.endpoint);
     free((char *)credentials->options.region);
     free((char *)credentials->options.profile);
     pthread_cond_destroy(&credentials->changed);
-    pthread_mutex_destroy(&credentials->lock);
+    lock_destroy(&credentials->lock);
     free(credentials);
 }

@@ -4,6 +4,7 @@
 #define TARN_BACKEND_LOCAL_INTERNAL_H
 
 #include "backend/local/local.h"
+#include "base/lock.h"
 
 #include <limits.h>
 #include <stdatomic.h>
@@ -21,7 +22,7 @@ struct local {
     atomic_bool closing;
     _Atomic uint64_t requests, bytes_down, bytes_up;
     _Atomic uint64_t serial; /* of tokens */
-    pthread_mutex_t lock;    /* for these two lists, and each request's `state` */
+    struct lock lock;        /* for these two lists, and each request's `state` */
     struct cursor *cursors;  /* of listings that have more pages, oldest first */
     struct upload *uploads;
 };

@@ -79,7 +79,7 @@ static struct level *resume_walk(struct local *local, const char *token) {
     int64_t now = local->clock->steady_us(local->clock);
     struct level *top = NULL;
     struct cursor *cursor, *following;
-    pthread_mutex_lock(&local->lock);
+    lock_take(&local->lock);
     size_t count;
     DL_COUNT(local->cursors, cursor, count);
     DL_FOREACH_SAFE (local->cursors, cursor, following) {
@@ -93,7 +93,7 @@ static struct level *resume_walk(struct local *local, const char *token) {
         cursor_free(cursor);
         count--;
     }
-    pthread_mutex_unlock(&local->lock);
+    lock_release(&local->lock);
     return top;
 }
 
@@ -109,9 +109,9 @@ static void park_walk(struct lister *lister) {
     cursor->parked_us = local->clock->steady_us(local->clock);
     cursor->token = xstrdup(lister->page->next);
     lister->top = NULL;
-    pthread_mutex_lock(&local->lock);
+    lock_take(&local->lock);
     DL_APPEND(local->cursors, cursor);
-    pthread_mutex_unlock(&local->lock);
+    lock_release(&local->lock);
 }
 
 static bool is_after(const struct lister *lister, const char *key) {

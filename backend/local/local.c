@@ -58,9 +58,9 @@ static void run_job(void *argument) {
     } else {
         request->err.code = ERR_NONE;
     }
-    pthread_mutex_lock(&local->lock);
+    lock_take(&local->lock);
     request->state = NULL;
-    pthread_mutex_unlock(&local->lock);
+    lock_release(&local->lock);
     free(job);
     request->done(request);
 }
@@ -70,21 +70,21 @@ static void local_submit(struct store *self, struct store_request *request) {
     struct job *job = xcalloc(1, sizeof *job);
     job->local = local;
     job->request = request;
-    pthread_mutex_lock(&local->lock);
+    lock_take(&local->lock);
     request->state = job;
     if (request->op == STORE_UPLOAD_PART || request->op == STORE_UPLOAD_COPY_PART)
         upload_reserve(job);
-    pthread_mutex_unlock(&local->lock);
+    lock_release(&local->lock);
     pool_submit(local->workers, run_job, job);
 }
 
 static void local_cancel(struct store *self, struct store_request *request) {
     struct local *local = (struct local *)self;
-    pthread_mutex_lock(&local->lock);
+    lock_take(&local->lock);
     struct job *job = request->state;
     if (job)
         job->cancelled = true;
-    pthread_mutex_unlock(&local->lock);
+    lock_release(&local->lock);
 }
 
 static int64_t local_now_ms(struct store *self) {
@@ -105,7 +105,7 @@ static void local_close(struct store *self) {
     cursors_free(local);
     uploads_free(local);
     close(local->root);
-    pthread_mutex_destroy(&local->lock);
+    lock_destroy(&local->lock);
     free((char *)self->url);
     free(local);
 }
@@ -143,7 +143,7 @@ int local_store_open(struct store **out, const char *path, struct clock *clock, 
     local->clock = clock;
     local->root = root;
     local->workers = pool_new("local-store", LOCAL_THREADS);
-    pthread_mutex_init(&local->lock, NULL);
+    lock_init(&local->lock, LOCK_LOCAL_STORE);
     *out = &local->base;
     return 0;
 }

@@ -33,11 +33,11 @@ static struct upload *find_upload(const struct job *job) {
 }
 
 static struct upload *hold_upload(const struct job *job) {
-    pthread_mutex_lock(&job->local->lock);
+    lock_take(&job->local->lock);
     struct upload *upload = find_upload(job);
     if (upload)
         upload->users++;
-    pthread_mutex_unlock(&job->local->lock);
+    lock_release(&job->local->lock);
     return upload;
 }
 
@@ -48,13 +48,13 @@ static void upload_free(struct upload *upload) {
 }
 
 static void release_upload(const struct job *job, struct upload *upload, bool finished) {
-    pthread_mutex_lock(&job->local->lock);
+    lock_take(&job->local->lock);
     if (finished && find_upload(job)) {
         DL_DELETE(job->local->uploads, upload);
         upload->users--;
     }
     bool last = --upload->users == 0;
-    pthread_mutex_unlock(&job->local->lock);
+    lock_release(&job->local->lock);
     if (last)
         upload_free(upload);
 }
@@ -84,9 +84,9 @@ int local_upload_begin(struct job *job, struct err *err) {
     };
     hex_random(upload->id, sizeof upload->id - 1);
     job->request->write.result = xstrdup(upload->id);
-    pthread_mutex_lock(&local->lock);
+    lock_take(&local->lock);
     DL_APPEND(local->uploads, upload);
-    pthread_mutex_unlock(&local->lock);
+    lock_release(&local->lock);
     return 0;
 }
 
@@ -169,9 +169,9 @@ int local_upload_complete(struct job *job, struct err *err) {
     struct upload *upload = hold_upload(job);
     if (!upload)
         return err_set(err, ERR_NOT_FOUND, "no such upload");
-    pthread_mutex_lock(&job->local->lock);
+    lock_take(&job->local->lock);
     bool alone = upload->users == 2; /* a part still being written must not reach the object */
-    pthread_mutex_unlock(&job->local->lock);
+    lock_release(&job->local->lock);
     int rc = draft_take_permissions(job, &upload->draft, err);
     if (rc == 0)
         rc = alone && lies_in_order(job->request->write.parts, &upload->draft)
@@ -194,7 +194,7 @@ int local_list_uploads(struct job *job, struct err *err) {
     struct version_page *page = &job->request->versions.page;
     const char *prefix = job->request->key ? job->request->key : "";
     const struct upload *upload;
-    pthread_mutex_lock(&job->local->lock);
+    lock_take(&job->local->lock);
     DL_FOREACH (job->local->uploads, upload) {
         if (text_starts_with(upload->key, prefix))
             *ARRAY_ADD(page->items, page->count) = (struct object_version){
@@ -204,6 +204,6 @@ int local_list_uploads(struct job *job, struct err *err) {
                 .id = xstrdup(upload->id),
             };
     }
-    pthread_mutex_unlock(&job->local->lock);
+    lock_release(&job->local->lock);
     return 0;
 }

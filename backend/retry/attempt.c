@@ -141,7 +141,7 @@ static void note_answer(struct attempt *attempt) {
 static void on_bytes(struct store_request *request, const void *bytes, size_t length) {
     struct attempt *attempt = request->context;
     struct call *call = attempt->call;
-    pthread_mutex_lock(&call->retry->lock);
+    lock_take(&call->retry->lock);
     bool wanted = !attempt->lost;
     if (wanted) {
         note_answer(attempt);
@@ -151,17 +151,13 @@ static void on_bytes(struct store_request *request, const void *bytes, size_t le
         call->delivered += length;
         call->in_sink = true;
     }
-    pthread_mutex_unlock(&call->retry->lock);
+    lock_release(&call->retry->lock);
     if (!wanted)
         return;
     call->request->get.object = call->pinned;
     call->request->get.sink(call->request, bytes, length);
     call->request->get.object = (struct object){0};
     call->in_sink = false;
-}
-
-static bool is_passing(enum err_code code) {
-    return code == ERR_TRANSIENT || code == ERR_THROTTLED;
 }
 
 static void decide(struct call *call) {
@@ -214,10 +210,10 @@ static void look_into_refusal(struct call *call, const struct err *refusal) {
 /* A failure of the request, or of a key, that another attempt may mend. */
 static enum err_code passing_failure(const struct store_request *ended) {
     if (ended->err.code != ERR_NONE || ended->op != STORE_DELETE)
-        return is_passing(ended->err.code) ? ended->err.code : ERR_NONE;
+        return err_may_pass(ended->err.code) ? ended->err.code : ERR_NONE;
     enum err_code code = ERR_NONE;
     for (size_t i = 0; i < ended->remove.count && code != ERR_THROTTLED; i++)
-        if (is_passing(ended->remove.items[i].result))
+        if (err_may_pass(ended->remove.items[i].result))
             code = ended->remove.items[i].result;
     return code;
 }
@@ -301,7 +297,7 @@ static void on_end(struct store_request *request) {
     struct attempt *attempt = request->context;
     struct call *call = attempt->call;
     struct retry *retry = call->retry;
-    pthread_mutex_lock(&retry->lock);
+    lock_take(&retry->lock);
     LL_DELETE(call->attempts, attempt);
     if (!attempt->lost)
         judge(call, attempt);
@@ -311,7 +307,7 @@ static void on_end(struct store_request *request) {
     if (ended)
         call_detach(call);
     retry_dispatch(retry);
-    pthread_mutex_unlock(&retry->lock);
+    lock_release(&retry->lock);
 
     if (again)
         log_debug("%s; trying again", request->err.msg);

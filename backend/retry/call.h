@@ -6,6 +6,7 @@
 
 #include "backend/retry/pacing.h"
 #include "backend/retry/retry.h"
+#include "base/lock.h"
 
 #include <stdatomic.h>
 
@@ -46,7 +47,7 @@ struct retry {
     atomic_size_t calls; /* whose done() has not returned */
     struct latency first_byte;
 
-    pthread_mutex_t lock; /* for all below, and each request's `state` */
+    struct lock lock; /* for all below, and each request's `state` */
     pthread_cond_t changed;
     bool idle, closing;
     struct call *queues[3], *active;

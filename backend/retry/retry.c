@@ -143,7 +143,7 @@ static struct call *tick(struct retry *retry, int64_t now_us, bool may_hedge) {
 static void *watch_time(void *argument) {
     struct retry *retry = argument;
     int64_t last_us = 0;
-    pthread_mutex_lock(&retry->lock);
+    lock_take(&retry->lock);
     while (!retry->closing || retry->calls > 0) {
         int64_t now_us = retry_now_us(retry);
         /* If this thread was held up, so were the replies. */
@@ -152,19 +152,19 @@ static void *watch_time(void *argument) {
         struct call *ended = tick(retry, now_us, retry->options.hedge && on_time), *call,
                     *following;
         if (ended) {
-            pthread_mutex_unlock(&retry->lock);
+            lock_release(&retry->lock);
             DL_FOREACH_SAFE (ended, call, following) {
                 call_report(call);
             }
-            pthread_mutex_lock(&retry->lock);
+            lock_take(&retry->lock);
         } else if (retry->calls > 0 || retry->closing) {
-            cond_wait_us(&retry->changed, &retry->lock, TICK_US);
+            lock_wait_us(&retry->changed, &retry->lock, TICK_US);
         } else {
             retry->idle = true;
-            pthread_cond_wait(&retry->changed, &retry->lock);
+            lock_wait(&retry->changed, &retry->lock);
         }
     }
-    pthread_mutex_unlock(&retry->lock);
+    lock_release(&retry->lock);
     return NULL;
 }
 
@@ -176,7 +176,7 @@ static void retry_submit(struct store *self, struct store_request *request) {
     call->priority = request->priority;
     call->timeout_ms = request->timeout_ms ? request->timeout_ms : retry->options.timeout_ms;
     call->queued_us = retry_now_us(retry);
-    pthread_mutex_lock(&retry->lock);
+    lock_take(&retry->lock);
     request->state = call;
     retry->calls++;
     DL_APPEND(retry->queues[call->priority], call);
@@ -186,20 +186,20 @@ static void retry_submit(struct store *self, struct store_request *request) {
     if (retry->idle)
         pthread_cond_signal(&retry->changed);
     retry->idle = false;
-    pthread_mutex_unlock(&retry->lock);
+    lock_release(&retry->lock);
 }
 
 static void retry_cancel(struct store *self, struct store_request *request) {
     struct retry *retry = (struct retry *)self;
-    pthread_mutex_lock(&retry->lock);
+    lock_take(&retry->lock);
     if (request->state)
         cancel_call(request->state);
-    pthread_mutex_unlock(&retry->lock);
+    lock_release(&retry->lock);
 }
 
 static void retry_hurry(struct store *self, struct store_request *request) {
     struct retry *retry = (struct retry *)self;
-    pthread_mutex_lock(&retry->lock);
+    lock_take(&retry->lock);
     struct call *call = request->state;
     if (call && call->priority != STORE_WAITED) {
         if (call->phase == CALL_QUEUED) {
@@ -209,7 +209,7 @@ static void retry_hurry(struct store *self, struct store_request *request) {
         call->priority = STORE_WAITED;
         retry_dispatch(retry);
     }
-    pthread_mutex_unlock(&retry->lock);
+    lock_release(&retry->lock);
 }
 
 static int64_t retry_now_ms(struct store *self) {
@@ -221,17 +221,17 @@ static void retry_stats(struct store *self, struct store_stats *out) {
     struct retry *retry = (struct retry *)self;
     retry->inner->stats(retry->inner, out);
     out->first_byte = latency_summarise(&retry->first_byte);
-    pthread_mutex_lock(&retry->lock);
+    lock_take(&retry->lock);
     out->retries = retry->retries;
     out->throttled = retry->throttled;
     out->hedged = retry->hedged;
     out->failures = retry->failures;
-    pthread_mutex_unlock(&retry->lock);
+    lock_release(&retry->lock);
 }
 
 static void retry_close(struct store *self) {
     struct retry *retry = (struct retry *)self;
-    pthread_mutex_lock(&retry->lock);
+    lock_take(&retry->lock);
     retry->closing = true;
     for (size_t i = 0; i < COUNT_OF(retry->queues); i++)
         while (retry->queues[i])
@@ -241,20 +241,20 @@ static void retry_close(struct store *self) {
         cancel_call(call);
     }
     pthread_cond_signal(&retry->changed);
-    pthread_mutex_unlock(&retry->lock);
+    lock_release(&retry->lock);
     pthread_join(retry->thread, NULL);
     retry->inner->close(retry->inner);
     pthread_cond_destroy(&retry->changed);
-    pthread_mutex_destroy(&retry->lock);
+    lock_destroy(&retry->lock);
     free(retry);
 }
 
 void retry_wind_down(struct store *store, int64_t grace_ms) {
     struct retry *retry = (struct retry *)store;
-    pthread_mutex_lock(&retry->lock);
+    lock_take(&retry->lock);
     retry->wind_down_us = retry_now_us(retry);
     retry->grace_us = MAX(grace_ms, 1) * 1000;
-    pthread_mutex_unlock(&retry->lock);
+    lock_release(&retry->lock);
 }
 
 struct store *retry_wrap(struct store *inner, struct retry_options options, struct clock *clock) {
@@ -274,7 +274,7 @@ struct store *retry_wrap(struct store *inner, struct retry_options options, stru
     retry->clock = clock;
     retry->slots = slots_new(options.slots);
     arc4random_buf(retry->random, sizeof retry->random);
-    pthread_mutex_init(&retry->lock, NULL);
+    lock_init(&retry->lock, LOCK_RETRY);
     pthread_cond_init(&retry->changed, NULL);
     retry->thread = thread_start("retry", watch_time, retry);
     return &retry->base;

@@ -65,7 +65,7 @@ static void on_tag_element(void *context, const char *parent, const char *name, 
 /* Not every store has tags, and not everyone may read them. */
 static int after_tags(struct s3_call *call, struct err *err) {
     if (s3_check(call, err) < 0) {
-        bool passing = err->code == ERR_TRANSIENT || err->code == ERR_THROTTLED;
+        bool passing = err_may_pass(err->code);
         return passing ? -1 : call->after_source(call, err);
     }
     struct tag_reader tags = {0};

@@ -78,9 +78,9 @@ static void transmit(struct s3_call *call) {
     struct s3 *s3 = call->s3;
     struct http_exchange *exchange = &call->exchange;
     struct s3_target *target = &call->target;
-    pthread_mutex_lock(&s3->lock);
+    lock_take(&s3->lock);
     memcpy(call->region, s3->region, sizeof call->region);
-    pthread_mutex_unlock(&s3->lock);
+    lock_release(&s3->lock);
     s3_target_set(target, &s3->address, call->region, call->key);
 
     strings_free(&exchange->headers);
@@ -138,9 +138,9 @@ static bool follow_region(struct s3_call *call) {
         strcmp(region, call->region) == 0)
         return false;
     log_info("the bucket is in the region %s, not %s", region, call->region);
-    pthread_mutex_lock(&call->s3->lock);
+    lock_take(&call->s3->lock);
     snprintf(call->s3->region, sizeof call->s3->region, "%s", region);
-    pthread_mutex_unlock(&call->s3->lock);
+    lock_release(&call->s3->lock);
     return true;
 }
 
@@ -205,9 +205,9 @@ static void on_reply(struct http_exchange *exchange) {
 static void finish(struct s3_call *call) {
     struct s3 *s3 = call->s3;
     struct store_request *request = call->request;
-    pthread_mutex_lock(&s3->lock);
+    lock_take(&s3->lock);
     request->state = NULL;
-    pthread_mutex_unlock(&s3->lock);
+    lock_release(&s3->lock);
     request->done(request);
 
     http_exchange_free(&call->exchange);
@@ -218,10 +218,10 @@ static void finish(struct s3_call *call) {
     strings_free(&call->headers);
     strings_free(&call->inherited);
     free(call);
-    pthread_mutex_lock(&s3->lock);
+    lock_take(&s3->lock);
     if (--s3->calls == 0)
         pthread_cond_broadcast(&s3->idle);
-    pthread_mutex_unlock(&s3->lock);
+    lock_release(&s3->lock);
 }
 
 void s3_advance(void *argument) {

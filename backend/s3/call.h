@@ -10,6 +10,7 @@
 #include "backend/s3/address.h"
 #include "backend/s3/replies.h"
 #include "backend/s3/s3.h"
+#include "base/lock.h"
 
 #define TOKEN_HEADER "x-amz-meta-tarn-token"
 
@@ -27,7 +28,7 @@ struct s3 {
     _Atomic int64_t bucket_seen_us;  /* when a reply last proved that the bucket exists */
     _Atomic int64_t signing_skew_ms; /* added to the host's time */
     _Atomic int64_t epoch_ms;        /* the store's time less the steady clock; 0 before a reply */
-    pthread_mutex_t lock;            /* for all below, and each request's `state` */
+    struct lock lock;                /* for all below, and each request's `state` */
     pthread_cond_t idle;
     char region[AWS_REGION_SIZE];
     size_t calls;

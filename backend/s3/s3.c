@@ -43,10 +43,10 @@ static void s3_submit(struct store *self, struct store_request *request) {
     call->s3 = s3;
     call->request = request;
     call->step = OPERATIONS[request->op].first;
-    pthread_mutex_lock(&s3->lock);
+    lock_take(&s3->lock);
     request->state = call;
     s3->calls++;
-    pthread_mutex_unlock(&s3->lock);
+    lock_release(&s3->lock);
     if (OPERATIONS[request->op].names_key && s3_check_key(request->key, &call->verdict) < 0)
         call->step = report_verdict;
     if (OPERATIONS[request->op].quick && call->step != report_verdict)
@@ -57,11 +57,11 @@ static void s3_submit(struct store *self, struct store_request *request) {
 
 static void s3_cancel(struct store *self, struct store_request *request) {
     struct s3 *s3 = (struct s3 *)self;
-    pthread_mutex_lock(&s3->lock);
+    lock_take(&s3->lock);
     struct s3_call *call = request->state;
     if (call)
         http_cancel(s3->http, &call->exchange);
-    pthread_mutex_unlock(&s3->lock);
+    lock_release(&s3->lock);
 }
 
 static int64_t s3_now_ms(struct store *self) {
@@ -79,17 +79,17 @@ static void s3_close(struct store *self) {
     struct s3 *s3 = (struct s3 *)self;
     if (s3->http)
         http_cancel_all(s3->http);
-    pthread_mutex_lock(&s3->lock);
+    lock_take(&s3->lock);
     while (s3->calls > 0)
-        pthread_cond_wait(&s3->idle, &s3->lock);
-    pthread_mutex_unlock(&s3->lock);
+        lock_wait(&s3->idle, &s3->lock);
+    lock_release(&s3->lock);
     pool_drain(s3->workers);
     credentials_close(s3->credentials);
     http_close(s3->http);
     pool_free(s3->workers);
     s3_address_free(&s3->address);
     pthread_cond_destroy(&s3->idle);
-    pthread_mutex_destroy(&s3->lock);
+    lock_destroy(&s3->lock);
     free(s3->sse);
     free(s3->sse_kms_key_id);
     free(s3->storage_class);
@@ -102,9 +102,9 @@ char *s3_store_endpoint(struct store *store) {
     struct s3 *s3 = (struct s3 *)store;
     if (s3->address.endpoint.host)
         return url_text(&s3->address.endpoint);
-    pthread_mutex_lock(&s3->lock);
+    lock_take(&s3->lock);
     char *host = aws_default_host(AWS_S3, s3->region);
-    pthread_mutex_unlock(&s3->lock);
+    lock_release(&s3->lock);
     char *url = xasprintf("https://%s", host);
     free(host);
     return url;
@@ -175,7 +175,7 @@ int s3_store_open(struct store **out, const char *bucket, const struct source_op
     };
     s3->clock = clock;
     s3->workers = pool_new("s3", WORKER_THREADS);
-    pthread_mutex_init(&s3->lock, NULL);
+    lock_init(&s3->lock, LOCK_HTTP_STORE);
     pthread_cond_init(&s3->idle, NULL);
     int rc = configure(s3, bucket, &config, err);
     aws_config_free(&config);

@@ -93,9 +93,9 @@ void queue_await_work(struct cache *cache, unsigned count) {
         return;
     disk->backlog.exists = false;
     if (left_us > 0)
-        cond_wait_us(&disk->work, &cache->lock, left_us);
+        lock_wait_us(&disk->work, &cache->lock, left_us);
     else
-        pthread_cond_wait(&disk->work, &cache->lock);
+        lock_wait(&disk->work, &cache->lock);
 }
 
 void queue_note_written(struct cache *cache, const struct block *block, unsigned pieces) {

@@ -95,7 +95,7 @@ void recovery_start(struct cache *cache) {
     disk->recoverer = thread_start("cache-recovery", run_recovery, cache);
     cache_lock(cache);
     for (int step = 0; step < WAIT_STEPS && disk->recovering; step++)
-        cond_wait_us(&cache->changed, &cache->lock, WAIT_STEP_US);
+        lock_wait_us(&cache->changed, &cache->lock, WAIT_STEP_US);
     cache_unlock(cache);
 }
 

@@ -115,7 +115,7 @@ static void *run(void *argument) {
     tree_lock(tree);
     while (notifier->running) {
         if (notifier->notice_count == 0 && !is_crowded(notifier)) {
-            pthread_cond_wait(&notifier->wake, &tree->lock);
+            lock_wait(&notifier->wake, &tree->lock);
             continue;
         }
         if (is_crowded(notifier))

@@ -1,5 +1,6 @@
 #include "fs/tree/fetch.h"
 
+#include "base/lock.h"
 #include "base/log.h"
 #include "base/mem.h"
 #include "base/text.h"
@@ -184,27 +185,27 @@ static void on_listed(struct store_request *request) {
     struct strings warnings = {0};
     bool settled = request->err.code != ERR_NONE || read_listing(fetch, &listing, &warnings);
 
-    pthread_mutex_lock(fetcher->lock);
+    lock_take(fetcher->lock);
     for (size_t i = 0; i < warnings.count; i++)
         warn_once(fetcher, warnings.items[i]);
     fetch->listing = false;
     if (!settled)
         list_further(fetch, listing.next);
     finish_if_answered(fetch);
-    pthread_mutex_unlock(fetcher->lock);
+    lock_release(fetcher->lock);
     strings_free(&warnings);
     listing_free(&listing);
 }
 
 static void on_head(struct store_request *request) {
     struct fetch *fetch = request->context;
-    pthread_mutex_t *lock = fetch->fetcher->lock;
-    pthread_mutex_lock(lock);
+    struct lock *lock = fetch->fetcher->lock;
+    lock_take(lock);
     fetch->heading = false;
     if (fetch->head_goes_first && request->err.code == ERR_NOT_FOUND)
         list_further(fetch, NULL);
     finish_if_answered(fetch);
-    pthread_mutex_unlock(lock);
+    lock_release(lock);
 }
 
 /* A new one has not been submitted yet: its `listed_prefix` is NULL. */
@@ -296,7 +297,7 @@ static int outcome_of(const struct fetch *fetch, struct ask *ask, bool has_old_a
         return 0;
     if (fetch->failure == ERR_DENIED)
         return EACCES;
-    bool outage = fetch->failure == ERR_TRANSIENT || fetch->failure == ERR_THROTTLED;
+    bool outage = err_may_pass(fetch->failure);
     if (outage && has_old_answer)
         return give_up(fetch->fetcher, ask);
     /* Whoever joined a fetch late has not had the whole time-out yet. */
@@ -323,7 +324,7 @@ int fetch_wait(struct fetch *fetch, struct ask *ask, bool has_old_answer) {
         else if (ask->abandoned)
             result = EINTR;
         else {
-            cond_wait_us(&fetch->ended, fetch->fetcher->lock, ASK_POLL_US);
+            lock_wait_us(&fetch->ended, fetch->fetcher->lock, ASK_POLL_US);
             continue;
         }
         break;
@@ -346,7 +347,7 @@ void fetcher_stop(struct fetcher *fetcher) {
         /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misreads the list macros */
         fetch->waiters++;
         while (!fetch->finished)
-            pthread_cond_wait(&fetch->ended, fetcher->lock);
+            lock_wait(&fetch->ended, fetcher->lock);
         stop_waiting(fetch);
     }
 }

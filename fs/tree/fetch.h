@@ -4,13 +4,14 @@
 #define TARN_FS_TREE_FETCH_H
 
 #include "backend/source.h"
+#include "base/lock.h"
 #include "fs/tree/ask.h"
 #include "fs/tree/folders.h"
 
 enum { WARNINGS_REMEMBERED = 4096 };
 
 struct fetcher {
-    pthread_mutex_t *lock;
+    struct lock *lock;
     struct folders *folders;
     const struct source *source;
     struct clock *clock;

@@ -39,7 +39,7 @@ static void touch_changed(struct fetcher *fetcher, const char *prefix) {
 void tree_init(struct tree *tree, const struct tree_options *options, const struct source *source,
                struct clock *clock) {
     memset(tree, 0, sizeof *tree);
-    pthread_mutex_init(&tree->lock, NULL);
+    lock_init(&tree->lock, LOCK_TREE);
     pthread_cond_init(&tree->turn_ended, NULL);
     tree->vanished = options->vanished;
     nodes_init(&tree->nodes, source->prefix, clock->now_ms(clock));
@@ -58,11 +58,11 @@ void tree_init(struct tree *tree, const struct tree_options *options, const stru
 }
 
 void tree_lock(struct tree *tree) {
-    pthread_mutex_lock(&tree->lock);
+    lock_take(&tree->lock);
 }
 
 void tree_unlock(struct tree *tree) {
-    pthread_mutex_unlock(&tree->lock);
+    lock_release(&tree->lock);
 }
 
 void tree_stop(struct tree *tree) {
@@ -77,7 +77,7 @@ void tree_destroy(struct tree *tree) {
     folders_free(&tree->names.folders);
     nodes_free(&tree->nodes);
     pthread_cond_destroy(&tree->turn_ended);
-    pthread_mutex_destroy(&tree->lock);
+    lock_destroy(&tree->lock);
 }
 
 static struct found hold(struct node *node, int64_t valid_us) {

@@ -5,6 +5,7 @@
 #ifndef TARN_FS_TREE_TREE_H
 #define TARN_FS_TREE_TREE_H
 
+#include "base/lock.h"
 #include "fs/tree/ahead.h"
 #include "fs/tree/nodes.h"
 
@@ -19,7 +20,7 @@ struct tree_options {
 };
 
 struct tree {
-    pthread_mutex_t lock;
+    struct lock lock;
     struct names names;
     struct ahead ahead;
     struct nodes nodes;

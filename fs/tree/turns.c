@@ -66,7 +66,7 @@ static int wait_once(struct tree *tree, struct ask *ask) {
         return MUST_WAIT;
     if (ask->abandoned)
         return EINTR;
-    cond_wait_us(&tree->turn_ended, &tree->lock, ASK_POLL_US);
+    lock_wait_us(&tree->turn_ended, &tree->lock, ASK_POLL_US);
     return 0;
 }
 
@@ -139,7 +139,7 @@ bool turns_begin_batch(struct tree *tree, const char *table) {
         }
         if (!commit_pending)
             break;
-        pthread_cond_wait(&tree->turn_ended, &tree->lock);
+        lock_wait(&tree->turn_ended, &tree->lock);
     }
     struct turn *batch = xmalloc(sizeof *batch);
     *batch = (struct turn){.key = xstrdup(table), .held = true, .is_batch = true};

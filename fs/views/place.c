@@ -1,6 +1,7 @@
 #include "fs/views/place.h"
 
 #include "base/hash.h"
+#include "base/lock.h"
 #include "base/text.h"
 #include "fs/views/views.h"
 
@@ -15,7 +16,7 @@ struct node {
 };
 
 struct places {
-    pthread_mutex_t lock;
+    struct lock lock;
     struct node *nodes;
 };
 
@@ -46,7 +47,7 @@ uint64_t place_id(const struct place *place) {
 
 struct places *places_new(void) {
     struct places *places = xcalloc(1, sizeof *places);
-    pthread_mutex_init(&places->lock, NULL);
+    lock_init(&places->lock, LOCK_VIEW_PLACES);
     return places;
 }
 
@@ -57,7 +58,7 @@ static void node_free(struct node *node) {
 
 void places_free(struct places *places) {
     HASH_FREE_ALL(places->nodes, node_free);
-    pthread_mutex_destroy(&places->lock);
+    lock_destroy(&places->lock);
     free(places);
 }
 
@@ -70,7 +71,7 @@ static struct node *find(const struct places *places, uint64_t id) {
 uint64_t places_remember(struct places *places, const struct place *place) {
     uint64_t id = place_id(place);
     struct node *node;
-    pthread_mutex_lock(&places->lock);
+    lock_take(&places->lock);
     while ((node = find(places, id)) && !place_equal(&node->place, place))
         id = into_range(id + 1);
     if (!node) {
@@ -80,12 +81,12 @@ uint64_t places_remember(struct places *places, const struct place *place) {
         HASH_ADD(hh, places->nodes, id, sizeof id, node);
     }
     node->lookups++;
-    pthread_mutex_unlock(&places->lock);
+    lock_release(&places->lock);
     return id;
 }
 
 void places_forget(struct places *places, uint64_t id, uint64_t count) {
-    pthread_mutex_lock(&places->lock);
+    lock_take(&places->lock);
     struct node *node = find(places, id);
     if (node && node->lookups > count) {
         node->lookups -= count;
@@ -93,14 +94,14 @@ void places_forget(struct places *places, uint64_t id, uint64_t count) {
         HASH_DEL(places->nodes, node);
         node_free(node);
     }
-    pthread_mutex_unlock(&places->lock);
+    lock_release(&places->lock);
 }
 
 bool places_find(struct places *places, uint64_t id, struct place *out) {
-    pthread_mutex_lock(&places->lock);
+    lock_take(&places->lock);
     const struct node *node = find(places, id);
     if (node)
         *out = (struct place){node->place.scope, object_copy(&node->place.object)};
-    pthread_mutex_unlock(&places->lock);
+    lock_release(&places->lock);
     return node != NULL;
 }

@@ -1,5 +1,6 @@
 #include "fs/views/snapshot.h"
 
+#include "base/lock.h"
 #include "base/mem.h"
 #include "base/text.h"
 
@@ -12,7 +13,7 @@ enum { KEPT_SNAPSHOTS = 8 };
 
 struct snapshots {
     struct clock *clock;
-    pthread_mutex_t lock;
+    struct lock lock;
     struct kept {
         struct snapshot *snapshot;
         int64_t since_us;
@@ -67,7 +68,7 @@ const struct object *snapshot_find(const struct snapshot *snapshot, const char *
 struct snapshots *snapshots_new(struct clock *clock) {
     struct snapshots *recent = xcalloc(1, sizeof *recent);
     recent->clock = clock;
-    pthread_mutex_init(&recent->lock, NULL);
+    lock_init(&recent->lock, LOCK_VIEW_LISTINGS);
     return recent;
 }
 
@@ -79,13 +80,13 @@ static void drop(struct kept *kept) {
 void snapshots_free(struct snapshots *recent) {
     for (size_t i = 0; i < KEPT_SNAPSHOTS; i++)
         drop(&recent->kept[i]);
-    pthread_mutex_destroy(&recent->lock);
+    lock_destroy(&recent->lock);
     free(recent);
 }
 
 /* Takes the lock, drops what is too old, and gives the time. */
 static int64_t enter(struct snapshots *recent) {
-    pthread_mutex_lock(&recent->lock);
+    lock_take(&recent->lock);
     int64_t now = recent->clock->steady_us(recent->clock);
     for (size_t i = 0; i < KEPT_SNAPSHOTS; i++)
         if (now - recent->kept[i].since_us >= KEPT_US)
@@ -99,7 +100,7 @@ void snapshots_keep(struct snapshots *recent, struct snapshot *snapshot) {
     memmove(recent->kept + 1, recent->kept, (KEPT_SNAPSHOTS - 1) * sizeof *recent->kept);
     snapshot->holders++;
     recent->kept[0] = (struct kept){snapshot, now};
-    pthread_mutex_unlock(&recent->lock);
+    lock_release(&recent->lock);
 }
 
 struct snapshot *snapshots_find(struct snapshots *recent, const struct place *folder) {
@@ -113,6 +114,6 @@ struct snapshot *snapshots_find(struct snapshots *recent, const struct place *fo
     }
     if (found)
         found->holders++;
-    pthread_mutex_unlock(&recent->lock);
+    lock_release(&recent->lock);
     return found;
 }

@@ -1,5 +1,6 @@
 #include "fs/views/views.h"
 
+#include "base/lock.h"
 #include "base/log.h"
 #include "base/mem.h"
 #include "base/pool.h"
@@ -31,7 +32,7 @@ struct views {
     struct pool *workers;
     int64_t started_ms;
     struct pendings pendings;
-    pthread_mutex_t folders_lock;
+    struct lock folders_lock;
     LIST_HEAD(, open_folder) open_folders;
 };
 
@@ -66,16 +67,16 @@ struct views *views_new(const struct fs_options *options, const struct source *s
     views->places = places_new();
     views->workers = pool_new("view", WORKERS);
     views->started_ms = clock->now_ms(clock);
-    pthread_mutex_init(&views->folders_lock, NULL);
+    lock_init(&views->folders_lock, LOCK_VIEW_FOLDERS);
     pendings_init(&views->pendings);
     pendings_start(&views->pendings);
     return views;
 }
 
 static void close_folder(struct views *views, struct open_folder *folder) {
-    pthread_mutex_lock(&views->folders_lock);
+    lock_take(&views->folders_lock);
     LIST_REMOVE(folder, link);
-    pthread_mutex_unlock(&views->folders_lock);
+    lock_release(&views->folders_lock);
     snapshot_release(folder->snapshot);
     object_free(&folder->place.object);
     free(folder);
@@ -89,7 +90,7 @@ void views_free(struct views *views) {
     pendings_destroy(&views->pendings);
     while (!LIST_EMPTY(&views->open_folders))
         close_folder(views, LIST_FIRST(&views->open_folders));
-    pthread_mutex_destroy(&views->folders_lock);
+    lock_destroy(&views->folders_lock);
     places_free(views->places);
     snapshots_free(views->query.recent);
     free(views);
@@ -262,9 +263,9 @@ static int run_opendir(struct task *task, struct err *err) {
     struct open_folder *folder = xmalloc(sizeof *folder);
     *folder = (struct open_folder){.place = {task->place.scope, object_copy(&task->place.object)},
                                    .snapshot = snapshot};
-    pthread_mutex_lock(&task->views->folders_lock);
+    lock_take(&task->views->folders_lock);
     LIST_INSERT_HEAD(&task->views->open_folders, folder, link);
-    pthread_mutex_unlock(&task->views->folders_lock);
+    lock_release(&task->views->folders_lock);
     task->info.fh = (uintptr_t)folder;
     fuse_req_t req = take_request(task);
     if (!req || fuse_reply_open(req, &task->info) != 0)
@@ -330,9 +331,9 @@ void views_readdir(struct views *views, fuse_req_t req, size_t size, off_t offse
                    struct fuse_file_info *info, bool plus) {
     struct page page = {views, req, plus, xmalloc(size), size, 0};
     /* The lock orders this after the thread that opened the folder, and before the closing one. */
-    pthread_mutex_lock(&views->folders_lock);
+    lock_take(&views->folders_lock);
     fill_page(&page, folder_of(info), offset);
-    pthread_mutex_unlock(&views->folders_lock);
+    lock_release(&views->folders_lock);
     fuse_reply_buf(req, page.bytes, page.used);
     free(page.bytes);
 }

@@ -131,7 +131,7 @@ static int recover_entry(struct store *store, const char *path) {
             unlink(path);
         } else {
             warn_of_leftover(&leftover, &err);
-            rc = err.code == ERR_TRANSIENT || err.code == ERR_THROTTLED ? -1 : 0;
+            rc = err_may_pass(err.code) ? -1 : 0;
         }
     }
     buf_free(&text);

@@ -62,11 +62,11 @@ static enum proof run_probe(struct writer *writer, const char *near, enum write_
 
 int probe_condition(struct writer *writer, const char *key, enum write_route route,
                     struct err *err) {
-    pthread_mutex_lock(&writer->proof_lock);
+    lock_take(&writer->proof_lock);
     if (writer->proofs[route] == PROOF_PENDING)
         writer->proofs[route] = run_probe(writer, key, route, err);
     enum proof proof = writer->proofs[route];
-    pthread_mutex_unlock(&writer->proof_lock);
+    lock_release(&writer->proof_lock);
     if (proof == PROOF_PENDING)
         return err_prefix(err, "cannot check that the store enforces conditional writes");
     if (proof == PROOF_IGNORED)

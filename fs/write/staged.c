@@ -32,11 +32,11 @@ struct staged {
 };
 
 static void lock(struct staged *file) {
-    pthread_mutex_lock(&file->stream.lock);
+    lock_take(&file->stream.lock);
 }
 
 static void unlock(struct staged *file) {
-    pthread_mutex_unlock(&file->stream.lock);
+    lock_release(&file->stream.lock);
 }
 
 static void set_size(struct staged *file, uint64_t size) {
@@ -63,7 +63,7 @@ void staged_set_traits(struct staged *file, const char *model_key,
     struct traits *traits = &file->stream.traits;
     lock(file);
     while (file->publishing)
-        pthread_cond_wait(&file->stream.changed, &file->stream.lock);
+        lock_wait(&file->stream.changed, &file->stream.lock);
     free(traits->model_key);
     *traits = (struct traits){.model_key = xstrdup(model_key), .has_permissions = permissions};
     if (permissions)
@@ -162,7 +162,7 @@ static int begin_change(struct staged *file, struct range range, bool truncating
     while (file->publishing || stream_is_sending(stream, changed_range(file, range, truncating))) {
         if (!wait)
             return err_set(err, ERR_BUSY, "%s is being sent", file->key);
-        pthread_cond_wait(&stream->changed, &stream->lock);
+        lock_wait(&stream->changed, &stream->lock);
     }
     if (truncating && range.end == 0)
         file->poison.code = ERR_NONE;
@@ -326,7 +326,7 @@ static int publish(struct staged *file, struct target target, struct object *out
 
 static int await_publishing(struct staged *file, struct err *err) {
     while (file->publishing)
-        pthread_cond_wait(&file->stream.changed, &file->stream.lock);
+        lock_wait(&file->stream.changed, &file->stream.lock);
     if (file->poison.code == ERR_NONE)
         return 0;
     *err = file->poison;

@@ -67,7 +67,7 @@ static struct upload *take_upload(struct stream *stream) {
 
 void stream_init(struct stream *stream, struct writer *writer, int fd) {
     *stream = (struct stream){.writer = writer, .fd = fd, .token = token_new()};
-    pthread_mutex_init(&stream->lock, NULL);
+    lock_init(&stream->lock, LOCK_STREAM);
     pthread_cond_init(&stream->changed, NULL);
 }
 
@@ -78,11 +78,11 @@ static void release_job(void *argument) {
 }
 
 void stream_close(struct stream *stream, void (*release)(struct stream *stream)) {
-    pthread_mutex_lock(&stream->lock);
+    lock_take(&stream->lock);
     stream->release = release;
     bool idle = stream->jobs == 0;
     bool unfinished = stream->upload != NULL;
-    pthread_mutex_unlock(&stream->lock);
+    lock_release(&stream->lock);
     if (idle && unfinished)
         pool_submit(stream->writer->senders, release_job, stream);
     else if (idle)
@@ -97,7 +97,7 @@ void stream_destroy(struct stream *stream) {
     free(stream->aim);
     free(stream->parts);
     pthread_cond_destroy(&stream->changed);
-    pthread_mutex_destroy(&stream->lock);
+    lock_destroy(&stream->lock);
 }
 
 static const char *destination(const struct stream *stream) {
@@ -117,12 +117,12 @@ static void begin_upload(struct stream *stream) {
     struct upload *upload = NULL;
     struct err err;
     stream->beginning = true;
-    pthread_mutex_unlock(&stream->lock);
+    lock_release(&stream->lock);
     int rc = upload_begin(stream->writer, &(struct target){.key = key, .traits = &traits}, &token,
                           &upload, &err);
     free(traits.model_key);
     free(key);
-    pthread_mutex_lock(&stream->lock);
+    lock_take(&stream->lock);
     stream->beginning = false;
     stream->upload = upload;
     if (rc < 0)
@@ -143,7 +143,7 @@ static void send_part(struct stream *stream, size_t index) {
     };
     const struct upload *upload = stream->upload;
     stream->parts[index].state = PART_SENDING;
-    pthread_mutex_unlock(&stream->lock);
+    lock_release(&stream->lock);
 
     char *receipt = NULL;
     struct err err;
@@ -154,7 +154,7 @@ static void send_part(struct stream *stream, size_t index) {
         rc = upload_send(upload, &part, &receipt, &err);
     }
 
-    pthread_mutex_lock(&stream->lock);
+    lock_take(&stream->lock);
     stream->parts[index].state = rc < 0 ? PART_UNSENT : PART_SENT;
     stream->parts[index].receipt = receipt;
     if (rc < 0)
@@ -165,9 +165,9 @@ static void part_job(void *argument) {
     struct part_job job = *(struct part_job *)argument;
     struct stream *stream = job.stream;
     free(argument);
-    pthread_mutex_lock(&stream->lock);
+    lock_take(&stream->lock);
     while (stream->beginning)
-        pthread_cond_wait(&stream->changed, &stream->lock);
+        lock_wait(&stream->changed, &stream->lock);
     if (!stream->upload && may_send(stream))
         begin_upload(stream);
     if (stream->parts[job.index].state == PART_QUEUED) {
@@ -178,7 +178,7 @@ static void part_job(void *argument) {
     }
     bool last = --stream->jobs == 0 && stream->release;
     pthread_cond_broadcast(&stream->changed);
-    pthread_mutex_unlock(&stream->lock);
+    lock_release(&stream->lock);
     if (last)
         release_job(stream);
 }
@@ -242,7 +242,7 @@ void stream_settle(struct stream *stream, const struct object *origin) {
 
 static void wait_for_jobs(struct stream *stream) {
     while (stream->jobs > 0)
-        pthread_cond_wait(&stream->changed, &stream->lock);
+        lock_wait(&stream->changed, &stream->lock);
 }
 
 void stream_discard(struct stream *stream) {
@@ -251,9 +251,9 @@ void stream_discard(struct stream *stream) {
     wait_for_jobs(stream);
     stream->failure.code = ERR_NONE;
     struct upload *upload = take_upload(stream);
-    pthread_mutex_unlock(&stream->lock);
+    lock_release(&stream->lock);
     upload_end(upload);
-    pthread_mutex_lock(&stream->lock);
+    lock_take(&stream->lock);
 }
 
 static int send_and_complete(struct stream *stream, const struct target *target, char **etag,
@@ -271,10 +271,10 @@ static int send_and_complete(struct stream *stream, const struct target *target,
     for (size_t i = 0; i < count; i++)
         strings_add(&receipts, stream->parts[i].receipt);
     struct upload *upload = stream->upload;
-    pthread_mutex_unlock(&stream->lock);
+    lock_release(&stream->lock);
     int rc = upload_complete(upload, &receipts, target, etag, err);
     strings_free(&receipts);
-    pthread_mutex_lock(&stream->lock);
+    lock_take(&stream->lock);
     return rc;
 }
 
@@ -286,7 +286,7 @@ static bool needs_new_upload(const struct err *err) {
 int stream_finish(struct stream *stream, const struct target *target, char **etag,
                   struct err *err) {
     while (stream->beginning)
-        pthread_cond_wait(&stream->changed, &stream->lock);
+        lock_wait(&stream->changed, &stream->lock);
     if (stream->upload && !text_equal(stream->upload->key, target->key))
         stream_discard(stream);
     stream->final_key = target->key;

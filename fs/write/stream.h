@@ -6,6 +6,7 @@
 #ifndef TARN_FS_WRITE_STREAM_H
 #define TARN_FS_WRITE_STREAM_H
 
+#include "base/lock.h"
 #include "fs/write/upload.h"
 
 struct range {
@@ -14,7 +15,7 @@ struct range {
 
 struct stream {
     struct writer *writer;
-    pthread_mutex_t lock;
+    struct lock lock;
     pthread_cond_t changed;
     int fd;
     uint64_t size;

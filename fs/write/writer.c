@@ -23,8 +23,8 @@ int writer_open(struct writer **out, const char *staging_dir, const struct sourc
     writer->clock = clock;
     writer->journal = journal;
     writer->senders = pool_new("upload", PARALLEL_REQUESTS);
-    pthread_mutex_init(&writer->proof_lock, NULL);
-    pthread_mutex_init(&writer->stats_lock, NULL);
+    lock_init(&writer->proof_lock, LOCK_PROOF);
+    lock_init(&writer->stats_lock, LOCK_WRITE_STATS);
     *out = writer;
     return 0;
 }
@@ -34,15 +34,15 @@ void writer_close(struct writer *writer) {
         return;
     pool_free(writer->senders);
     journal_close(writer->journal);
-    pthread_mutex_destroy(&writer->proof_lock);
-    pthread_mutex_destroy(&writer->stats_lock);
+    lock_destroy(&writer->proof_lock);
+    lock_destroy(&writer->stats_lock);
     free(writer);
 }
 
 void writer_stats(struct writer *writer, struct fs_stats *out) {
-    pthread_mutex_lock(&writer->stats_lock);
+    lock_take(&writer->stats_lock);
     *out = writer->stats;
-    pthread_mutex_unlock(&writer->stats_lock);
+    lock_release(&writer->stats_lock);
     out->staged_bytes = writer->staged_bytes;
 }
 
@@ -91,10 +91,10 @@ void writer_forget(struct writer *writer, const char *key) {
 struct object writer_note_written(struct writer *writer, const struct target *target, char *etag,
                                   uint64_t size) {
     writer_forget(writer, target->key);
-    pthread_mutex_lock(&writer->stats_lock);
+    lock_take(&writer->stats_lock);
     writer->stats.uploads++;
     writer->stats.commits += target->mode == WRITE_EXCLUSIVE;
-    pthread_mutex_unlock(&writer->stats_lock);
+    lock_release(&writer->stats_lock);
     return (struct object){.key = xstrdup(target->key),
                            .etag = etag,
                            .size = size,
@@ -105,7 +105,7 @@ int writer_note_failure(struct writer *writer, const char *key, const struct err
     bool conflict = err->code == ERR_EXISTS;
     log_write(conflict ? LOG_LEVEL_INFO : LOG_LEVEL_ERROR, "%s was not written: %s", key, err->msg);
     struct fs_stats *stats = &writer->stats;
-    pthread_mutex_lock(&writer->stats_lock);
+    lock_take(&writer->stats_lock);
     stats->commit_conflicts += conflict;
     /* An engine expects to lose a commit and tries again. Any other file is simply lost. */
     if (!conflict || !key_is_commit(key)) {
@@ -113,7 +113,7 @@ int writer_note_failure(struct writer *writer, const char *key, const struct err
         snprintf(stats->last_write_error, sizeof stats->last_write_error, "%s: %s", key_name(key),
                  err->msg);
     }
-    pthread_mutex_unlock(&writer->stats_lock);
+    lock_release(&writer->stats_lock);
     return -1;
 }
 

@@ -2,6 +2,7 @@
 #ifndef TARN_FS_WRITE_WRITER_H
 #define TARN_FS_WRITE_WRITER_H
 
+#include "base/lock.h"
 #include "base/parallel.h"
 #include "base/pool.h"
 #include "base/units.h"
@@ -25,11 +26,11 @@ struct writer {
     struct journal *journal;
     struct pool *senders;
 
-    pthread_mutex_t proof_lock;
+    struct lock proof_lock;
     enum proof proofs[ROUTE_COUNT];
 
     _Atomic uint64_t staged_bytes;
-    pthread_mutex_t stats_lock;
+    struct lock stats_lock;
     struct fs_stats stats;
 };
 

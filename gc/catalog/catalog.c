@@ -1,6 +1,7 @@
 #include "gc/catalog/catalog.h"
 
 #include "base/file.h"
+#include "base/lock.h"
 #include "base/log.h"
 #include "base/mem.h"
 
@@ -45,7 +46,7 @@ struct connection {
 
 struct catalog {
     char *dir, *path, *lock_path;
-    pthread_mutex_t lock;
+    struct lock lock;
     struct connection *connections; /* under `lock` */
     size_t count;
     _Atomic uint64_t damage_count;
@@ -170,7 +171,7 @@ static int open_connection(struct catalog *catalog, struct connection *out, stru
 static struct db *take_idle(struct catalog *catalog) {
     ino_t inode = current_inode(catalog);
     struct db *found = NULL;
-    pthread_mutex_lock(&catalog->lock);
+    lock_take(&catalog->lock);
     for (size_t i = catalog->count; i-- > 0;) {
         struct connection *connection = &catalog->connections[i];
         if (connection->busy)
@@ -183,7 +184,7 @@ static struct db *take_idle(struct catalog *catalog) {
             found = connection->db;
         }
     }
-    pthread_mutex_unlock(&catalog->lock);
+    lock_release(&catalog->lock);
     return found;
 }
 
@@ -194,11 +195,11 @@ int catalog_connect(struct catalog *catalog, struct db **out, struct err *err) {
     struct connection connection;
     if (open_connection(catalog, &connection, err) < 0)
         return -1;
-    pthread_mutex_lock(&catalog->lock);
+    lock_take(&catalog->lock);
     catalog->connections =
         xrealloc(catalog->connections, (catalog->count + 1) * sizeof *catalog->connections);
     catalog->connections[catalog->count++] = connection;
-    pthread_mutex_unlock(&catalog->lock);
+    lock_release(&catalog->lock);
     *out = connection.db;
     return 0;
 }
@@ -216,7 +217,7 @@ static void close_connection(struct catalog *catalog, const struct connection *c
 void catalog_release(struct catalog *catalog, struct db *db) {
     if (!db)
         return;
-    pthread_mutex_lock(&catalog->lock);
+    lock_take(&catalog->lock);
     size_t idle = 0;
     size_t index = 0;
     for (size_t i = 0; i < catalog->count; i++) {
@@ -230,7 +231,7 @@ void catalog_release(struct catalog *catalog, struct db *db) {
         catalog->connections[index].busy = false;
     else
         catalog->connections[index] = catalog->connections[--catalog->count];
-    pthread_mutex_unlock(&catalog->lock);
+    lock_release(&catalog->lock);
     if (!keep)
         close_connection(catalog, &connection);
 }
@@ -246,7 +247,7 @@ int catalog_open(struct catalog **out, const char *state_dir, struct err *err) {
     catalog->dir = xstrdup(state_dir);
     catalog->path = xasprintf("%s/catalog.db", state_dir);
     catalog->lock_path = xasprintf("%s/catalog.lock", state_dir);
-    pthread_mutex_init(&catalog->lock, NULL);
+    lock_init(&catalog->lock, LOCK_INDEX);
     struct db *db;
     if (catalog_connect(catalog, &db, err) < 0) {
         catalog_close(catalog);
@@ -262,7 +263,7 @@ void catalog_close(struct catalog *catalog) {
         return;
     for (size_t i = 0; i < catalog->count; i++)
         close_connection(catalog, &catalog->connections[i]);
-    pthread_mutex_destroy(&catalog->lock);
+    lock_destroy(&catalog->lock);
     free(catalog->connections);
     free(catalog->dir);
     free(catalog->path);

@@ -161,7 +161,7 @@ static enum fate fate_of(enum err_code result) {
         return FATE_DELETED;
     if (result == ERR_STALE)
         return FATE_KEPT;
-    return result == ERR_TRANSIENT || result == ERR_THROTTLED ? FATE_PENDING : FATE_FAILED;
+    return err_may_pass(result) ? FATE_PENDING : FATE_FAILED;
 }
 
 /* Tarn's own folders never outlive their files, whatever the table's format. */

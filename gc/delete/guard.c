@@ -191,8 +191,7 @@ int guard_after(struct guard *guard, struct batch *batch, struct err *err) {
     if (!unclear)
         return rc;
     /* Old metadata that came back would make a dropped table look like a broken one. */
-    if (err->code != ERR_TRANSIENT && err->code != ERR_THROTTLED && err->code != ERR_CANCELLED &&
-        err->code != ERR_NOT_FOUND)
+    if (!err_may_pass(err->code) && err->code != ERR_CANCELLED && err->code != ERR_NOT_FOUND)
         undo_in_doubt(guard, batch);
     return err_prefix(err, "cannot check the table after a delete (`tarn audit` names the files)");
 }

@@ -2,6 +2,7 @@
 
 #include "backend/ops.h"
 #include "base/json.h"
+#include "base/lock.h"
 #include "base/log.h"
 #include "base/mem.h"
 #include "base/pool.h"
@@ -26,7 +27,7 @@ struct lease {
     int64_t duration_ms;
     pthread_t renewer;
 
-    pthread_mutex_t mutex; /* guards the rest, also during a request */
+    struct lock lock; /* guards the rest, also during a request */
     pthread_cond_t released;
     char *etag; /* NULL: the store would not keep the lease */
     int64_t written_us;
@@ -110,21 +111,21 @@ static void renew(struct lease *lease) {
 /* One copy or delete can outlast the lease, so renewal cannot wait for the next batch. */
 static void *keep_renewing(void *argument) {
     struct lease *lease = argument;
-    pthread_mutex_lock(&lease->mutex);
+    lock_take(&lease->lock);
     while (lease->etag && !lease->lost && !lease->releasing) {
         if (us_until_renewal(lease) <= 0)
             renew(lease);
         /* Also after a slow renewal, or the holder would never get the mutex. */
         int64_t wait_us = us_until_renewal(lease);
-        cond_wait_us(&lease->released, &lease->mutex, wait_us > 0 ? wait_us : 10000);
+        lock_wait_us(&lease->released, &lease->lock, wait_us > 0 ? wait_us : 10000);
     }
-    pthread_mutex_unlock(&lease->mutex);
+    lock_release(&lease->lock);
     return NULL;
 }
 
 static void lease_free(struct lease *lease) {
     pthread_cond_destroy(&lease->released);
-    pthread_mutex_destroy(&lease->mutex);
+    lock_destroy(&lease->lock);
     free(lease->etag);
     free(lease->key);
     free(lease);
@@ -139,7 +140,7 @@ struct lease *lease_take(struct store *store, struct clock *clock, const char *t
                             .key = xasprintf("%s" OWN_LEASE, table),
                             .duration_ms = duration_ms};
     hex_random(lease->holder, HOLDER_DIGITS);
-    pthread_mutex_init(&lease->mutex, NULL);
+    lock_init(&lease->lock, LOCK_LEASE);
     pthread_cond_init(&lease->released, NULL);
 
     struct err err;
@@ -168,7 +169,7 @@ static void look_at(struct lease *lease) {
 }
 
 bool lease_check(struct lease *lease) {
-    pthread_mutex_lock(&lease->mutex);
+    lock_take(&lease->lock);
     if (lease->etag && !lease->lost) {
         if (us_until_renewal(lease) <= 0)
             renew(lease);
@@ -176,17 +177,17 @@ bool lease_check(struct lease *lease) {
             look_at(lease);
     }
     bool held = !lease->lost;
-    pthread_mutex_unlock(&lease->mutex);
+    lock_release(&lease->lock);
     return held;
 }
 
 void lease_release(struct lease *lease) {
     if (!lease)
         return;
-    pthread_mutex_lock(&lease->mutex);
+    lock_take(&lease->lock);
     lease->releasing = true;
     pthread_cond_signal(&lease->released);
-    pthread_mutex_unlock(&lease->mutex);
+    lock_release(&lease->lock);
     pthread_join(lease->renewer, NULL);
 
     struct store_deletion item = {.key = lease->key};

@@ -9,26 +9,26 @@
 
 void pace_init(struct pace *pace) {
     *pace = (struct pace){0};
-    pthread_mutex_init(&pace->mutex, NULL);
+    lock_init(&pace->lock, LOCK_PACE);
 }
 
 void pace_destroy(struct pace *pace) {
-    pthread_mutex_destroy(&pace->mutex);
+    lock_destroy(&pace->lock);
 }
 
 int64_t pace_book(struct pace *pace, int64_t now_us, size_t keys, unsigned rate) {
     int64_t cost_us = rate ? (int64_t)keys * SECOND_US / rate : 0;
-    pthread_mutex_lock(&pace->mutex);
+    lock_take(&pace->lock);
     int64_t start_us = MAX(now_us, pace->free_us);
     pace->free_us = start_us + MAX(cost_us, pace->gap_us);
-    pthread_mutex_unlock(&pace->mutex);
+    lock_release(&pace->lock);
     return start_us;
 }
 
 void pace_report(struct pace *pace, int64_t now_us, uint64_t deleted, bool throttled) {
     int64_t second = now_us / SECOND_US;
     size_t slot = (size_t)(second % PACE_HISTORY_SECONDS);
-    pthread_mutex_lock(&pace->mutex);
+    lock_take(&pace->lock);
     if (pace->history[slot].second != second) {
         pace->history[slot].second = second;
         pace->history[slot].files = 0;
@@ -40,23 +40,23 @@ void pace_report(struct pace *pace, int64_t now_us, uint64_t deleted, bool throt
     } else {
         pace->gap_us = pace->gap_us > FIRST_GAP_US / 2 ? pace->gap_us * 2 / 3 : 0;
     }
-    pthread_mutex_unlock(&pace->mutex);
+    lock_release(&pace->lock);
 }
 
 bool pace_is_slowed(struct pace *pace) {
-    pthread_mutex_lock(&pace->mutex);
+    lock_take(&pace->lock);
     bool slowed = pace->gap_us > 0;
-    pthread_mutex_unlock(&pace->mutex);
+    lock_release(&pace->lock);
     return slowed;
 }
 
 double pace_measured(struct pace *pace, int64_t now_us) {
     uint64_t files = 0;
-    pthread_mutex_lock(&pace->mutex);
+    lock_take(&pace->lock);
     for (size_t i = 0; i < PACE_HISTORY_SECONDS; i++)
         if (pace->history[i].second > now_us / SECOND_US - PACE_HISTORY_SECONDS)
             files += pace->history[i].files;
-    pthread_mutex_unlock(&pace->mutex);
+    lock_release(&pace->lock);
     return (double)files / PACE_HISTORY_SECONDS;
 }
 

@@ -3,7 +3,8 @@
 #ifndef TARN_GC_DELETE_PACE_H
 #define TARN_GC_DELETE_PACE_H
 
-#include <pthread.h>
+#include "base/lock.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -11,7 +12,7 @@
 enum { PACE_HISTORY_SECONDS = 60 };
 
 struct pace {
-    pthread_mutex_t mutex;
+    struct lock lock;
     int64_t free_us; /* when the next turn starts */
     int64_t gap_us;  /* between turns, while the store asks for less */
     struct {

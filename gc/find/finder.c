@@ -1,5 +1,6 @@
 #include "gc/find/finder.h"
 
+#include "base/lock.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "gc/find/atlas.h"
@@ -29,7 +30,7 @@ struct finder {
     struct stores *stores;
     struct clock *clock;
     _Atomic uint64_t losses;
-    pthread_mutex_t lock; /* guards the rest, and is never held while listing */
+    struct lock lock; /* guards the rest, and is never held while listing */
     struct answer answers[ANSWER_SLOTS];
     struct source_atlas **atlases;
     size_t atlas_count;
@@ -39,7 +40,7 @@ struct finder *finder_new(struct stores *stores, struct clock *clock) {
     struct finder *finder = xcalloc(1, sizeof *finder);
     finder->stores = stores;
     finder->clock = clock;
-    pthread_mutex_init(&finder->lock, NULL);
+    lock_init(&finder->lock, LOCK_FINDER);
     return finder;
 }
 
@@ -53,7 +54,7 @@ void finder_free(struct finder *finder) {
         free(finder->atlases[i]);
     }
     free((void *)finder->atlases);
-    pthread_mutex_destroy(&finder->lock);
+    lock_destroy(&finder->lock);
     free(finder);
 }
 
@@ -62,10 +63,10 @@ static int formats_at(struct finder *finder, struct store *store, const char *fo
     char *name = xasprintf("%s %s", store->identity, folder);
     struct answer *answer = &finder->answers[XXH3_64bits(name, strlen(name)) % ANSWER_SLOTS];
     int64_t now_us = finder->clock->steady_us(finder->clock);
-    pthread_mutex_lock(&finder->lock);
+    lock_take(&finder->lock);
     bool known = text_equal(answer->folder, name) && now_us - answer->asked_us < max_age_ms * 1000;
     *out = known ? answer->formats : 0;
-    pthread_mutex_unlock(&finder->lock);
+    lock_release(&finder->lock);
 
     struct folder_probe probe;
     int rc = known ? 0 : markers_probe(store, folder, PROBE_FORMATS, work, &probe, err);
@@ -74,10 +75,10 @@ static int formats_at(struct finder *finder, struct store *store, const char *fo
         return rc;
     }
     *out = probe.formats;
-    pthread_mutex_lock(&finder->lock);
+    lock_take(&finder->lock);
     free(answer->folder);
     *answer = (struct answer){name, probe.formats, now_us};
-    pthread_mutex_unlock(&finder->lock);
+    lock_release(&finder->lock);
     return 0;
 }
 
@@ -179,7 +180,7 @@ static struct source_atlas *atlas_of(struct finder *finder, const struct source 
 /* NULL if another search has it. */
 static struct source_atlas *take_atlas(struct finder *finder, const struct source *source,
                                        bool around) {
-    pthread_mutex_lock(&finder->lock);
+    lock_take(&finder->lock);
     struct source_atlas *entry = atlas_of(finder, source, around);
     bool busy = entry->busy;
     entry->busy = true;
@@ -188,7 +189,7 @@ static struct source_atlas *take_atlas(struct finder *finder, const struct sourc
             atlas_doubt(entry->atlas, entry->doubts.items[i]);
         strings_free(&entry->doubts);
     }
-    pthread_mutex_unlock(&finder->lock);
+    lock_release(&finder->lock);
     return busy ? NULL : entry;
 }
 
@@ -204,9 +205,9 @@ int finder_search(struct finder *finder, const struct source *source,
         atlas_end_reuse(entry->atlas);
     entry->losses = losses;
     int rc = atlas_search(entry->atlas, source->store, finder->clock, terms, work, out, err);
-    pthread_mutex_lock(&finder->lock);
+    lock_take(&finder->lock);
     entry->busy = false;
-    pthread_mutex_unlock(&finder->lock);
+    lock_release(&finder->lock);
     return rc;
 }
 
@@ -226,9 +227,9 @@ uint64_t finder_losses(const struct finder *finder) {
 }
 
 void finder_doubt(struct finder *finder, const struct source *source, const char *root) {
-    pthread_mutex_lock(&finder->lock);
+    lock_take(&finder->lock);
     struct source_atlas *entry = atlas_of(finder, source, false);
     if (!strings_contain(&entry->doubts, root))
         strings_add(&entry->doubts, root);
-    pthread_mutex_unlock(&finder->lock);
+    lock_release(&finder->lock);
 }

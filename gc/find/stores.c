@@ -1,5 +1,6 @@
 #include "gc/find/stores.h"
 
+#include "base/lock.h"
 #include "base/mem.h"
 #include "base/text.h"
 
@@ -17,7 +18,7 @@ struct stores {
     const struct source *own;
     struct clock *clock;
     struct source bucket; /* the own store, with no prefix */
-    pthread_mutex_t lock; /* guards the rest, and is not held while a source opens */
+    struct lock lock;     /* guards the rest, and is not held while a source opens */
     struct opened **opened;
     size_t count;
 };
@@ -27,7 +28,7 @@ struct stores *stores_new(const struct source *own, struct clock *clock) {
     stores->own = own;
     stores->clock = clock;
     stores->bucket = (struct source){.store = own->store, .prefix = xstrdup("")};
-    pthread_mutex_init(&stores->lock, NULL);
+    lock_init(&stores->lock, LOCK_STORES);
     return stores;
 }
 
@@ -39,7 +40,7 @@ void stores_free(struct stores *stores) {
     }
     free((void *)stores->opened);
     free(stores->bucket.prefix);
-    pthread_mutex_destroy(&stores->lock);
+    lock_destroy(&stores->lock);
     free(stores);
 }
 
@@ -62,15 +63,15 @@ static const struct source *find_opened(const struct stores *stores, const char 
 static int open_once(struct stores *stores, const char *address,
                      const struct source_options *options, const struct source **out,
                      struct err *err) {
-    pthread_mutex_lock(&stores->lock);
+    lock_take(&stores->lock);
     *out = find_opened(stores, address);
-    pthread_mutex_unlock(&stores->lock);
+    lock_release(&stores->lock);
     if (*out)
         return 0;
     struct source source = {0};
     if (source_open(&source, address, options, stores->clock, err) < 0)
         return -1;
-    pthread_mutex_lock(&stores->lock);
+    lock_take(&stores->lock);
     *out = find_opened(stores, address);
     if (!*out) {
         struct opened *opened = xmalloc(sizeof *opened);
@@ -79,7 +80,7 @@ static int open_once(struct stores *stores, const char *address,
         *out = &opened->source;
         source = (struct source){0};
     }
-    pthread_mutex_unlock(&stores->lock);
+    lock_release(&stores->lock);
     source_close(&source);
     return 0;
 }

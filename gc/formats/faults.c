@@ -12,7 +12,7 @@ bool fault_is_refusal(const struct err *err) {
 void faults_note(struct faults *faults, const struct err *err) {
     if (err->code == ERR_UNSUPPORTED)
         faults->table->unread = MAX(faults->table->unread, UNREAD_UNDECODED);
-    faults->lapses += err->code == ERR_TRANSIENT || err->code == ERR_THROTTLED;
+    faults->lapses += err_may_pass(err->code);
     if (faults->worst.code == ERR_NONE || err->code == ERR_CANCELLED ||
         (fault_is_refusal(&faults->worst) && !fault_is_refusal(err)))
         faults->worst = *err;

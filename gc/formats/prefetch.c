@@ -1,8 +1,8 @@
 #include "gc/formats/prefetch.h"
 
+#include "base/lock.h"
 #include "base/mem.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -23,7 +23,7 @@ struct piece {
 struct prefetch {
     struct store *store;
     enum store_priority priority;
-    pthread_mutex_t mutex;
+    struct lock lock;
     pthread_cond_t finished;
     struct range *ranges;
     size_t range_count, next_range;
@@ -36,7 +36,7 @@ struct prefetch *prefetch_new(struct store *store, enum store_priority priority)
     struct prefetch *queue = xcalloc(1, sizeof *queue);
     queue->store = store;
     queue->priority = priority;
-    pthread_mutex_init(&queue->mutex, NULL);
+    lock_init(&queue->lock, LOCK_PREFETCH);
     pthread_cond_init(&queue->finished, NULL);
     return queue;
 }
@@ -50,10 +50,10 @@ static void receive(struct store_request *request, const void *bytes, size_t len
 
 static void finish(struct store_request *request) {
     struct prefetch *queue = request->context;
-    pthread_mutex_lock(&queue->mutex);
+    lock_take(&queue->lock);
     CONTAINER_OF(request, struct piece, request)->done = true;
     pthread_cond_signal(&queue->finished);
-    pthread_mutex_unlock(&queue->mutex);
+    lock_release(&queue->lock);
 }
 
 static void start_pieces(struct prefetch *queue) {
@@ -92,10 +92,10 @@ void prefetch_add(struct prefetch *queue, const struct object *object, uint64_t 
 /* The piece's slot stays as it is until more pieces are started. */
 static const struct piece *take_piece(struct prefetch *queue) {
     struct piece *piece = &queue->pieces[queue->taken++ % MAX_PIECES];
-    pthread_mutex_lock(&queue->mutex);
+    lock_take(&queue->lock);
     while (!piece->done)
-        pthread_cond_wait(&queue->finished, &queue->mutex);
-    pthread_mutex_unlock(&queue->mutex);
+        lock_wait(&queue->finished, &queue->lock);
+    lock_release(&queue->lock);
     object_free(&piece->request.get.object);
     queue->bytes_ahead -= piece->request.get.length;
     free(queue->handed_over);
@@ -145,6 +145,6 @@ void prefetch_free(struct prefetch *queue) {
     free(queue->handed_over);
     free(queue->ranges);
     pthread_cond_destroy(&queue->finished);
-    pthread_mutex_destroy(&queue->mutex);
+    lock_destroy(&queue->lock);
     free(queue);
 }

@@ -55,10 +55,10 @@ static bool probe_newest_key(struct reaper *reaper) {
     bool known = reaper_find(reaper, key) != NULL;
     if (!known) {
         struct err err;
-        pthread_mutex_unlock(&reaper->mutex);
+        lock_release(&reaper->lock);
         if (gc_table_above(reaper->gc, key, &root, &err) < 0)
             log_debug("cannot look for a table above %s: %s", key, err.msg);
-        pthread_mutex_lock(&reaper->mutex);
+        lock_take(&reaper->lock);
     }
     if (root) {
         known = true;
@@ -73,10 +73,10 @@ static bool probe_newest_key(struct reaper *reaper) {
 static bool search(struct reaper *reaper) {
     struct strings roots = {0};
     struct err err;
-    pthread_mutex_unlock(&reaper->mutex);
+    lock_release(&reaper->lock);
     if (gc_search_tables(reaper->gc, &reaper->progress, &roots, &err) < 0 && !reaper->stopping)
         log_warn("cannot search for tables: %s", err.msg);
-    pthread_mutex_lock(&reaper->mutex);
+    lock_take(&reaper->lock);
     unsigned known = HASH_COUNT(reaper->tables);
     for (size_t i = 0; i < roots.count; i++)
         reaper_watch(reaper, roots.items[i]);
@@ -89,7 +89,7 @@ static bool search(struct reaper *reaper) {
 static int64_t watch_neighbours(struct reaper *reaper) {
     if (!reaper->tables)
         return 0;
-    pthread_mutex_unlock(&reaper->mutex);
+    lock_release(&reaper->lock);
     int64_t start_us = reaper_now_us(reaper);
     struct gc_request request = {.policy = reaper->policy, .progress = &reaper->progress};
     struct err err;
@@ -97,7 +97,7 @@ static int64_t watch_neighbours(struct reaper *reaper) {
             0 &&
         !reaper->stopping)
         log_warn("cannot look at the tables around the source: %s", err.msg);
-    pthread_mutex_lock(&reaper->mutex);
+    lock_take(&reaper->lock);
     return reaper_now_us(reaper) - start_us;
 }
 
@@ -108,12 +108,12 @@ void *scout_run(void *argument) {
     /* After a few probes that find nothing, each further one has to wait. */
     int64_t probe_us = INT64_MIN;
     int64_t watch_us = INT64_MIN;
-    pthread_mutex_lock(&reaper->mutex);
+    lock_take(&reaper->lock);
     while (!reaper->stopping) {
         int64_t now_us = reaper_now_us(reaper);
         int64_t next_us = reaper->scout.keys.count > 0 ? MIN(search_us, probe_us) : search_us;
         if (now_us < next_us) {
-            cond_wait_us(&reaper->scout.wake, &reaper->mutex, MIN(next_us - now_us, FORGET_US));
+            lock_wait_us(&reaper->scout.wake, &reaper->lock, MIN(next_us - now_us, FORGET_US));
         } else if (now_us >= search_us) {
             /* A search covers only part of a large tree, so one that pays is soon continued. */
             int64_t pause_us = search(reaper) ? MIN(interval_us, SOON_US) : interval_us;
@@ -124,6 +124,6 @@ void *scout_run(void *argument) {
             probe_us = MAX(probe_us, now_us - FREE_MISSES * MISS_COST_US) + MISS_COST_US;
         }
     }
-    pthread_mutex_unlock(&reaper->mutex);
+    lock_release(&reaper->lock);
     return NULL;
 }

@@ -3,6 +3,7 @@
 #ifndef TARN_GC_SCHEDULE_STATE_H
 #define TARN_GC_SCHEDULE_STATE_H
 
+#include "base/lock.h"
 #include "base/pool.h"
 #include "gc/key_set.h"
 #include "gc/pass.h"
@@ -44,8 +45,8 @@ struct reaper {
     _Atomic bool crowded; /* a table is due, and has no thread */
     _Atomic uint64_t passes, failed_passes;
 
-    pthread_mutex_t mutex; /* guards the rest, and is never held during I/O */
-    pthread_cond_t wake;   /* the dispatcher */
+    struct lock lock;    /* guards the rest, and is never held during I/O */
+    pthread_cond_t wake; /* the dispatcher */
     struct watched_table *tables;
     unsigned running;
     struct scout scout;

@@ -161,7 +161,7 @@ void visit_run(void *table) {
     }
     write_line(&turn);
 
-    pthread_mutex_lock(&reaper->mutex);
+    lock_take(&reaper->lock);
     turn.table->record.visited = true;
     turn.table->record.visited_us = reaper_now_us(reaper);
     if (turn.passed)
@@ -170,5 +170,5 @@ void visit_run(void *table) {
     reaper->running--;
     reaper->passes++;
     pthread_cond_signal(&reaper->wake);
-    pthread_mutex_unlock(&reaper->mutex);
+    lock_release(&reaper->lock);
 }

@@ -244,7 +244,7 @@ static int recall_holders(struct survey *survey, bool all, struct err *err) {
 int claims_gather(struct survey *survey, struct err *err) {
     const struct source *source = survey->gc->source;
     struct claims *claims = survey->claims = xcalloc(1, sizeof *claims);
-    pthread_mutex_init(&claims->lock, NULL);
+    lock_init(&claims->lock, LOCK_CLAIMS);
     address_book_init(&claims->book, source->store->url, source->prefix, survey->prefix,
                       survey->terms.policy);
     if (holders_begin(survey, err) < 0 || recall_holders(survey, false, err) < 0)
@@ -351,7 +351,7 @@ int claims_refresh(struct survey *survey, size_t table, bool moved, struct work 
                    uint64_t *serial, struct err *err) {
     struct claims *claims = survey->claims;
     int64_t now_us = gc_steady_us(survey->gc);
-    pthread_mutex_lock(&claims->lock);
+    lock_take(&claims->lock);
     claims->sweeping = true;
     bool all = now_us - claims->visited_us > TRUST_US && now_us - survey->read_us > TRUST_US;
     if (all)
@@ -371,7 +371,7 @@ int claims_refresh(struct survey *survey, size_t table, bool moved, struct work 
     int rc = run_round(&round, err);
     claims->serial += digest_of(claims) != before;
     *serial = claims->serial;
-    pthread_mutex_unlock(&claims->lock);
+    lock_release(&claims->lock);
     return rc;
 }
 
@@ -435,6 +435,6 @@ void claims_free(struct claims *claims) {
         return;
     holders_free(claims);
     address_book_free(&claims->book);
-    pthread_mutex_destroy(&claims->lock);
+    lock_destroy(&claims->lock);
     free(claims);
 }

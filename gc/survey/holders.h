@@ -3,6 +3,7 @@
 #ifndef TARN_GC_SURVEY_HOLDERS_H
 #define TARN_GC_SURVEY_HOLDERS_H
 
+#include "base/lock.h"
 #include "gc/address.h"
 #include "gc/changes.h"
 #include "gc/survey/survey.h"
@@ -38,7 +39,7 @@ struct claims {
     struct holder *holders;
     size_t count;
     struct holder_number *numbers; /* by format and address */
-    pthread_mutex_t lock;          /* guards the holders while tables are swept */
+    struct lock lock;              /* guards the holders while tables are swept */
     bool sweeping;                 /* claims are then only added */
     uint64_t serial;
     int64_t visited_us; /* when it last looked at every holder */

@@ -1,5 +1,6 @@
 #include "gc/survey/inventory.h"
 
+#include "base/lock.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "gc/catalog/db.h"
@@ -12,7 +13,7 @@
 #define LIMIT(number) " LIMIT " TEXT_OF(number)
 
 struct inventory {
-    pthread_mutex_t lock; /* guards the rest */
+    struct lock lock; /* guards the rest */
     struct db *db;
     const char **reasons; /* a row holds the place of its reason */
     size_t reason_count;
@@ -21,7 +22,7 @@ struct inventory {
 
 struct inventory *inventory_new(void) {
     struct inventory *inventory = xcalloc(1, sizeof *inventory);
-    pthread_mutex_init(&inventory->lock, NULL);
+    lock_init(&inventory->lock, LOCK_INVENTORY);
     inventory->db = db_open_scratch(
         "CREATE TABLE listed (key PRIMARY KEY, etag, size, mtime_ms) WITHOUT ROWID;"
         "CREATE TABLE classes (key PRIMARY KEY, etag, size, mtime_ms, rank) WITHOUT ROWID;"
@@ -38,18 +39,18 @@ void inventory_free(struct inventory *inventory) {
     if (!inventory)
         return;
     db_close(inventory->db, false);
-    pthread_mutex_destroy(&inventory->lock);
+    lock_destroy(&inventory->lock);
     free((void *)inventory->reasons);
     free(inventory);
 }
 
 static struct db *enter(struct inventory *inventory) {
-    pthread_mutex_lock(&inventory->lock);
+    lock_take(&inventory->lock);
     return inventory->db;
 }
 
 static void leave(struct inventory *inventory) {
-    pthread_mutex_unlock(&inventory->lock);
+    lock_release(&inventory->lock);
 }
 
 int inventory_check(struct inventory *inventory, struct err *err) {

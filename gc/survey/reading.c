@@ -220,7 +220,7 @@ enum standing reading_standing(const struct reading *reading) {
         return STANDING_GONE;
     if (!table->refused)
         return STANDING_READ;
-    if (code == ERR_TRANSIENT || code == ERR_THROTTLED || code == ERR_STALE)
+    if (err_may_pass(code) || code == ERR_STALE)
         return STANDING_FAILED;
     if (table->unread == UNREAD_NONE || (reading->format->keeps_to_root && code == ERR_NONE))
         return STANDING_REFUSED;

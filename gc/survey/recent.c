@@ -1,5 +1,6 @@
 #include "gc/survey/recent.h"
 
+#include "base/lock.h"
 #include "base/mem.h"
 #include "base/text.h"
 
@@ -22,13 +23,13 @@ struct slot {
 };
 
 struct recent {
-    pthread_mutex_t lock;
+    struct lock lock;
     struct slot slots[SLOTS];
 };
 
 struct recent *recent_new(void) {
     struct recent *recent = xcalloc(1, sizeof *recent);
-    pthread_mutex_init(&recent->lock, NULL);
+    lock_init(&recent->lock, LOCK_RECENT_SURVEYS);
     return recent;
 }
 
@@ -41,7 +42,7 @@ static void empty_slot(struct slot *slot) {
 void recent_free(struct recent *recent) {
     for (size_t i = 0; i < SLOTS; i++)
         empty_slot(&recent->slots[i]);
-    pthread_mutex_destroy(&recent->lock);
+    lock_destroy(&recent->lock);
     free(recent);
 }
 
@@ -111,7 +112,7 @@ static struct slot *take_slot(struct gc *gc, const struct recent_question *quest
     const char *prefix = question->prefix;
     uint64_t policy = fingerprint(question->policy);
     do {
-        pthread_mutex_lock(&gc->recent->lock);
+        lock_take(&gc->recent->lock);
         struct slot *slot = choose_slot(gc, prefix, policy);
         bool free_to_take = slot && !slot->busy;
         if (free_to_take) {
@@ -120,7 +121,7 @@ static struct slot *take_slot(struct gc *gc, const struct recent_question *quest
             if (!slot->prefix)
                 slot->prefix = xstrdup(prefix);
         }
-        pthread_mutex_unlock(&gc->recent->lock);
+        lock_release(&gc->recent->lock);
         if (free_to_take)
             return slot;
     } while (work_wait(question->work, "waiting for another listing", err) == 0);
@@ -128,11 +129,11 @@ static struct slot *take_slot(struct gc *gc, const struct recent_question *quest
 }
 
 static void give_back(struct gc *gc, struct slot *slot, bool keep) {
-    pthread_mutex_lock(&gc->recent->lock);
+    lock_take(&gc->recent->lock);
     slot->busy = slot->filling = false;
     if (!keep)
         empty_slot(slot);
-    pthread_mutex_unlock(&gc->recent->lock);
+    lock_release(&gc->recent->lock);
 }
 
 static bool concerns(const struct survey *survey, const struct survey_table *table,
@@ -180,11 +181,11 @@ static int fill_slot(struct gc *gc, struct slot *slot, const char *prefix,
                      const struct recent_question *question, struct err *err) {
     survey_free(slot->survey);
     slot->survey = NULL;
-    pthread_mutex_lock(&gc->recent->lock);
+    lock_take(&gc->recent->lock);
     free(slot->prefix);
     slot->prefix = xstrdup(prefix);
     slot->filling = true;
-    pthread_mutex_unlock(&gc->recent->lock);
+    lock_release(&gc->recent->lock);
     slot->sweeps = gc->sweeps;
     struct survey_terms terms = {.policy = question->policy,
                                  .work = question->work,

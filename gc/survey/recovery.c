@@ -197,7 +197,7 @@ static int review_group(struct inquiry *inquiry, struct survey_table *table,
     int rc = work_step(inquiry->survey->terms.work, "reading the trash", first, keys->count, err);
     for (size_t i = 0; i < count; i++) {
         const struct err *fault = &group->errors[i];
-        if (fault->code == ERR_TRANSIENT || fault->code == ERR_THROTTLED) {
+        if (err_may_pass(fault->code)) {
             *err = *fault;
             rc = -1;
         } else if (fault->code != ERR_NONE) {

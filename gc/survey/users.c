@@ -300,8 +300,8 @@ static int write_notes(struct survey *survey, const struct survey_table *table, 
 
 /* The sweeps of other tables refresh the holders meanwhile. */
 int users_write_notes(struct survey *survey, const struct survey_table *table, struct err *err) {
-    pthread_mutex_lock(&survey->claims->lock);
+    lock_take(&survey->claims->lock);
     int rc = write_notes(survey, table, err);
-    pthread_mutex_unlock(&survey->claims->lock);
+    lock_release(&survey->claims->lock);
     return rc;
 }

@@ -37,6 +37,11 @@ struct passage {
     uint64_t delivered;
 };
 
+static void wait_for_change(struct fault_store *store, int64_t us) {
+    struct timespec deadline = steady_deadline(us);
+    pthread_cond_clockwait(&store->changed, &store->lock, CLOCK_MONOTONIC, &deadline);
+}
+
 static int64_t now_us(void) {
     return clock_system()->steady_us(clock_system());
 }
@@ -154,7 +159,7 @@ static bool wait_as_told(struct passage *passage) {
     }
     int64_t due = now_us() + passage->fault.delay_ms * 1000;
     for (int64_t left; !passage->cancelled && !store->closing && (left = due - now_us()) > 0;)
-        cond_wait_us(&store->changed, &store->lock, left);
+        wait_for_change(store, left);
     return !passage->cancelled && !store->closing;
 }
 
@@ -309,7 +314,7 @@ static bool wait_for(struct store *store, unsigned min_held, unsigned max_active
     int64_t due = now_us() + PATIENCE_US;
     bool reached;
     while (!(reached = locked->held >= min_held && locked->active <= max_active) && now_us() < due)
-        cond_wait_us(&locked->changed, &locked->lock, due - now_us());
+        wait_for_change(locked, due - now_us());
     unlock(locked);
     return reached;
 }
