@@ -3,7 +3,7 @@
 #ifndef TARN_GC_ADDRESS_H
 #define TARN_GC_ADDRESS_H
 
-#include "gc/formats/format.h"
+#include "table/format.h"
 
 /* No UTF-8 text has these bytes, so such names sort after every key. */
 #define ADDRESS_MARK "\xff\xff"

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
-#include "gc/formats/format.h"
+#include "table/format.h"
 
 #include <stddef.h>
 #include <string.h>

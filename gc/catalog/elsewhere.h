@@ -3,7 +3,7 @@
 #ifndef TARN_GC_CATALOG_ELSEWHERE_H
 #define TARN_GC_CATALOG_ELSEWHERE_H
 
-#include "gc/formats/format.h"
+#include "table/format.h"
 
 /* All of it is borrowed for the call. */
 struct distant_table {

@@ -18,7 +18,7 @@ struct journal *journal_new(void);
 void journal_free(struct journal *journal);
 int journal_check(const struct journal *journal, struct err *err);
 
-/* These are the reports of gc/formats/format.h. */
+/* These are the reports of table/format.h. */
 void journal_restart(struct journal *journal);
 void journal_version(struct journal *journal, const struct format_version *version);
 void journal_ref(struct journal *journal, enum journal_op op, const struct format_ref *ref);

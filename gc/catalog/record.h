@@ -4,7 +4,7 @@
 #define TARN_GC_CATALOG_RECORD_H
 
 #include "gc/catalog/catalog.h"
-#include "gc/formats/format.h"
+#include "table/format.h"
 
 /* As `first`: a read that was refused named the file. It is kept until a read succeeds. */
 #define REF_PROVISIONAL INT64_C(-2)

@@ -1,5 +1,5 @@
 /* Any bytes as an Iceberg manifest list and as a manifest. No path that comes out is empty. */
-#include "gc/formats/iceberg/manifest.h"
+#include "table/iceberg/manifest.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
 /* A file of a Delta log, as JSON and as Parquet, and all that is made of its actions. */
-#include "gc/formats/delta/legible.h"
-#include "gc/formats/delta/log.h"
-#include "gc/formats/delta/names.h"
-#include "gc/formats/delta/vector.h"
+#include "table/delta/legible.h"
+#include "table/delta/log.h"
+#include "table/delta/names.h"
+#include "table/delta/vector.h"
 #include "tests/support/memory_parquet.h"
 
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* Any bytes as an Iceberg metadata file. Its condensed form, which the catalog keeps, must
  * name just as much, even of a file with a flaw, and be sound if the file is. */
 #include "base/text.h"
-#include "gc/formats/iceberg/expiry.h"
-#include "gc/formats/iceberg/names.h"
+#include "table/iceberg/expiry.h"
+#include "table/iceberg/names.h"
 
 #include <stdlib.h>
 

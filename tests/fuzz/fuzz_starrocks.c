@@ -1,6 +1,6 @@
 /* Any bytes as each kind of StarRocks metadata or log. No name that comes out leaves data/. */
 #include "base/mem.h"
-#include "gc/formats/starrocks/decode.h"
+#include "table/starrocks/decode.h"
 
 #include <stdlib.h>
 #include <string.h>

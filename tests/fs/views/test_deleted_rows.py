@@ -8,7 +8,7 @@ import time
 import pytest
 
 from tests.fs.write.helpers import fails_with
-from tests.gc.formats.iceberg.writer import ADDED, EXISTING, Table, entry
+from tests.table.iceberg.writer import ADDED, EXISTING, Table, entry
 from tests.support.delta_log import DeltaLog, add, deletion_vector, files_under, remove
 
 POSITIONS, EQUALITY = 1, 2

@@ -9,7 +9,7 @@ from datetime import datetime
 import pytest
 
 from tests.gc.dead_tables import AT_ONCE, REAP, dead_table, put_dead_table, wait_until_due, writers_name
-from tests.gc.formats.iceberg.writer import Overwritten
+from tests.table.iceberg.writer import Overwritten
 from tests.support.delta_log import DAY, DeltaLog, add, ago, deletion_vector, files_under, remove, rfc3339
 from tests.support.waiting import wait_for
 

@@ -6,9 +6,9 @@ import subprocess
 import pytest
 
 from tests.gc.dead_tables import AT_ONCE, REAP, dead_table, put_dead_table, wait_until_due
-from tests.gc.formats.asking import files_in
-from tests.gc.formats.iceberg.writer import Overwritten
-from tests.gc.formats.starrocks.writer import Compacted
+from tests.table.asking import files_in
+from tests.table.iceberg.writer import Overwritten
+from tests.table.starrocks.writer import Compacted
 from tests.gc.relay import Relay
 from tests.support.delta_log import DeltaLog, remove
 from tests.support.waiting import wait_for

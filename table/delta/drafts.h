@@ -1,0 +1,13 @@
+/* table/delta/drafts.h: keeps the files that a commit which is not yet in the log would add.
+ * Where the commit is decided elsewhere, as in DynamoDB, a draft may already be acknowledged. */
+#ifndef TARN_TABLE_DELTA_DRAFTS_H
+#define TARN_TABLE_DELTA_DRAFTS_H
+
+#include "table/delta/log.h"
+
+/* Ends the references of `drafted`, and replaces them with those of the log's drafts. One that is
+ * damaged, or still being written, holds the table. */
+int delta_report_drafts(struct format_scan *scan, const struct delta_log *log,
+                        struct strings *drafted, struct format_table *out, struct err *err);
+
+#endif

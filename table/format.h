@@ -1,0 +1,276 @@
+/* table/format.h: the one interface between the reaper and a table format.
+ *
+ * A reader says which versions a table has, and which files each needs until when. It never
+ * deletes, sees no SQL and does not ask the time: the classifier applies the grace period to what
+ * it reports. So a report serves any moment, and says when each file will fall due.
+ *
+ * Threads: one read() runs on a table at a time, but several tables are read at once. The
+ * format_*() calls that take a scan are for the thread that read() was called on. */
+#ifndef TARN_TABLE_FORMAT_H
+#define TARN_TABLE_FORMAT_H
+
+#include "gc/policy.h"
+
+/* As a last version: the current one needs the file. As a time: never. */
+#define FORMAT_OPEN INT64_MAX
+
+/* A streaming sink that has been silent for this long is taken to be gone for good. */
+#define SINK_PATIENCE_MS (90 * DAY_MS)
+
+/* Files are deleted in this order; the first three kinds go together. */
+enum ref_kind {
+    REF_DATA,
+    REF_DELETES,  /* a deletion vector or delete file; live like data, but in no version's view */
+    REF_CHANGES,  /* change data */
+    REF_LOG,      /* this kind and those below are of class metadata while they are kept */
+    REF_MANIFEST, /* metadata that other metadata names */
+    REF_METADATA,
+};
+
+/* One reason to keep one file. A file goes only when every reference to it has expired: its
+ * `dropped_ms` and the file's own time are both before the grace period, and `last` is below the
+ * versions that --keep-versions keeps. */
+struct format_ref {
+    const char *name; /* a key of the store, or what format_resolve() gave */
+    /* Tells apart references to one file that come and go separately. NULL is "". For REF_DATA it
+     * is "" unless deletions that lie elsewhere apply to the file in these versions. */
+    const char *identity;
+    enum ref_kind kind;
+    uint64_t size; /* by the metadata, for the history of files that have gone; 0 if not known */
+    /* The versions that read it, both included. `first` is GC_UNSET if none is known to; `last` is
+     * then the newest that might, or GC_UNSET too. */
+    int64_t first, last;
+    /* When it stopped being needed. FORMAT_OPEN keeps it at any age, though it is live only if
+     * `last` is FORMAT_OPEN: a snapshot that is still listed, a version above the floor. */
+    int64_t dropped_ms;
+    /* It keeps the file while it lasts, but does not show that the file was ever committed: the log
+     * of an open transaction. A file with only such references is pending, and then an orphan. */
+    bool tentative;
+    /* Optional, for `why` while it is kept: "the log of transaction 7 names it". */
+    const char *reason;
+    /* Set only in what the catalog gives back: data with an identity, whose rows would be wrong if
+     * it were read alone. */
+    bool masked;
+};
+
+struct format_version {
+    int64_t version, time_ms;
+    const char *operation; /* or NULL */
+    /* When the grace period of this version began; FORMAT_OPEN if it has not. 0: at the time of the
+     * next version. It decides only the oldest kept version that is reported. */
+    int64_t replaced_ms;
+};
+
+/* What a reader knows while it reads one table. All of it is borrowed. */
+struct format_scan {
+    struct store *store;
+    enum store_priority priority;
+    const char *root; /* a prefix */
+    /* The SOURCE's own; list and read nothing outside it without cause. */
+    const char *source_prefix;
+    /* For a table of --references-from, one without locations or a coordinator's facts. */
+    const struct gc_policy *policy;
+    int64_t now_ms; /* only for the expirable figure */
+    /* `state` of the last read that succeeded, whose reports are all still in the catalog; NULL if
+     * the catalog holds nothing. */
+    const void *state;
+    size_t state_length;
+};
+
+/* Why a refused table may reference files that its reader could not report. Damage is no such
+ * cause: what cannot be decoded by anyone keeps no file. */
+enum unread {
+    UNREAD_NONE,
+    UNREAD_UNDECODED, /* sound metadata in a form that Tarn lacks: encrypted, or past a limit */
+    UNREAD_WITHHELD,  /* the store would not give it: a failure, or a link in its place */
+};
+
+/* What read() found. It starts zeroed, with the versions and `horizon_ms` GC_UNSET. The core frees
+ * every field, whatever read() returns. */
+struct format_table {
+    bool not_a_table; /* the marker misled, as a view's does, or has gone: nothing else counts */
+    int64_t version;  /* the current one */
+    /* Why nothing may be deleted, or NULL. Every file is then unmanaged, and the catalog keeps what
+     * it had; files that this read added or reported are spared in other tables too. */
+    char *refused;
+    enum unread unread;
+    /* Refuses a vacuum, dry or not, and holds the table in a report: a permission that the operator
+     * has not given. */
+    char *refused_to_delete;
+    char *held; /* why nothing goes for now, though the table is understood: no refusal */
+    struct strings notes;
+    /* Other formats' metadata in the same root only mirrors this table, so it keeps no file. */
+    bool mirrored;
+
+    int64_t retention_ms; /* the table's own */
+    /* Any file may have been needed until this time, by versions whose record is gone; so none goes
+     * until a grace period after it. Without this, losing the catalog would hasten a deletion.
+     * GC_UNSET if the whole history is known. */
+    int64_t horizon_ms;
+    /* When a writer last committed data, at the earliest; 0 if none is known to have. A file that
+     * is not older than this may be waiting for its commit (safety rule 4). */
+    int64_t written_ms;
+    /* The same for each streaming sink that has written the table. Grown with ARRAY_ADD(). */
+    int64_t *sinks_ms;
+    size_t sink_count;
+    /* The history starts here: the metadata of older versions is gone. */
+    int64_t first_version;
+    /* Versions that cannot be opened for want of metadata. Grown with ARRAY_ADD(). */
+    struct format_gap {
+        int64_t first, last;
+    } * gaps;
+    size_t gap_count;
+    /* Optional: how many open REF_DATA references the table's own checksum promises. If the catalog
+     * has another number, the table is refused. */
+    bool has_file_count;
+    uint64_t file_count;
+    /* What the owner's expiry of old snapshots would free. */
+    uint64_t expirable_files, expirable_bytes;
+
+    struct buf state; /* for the next read(); begin it with a version number of your own */
+    char *tip;        /* for tip_moved(); worth setting for a refused table too */
+    void *detail;     /* for judge_name() */
+};
+
+enum name_kind {
+    NAME_ORDINARY, /* a writer's name in a writer's folder: unreferenced, it may be an orphan */
+    NAME_FOREIGN,  /* any other: unreferenced, it is unmanaged, or with --orphans any ordinary */
+    NAME_UNPROVEN, /* unreferenced, it is pending at any age */
+    NAME_DEAD,     /* unreferenced, it is known to be garbage, and goes after the grace period */
+    NAME_HIDDEN,   /* never deleted; unmanaged unless a reference that is kept names it */
+    NAME_METADATA, /* never deleted; metadata */
+};
+
+struct name_verdict {
+    enum name_kind kind;
+    const char *reason;    /* optional static text, for `why` */
+    enum ref_kind goes_as; /* its place in the order of deletion, if it is unreferenced */
+    /* Optional, from malloc: the path of a file in the same table that keeps this one while it is
+     * kept itself. */
+    char *kept_with;
+};
+
+struct format {
+    const char *name; /* "delta" */
+
+    /* Whether this key alone marks a table; if so, the length of its root with the '/'. Pure, and
+     * quick: it sees every key of a listing. */
+    bool (*recognise)(const char *key, size_t *root_length);
+    /* What the marking keys start with, below the root: "_delta_log/", "schema/schema-". Ends with
+     * NULL. A search by folders lists only these. */
+    const char *const *markers;
+    /* Optional: fnmatch() patterns for the folders of data in the root, such as "data/". The search
+     * for other tables does not go into those. Ends with NULL. */
+    const char *const *data_folders;
+
+    /* The rest is unset for a format that is only recognised. Its whole tree is never touched. */
+
+    /* Lists the metadata afresh, reads what is new, and reports it. A table that is not understood
+     * is a refusal: set out->refused and return 0, or fail with ERR_CORRUPT or ERR_UNSUPPORTED,
+     * which comes to the same. Any other failure is the store's. Either way nothing that was
+     * reported replaces what the catalog had, but it keeps other tables' files: so read on past a
+     * fault, and report all that can be read. */
+    int (*read)(struct format_scan *scan, struct format_table *out, struct err *err);
+    /* Whether the metadata has changed since the read that gave `tip`, or was replaced. At most 2
+     * requests, and best 1: it runs around every batch. Tarn's own deletes are no change. */
+    int (*tip_moved)(struct store *store, enum store_priority priority, const char *root,
+                     const char *tip, bool *moved, struct err *err);
+    /* Optional: looks for a cause of `held` that the tip does not show, before a batch. Sets
+     * *reason, from malloc, or leaves it alone. The scan is not one for the format_*() calls. */
+    int (*find_hold)(const struct format_scan *scan, char **reason, struct err *err);
+    /* `path` is relative to the root, and never under `_tarn/`. Pure. `orphans_asked` says that the
+     * operator gave an orphan age for this table. */
+    struct name_verdict (*judge_name)(const struct format_table *table, const char *path,
+                                      bool orphans_asked);
+    void (*free_detail)(void *detail); /* optional */
+
+    int64_t trash_ms; /* the default of --trash, if it is not the usual one */
+
+    /* The table is refused if another lies in its root or below it, or a Delta table or one that is
+     * only recognised lies above it. */
+    bool owns_folder;
+    /* The table is refused if a file that would go has the base name of a reference that lies
+     * outside the root or matched no key. */
+    bool strict_names;
+    /* Any version that the table still offers, and not only the current one, refuses it by lacking
+     * a file: that shows that the paths are not understood, or that something else deletes here. */
+    bool offers_whole_versions;
+    /* Its metadata cannot name a file outside its root. */
+    bool keeps_to_root;
+    /* --visible-version and --min-active-txn speak of such a table. */
+    bool has_coordinator;
+    /* A file that the metadata has let go does not come back. So `horizon_ms` ends, for each file,
+     * when it was first seen unreferenced. */
+    bool never_restores;
+    /* In a local directory, folders below this path ("" or "data/") go with their last file. NULL:
+     * none does, since the format's writers expect them. */
+    const char *prune_below;
+};
+
+/* Reports. They take effect together, in the order given, once read() has succeeded. */
+
+/* Forgets every version and reference so far: the table was replaced, its log was rewritten, or the
+ * reader tells the whole story each time. The memos stay. */
+void format_restart(struct format_scan *scan);
+/* A second report of one version replaces the first. */
+void format_version(struct format_scan *scan, const struct format_version *version);
+/* A whole interval. Reports of one name, identity and `first` merge into the one that keeps longer.
+ */
+void format_reference(struct format_scan *scan, const struct format_ref *ref);
+
+/* For a reader that replays a log; these take the name, identity, kind and size of `ref`. */
+
+/* `version` needs the file from now on. Nothing changes if it already does. An interval that ended
+ * at `version` - 1 goes on, so report a commit's removals before its additions. */
+void format_add(struct format_scan *scan, const struct format_ref *ref, int64_t version);
+/* `version` is the first not to need it. If it was not open, this is a tombstone: it is kept for a
+ * grace period from `time_ms`, or from the time already known if that is later. */
+void format_drop(struct format_scan *scan, const struct format_ref *ref, int64_t version,
+                 int64_t time_ms);
+/* Drops all that is open. For a checkpoint after a gap, whose files are then added again. */
+void format_drop_all(struct format_scan *scan, int64_t version, int64_t time_ms);
+
+/* A memo is what the reader made of one version of one object, kept in the catalog so that it is
+ * fetched once. Begin it with a version number of your own. A memo that a successful read() neither
+ * got nor put is forgotten. format_memo_get() replaces the content of `out`. */
+bool format_memo_get(struct format_scan *scan, const struct object *object, struct buf *out);
+void format_memo_put(struct format_scan *scan, const struct object *object, const void *bytes,
+                     size_t length);
+
+/* What the pass's listing, which is older than anything that read() fetches, says about a key.
+ * LISTED_UNKNOWN: there is no listing of it, and no delete will rest on this read. */
+enum listed { LISTED_UNKNOWN, LISTED_NO, LISTED_YES };
+/* `size` may be NULL. */
+enum listed format_listed(struct format_scan *scan, const char *key, uint64_t *size);
+
+/* Call it between files. Shows progress; fails if the work was cancelled or a report was lost. */
+int format_step(struct format_scan *scan, uint64_t done, uint64_t total, struct err *err);
+
+enum resolve_flags {
+    RESOLVE_DECODE = 1,    /* undo %XX once */
+    RESOLVE_NORMALISE = 2, /* fold "//", "." and ".." */
+    /* A path with no scheme and no leading '/' starts at the root. Without this flag it is an
+     * address like any other, which only --location can place. */
+    RESOLVE_RELATIVE = 4,
+};
+
+/* From a path or URI in the metadata to a name for a reference: the key, if it lies anywhere in
+ * this store by the store's own address, --location or the mount point; else a name for the address
+ * elsewhere. s3, s3a and s3n are one scheme; file:/p, file:///p and /p are one path. Replaces the
+ * content of `out`. ERR_CORRUPT for an empty path or a bad escape. If the locations change, the
+ * core drops `state` by itself; so keep URIs in memos, and not names. */
+int format_resolve(struct format_scan *scan, const char *uri, unsigned flags, struct buf *out,
+                   struct err *err);
+/* The address, if the name is of a file that is not in the store; else NULL, and it is a key. */
+const char *format_address(const char *name);
+/* Whether the name is a key that starts with the prefix. */
+bool format_is_under(const char *name, const char *prefix);
+
+/* The registry, in the order of precedence among formats that mark the same root. */
+extern const struct format *const formats[];
+extern const size_t format_count;
+
+/* NULL if there is none. */
+const struct format *format_named(const char *name);
+
+#endif

@@ -1,0 +1,104 @@
+#include "table/iceberg/names.h"
+
+#include "base/mem.h"
+#include "base/text.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <strings.h>
+
+/* The length of a metadata file's name without its endings, or 0. */
+static size_t stem_length(const char *name) {
+    static const char *const endings[] = {".gz.metadata.json", ".metadata.json",
+                                          ".gz.metadata.json.gz", ".metadata.json.gz"};
+    for (size_t i = 0; i < COUNT_OF(endings); i++)
+        if (*name != '.' && text_ends_with(name, endings[i]))
+            return strlen(name) - strlen(endings[i]);
+    return 0;
+}
+
+enum iceberg_naming iceberg_naming_of(const char *name, int64_t *number) {
+    size_t stem = stem_length(name);
+    size_t digits = strspn(name, "0123456789");
+    if (stem > 0 && *name == 'v' && text_to_int64(name + 1, stem - 1, number) &&
+        *number < INT64_MAX - 1)
+        return NAMING_PATH;
+    if (digits + 1 < stem && name[digits] == '-' && text_to_int64(name, digits, number) &&
+        *number < INT64_MAX - 1)
+        return NAMING_CATALOG;
+    *number = -1;
+    return stem > 0 ? NAMING_OTHER : NAMING_NONE;
+}
+
+/* No table has this many commits. */
+bool iceberg_is_export(int64_t number) {
+    return number >= 1000000000;
+}
+
+struct uri {
+    const char *scheme, *host, *path;
+    size_t scheme_length, host_length; /* both 0 for the default file system */
+};
+
+static bool has_scheme(const struct uri *uri, const char *scheme) {
+    return uri->scheme_length == strlen(scheme) &&
+           strncasecmp(uri->scheme, scheme, uri->scheme_length) == 0;
+}
+
+static struct uri split(const char *text) {
+    struct uri uri = {.scheme = text, .host = text, .path = text};
+    size_t length = strcspn(text, ":/");
+    if (isalpha((unsigned char)*text) && text[length] == ':') {
+        uri.scheme_length = length;
+        uri.path = text + length + 1;
+        if (text_starts_with(uri.path, "//")) {
+            uri.host = uri.path + 2;
+            uri.host_length = has_scheme(&uri, "file") ? 0 : strcspn(uri.host, "/");
+            uri.path = uri.host + uri.host_length;
+        }
+    }
+    if (has_scheme(&uri, "file"))
+        uri.scheme_length = 0;
+    if (has_scheme(&uri, "s3a") || has_scheme(&uri, "s3n"))
+        uri.scheme_length = strlen("s3");
+    if (uri.scheme_length == 0 && text_starts_with(uri.path, "./"))
+        uri.path += 2;
+    return uri;
+}
+
+static bool may_share_store(const struct uri *a, const struct uri *b) {
+    if (a->scheme_length == 0 || b->scheme_length == 0)
+        return true;
+    return a->scheme_length == b->scheme_length && a->host_length == b->host_length &&
+           strncasecmp(a->scheme, b->scheme, a->scheme_length) == 0 &&
+           strncmp(a->host, b->host, a->host_length) == 0;
+}
+
+const char *iceberg_path_below(const char *location, const char *uri) {
+    struct uri base = split(location), file = split(uri);
+    size_t length = strlen(base.path);
+    while (length > 0 && base.path[length - 1] == '/')
+        length--;
+    if (!may_share_store(&base, &file) || strncmp(base.path, file.path, length) != 0 ||
+        file.path[length] != '/')
+        return NULL;
+    return file.path + length + 1;
+}
+
+static bool is_hidden_part(const char *part, const struct strings *visible) {
+    if (*part != '.' && *part != '_')
+        return false;
+    for (size_t i = 0; i < visible->count; i++)
+        if (text_starts_with(part, visible->items[i]))
+            return false;
+    return true;
+}
+
+bool iceberg_is_hidden(const char *path, const struct strings *visible) {
+    for (const char *part = path; *part; part += *part == '/') {
+        if (is_hidden_part(part, visible))
+            return true;
+        part += strcspn(part, "/");
+    }
+    return false;
+}
