@@ -32,12 +32,12 @@ static void free_cache(struct cache *cache) {
 }
 
 int cache_open(struct cache **out, const struct cache_options *options, struct store *store,
-               const struct cache_guide *guide, struct clock *clock, struct err *err) {
+               const struct cache_hints *hints, struct clock *clock, struct err *err) {
     struct cache *cache = xcalloc(1, sizeof *cache);
     cache->options = *options;
     cache->options.dir = cache->dir = xstrdup(options->dir);
-    if (guide)
-        cache->guide = *guide;
+    if (hints)
+        cache->hints = *hints;
     cache->store = store;
     cache->clock = clock;
     cache->store_hash = XXH3_64bits(store->identity, strlen(store->identity));

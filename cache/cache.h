@@ -39,7 +39,7 @@ struct cache_hint {
 
 /* What the cache may ask about the tree. No call waits on I/O, and the cache holds no lock
  * while it makes one. */
-struct cache_guide {
+struct cache_hints {
     void *context;
     void (*describe)(void *context, const char *key, struct cache_hint *out);
     /* Up to `max` files that follow `key` in key order and lie under `prefix`, from listings that
@@ -52,9 +52,9 @@ struct cache_guide {
 
 struct cache;
 
-/* Copies the options and the guide, which may be NULL. Borrows the store and the clock. */
+/* Copies the options and the hints, which may be NULL. Borrows the store and the clock. */
 int cache_open(struct cache **out, const struct cache_options *options, struct store *store,
-               const struct cache_guide *guide, struct clock *clock, struct err *err);
+               const struct cache_hints *hints, struct clock *clock, struct err *err);
 /* Keeps what it can for the next open. Every file must be closed. NULL is fine. */
 void cache_close(struct cache *cache);
 

@@ -207,7 +207,7 @@ static void fetch_next_files(void *argument) {
 
     struct object files[MAX_NEXT_FILES];
     size_t count =
-        cache->guide.following(cache->guide.context, prefix, key, files, COUNT_OF(files));
+        cache->hints.following(cache->hints.context, prefix, key, files, COUNT_OF(files));
     for (size_t i = 0; i < count; i++) {
         if (reach.groups > 0 && reach.bytes > 0 &&
             (key_is_parquet(files[i].key) || !key_is_parquet(key))) {
@@ -237,7 +237,7 @@ void scan_fetch_ahead(struct cache *cache, struct usage *usage, uint32_t group) 
     /* In a plain folder, a query may well be about this one file. */
     if (area->files_scanned < 2 && !(usage->in_table && usage->partition))
         reach.groups = (uint32_t)least(reach.groups, 1);
-    if (reach.groups == 0 || reach.bytes == 0 || !cache->guide.following || cache->closing ||
+    if (reach.groups == 0 || reach.bytes == 0 || !cache->hints.following || cache->closing ||
         columns_in_use(&area->columns) == 0)
         return;
     usage->next_files = reach;

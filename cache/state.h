@@ -11,7 +11,7 @@
  * way, and it may borrow room that the memory tier has free.
  *
  * One lock guards all of this, and a function of the cache's private headers needs it held unless
- * it says "Unlocked". It is never held during I/O, a checksum, a copy or a call to the guide. */
+ * it says "Unlocked". It is never held during I/O, a checksum, a copy or a call to the hints. */
 #ifndef TARN_CACHE_STATE_H
 #define TARN_CACHE_STATE_H
 
@@ -219,7 +219,7 @@ struct stream_census {
 struct cache {
     struct cache_options options;
     char *dir;
-    struct cache_guide guide;
+    struct cache_hints hints;
     struct store *store;
     struct clock *clock;
     uint64_t store_hash;

@@ -75,7 +75,7 @@ static bool are_nearby(const struct cache *cache, const char *a, const char *b) 
     char *prefix = xstrndup(a, folder);
     struct object files[NEARBY];
     size_t count =
-        cache->guide.following(cache->guide.context, prefix, order < 0 ? a : b, files, NEARBY);
+        cache->hints.following(cache->hints.context, prefix, order < 0 ? a : b, files, NEARBY);
     bool found = false;
     for (size_t i = 0; i < count; i++) {
         found |= strcmp(files[i].key, order < 0 ? b : a) == 0;
@@ -142,15 +142,15 @@ static void follow(struct trail *trail, const struct step *step) {
 }
 
 static size_t list_next(const struct cache *cache, const struct trail *trail, struct object *out) {
-    const struct cache_guide *guide = &cache->guide;
+    const struct cache_hints *hints = &cache->hints;
     size_t max = least(trail->credit, MAX_AHEAD);
     if (trail->backward)
-        return guide->preceding ? guide->preceding(guide->context, trail->frontier, out, max) : 0;
+        return hints->preceding ? hints->preceding(hints->context, trail->frontier, out, max) : 0;
     char *prefix = xstrndup(trail->last, key_folder_length(trail->last));
     /* A reader that has gone through this many files is likely to go on in the next folder. */
     if (trail->read >= READ_TO_LEAVE_FOLDER && !key_is_hidden(trail->last, 0))
         prefix[key_folder_length(prefix)] = '\0';
-    size_t count = guide->following(guide->context, prefix, trail->frontier, out, max);
+    size_t count = hints->following(hints->context, prefix, trail->frontier, out, max);
     free(prefix);
     return count;
 }
@@ -213,7 +213,7 @@ static void take_step(void *argument) {
 void trails_note_end(struct cache *cache, struct usage *usage, bool whole) {
     whole = whole && usage->object.size <= SMALL_FILE;
     bool counts = usage->trail || whole || key_is_parquet(usage->object.key);
-    if (!counts || !cache->guide.following || cache->closing)
+    if (!counts || !cache->hints.following || cache->closing)
         return;
     struct step *step = xmalloc(sizeof *step);
     *step = (struct step){cache, xstrdup(usage->object.key), usage->trail, whole};

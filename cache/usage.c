@@ -108,8 +108,8 @@ void usages_free(struct cache *cache) {
 struct usage *usage_acquire(struct cache *cache, const struct object *object) {
     struct block_id id = index_identify(cache, object);
     struct cache_hint hint = {0};
-    if (cache->guide.describe)
-        cache->guide.describe(cache->guide.context, object->key, &hint);
+    if (cache->hints.describe)
+        cache->hints.describe(cache->hints.context, object->key, &hint);
 
     cache_lock(cache);
     struct entry *entry = entry_get(cache, &id);

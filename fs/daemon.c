@@ -57,12 +57,12 @@ int daemon_open(struct daemon *daemon, const struct daemon_options *options, str
     daemon->options.fs.control_path = control_path(daemon->control);
     daemon->options.fs.state_dir = options->state_dir;
     daemon->fs = fs_new(&daemon->options.fs, options->source, clock);
-    struct cache_guide guide = fs_cache_guide(daemon->fs);
+    struct cache_hints hints = fs_cache_hints(daemon->fs);
     struct gc_hooks hooks = fs_gc_hooks(daemon->fs);
     struct fs_parts *parts = &daemon->parts;
     parts->policy = options->policy;
     parts->meters = meters_new();
-    if (cache_open(&parts->cache, &options->cache, options->source->store, &guide, clock, err) <
+    if (cache_open(&parts->cache, &options->cache, options->source->store, &hints, clock, err) <
             0 ||
         gc_open(&parts->gc, options->state_dir, options->source, &hooks, clock, err) < 0)
         return -1;

@@ -1,5 +1,5 @@
 /* fs/fs.h: a source as a FUSE file system. The cache and gc call back into it, so it is made first
- * and freed last: fs_new(), open those with its guide and hooks, fs_mount(), fs_run(),
+ * and freed last: fs_new(), open those with its hints and hooks, fs_mount(), fs_run(),
  * fs_unmount(), close those, fs_free(). */
 #ifndef TARN_FS_FS_H
 #define TARN_FS_FS_H
@@ -41,7 +41,7 @@ struct fs;
 struct fs *fs_new(const struct fs_options *options, const struct source *source,
                   struct clock *clock);
 /* Safe to call into from fs_new() to fs_free(); outside the time of the mount they do nothing. */
-struct cache_guide fs_cache_guide(struct fs *fs);
+struct cache_hints fs_cache_hints(struct fs *fs);
 struct gc_hooks fs_gc_hooks(struct fs *fs);
 
 int fs_mount(struct fs *fs, const struct fs_parts *parts, struct err *err);

@@ -1,4 +1,4 @@
-/* How the cache and gc reach the tree: fs_cache_guide() and fs_gc_hooks(). */
+/* How the cache and gc reach the tree: fs_cache_hints() and fs_gc_hooks(). */
 #include "base/mem.h"
 #include "fs/ops/handle.h"
 #include "fs/tree/guide.h"
@@ -46,8 +46,8 @@ static size_t preceding(void *context, const char *key, struct object *out, size
     return count;
 }
 
-struct cache_guide fs_cache_guide(struct fs *fs) {
-    return (struct cache_guide){
+struct cache_hints fs_cache_hints(struct fs *fs) {
+    return (struct cache_hints){
         .context = fs, .describe = describe, .following = following, .preceding = preceding};
 }
 

@@ -1,4 +1,4 @@
-/* fs/tree/guide.h: the cache's questions (struct cache_guide), answered from the listings at hand.
+/* fs/tree/guide.h: the cache's questions (struct cache_hints), answered from the listings at hand.
  * Threads: the caller holds the tree's lock. */
 #ifndef TARN_FS_TREE_GUIDE_H
 #define TARN_FS_TREE_GUIDE_H

@@ -89,11 +89,11 @@ int cache_rig_teardown(void **state) {
 
 void cache_rig_open(struct cache_rig *rig, uint64_t memory_size, uint64_t disk_size) {
     struct err err;
-    struct cache_guide guide = {rig, describe, following, preceding};
+    struct cache_hints hints = {rig, describe, following, preceding};
     cache_rig_close(rig);
     rig->options.memory_size = memory_size;
     rig->options.disk_size = disk_size;
-    assert_ok(cache_open(&rig->cache, &rig->options, rig->store, &guide, &rig->clock, &err), err);
+    assert_ok(cache_open(&rig->cache, &rig->options, rig->store, &hints, &rig->clock, &err), err);
     cache_rig_settle(rig);
     fault_store_reset_counts(rig->store);
 }

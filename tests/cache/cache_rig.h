@@ -19,7 +19,7 @@ struct cache_rig {
     struct store *store;
     struct cache *cache;
     struct cache_options options;
-    /* In the order in which they were made, which the guide takes for key order. */
+    /* In the order in which they were made, which the hints take for key order. */
     struct object objects[CACHE_RIG_OBJECTS];
     size_t object_count;
     unsigned partitions; /* of the table under "table/" */
