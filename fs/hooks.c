@@ -1,7 +1,7 @@
 /* How the cache and gc reach the tree: fs_cache_hints() and fs_gc_hooks(). */
 #include "base/mem.h"
 #include "fs/ops/handle.h"
-#include "fs/tree/guide.h"
+#include "fs/tree/hints.h"
 #include "gc/own.h"
 
 /* If it succeeds, the mount's parts stay until leave(). */
@@ -25,7 +25,7 @@ static void describe(void *context, const char *key, struct cache_hint *out) {
         leave(fs);
     }
     tree_lock(&fs->tree);
-    guide_describe(&fs->tree.names.folders, key, out);
+    hints_describe(&fs->tree.names.folders, key, out);
     tree_unlock(&fs->tree);
 }
 
@@ -33,7 +33,7 @@ static size_t following(void *context, const char *prefix, const char *key, stru
                         size_t max) {
     struct fs *fs = context;
     tree_lock(&fs->tree);
-    size_t count = guide_following(&fs->tree.names.folders, prefix, key, out, max);
+    size_t count = hints_following(&fs->tree.names.folders, prefix, key, out, max);
     tree_unlock(&fs->tree);
     return count;
 }
@@ -41,7 +41,7 @@ static size_t following(void *context, const char *prefix, const char *key, stru
 static size_t preceding(void *context, const char *key, struct object *out, size_t max) {
     struct fs *fs = context;
     tree_lock(&fs->tree);
-    size_t count = guide_preceding(&fs->tree.names.folders, key, out, max);
+    size_t count = hints_preceding(&fs->tree.names.folders, key, out, max);
     tree_unlock(&fs->tree);
     return count;
 }
@@ -54,7 +54,7 @@ struct cache_hints fs_cache_hints(struct fs *fs) {
 static bool begin_batch(void *context, const char *table) {
     struct fs *fs = context;
     tree_lock(&fs->tree);
-    bool begun = turns_begin_batch(&fs->tree, table);
+    bool begun = path_locks_begin_batch(&fs->tree, table);
     tree_unlock(&fs->tree);
     return begun;
 }
@@ -67,7 +67,7 @@ static void end_batch(void *context, const char *table) {
     tree_lock(&fs->tree);
     names_doubt(names, own);
     names_doubt_under(names, own);
-    turns_end_batch(&fs->tree, table);
+    path_locks_end_batch(&fs->tree, table);
     tree_unlock(&fs->tree);
     free(own);
 }
@@ -75,7 +75,7 @@ static void end_batch(void *context, const char *table) {
 static bool claim(void *context, const char *key) {
     struct fs *fs = context;
     tree_lock(&fs->tree);
-    bool claimed = !handles_read_key(fs, key) && turns_claim(&fs->tree, key);
+    bool claimed = !handles_read_key(fs, key) && path_locks_claim(&fs->tree, key);
     tree_unlock(&fs->tree);
     return claimed;
 }

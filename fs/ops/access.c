@@ -171,7 +171,7 @@ static int apply(struct fs *fs, struct node *node, struct permissions wanted) {
     return error;
 }
 
-/* It takes a turn, so that a publish under way does not undo it. */
+/* It takes a path lock, so that a publish under way does not undo it. */
 int access_change(struct call *call, struct permissions wanted) {
     struct fs *fs = call->fs;
     struct node *node = call->node;
@@ -180,15 +180,15 @@ int access_change(struct call *call, struct permissions wanted) {
     if (wanted.mode != (mode_t)-1)
         wanted.mode &= mode_bits(node->is_folder);
     access_load(fs, node);
-    struct turn turn = {.node = node->is_folder ? NULL : node};
-    int result = turn_take(&fs->tree, &turn, &call->ask);
+    struct path_lock lock = {.node = node->is_folder ? NULL : node};
+    int result = path_lock_take(&fs->tree, &lock, &call->ask);
     if (result != 0)
         return result;
     if (fs->source->directory)
         result = change_in_directory(fs, node, wanted);
     if (result == 0)
         result = apply(fs, node, wanted);
-    edit_end_turn(fs, &turn);
+    edit_unlock_path(fs, &lock);
     return result;
 }
 

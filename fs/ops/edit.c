@@ -94,7 +94,7 @@ static int load(struct fs *fs, struct node *node, uint64_t length) {
     return ESTALE;
 }
 
-static int begin_in_turn(struct fs *fs, struct node *node, const char *key, uint64_t length) {
+static int begin_locked(struct fs *fs, struct node *node, const char *key, uint64_t length) {
     if (!key)
         return ESTALE;
     if (key_is_commit(key))
@@ -120,15 +120,15 @@ static int begin(struct fs *fs, struct node *node, uint64_t length, struct ask *
         return node->edit->lost;
     if (length > 0 && node->size > 0 && !ask->may_wait)
         return MUST_WAIT;
-    struct turn turn = {.node = node};
-    int result = turn_take(&fs->tree, &turn, ask);
+    struct path_lock lock = {.node = node};
+    int result = path_lock_take(&fs->tree, &lock, ask);
     if (result != 0)
         return result;
     if (!node->edit)
-        result = begin_in_turn(fs, node, turn.key, length);
+        result = begin_locked(fs, node, lock.key, length);
     if (node->edit)
         edit_pass_traits(fs, node);
-    turn_end(&fs->tree, &turn);
+    path_lock_release(&fs->tree, &lock);
     return result;
 }
 
@@ -269,7 +269,7 @@ void edit_note_stored(struct node *node, uint64_t changes) {
     node->edit_is_stored = !edit_is_dirty(edit) && edit->altering == 0;
 }
 
-static int store_in_turn(struct fs *fs, struct node *node, const char *key) {
+static int store_locked(struct fs *fs, struct node *node, const char *key) {
     struct edit *edit = node->edit;
     uint64_t changes = edit->changes;
     struct object object;
@@ -308,15 +308,15 @@ int edit_store(struct fs *fs, struct node *node, struct ask *ask) {
         return 0;
     if (!ask->may_wait)
         return MUST_WAIT;
-    struct turn turn = {.node = node};
-    int result = turn_take(&fs->tree, &turn, ask);
+    struct path_lock lock = {.node = node};
+    int result = path_lock_take(&fs->tree, &lock, ask);
     if (result != 0)
         return result;
     if (is_due(fs, node)) {
-        result = store_in_turn(fs, node, turn.key);
+        result = store_locked(fs, node, lock.key);
         node->edit->reported = !ask->abandoned;
     }
-    edit_end_turn(fs, &turn);
+    edit_unlock_path(fs, &lock);
     return result;
 }
 
@@ -345,13 +345,13 @@ static void close_file(void *argument) {
         fs->clock->sleep_ms(fs->clock, delay_us / 1000);
 
     struct ask ask = {.may_wait = true};
-    struct turn turn = {.node = node};
+    struct path_lock lock = {.node = node};
     tree_lock(&fs->tree);
-    turn_take(&fs->tree, &turn, &ask);
+    path_lock_take(&fs->tree, &lock, &ask);
     if (node->writers == 0 && is_due(fs, node) && !node->edit->killed && !node->edit->failure)
-        store_in_turn(fs, node, turn.key);
+        store_locked(fs, node, lock.key);
     node->edit->closing = false;
-    edit_end_turn(fs, &turn);
+    edit_unlock_path(fs, &lock);
     node_release(&fs->tree.nodes, node);
     tree_unlock(&fs->tree);
     free(closing);
@@ -415,10 +415,10 @@ void edit_settle(struct fs *fs, struct node *node) {
         close_later(fs, node);
 }
 
-void edit_end_turn(struct fs *fs, struct turn *turn) {
-    turn_end(&fs->tree, turn);
-    if (turn->node)
-        edit_settle(fs, turn->node);
+void edit_unlock_path(struct fs *fs, struct path_lock *lock) {
+    path_lock_release(&fs->tree, lock);
+    if (lock->node)
+        edit_settle(fs, lock->node);
 }
 
 void edits_abandon(struct fs *fs) {

@@ -31,18 +31,19 @@ int edit_new(struct fs *fs, const char *key, struct edit **out);
 void edit_attach(struct fs *fs, struct node *node, struct edit *edit);
 void edit_release(struct fs *fs, struct edit *edit);
 
-/* With the turn on its key: a file that is about to lose its object stays readable for those who
- * have it open, if it is of moderate size and there is room. */
+/* With the path lock on its key: a file that is about to lose its object stays readable for those
+ * who have it open, if it is of moderate size and there is room. */
 void edit_preserve(struct fs *fs, struct node *node);
 int edit_write(struct fs *fs, struct node *node, uint64_t offset, const void *bytes, size_t length,
                struct ask *ask);
 int edit_truncate(struct fs *fs, struct node *node, uint64_t size, struct ask *ask);
 void edit_note_killed(struct node *node);
-/* With the turn on its key: tells the staged file what its object is to have besides the bytes. */
+/* With the path lock on its key: tells the staged file what its object is to have besides the
+ * bytes. */
 void edit_pass_traits(struct fs *fs, struct node *node);
 bool edit_is_dirty(const struct edit *edit);
 
-/* With the turn on `key`: puts the content there. The caller frees *out. */
+/* With the path lock on `key`: puts the content there. The caller frees *out. */
 int edit_publish(struct fs *fs, struct node *node, const char *key, enum write_mode mode,
                  struct object *out);
 /* The first so many changes have been published, and the node's key leads to them. */
@@ -56,8 +57,8 @@ void edit_give_up(struct fs *fs, struct node *node);
 /* To be called whenever a node may have lost its last writer, reader or name. Stores, drops or
  * keeps its edit, as is due. */
 void edit_settle(struct fs *fs, struct node *node);
-/* turn_end(), and edit_settle() for its node. */
-void edit_end_turn(struct fs *fs, struct turn *turn);
+/* path_lock_release(), and edit_settle() for its node. */
+void edit_unlock_path(struct fs *fs, struct path_lock *lock);
 /* When the mount ends: gives up what is still being written. */
 void edits_abandon(struct fs *fs);
 /* After that, when no handle is left: drops the drafts. */

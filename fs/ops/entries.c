@@ -18,13 +18,13 @@ int op_mkdir(struct call *call) {
         return result;
     if (!call->ask.may_wait)
         return MUST_WAIT;
-    struct turn turn = {.folder = call->node, .name = call->name, .makes_folder = true};
-    result = turn_take(&fs->tree, &turn, &call->ask);
+    struct path_lock lock = {.folder = call->node, .name = call->name, .makes_folder = true};
+    result = path_lock_take(&fs->tree, &lock, &call->ask);
     if (result != 0)
         return result;
     mode_t mode = S_IFDIR | call->attributes.st_mode;
     struct permissions permissions = change_permissions(call, call->node, mode);
-    result = change_make_folder(fs, turn.new_key, &permissions);
+    result = change_make_folder(fs, lock.new_key, &permissions);
     if (result == 0) {
         change_vacate(fs, call->node, call->name);
         struct node *node = change_add_node(call, call->node, call->name, mode);
@@ -32,7 +32,7 @@ int op_mkdir(struct call *call) {
         reply_entry(call, tree_vouch(&fs->tree, node));
         node_release(&fs->tree.nodes, node);
     }
-    turn_end(&fs->tree, &turn);
+    path_lock_release(&fs->tree, &lock);
     return result;
 }
 
@@ -40,21 +40,21 @@ int op_rmdir(struct call *call) {
     struct fs *fs = call->fs;
     if (!call->ask.may_wait)
         return MUST_WAIT;
-    struct turn turn = {.folder = call->node, .name = call->name, .makes_folder = true};
-    int result = turn_take(&fs->tree, &turn, &call->ask);
+    struct path_lock lock = {.folder = call->node, .name = call->name, .makes_folder = true};
+    int result = path_lock_take(&fs->tree, &lock, &call->ask);
     if (result != 0)
         return result;
-    result = change_check_empty(fs, node_child(call->node, call->name), turn.new_key);
+    result = change_check_empty(fs, node_child(call->node, call->name), lock.new_key);
     if (result == 0)
-        result = change_delete(fs, turn.new_key, NULL);
+        result = change_delete(fs, lock.new_key, NULL);
     if (result == 0) {
-        names_doubt_under(&fs->tree.names, turn.new_key);
-        access_forget(fs, turn.new_key);
-        failures_clear_under(fs, turn.new_key);
+        names_doubt_under(&fs->tree.names, lock.new_key);
+        access_forget(fs, lock.new_key);
+        failures_clear_under(fs, lock.new_key);
         change_vacate(fs, call->node, call->name);
         change_touch(fs, call->node);
     }
-    turn_end(&fs->tree, &turn);
+    path_lock_release(&fs->tree, &lock);
     return result;
 }
 
@@ -103,7 +103,7 @@ static int delete_link(struct fs *fs, const char *key) {
     return error;
 }
 
-static int unlink_in_turn(struct call *call, struct node *node, const char *key) {
+static int unlink_locked(struct call *call, struct node *node, const char *key) {
     struct fs *fs = call->fs;
     if (!key || repeats_refusal(call, key))
         return ESTALE;
@@ -123,15 +123,15 @@ static int unlink_in_turn(struct call *call, struct node *node, const char *key)
 
 int op_unlink(struct call *call) {
     struct fs *fs = call->fs;
-    struct turn turn = {0};
-    int result = change_find(call, &turn.node);
+    struct path_lock lock = {0};
+    int result = change_find(call, &lock.node);
     if (result != 0)
         return result;
-    result = turn.node->is_folder ? EISDIR : turn_take(&fs->tree, &turn, &call->ask);
+    result = lock.node->is_folder ? EISDIR : path_lock_take(&fs->tree, &lock, &call->ask);
     if (result == 0) {
-        result = unlink_in_turn(call, turn.node, turn.key);
-        edit_end_turn(fs, &turn);
+        result = unlink_locked(call, lock.node, lock.key);
+        edit_unlock_path(fs, &lock);
     }
-    node_release(&fs->tree.nodes, turn.node);
+    node_release(&fs->tree.nodes, lock.node);
     return result;
 }

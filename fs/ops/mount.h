@@ -10,7 +10,7 @@
 #include "fs/ops/notifier.h"
 #include "fs/pending.h"
 #include "fs/session.h"
-#include "fs/tree/turns.h"
+#include "fs/tree/path_lock.h"
 
 /* An unlink that was refused with ESTALE. */
 struct refusal {

@@ -56,7 +56,7 @@ static int check_may_open(struct call *call) {
     if (result == 0 && (tree->claims || (call->flags & O_TRUNC))) {
         char *key = node_key(&tree->nodes, node);
         is_commit = key_is_commit(key);
-        result = turns_wait_for_claim(tree, key, &call->ask);
+        result = path_locks_wait_for_claim(tree, key, &call->ask);
         if (result == 0 && (call->flags & O_TRUNC))
             result = change_admit(call->fs, key, NULL);
         free(key);
@@ -103,7 +103,7 @@ int op_open_view(struct call *call) {
     struct fs *fs = call->fs;
     if (!call->ask.may_wait && !access_allows_reading(call, call->name, call->new_name))
         return EACCES;
-    int result = turns_wait_for_claim(&fs->tree, call->name, &call->ask);
+    int result = path_locks_wait_for_claim(&fs->tree, call->name, &call->ask);
     if (result != 0)
         return result;
     struct object object = {(char *)call->name, (char *)call->new_name, call->offset, 0};

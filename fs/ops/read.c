@@ -36,7 +36,7 @@ static void recover(void *argument) {
     struct fs *fs = reading->fs;
     struct handle *handle = reading->handle;
     tree_lock(&fs->tree);
-    int result = turns_wait_for(&fs->tree, handle->node, &reading->ask);
+    int result = path_locks_wait_for(&fs->tree, handle->node, &reading->ask);
     bool moved_on =
         handle->node->edit || !handle_is_current(fs, handle) || handle->pin != reading->pin;
     if (result == 0 && moved_on) {

@@ -13,14 +13,14 @@
  */
 #define LARGEST_RESENT_FILE (8 * MIB)
 
-/* Copies the node's object to the turn's new key, and with `moves` deletes the old one. */
-static int copy_stored(struct fs *fs, const struct turn *turn, enum write_mode mode, bool moves,
-                       struct object *out) {
-    struct object source = node_object(&fs->tree.nodes, turn->node);
+/* Copies the node's object to the new key, and with `moves` deletes the old one. */
+static int copy_stored(struct fs *fs, const struct path_lock *lock, enum write_mode mode,
+                       bool moves, struct object *out) {
+    struct object source = node_object(&fs->tree.nodes, lock->node);
     struct err err;
     tree_unlock(&fs->tree);
     int rc =
-        (moves ? writer_rename : writer_copy)(fs->writer, &source, turn->new_key, mode, out, &err);
+        (moves ? writer_rename : writer_copy)(fs->writer, &source, lock->new_key, mode, out, &err);
     tree_lock(&fs->tree);
     object_free(&source);
     if (rc == 0) {
@@ -28,8 +28,8 @@ static int copy_stored(struct fs *fs, const struct turn *turn, enum write_mode m
         return 0;
     }
     if (!version_is_gone(&err))
-        return change_failed(fs, turn->new_key, &err);
-    node_went_stale(fs, turn->node);
+        return change_failed(fs, lock->new_key, &err);
+    node_went_stale(fs, lock->node);
     return ESTALE;
 }
 
@@ -40,21 +40,21 @@ static bool is_sent_from_disk(const struct node *node, enum write_mode mode) {
 
 /* Unlocks. What only this mount knows: a file that is not stored yet has the new name, or the
  * source or its table has lost data. */
-static int check_target(struct fs *fs, const struct turn *turn, enum write_mode mode) {
-    if (!turn->key)
+static int check_target(struct fs *fs, const struct path_lock *lock, enum write_mode mode) {
+    if (!lock->key)
         return ESTALE;
-    if (turn->node->standing > 0)
+    if (lock->node->standing > 0)
         return EIO;
-    const struct node *target = node_child(turn->folder, turn->name);
-    if (node_is_link(turn->node) || (target && node_is_link(target)))
+    const struct node *target = node_child(lock->folder, lock->name);
+    if (node_is_link(lock->node) || (target && node_is_link(target)))
         return EPERM;
     if (target && (target->edit || target->standing > 0) && mode != WRITE_REPLACE)
         return EEXIST;
-    return change_admit(fs, turn->new_key, turn->node);
+    return change_admit(fs, lock->new_key, lock->node);
 }
 
-static void preserve_target(struct fs *fs, const struct turn *turn, struct node **out) {
-    *out = node_child(turn->folder, turn->name);
+static void preserve_target(struct fs *fs, const struct path_lock *lock, struct node **out) {
+    *out = node_child(lock->folder, lock->name);
     if (!*out)
         return;
     node_hold(*out);
@@ -70,52 +70,52 @@ static void release_target(struct fs *fs, struct node *target) {
     node_release(&fs->tree.nodes, target);
 }
 
-static void take_name(struct fs *fs, const struct turn *turn) {
-    change_vacate(fs, turn->folder, turn->name);
-    change_touch(fs, turn->node->parent);
-    change_touch(fs, turn->folder);
-    access_load(fs, turn->node);
-    node_move(&fs->tree.nodes, turn->node, turn->folder, turn->name);
-    if (turn->node->is_folder || turn->node->etag)
-        access_save(fs, turn->node);
-    access_forget(fs, turn->key);
+static void take_name(struct fs *fs, const struct path_lock *lock) {
+    change_vacate(fs, lock->folder, lock->name);
+    change_touch(fs, lock->node->parent);
+    change_touch(fs, lock->folder);
+    access_load(fs, lock->node);
+    node_move(&fs->tree.nodes, lock->node, lock->folder, lock->name);
+    if (lock->node->is_folder || lock->node->etag)
+        access_save(fs, lock->node);
+    access_forget(fs, lock->key);
 }
 
-static int delete_old_key(struct fs *fs, const struct turn *turn) {
-    struct object source = node_object(&fs->tree.nodes, turn->node);
+static int delete_old_key(struct fs *fs, const struct path_lock *lock) {
+    struct object source = node_object(&fs->tree.nodes, lock->node);
     struct err err;
     tree_unlock(&fs->tree);
-    int rc = writer_finish_rename(fs->writer, &source, turn->new_key, &err);
+    int rc = writer_finish_rename(fs->writer, &source, lock->new_key, &err);
     tree_lock(&fs->tree);
     object_free(&source);
     if (rc < 0)
-        return change_failed(fs, turn->key, &err);
-    names_note_removed(&fs->tree.names, turn->key);
+        return change_failed(fs, lock->key, &err);
+    names_note_removed(&fs->tree.names, lock->key);
     return 0;
 }
 
-static int move_staged(struct fs *fs, const struct turn *turn, enum write_mode mode,
+static int move_staged(struct fs *fs, const struct path_lock *lock, enum write_mode mode,
                        struct object *out) {
-    struct edit *edit = turn->node->edit;
+    struct edit *edit = lock->node->edit;
     uint64_t changes = edit->changes;
-    int result = edit_publish(fs, turn->node, turn->new_key, mode, out);
-    if (result == 0 && turn->node->etag)
-        result = delete_old_key(fs, turn);
+    int result = edit_publish(fs, lock->node, lock->new_key, mode, out);
+    if (result == 0 && lock->node->etag)
+        result = delete_old_key(fs, lock);
     if (result == 0)
-        edit_note_stored(turn->node, changes);
+        edit_note_stored(lock->node, changes);
     return result;
 }
 
-static int move_content(struct fs *fs, const struct turn *turn, enum write_mode mode) {
-    struct node *node = turn->node;
+static int move_content(struct fs *fs, const struct path_lock *lock, enum write_mode mode) {
+    struct node *node = lock->node;
     struct object object = {0};
     int result;
     if (is_sent_from_disk(node, mode)) {
-        result = move_staged(fs, turn, mode, &object);
+        result = move_staged(fs, lock, mode, &object);
     } else {
-        result = copy_stored(fs, turn, mode, true, &object);
+        result = copy_stored(fs, lock, mode, true, &object);
         if (result == 0)
-            names_note_removed(&fs->tree.names, turn->key);
+            names_note_removed(&fs->tree.names, lock->key);
     }
     if (result == 0)
         node_set_etag(node, object.etag);
@@ -123,44 +123,44 @@ static int move_content(struct fs *fs, const struct turn *turn, enum write_mode 
     return result;
 }
 
-static void aim_at_new_key(struct fs *fs, const struct turn *turn) {
-    const struct edit *edit = turn->node->edit;
+static void aim_at_new_key(struct fs *fs, const struct path_lock *lock) {
+    const struct edit *edit = lock->node->edit;
     if (!edit)
         return;
     tree_unlock(&fs->tree);
-    staged_aim(edit->file, turn->new_key);
+    staged_aim(edit->file, lock->new_key);
     tree_lock(&fs->tree);
 }
 
 /* The name of a commit that failed is soon another writer's. */
-static void cover_copy(struct fs *fs, const struct turn *turn, int result) {
-    if (result != EEXIST && result != ESTALE && !key_is_commit(turn->new_key) &&
-        !node_child(turn->folder, turn->name))
-        access_cover_copy(fs, turn->node, turn->new_key);
+static void cover_copy(struct fs *fs, const struct path_lock *lock, int result) {
+    if (result != EEXIST && result != ESTALE && !key_is_commit(lock->new_key) &&
+        !node_child(lock->folder, lock->name))
+        access_cover_copy(fs, lock->node, lock->new_key);
 }
 
-static int rename_file(struct call *call, const struct turn *turn) {
+static int rename_file(struct call *call, const struct path_lock *lock) {
     struct fs *fs = call->fs;
-    bool is_commit = key_is_commit(turn->new_key);
+    bool is_commit = key_is_commit(lock->new_key);
     enum write_mode mode = is_commit || call->flags ? WRITE_EXCLUSIVE : WRITE_REPLACE;
-    int result = check_target(fs, turn, mode);
+    int result = check_target(fs, lock, mode);
     if (result != 0)
         return result;
 
     struct node *target = NULL;
     if (mode == WRITE_REPLACE)
-        preserve_target(fs, turn, &target);
-    if (turn->node->etag || !key_stays_local(turn->new_key) ||
+        preserve_target(fs, lock, &target);
+    if (lock->node->etag || !key_stays_local(lock->new_key) ||
         (target && (target->etag || target->standing > 0)))
-        result = move_content(fs, turn, mode);
+        result = move_content(fs, lock, mode);
     if (result == 0) {
-        take_name(fs, turn);
+        take_name(fs, lock);
         /* The kernel would go on trusting the name for as long as it did the old one. */
-        if (key_in_log_folder(turn->new_key) && !key_in_log_folder(turn->key))
-            notifier_expire(&fs->notifier, turn->node, true);
-        aim_at_new_key(fs, turn);
+        if (key_in_log_folder(lock->new_key) && !key_in_log_folder(lock->key))
+            notifier_expire(&fs->notifier, lock->node, true);
+        aim_at_new_key(fs, lock);
     } else {
-        cover_copy(fs, turn, result);
+        cover_copy(fs, lock, result);
     }
     release_target(fs, target);
     /* EINVAL is how a file system declines the flag, and mv then does without it. */
@@ -187,65 +187,65 @@ static void on_moved(void *context, const struct object *source, const struct ob
     tree_unlock(&fs->tree);
 }
 
-static int move_keys(struct fs *fs, const struct turn *turn) {
+static int move_keys(struct fs *fs, const struct path_lock *lock) {
     struct names *names = &fs->tree.names;
     struct folder_move move = {.fs = fs};
     struct err err;
     tree_unlock(&fs->tree);
-    int rc = writer_rename_folder(fs->writer, turn->key, turn->new_key, on_moved, &move, &err);
+    int rc = writer_rename_folder(fs->writer, lock->key, lock->new_key, on_moved, &move, &err);
     tree_lock(&fs->tree);
-    names_doubt_under(names, turn->key);
-    names_doubt_under(names, turn->new_key);
+    names_doubt_under(names, lock->key);
+    names_doubt_under(names, lock->new_key);
     if (rc < 0) {
-        names_doubt(names, turn->key);
-        return change_failed(fs, turn->new_key, &err);
+        names_doubt(names, lock->key);
+        return change_failed(fs, lock->new_key, &err);
     }
-    int result = move.count == 0 ? change_make_folder(fs, turn->new_key, NULL) : 0;
+    int result = move.count == 0 ? change_make_folder(fs, lock->new_key, NULL) : 0;
     if (result == 0) {
-        names_note_removed(names, turn->key);
-        names_note_written(names, &(struct object){.key = turn->new_key});
+        names_note_removed(names, lock->key);
+        names_note_written(names, &(struct object){.key = lock->new_key});
     }
     return result;
 }
 
-static int rename_folder(struct call *call, const struct turn *turn) {
+static int rename_folder(struct call *call, const struct path_lock *lock) {
     struct fs *fs = call->fs;
-    if (!turn->key)
+    if (!lock->key)
         return ESTALE;
-    if (turn->node->standing > 0)
+    if (lock->node->standing > 0)
         return EIO;
-    int result = change_check_empty(fs, node_child(turn->folder, turn->name), turn->new_key);
+    int result = change_check_empty(fs, node_child(lock->folder, lock->name), lock->new_key);
     if (result == ENOTEMPTY && call->flags)
         return EEXIST;
     if (result == 0)
-        result = access_prepare_move(fs, turn->key, turn->new_key);
+        result = access_prepare_move(fs, lock->key, lock->new_key);
     if (result == 0)
-        result = move_keys(fs, turn);
+        result = move_keys(fs, lock);
     if (result == 0)
-        take_name(fs, turn);
+        take_name(fs, lock);
     return result;
 }
 
-static int link_file(struct call *call, const struct turn *turn) {
+static int link_file(struct call *call, const struct path_lock *lock) {
     struct fs *fs = call->fs;
-    struct node *node = turn->node;
-    int result = check_target(fs, turn, WRITE_EXCLUSIVE);
+    struct node *node = lock->node;
+    int result = check_target(fs, lock, WRITE_EXCLUSIVE);
     if (result != 0)
         return result;
     struct object object;
     if (node->edit)
-        result = edit_publish(fs, node, turn->new_key, WRITE_EXCLUSIVE, &object);
+        result = edit_publish(fs, node, lock->new_key, WRITE_EXCLUSIVE, &object);
     else
-        result = copy_stored(fs, turn, WRITE_EXCLUSIVE, false, &object);
+        result = copy_stored(fs, lock, WRITE_EXCLUSIVE, false, &object);
     if (result != 0) {
-        cover_copy(fs, turn, result);
+        cover_copy(fs, lock, result);
         return result;
     }
 
     /* The new name is a copy: later writes to one of the two do not show in the other. */
     struct stat source = node_stat(fs, node);
-    change_vacate(fs, turn->folder, turn->name);
-    struct node *copy = change_add_node(call, turn->folder, turn->name, source.st_mode);
+    change_vacate(fs, lock->folder, lock->name);
+    struct node *copy = change_add_node(call, lock->folder, lock->name, source.st_mode);
     access_choose(fs, copy, node->permissions);
     access_save(fs, copy);
     node_set_etag(copy, object.etag);
@@ -256,20 +256,20 @@ static int link_file(struct call *call, const struct turn *turn) {
     return 0;
 }
 
-static int run_in_turn(struct call *call, struct node *node,
-                       int (*step)(struct call *call, const struct turn *turn)) {
+static int run_locked(struct call *call, struct node *node,
+                      int (*step)(struct call *call, const struct path_lock *lock)) {
     struct fs *fs = call->fs;
-    struct turn turn = {.node = node,
-                        .folder = call->new_folder,
-                        .name = call->new_name,
-                        .makes_folder = node->is_folder};
-    int result = change_check_name(fs, turn.folder, turn.name);
+    struct path_lock lock = {.node = node,
+                             .folder = call->new_folder,
+                             .name = call->new_name,
+                             .makes_folder = node->is_folder};
+    int result = change_check_name(fs, lock.folder, lock.name);
     if (result == 0)
-        result = turn_take(&fs->tree, &turn, &call->ask);
+        result = path_lock_take(&fs->tree, &lock, &call->ask);
     if (result != 0)
         return result;
-    result = step(call, &turn);
-    edit_end_turn(fs, &turn);
+    result = step(call, &lock);
+    edit_unlock_path(fs, &lock);
     return result;
 }
 
@@ -296,7 +296,7 @@ int op_rename(struct call *call) {
     if (result != 0)
         return result;
     if (node != node_child(call->new_folder, call->new_name))
-        result = run_in_turn(call, node, node->is_folder ? rename_folder : rename_file);
+        result = run_locked(call, node, node->is_folder ? rename_folder : rename_file);
     node_release(&call->fs->tree.nodes, node);
     return result;
 }
@@ -305,5 +305,5 @@ int op_link(struct call *call) {
     if (!call->ask.may_wait)
         return MUST_WAIT;
     int result = find_failure(call->fs, call->node->parent, call->node->name);
-    return result != 0 ? result : run_in_turn(call, call->node, link_file);
+    return result != 0 ? result : run_locked(call, call->node, link_file);
 }

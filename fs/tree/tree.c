@@ -40,7 +40,7 @@ void tree_init(struct tree *tree, const struct tree_options *options, const stru
                struct clock *clock) {
     memset(tree, 0, sizeof *tree);
     lock_init(&tree->lock, LOCK_TREE);
-    pthread_cond_init(&tree->turn_ended, NULL);
+    pthread_cond_init(&tree->path_unlocked, NULL);
     tree->vanished = options->vanished;
     nodes_init(&tree->nodes, source->prefix, clock->now_ms(clock));
 
@@ -76,7 +76,7 @@ void tree_destroy(struct tree *tree) {
     ahead_free(&tree->ahead);
     folders_free(&tree->names.folders);
     nodes_free(&tree->nodes);
-    pthread_cond_destroy(&tree->turn_ended);
+    pthread_cond_destroy(&tree->path_unlocked);
     lock_destroy(&tree->lock);
 }
 

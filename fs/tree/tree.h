@@ -24,9 +24,9 @@ struct tree {
     struct names names;
     struct ahead ahead;
     struct nodes nodes;
-    LIST_HEAD(, turn) turns;
+    LIST_HEAD(, path_lock) path_locks;
     struct claim *claims;
-    pthread_cond_t turn_ended;
+    pthread_cond_t path_unlocked;
     void (*vanished)(struct tree *tree, const struct node *node);
 };
 

@@ -34,10 +34,10 @@ struct claim {
     bool counted;
 };
 
-struct reading {
+struct manifest_list {
     struct snapshot *snapshot;
-    struct table_file *list; /* or NULL */
-    struct object object;    /* of the list */
+    struct table_file *file; /* NULL if the snapshot names its manifests itself */
+    struct object object;    /* of that file */
     struct claim *claims;
     size_t claim_count;
     bool read;
@@ -45,10 +45,10 @@ struct reading {
 
 struct reach {
     struct table *table;
-    struct reading *readings;
-    size_t reading_count;
+    struct manifest_list *lists;
+    size_t list_count;
     struct manifest *manifests; /* by file */
-    /* The job under way: the files that exist, and the reading or manifest of each. */
+    /* The job under way: the files that exist, and the list or manifest of each. */
     const struct object **objects;
     void **owners;
     size_t object_count;
@@ -112,39 +112,39 @@ static struct manifest *find_manifest(struct reach *reach, struct table_file *fi
     return manifest;
 }
 
-static void add_claim(struct reach *reach, struct reading *reading, struct list_entry entry) {
+static void add_claim(struct reach *reach, struct manifest_list *list, struct list_entry entry) {
     struct table_file *file =
-        table_need_path(reach->table, entry.path, REF_MANIFEST, &reading->snapshot->need);
+        table_need_path(reach->table, entry.path, REF_MANIFEST, &list->snapshot->need);
     struct manifest *manifest = find_manifest(reach, file);
     /* Lists that disagree leave it in doubt. */
     bool agreed = !manifest->in_snapshot || manifest->sequence == entry.sequence;
     manifest->sequence = agreed ? entry.sequence : SEQUENCE_UNKNOWN;
     manifest->in_snapshot = true;
-    *ARRAY_ADD(reading->claims, reading->claim_count) =
+    *ARRAY_ADD(list->claims, list->claim_count) =
         (struct claim){manifest, entry.length, entry.files, entry.counted};
 }
 
 static int use_list(void *context, size_t index, struct digest digest, const struct err *fault,
                     struct err *err) {
     struct reach *reach = context;
-    struct reading *reading = reach->owners[index];
-    reading->read = !fault;
+    struct manifest_list *list = reach->owners[index];
+    list->read = !fault;
     if (fault)
-        note_fault(reach->table, &reading->snapshot->need, fault);
+        note_fault(reach->table, &list->snapshot->need, fault);
     for (struct list_entry entry; manifest_list_next(&digest, &entry);)
-        add_claim(reach, reading, entry);
+        add_claim(reach, list, entry);
     return fault ? table_note_unread(reach->table, fault, err) : 0;
 }
 
 static int read_lists(struct reach *reach, struct err *err) {
     struct table *table = reach->table;
-    reach->readings = xcalloc(HASH_COUNT(table->snapshots) + 1, sizeof *reach->readings);
+    reach->lists = xcalloc(HASH_COUNT(table->snapshots) + 1, sizeof *reach->lists);
     for (struct snapshot *snapshot = table->snapshots; snapshot; snapshot = snapshot->hh.next) {
-        struct reading *reading = &reach->readings[reach->reading_count++];
-        reading->snapshot = snapshot;
-        reading->read = !snapshot->list;
+        struct manifest_list *list = &reach->lists[reach->list_count++];
+        list->snapshot = snapshot;
+        list->read = !snapshot->list;
         for (size_t i = 0; i < snapshot->manifests.count; i++)
-            add_claim(reach, reading,
+            add_claim(reach, list,
                       (struct list_entry){.path = snapshot->manifests.items[i],
                                           .length = -1,
                                           .sequence = SEQUENCE_UNKNOWN});
@@ -153,8 +153,8 @@ static int read_lists(struct reach *reach, struct err *err) {
                                                  &snapshot->need));
         if (!snapshot->list)
             continue;
-        reading->list = table_need_path(table, snapshot->list, REF_MANIFEST, &snapshot->need);
-        if (enlist(reach, reading->list, &reading->object, reading, err) < 0)
+        list->file = table_need_path(table, snapshot->list, REF_MANIFEST, &snapshot->need);
+        if (enlist(reach, list->file, &list->object, list, err) < 0)
             return -1;
     }
     struct digest_job job = {
@@ -198,10 +198,10 @@ static int use_manifest(void *context, size_t index, struct digest digest, const
 static uint64_t count_rounds(const struct reach *reach) {
     const int64_t most = (int64_t)FILES_PER_ROUND * (MAX_ROUNDS - 1);
     int64_t largest = 0;
-    for (size_t r = 0; r < reach->reading_count; r++) {
+    for (size_t r = 0; r < reach->list_count; r++) {
         int64_t entries = 0;
-        for (size_t i = 0; i < reach->readings[r].claim_count; i++)
-            entries += MIN(reach->readings[r].claims[i].files, most - entries);
+        for (size_t i = 0; i < reach->lists[r].claim_count; i++)
+            entries += MIN(reach->lists[r].claims[i].files, most - entries);
         largest = MAX(largest, entries);
     }
     return (uint64_t)largest / FILES_PER_ROUND + 1;
@@ -225,16 +225,16 @@ static int check_claim(const struct table *table, const struct claim *claim, boo
 }
 
 /* Whether all of the snapshot was read. What could not be has been noted already. */
-static bool is_whole(struct table *table, const struct reading *reading) {
-    const struct snapshot *snapshot = reading->snapshot;
+static bool is_whole(struct table *table, const struct manifest_list *list) {
+    const struct snapshot *snapshot = list->snapshot;
     int64_t files = 0;
-    for (size_t i = 0; i < reading->claim_count; i++)
-        files += reading->claims[i].manifest->files;
+    for (size_t i = 0; i < list->claim_count; i++)
+        files += list->claims[i].manifest->files;
     bool totalled = files > 0 && files == snapshot->promised_files;
     struct err fault;
-    bool whole = reading->read;
-    for (size_t i = 0; i < reading->claim_count; i++) {
-        const struct claim *claim = &reading->claims[i];
+    bool whole = list->read;
+    for (size_t i = 0; i < list->claim_count; i++) {
+        const struct claim *claim = &list->claims[i];
         bool sound = claim->manifest->read && check_claim(table, claim, totalled, &fault) == 0;
         if (claim->manifest->read && !sound)
             note_fault(table, &snapshot->need, &fault);
@@ -243,19 +243,19 @@ static bool is_whole(struct table *table, const struct reading *reading) {
     if (!whole || files >= snapshot->promised_files)
         return whole;
     err_set(&fault, ERR_CORRUPT, "%s leads to %" PRId64 " files, but its summary says %" PRId64,
-            reading->list ? table_show(table, reading->list->name) : "a snapshot", files,
+            list->file ? table_show(table, list->file->name) : "a snapshot", files,
             snapshot->promised_files);
     note_fault(table, &snapshot->need, &fault);
     return false;
 }
 
 /* An expiry that the catalog accepted and one that it did not leave the very same objects. */
-static void check_kept_by_head(struct table *table, const struct reading *reading) {
-    if (reading->list && !reading->list->need.listed)
-        table_refuse_expiry(table, reading->list->name);
-    for (size_t i = 0; i < reading->claim_count; i++)
-        if (!reading->claims[i].manifest->file->need.listed)
-            table_refuse_expiry(table, reading->claims[i].manifest->file->name);
+static void check_kept_by_head(struct table *table, const struct manifest_list *list) {
+    if (list->file && !list->file->need.listed)
+        table_refuse_expiry(table, list->file->name);
+    for (size_t i = 0; i < list->claim_count; i++)
+        if (!list->claims[i].manifest->file->need.listed)
+            table_refuse_expiry(table, list->claims[i].manifest->file->name);
 }
 
 static void note_unreadable(struct table *table, const struct spans *versions) {
@@ -265,12 +265,12 @@ static void note_unreadable(struct table *table, const struct spans *versions) {
 }
 
 static void check_snapshots(struct reach *reach) {
-    for (size_t i = 0; i < reach->reading_count; i++) {
-        const struct reading *reading = &reach->readings[i];
-        if (!is_whole(reach->table, reading))
-            note_unreadable(reach->table, &reading->snapshot->need.read_by);
-        else if (reading->snapshot->in_parent)
-            check_kept_by_head(reach->table, reading);
+    for (size_t i = 0; i < reach->list_count; i++) {
+        const struct manifest_list *list = &reach->lists[i];
+        if (!is_whole(reach->table, list))
+            note_unreadable(reach->table, &list->snapshot->need.read_by);
+        else if (list->snapshot->in_parent)
+            check_kept_by_head(reach->table, list);
     }
 }
 
@@ -302,12 +302,12 @@ static void free_manifest(struct manifest *manifest) {
 int table_read_snapshots(struct table *table, struct err *err) {
     struct reach reach = {.table = table};
     int rc = read_lists(&reach, err) < 0 ? -1 : read_manifests(&reach, err);
-    for (size_t i = 0; i < reach.reading_count; i++) {
-        object_free(&reach.readings[i].object);
-        free(reach.readings[i].claims);
+    for (size_t i = 0; i < reach.list_count; i++) {
+        object_free(&reach.lists[i].object);
+        free(reach.lists[i].claims);
     }
     HASH_FREE_ALL(reach.manifests, free_manifest);
-    free(reach.readings);
+    free(reach.lists);
     free(reach.objects);
     free(reach.owners);
     return rc;

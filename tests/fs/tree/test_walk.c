@@ -1,6 +1,6 @@
 /* Listing ahead of a walk, and the cache's questions about what has been listed. */
 #include "base/mem.h"
-#include "fs/tree/guide.h"
+#include "fs/tree/hints.h"
 #include "tests/fs/tree/bench.h"
 #include "tests/support/unit.h"
 
@@ -73,7 +73,7 @@ static void assert_keys(struct object *objects, size_t count, const char *want) 
     buf_free(&keys);
 }
 
-static void the_guide_knows_neighbours_and_tables(void **state) {
+static void the_hints_know_neighbours_and_tables(void **state) {
     struct bench *bench = *state;
     static const char *const keys[] = {"t/_delta_log/00000000000000000000.json",
                                        "t/p=1/a",
@@ -93,18 +93,18 @@ static void the_guide_knows_neighbours_and_tables(void **state) {
 
     struct folders *folders = &bench->tree.names.folders;
     struct object out[8];
-    assert_keys(out, guide_following(folders, "t/", "t/p=1/a", out, 8),
+    assert_keys(out, hints_following(folders, "t/", "t/p=1/a", out, 8),
                 "t/p=1/b t/p=1/c t/p=3/q=1/d t/p=3/q=2/e t/z ");
-    assert_keys(out, guide_following(folders, "t/p=1/", "t/p=1/b", out, 8), "t/p=1/c ");
-    assert_keys(out, guide_following(folders, "", "t/z", out, 8), "u/f ");
-    assert_keys(out, guide_preceding(folders, "t/p=1/c", out, 8), "t/p=1/b t/p=1/a ");
+    assert_keys(out, hints_following(folders, "t/p=1/", "t/p=1/b", out, 8), "t/p=1/c ");
+    assert_keys(out, hints_following(folders, "", "t/z", out, 8), "u/f ");
+    assert_keys(out, hints_preceding(folders, "t/p=1/c", out, 8), "t/p=1/b t/p=1/a ");
     names_note_reaped(&bench->tree.names, "t/p=1/b");
-    assert_keys(out, guide_following(folders, "t/", "t/p=1/a", out, 1), "t/p=1/c ");
+    assert_keys(out, hints_following(folders, "t/", "t/p=1/a", out, 1), "t/p=1/c ");
 
     struct cache_hint hint = {0};
-    guide_describe(folders, "u/f", &hint);
+    hints_describe(folders, "u/f", &hint);
     assert_false(hint.in_table);
-    guide_describe(folders, "t/p=3/q=1/d", &hint);
+    hints_describe(folders, "t/p=3/q=1/d", &hint);
     assert_true(hint.in_table);
     assert_int_equal(hint.table_length, 2);
     assert_int_equal(hint.partition_count, 6);
@@ -115,7 +115,7 @@ int main(void) {
         bench_test(a_walk_in_either_direction_waits_only_for_its_first_folder),
         bench_test(a_person_who_looks_around_lists_nothing_more),
         bench_test(a_walk_that_skips_most_folders_wastes_little),
-        bench_test(the_guide_knows_neighbours_and_tables),
+        bench_test(the_hints_know_neighbours_and_tables),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

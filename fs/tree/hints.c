@@ -1,4 +1,4 @@
-#include "fs/tree/guide.h"
+#include "fs/tree/hints.h"
 
 #include "base/mem.h"
 #include "base/text.h"
@@ -41,7 +41,7 @@ static unsigned count_partitions(const struct folders *folders, const char *key,
     return (unsigned)total;
 }
 
-void guide_describe(struct folders *folders, const char *key, struct cache_hint *hint) {
+void hints_describe(struct folders *folders, const char *key, struct cache_hint *hint) {
     for (size_t length = key_folder_length(key) + 1; !hint->in_table && length-- > 0;) {
         if (length > 0 && key[length - 1] != '/')
             continue;
@@ -96,7 +96,7 @@ static const char *add_until_folder(struct search *search, const struct folder *
     return NULL;
 }
 
-size_t guide_following(const struct folders *folders, const char *prefix, const char *key,
+size_t hints_following(const struct folders *folders, const char *prefix, const char *key,
                        struct object *out, size_t max) {
     struct search search = {.found = out, .max = max};
     size_t top = strlen(prefix);
@@ -120,7 +120,7 @@ size_t guide_following(const struct folders *folders, const char *prefix, const 
     return search.count;
 }
 
-size_t guide_preceding(const struct folders *folders, const char *key, struct object *out,
+size_t hints_preceding(const struct folders *folders, const char *key, struct object *out,
                        size_t max) {
     struct search search = {.found = out, .max = max};
     const struct folder *folder = folders_find(folders, key, key_folder_length(key));
