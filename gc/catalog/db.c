@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "gc/address.h"
 
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
