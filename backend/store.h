@@ -206,11 +206,23 @@ struct store_stats {
     struct latency_summary first_byte;
 };
 
+/* What a store can do. Code above a store's own folder takes every such limit from here. */
+struct store_caps {
+    /* The folder of this host that holds the objects, with no '/' at the end, so "" for the root.
+     * NULL for a bucket. */
+    const char *folder;
+    uint64_t least_part, largest_part; /* of an upload; its last part may be smaller */
+    unsigned most_parts;
+    uint64_t largest_copy; /* in one COPY request */
+    size_t most_deletions; /* in one DELETE request */
+};
+
 struct store {
     /* "s3://bucket" or "file:///absolute/folder", with no '/' at the end. */
     const char *url;
     /* `url` and the endpoint: two stores with one identity hold the same objects. */
     const char *identity;
+    struct store_caps caps;
     void (*submit)(struct store *self, struct store_request *request);
     /* Ends a request early with ERR_CANCELLED; done() still comes, once. The caller must make sure
      * that the request is still allocated; one that has just finished is left alone. */

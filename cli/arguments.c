@@ -1,5 +1,6 @@
 #include "cli/arguments.h"
 
+#include "backend/scheme.h"
 #include "base/log.h"
 #include "base/mem.h"
 #include "base/text.h"
@@ -32,8 +33,8 @@ int assign(struct assignments *list, const struct option *option, const char *va
            const char *section, enum layer layer, const char *folder, struct err *err) {
     if (option_check(option, value, err) < 0)
         return -1;
-    if (text_equal(option->value_name, "SOURCE") && text_starts_with(value, "file:///"))
-        value += strlen("file://");
+    if (text_equal(option->value_name, "SOURCE"))
+        value = uri_or_path(value);
     if (!is_local_path(option, value)) {
         assignments_add(list, option->name, value, section, layer);
         return 0;

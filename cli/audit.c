@@ -44,7 +44,7 @@ static int show_audit(struct job *job, struct err *err) {
     const struct store *store = job->source->store;
     struct strings folders = {0};
     /* Each directory has a state folder of its own, and /lake's holds entries for /lake/events. */
-    if (text_starts_with(store->url, "file://") && !job->settings->state_dir)
+    if (store->caps.folder && !job->settings->state_dir)
         list_state_folders(&folders);
     if (!strings_contain(&folders, gc_state_dir(job->gc)))
         strings_add(&folders, gc_state_dir(job->gc));

@@ -18,25 +18,6 @@
 /* How much of a folder is read for a suggestion. */
 enum { MOST_NAMES = 5000 };
 
-char *lookup_address(const char *text) {
-    static const char *const schemes[][2] = {{"s3://", "s3://"},
-                                             {"s3a://", "s3://"},
-                                             {"s3n://", "s3://"},
-                                             {"file:///", "file:///"},
-                                             {"/", "file:///"}};
-    const char *end = text_ends_with(text, "/") ? "" : "/";
-    for (size_t i = 0; i < COUNT_OF(schemes); i++) {
-        size_t length = strlen(schemes[i][0]);
-        if (strncasecmp(text, schemes[i][0], length) == 0)
-            return xasprintf("%s%s%s", schemes[i][1], text + length, end);
-    }
-    return xasprintf("%s%s", text, end);
-}
-
-const char *lookup_path(const char *address) {
-    return text_starts_with(address, "file:///") ? address + strlen("file://") : NULL;
-}
-
 int lookup_has_keys(struct store *store, const char *prefix, struct err *err) {
     struct store_request request = {
         .op = STORE_LIST, .key = prefix, .list = {.by_folder = true, .max_keys = 1}};
@@ -49,7 +30,7 @@ int lookup_has_keys(struct store *store, const char *prefix, struct err *err) {
 }
 
 int lookup_exists(struct store *store, const char *address, struct err *err) {
-    const char *path = lookup_path(address);
+    const char *path = uri_local_path(address);
     if (!path)
         return lookup_has_keys(store, stores_key(store, address), err);
     struct stat status;
@@ -109,7 +90,7 @@ static int collect_subfolders(void *context, struct listing *page, struct err *e
 /* Extends the folder's address by its subfolder that is most like `name`. False if it shows none.
  */
 static bool step_down(struct store *store, struct buf *folder, const char *name) {
-    const char *path = lookup_path(buf_text(folder)), *key = stores_key(store, buf_text(folder));
+    const char *path = uri_local_path(buf_text(folder)), *key = stores_key(store, buf_text(folder));
     struct subfolders found = {.skip = key ? strlen(key) : 0};
     struct err ignored; /* it only costs the suggestion */
     if (path)

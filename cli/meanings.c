@@ -15,11 +15,11 @@ static bool overlap(const char *a, const char *b) {
 
 /* The length of "s3://" or "file:///". */
 static size_t top_length(const char *address) {
-    return (size_t)(strstr(address, "://") - address) + (lookup_path(address) ? 4 : 3);
+    return (size_t)(strstr(address, "://") - address) + (uri_local_path(address) ? 4 : 3);
 }
 
 static bool is_in_own_mount(const struct scope *scope, const char *address) {
-    const char *path = lookup_path(address), *mountpoint = scope->settings->policy.mountpoint;
+    const char *path = uri_local_path(address), *mountpoint = scope->settings->policy.mountpoint;
     return path && mountpoint && path_within(path, mountpoint);
 }
 
@@ -30,9 +30,9 @@ static char *resolved(const struct scope *scope, const char *address) {
         return NULL;
     struct place place;
     struct err ignored; /* looking for the folder will meet it again */
-    if (!lookup_path(address) || place_find(&place, lookup_path(address), &ignored) < 0)
+    if (!uri_local_path(address) || place_find(&place, uri_local_path(address), &ignored) < 0)
         return xstrdup(address);
-    char *real = lookup_address(place.path);
+    char *real = uri_of_folder(place.path);
     if (place.is_tarn && !overlap(real, scope->root)) {
         free(real);
         real = NULL;
@@ -57,7 +57,7 @@ static size_t step_up(const char *base, size_t length) {
 /* The name in the folder that is the first `length` bytes of the base. */
 static char *name_at(const struct scope *scope, size_t length, const char *name) {
     char *text = xasprintf("%.*s%s", (int)length, scope->base, name);
-    char *address = lookup_address(text);
+    char *address = uri_of_folder(text);
     free(text);
     return address;
 }
@@ -67,7 +67,7 @@ static char *name_at(const struct scope *scope, size_t length, const char *name)
 static void add_readings(struct meanings *out, const struct scope *scope, const char *name) {
     for (size_t length = strlen(scope->base); length; length = step_up(scope->base, length)) {
         char *address = name_at(scope, length, name), *real = resolved(scope, address);
-        if (real && (lookup_path(real) || text_starts_with(real, scope->root)))
+        if (real && (uri_local_path(real) || text_starts_with(real, scope->root)))
             add_meaning(out, real, length < strlen(scope->base) && !overlap(real, scope->base));
         else
             free(real);
@@ -163,13 +163,13 @@ static int check_exists(const struct scope *scope, const char *address, struct e
     if (found != 0)
         return found < 0 ? -1 : 0;
     err_set(err, ERR_NOT_FOUND, "there is no folder %s", address);
-    size_t top = lookup_path(address) ? top_length(address) : strlen(scope->root);
+    size_t top = uri_local_path(address) ? top_length(address) : strlen(scope->root);
     return suggest(lookup_nearest(scope->store, address, top), err);
 }
 
 static int check_other_folder(const struct scope *scope, const char *address, const char *name,
                               struct err *err) {
-    const char *path = lookup_path(address), *mountpoint = scope->settings->policy.mountpoint;
+    const char *path = uri_local_path(address), *mountpoint = scope->settings->policy.mountpoint;
     int fits = *name == '/' ? fits_as_relative(scope, name + strspn(name, "/"), err) : 0;
     if (fits > 0)
         err_set(err, ERR_NOT_FOUND,
@@ -180,7 +180,7 @@ static int check_other_folder(const struct scope *scope, const char *address, co
         return -1;
     /* A mount point that is not in use is an empty folder. */
     if ((mountpoint && text_starts_with(mountpoint, path)) ||
-        (!lookup_path(scope->root) && lookup_is_empty(path)))
+        (!uri_local_path(scope->root) && lookup_is_empty(path)))
         return err_set(err, ERR_NOT_FOUND, "name it by its SOURCE, such as %s, and not by %s",
                        scope->base, path);
     return 0;
@@ -222,7 +222,7 @@ static int check_not_a_location(const struct scope *scope, const char *address, 
     const struct strings *locations = &scope->settings->policy.locations;
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < locations->count; i++) {
-        char *location = lookup_address(locations->items[i]);
+        char *location = uri_of_folder(locations->items[i]);
         if (overlap(location, address))
             rc = err_set(err, ERR_NOT_FOUND,
                          "name it by its SOURCE, such as %s, and not by its --location",
@@ -236,18 +236,19 @@ static int check_elsewhere(const struct scope *scope, const char *address, const
                            struct err *err) {
     if (check_not_a_location(scope, address, err) < 0)
         return -1;
-    if (lookup_path(address))
+    if (uri_local_path(address))
         return check_other_folder(scope, address, name, err);
-    if (!text_starts_with(address, "s3://"))
+    const char *rest;
+    if (!scheme_of(address, &rest))
         return err_set(err, ERR_NOT_FOUND,
                        "no SOURCE begins with %.*s; this one's address begins with %s",
                        (int)top_length(address), address, scope->root);
-    return lookup_path(scope->root) ? 0 : check_other_bucket(scope, address, err);
+    return uri_local_path(scope->root) ? 0 : check_other_bucket(scope, address, err);
 }
 
 static int find_absolute(struct meanings *out, const struct scope *scope, const char *name,
                          struct err *err) {
-    char *written = lookup_address(name), *address = resolved(scope, written);
+    char *written = uri_of_folder(name), *address = resolved(scope, written);
     free(written);
     if (address)
         add_meaning(out, address, false);

@@ -45,7 +45,7 @@ static int check_outside(const char *what, const char *path, const char *mountpo
 }
 
 static int prepare_folders(struct mount *mount, struct err *err) {
-    const char *directory = text_after(mount->source.store->url, "file://");
+    const char *directory = mount->source.store->caps.folder;
     if (directory && path_within(mount->mountpoint, directory))
         return err_set(err, ERR_USAGE,
                        "the mount point %s is inside the source; name a folder outside it",

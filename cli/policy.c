@@ -16,8 +16,8 @@
 /* A daemon must not wait for its own mount, so a path in there becomes what it stands for. */
 static char *source_address(const struct settings *settings, const struct source *source,
                             const char *text) {
-    char *address = lookup_address(text);
-    const char *path = lookup_path(address), *mountpoint = settings->policy.mountpoint;
+    char *address = uri_of_folder(text);
+    const char *path = uri_local_path(address), *mountpoint = settings->policy.mountpoint;
     if (!path || !mountpoint || !path_within(path, mountpoint))
         return address;
     char *behind =
@@ -62,8 +62,8 @@ static int refuse_other_store(const char *name, const struct store *target, stru
 }
 
 static int check_search_address(const char *address, const struct store *target, struct err *err) {
-    const char *path = lookup_path(address);
-    if (!text_starts_with(target->url, "file://"))
+    const char *path = uri_local_path(address);
+    if (!target->caps.folder)
         return path_within(address, target->url) ? 0 : refuse_other_store(address, target, err);
     if (!path)
         return refuse_other_store(address, target, err);
@@ -82,7 +82,7 @@ static int open_search_at(struct source *out, const char *address, const struct 
         source_open(out, address, &settings->source, use->clock, err) < 0)
         return -1;
     /* A command in a mount may name another endpoint than the mount's. */
-    if (!lookup_path(address) && !text_equal(out->store->identity, target->identity))
+    if (!uri_local_path(address) && !text_equal(out->store->identity, target->identity))
         return refuse_other_store(out->store->identity, target, err);
     int found = lookup_has_keys(out->store, out->prefix, err);
     if (found == 0)
@@ -123,13 +123,13 @@ static void place_locations(struct gc_policy *policy, const struct assignments *
 
 /* The tables beside a link are the neighbours of the table that it leads to. */
 static char *link_parent(const char *typed) {
-    char *path = xstrdup(text_starts_with(typed, "file:///") ? typed + strlen("file://") : typed);
+    char *path = xstrdup(uri_or_path(typed));
     while (strlen(path) > 1 && text_ends_with(path, "/"))
         path[strlen(path) - 1] = '\0';
     struct stat status;
     char *real =
         lstat(path, &status) == 0 && S_ISLNK(status.st_mode) ? realpath(dirname(path), NULL) : NULL;
-    char *address = real ? lookup_address(real) : NULL;
+    char *address = real ? uri_of_folder(real) : NULL;
     free(real);
     free(path);
     return address;

@@ -1,5 +1,6 @@
 #include "cli/remote.h"
 
+#include "backend/scheme.h"
 #include "base/json.h"
 #include "base/mem.h"
 #include "base/text.h"
@@ -71,7 +72,7 @@ static int pack_paths(const struct invocation *invocation, json_t *paths, char *
     for (size_t i = 0; rc == 0 && i < invocation->arguments.count; i++) {
         const char *path = invocation->arguments.items[i];
         struct place place;
-        if (place_find(&place, text_starts_with(path, "file:///") ? path + 7 : path, err) < 0)
+        if (place_find(&place, uri_or_path(path), err) < 0)
             return -1;
         rc = check_place(invocation->command, path, &place, *mountpoint, err);
         json_array_append_new(paths, pack_text(place.inside));

@@ -42,7 +42,7 @@ char *undo_command(const struct job *job, const char *choice) {
     struct buf command = {0};
     buf_add_text(&command, "tarn undelete");
     add_word(&command, *job->target == '-' ? "./" : "", job->target);
-    if (!job->daemon && text_starts_with(job->source->store->url, "s3:")) {
+    if (!job->daemon && !job->source->store->caps.folder) {
         add_word(&command, "--endpoint ", store->endpoint);
         add_word(&command, "--region ", store->region);
         add_word(&command, "--profile ", store->profile);

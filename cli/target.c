@@ -1,6 +1,7 @@
 #include "cli/target.h"
 
 #include "backend/ops.h"
+#include "backend/scheme.h"
 #include "base/file.h"
 #include "base/mem.h"
 #include "base/text.h"
@@ -145,7 +146,7 @@ static int run_here(const struct invocation *invocation, const char *target, str
 
 int target_run(const struct invocation *invocation, struct err *err) {
     const char *target = invocation->arguments.items[0];
-    const char *path = text_starts_with(target, "file:///") ? target + strlen("file://") : target;
+    const char *path = uri_or_path(target);
     if (strstr(path, "://"))
         return run_here(invocation, target, err);
     struct place place;

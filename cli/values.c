@@ -99,7 +99,7 @@ int set_parallelism(void *uint, const char *value, struct err *err) {
 }
 
 int set_batch(void *uint, const char *value, struct err *err) {
-    return read_unsigned(uint, value, 1, STORE_MAX_DELETIONS, err);
+    return read_unsigned(uint, value, 1, 1000, err);
 }
 
 int set_mode(void *mode, const char *value, struct err *err) {

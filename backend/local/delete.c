@@ -95,9 +95,9 @@ static bool share_folder(const char *a, const char *b) {
 int local_delete(struct job *job, struct err *err) {
     size_t count = job->request->remove.count;
     const char *prune_below = job->request->remove.prune_below;
-    if (count > STORE_MAX_DELETIONS)
-        return err_set(err, ERR_INVALID, "more than %d keys at once", STORE_MAX_DELETIONS);
-    struct store_deletion *items[STORE_MAX_DELETIONS];
+    if (count > LOCAL_MOST_DELETIONS)
+        return err_set(err, ERR_INVALID, "more than %d keys at once", LOCAL_MOST_DELETIONS);
+    struct store_deletion *items[LOCAL_MOST_DELETIONS];
     for (size_t i = 0; i < count; i++)
         items[i] = &job->request->remove.items[i];
     qsort(items, count, sizeof(struct store_deletion *), compare_backwards);

@@ -166,8 +166,8 @@ int local_read_link(struct store *store, const char *key, char **target) {
     int error = readlinkat(parent, key_name(key), text, sizeof text - 1) < 0 ? errno : 0;
     close(parent);
     if (!error && *text != '/' && climbs_out(key, text))
-        *target = xasprintf("%s/%.*s%s", text_after(store->url, "file://"),
-                            (int)key_folder_length(key), key, text);
+        *target =
+            xasprintf("%s/%.*s%s", store->caps.folder, (int)key_folder_length(key), key, text);
     else if (!error)
         *target = xstrdup(text);
     return error;

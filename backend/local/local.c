@@ -133,6 +133,11 @@ int local_store_open(struct store **out, const char *path, struct clock *clock, 
     local->base = (struct store){
         .url = url,
         .identity = url,
+        .caps = {.folder = url + strlen("file://"),
+                 .largest_part = UINT64_MAX,
+                 .most_parts = LOCAL_MOST_PARTS,
+                 .largest_copy = UINT64_MAX,
+                 .most_deletions = LOCAL_MOST_DELETIONS},
         .submit = local_submit,
         .cancel = local_cancel,
         .hurry = store_never_queues,
@@ -147,3 +152,15 @@ int local_store_open(struct store **out, const char *path, struct clock *clock, 
     *out = &local->base;
     return 0;
 }
+
+static int open_path(struct store **out, char **prefix, const char *path,
+                     const struct source_options *options, struct clock *clock, struct err *err) {
+    (void)options;
+    if (local_store_open(out, path, clock, err) < 0)
+        return -1;
+    *prefix = xstrdup("");
+    return 0;
+}
+
+const struct scheme LOCAL_SCHEME = {
+    .names = {"file"}, .local = true, .slots = LOCAL_THREADS, .open = open_path};

@@ -2,10 +2,11 @@
 #ifndef TARN_BACKEND_LOCAL_LOCAL_H
 #define TARN_BACKEND_LOCAL_LOCAL_H
 
-#include "backend/store.h"
-#include "base/clock.h"
+#include "backend/scheme.h"
 
-enum { LOCAL_THREADS = 24 };
+enum { LOCAL_THREADS = 24, LOCAL_MOST_PARTS = 10000, LOCAL_MOST_DELETIONS = 1000 };
+
+extern const struct scheme LOCAL_SCHEME;
 
 /* Requests start in the order given; backend/retry/retry.h adds priorities. Borrows the clock. */
 int local_store_open(struct store **out, const char *path, struct clock *clock, struct err *err);

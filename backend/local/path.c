@@ -82,7 +82,7 @@ int require_root(const struct local *local, struct err *err) {
     struct stat status;
     if (fstat(local->root, &status) < 0 || status.st_nlink == 0)
         return err_set(err, ERR_IO, "the directory %s was removed while it was in use",
-                       text_after(local->base.url, "file://"));
+                       local->base.caps.folder);
     return 0;
 }
 

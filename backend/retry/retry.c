@@ -262,6 +262,7 @@ struct store *retry_wrap(struct store *inner, struct retry_options options, stru
     retry->base = (struct store){
         .url = inner->url,
         .identity = inner->identity,
+        .caps = inner->caps,
         .submit = retry_submit,
         .cancel = retry_cancel,
         .hurry = retry_hurry,

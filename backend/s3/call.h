@@ -14,6 +14,8 @@
 
 #define TOKEN_HEADER "x-amz-meta-tarn-token"
 
+enum { S3_MOST_DELETIONS = 1000 };
+
 struct s3 {
     struct store base;
     struct s3_address address;

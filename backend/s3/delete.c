@@ -136,7 +136,7 @@ static int after_batch(struct s3_call *call, struct err *err) {
     }
     if (call->unconditional && batch_has_condition(call))
         call->s3->refuses_batch_conditions = true;
-    struct store_deletion *items[STORE_MAX_DELETIONS];
+    struct store_deletion *items[S3_MOST_DELETIONS];
     if (s3_read_deletions(&call->exchange.reply.body, items, batch_items(call, items), err) < 0)
         return -1;
     call->batch_done = true;
@@ -144,7 +144,7 @@ static int after_batch(struct s3_call *call, struct err *err) {
 }
 
 static int send_batch(struct s3_call *call, bool conditional, struct err *err) {
-    struct store_deletion *items[STORE_MAX_DELETIONS];
+    struct store_deletion *items[S3_MOST_DELETIONS];
     size_t count = batch_items(call, items);
     if (count == 0)
         return delete_next_single(call);
@@ -166,8 +166,8 @@ static int send_batch(struct s3_call *call, bool conditional, struct err *err) {
 }
 
 int s3_delete(struct s3_call *call, struct err *err) {
-    if (call->request->remove.count > STORE_MAX_DELETIONS)
-        return err_set(err, ERR_INVALID, "more than %d keys at once", STORE_MAX_DELETIONS);
+    if (call->request->remove.count > S3_MOST_DELETIONS)
+        return err_set(err, ERR_INVALID, "more than %d keys at once", S3_MOST_DELETIONS);
     call->exchange.once = !call->request->remove.repeat;
     if (call->s3->refuses_batches || call->request->remove.look_first)
         return delete_next_single(call);

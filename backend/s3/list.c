@@ -119,7 +119,7 @@ static int after_parts(struct s3_call *call, struct err *err) {
         return -1;
     call->part_pages = marker ? call->part_pages + 1 : 0;
     call->index += !marker;
-    int rc = call->part_pages > STORE_MAX_PARTS
+    int rc = call->part_pages > S3_CAPS.most_parts
                  ? err_set(err, ERR_IO, "the listing of parts does not end")
                  : list_parts(call, marker);
     free(marker);

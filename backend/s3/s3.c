@@ -3,13 +3,25 @@
 #include "base/mem.h"
 #include "base/pool.h"
 #include "base/text.h"
+#include "base/units.h"
 
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
-enum { WORKER_THREADS = 6 };
+#define LETTERS_AND_DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+
+enum { WORKER_THREADS = 6, SLOTS = 80, LONGEST_BUCKET = 255 };
+
+const struct store_caps S3_CAPS = {
+    .least_part = 5 * MIB,
+    .largest_part = 5 * GIB,
+    .most_parts = 10000,
+    .largest_copy = 5 * GIB,
+    .most_deletions = S3_MOST_DELETIONS,
+};
 
 static const struct {
     s3_step first;
@@ -98,8 +110,7 @@ static void s3_close(struct store *self) {
     free(s3);
 }
 
-char *s3_store_endpoint(struct store *store) {
-    struct s3 *s3 = (struct s3 *)store;
+static char *endpoint_text(struct s3 *s3) {
     if (s3->address.endpoint.host)
         return url_text(&s3->address.endpoint);
     lock_take(&s3->lock);
@@ -108,6 +119,18 @@ char *s3_store_endpoint(struct store *store) {
     char *url = xasprintf("https://%s", host);
     free(host);
     return url;
+}
+
+static void explain_failure(struct store *store, const char *prefix, struct err *err) {
+    char *endpoint = endpoint_text((struct s3 *)store);
+    if (store->now_ms(store) == 0 && err->code == ERR_TRANSIENT)
+        err_set(err, err->code,
+                "cannot reach the endpoint %s: %s; check --endpoint or AWS_ENDPOINT_URL, and that "
+                "the server is running",
+                endpoint, err->msg);
+    else
+        err_prefix(err, "cannot open %s/%s at %s", store->url, prefix, endpoint);
+    free(endpoint);
 }
 
 /* AWS's bucket names are unique whatever the region and the endpoint. */
@@ -159,13 +182,15 @@ static int configure(struct s3 *s3, const char *bucket, const struct aws_config 
     return credentials_open(&s3->credentials, config, s3->http, s3->clock, err);
 }
 
-int s3_store_open(struct store **out, const char *bucket, const struct source_options *options,
-                  struct clock *clock, struct err *err) {
+/* Finds the endpoint and the keys, which can block, and sends nothing to the bucket. */
+static int open_bucket(struct store **out, const char *bucket, const struct source_options *options,
+                       struct clock *clock, struct err *err) {
     struct aws_config config;
     if (aws_config_read(&config, options, err) < 0)
         return -1;
     struct s3 *s3 = xcalloc(1, sizeof *s3);
     s3->base = (struct store){
+        .caps = S3_CAPS,
         .submit = s3_submit,
         .cancel = s3_cancel,
         .hurry = store_never_queues,
@@ -185,3 +210,45 @@ int s3_store_open(struct store **out, const char *bucket, const struct source_op
         *out = &s3->base;
     return rc;
 }
+
+/* `rest` follows "s3://". A message quotes it only once it is known to hold no password. */
+static int split_bucket(const char *rest, char **bucket, char **prefix, struct err *err) {
+    size_t length = strspn(rest, LETTERS_AND_DIGITS ".-_");
+    if (length == 0 || length > LONGEST_BUCKET || (rest[length] && rest[length] != '/') ||
+        !strchr(LETTERS_AND_DIGITS, rest[0]))
+        return err_set(err, ERR_USAGE,
+                       "the source has no valid bucket name; write s3://BUCKET[/PREFIX], and give "
+                       "a server's address with --endpoint");
+    const char *path = rest + length + strspn(rest + length, "/");
+    size_t path_length = strlen(path);
+    while (path_length > 0 && path[path_length - 1] == '/')
+        path_length--;
+    char *slashed = xasprintf("/%.*s/", (int)path_length, path);
+    bool dots = strstr(slashed, "/../") || strstr(slashed, "/./");
+    if (!dots) {
+        *bucket = xstrndup(rest, length);
+        *prefix = xstrdup(path_length ? slashed + 1 : "");
+    }
+    free(slashed);
+    return dots ? err_set(err, ERR_USAGE, "the prefix of s3://%s must not hold '.' or '..'", rest)
+                : 0;
+}
+
+static int s3_open(struct store **out, char **prefix, const char *rest,
+                   const struct source_options *options, struct clock *clock, struct err *err) {
+    char *bucket = NULL;
+    if (split_bucket(rest, &bucket, prefix, err) < 0)
+        return -1;
+    int rc = open_bucket(out, bucket, options, clock, err);
+    if (rc < 0)
+        free(*prefix);
+    free(bucket);
+    return rc;
+}
+
+const struct scheme S3_SCHEME = {
+    .names = {"s3", "s3a", "s3n"},
+    .slots = SLOTS,
+    .open = s3_open,
+    .explain_failure = explain_failure,
+};

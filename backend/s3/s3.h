@@ -4,13 +4,9 @@
 #ifndef TARN_BACKEND_S3_S3_H
 #define TARN_BACKEND_S3_S3_H
 
-#include "backend/source.h"
+#include "backend/scheme.h"
 
-/* Finds the endpoint and the keys, which can block, and sends nothing to the bucket. Borrows the
- * clock. */
-int s3_store_open(struct store **out, const char *bucket, const struct source_options *options,
-                  struct clock *clock, struct err *err);
-/* The endpoint's URL, for messages. The caller frees it. */
-char *s3_store_endpoint(struct store *store);
+extern const struct scheme S3_SCHEME;
+extern const struct store_caps S3_CAPS;
 
 #endif

@@ -130,8 +130,9 @@ static int delete_phase(const struct folder_move *folder, enum phase phase, stru
                 .key = move->source.key,
                 .if_match = is_bare_marker(&move->source) ? NULL : move->source.etag};
     int rc = 0;
-    for (size_t at = 0; rc == 0 && at < count; at += STORE_MAX_DELETIONS)
-        rc = delete_batch(folder, items + at, MIN(count - at, STORE_MAX_DELETIONS), err);
+    size_t most = folder->writer->store->caps.most_deletions;
+    for (size_t at = 0; rc == 0 && at < count; at += most)
+        rc = delete_batch(folder, items + at, MIN(count - at, most), err);
     free(items);
     return rc;
 }

@@ -258,6 +258,7 @@ struct store *fault_store_wrap(struct store *inner) {
     *store = (struct fault_store){
         .base = {.url = inner->url,
                  .identity = inner->identity,
+                 .caps = inner->caps,
                  .submit = fault_submit,
                  .cancel = fault_cancel,
                  .hurry = fault_hurry,

@@ -1,0 +1,75 @@
+#include "backend/scheme.h"
+
+#include "backend/local/local.h"
+#include "backend/s3/s3.h"
+#include "base/mem.h"
+#include "base/text.h"
+
+#include <ctype.h>
+#include <string.h>
+
+static const struct scheme *const SCHEMES[] = {&LOCAL_SCHEME, &S3_SCHEME};
+
+const struct scheme *scheme_named(const char *name, size_t length) {
+    for (size_t i = 0; i < COUNT_OF(SCHEMES); i++)
+        for (const char *const *known = SCHEMES[i]->names; *known; known++)
+            if (strlen(*known) == length && strncasecmp(name, *known, length) == 0)
+                return SCHEMES[i];
+    return NULL;
+}
+
+const struct scheme *scheme_of(const char *url, const char **rest) {
+    size_t length = uri_scheme_length(url);
+    const struct scheme *scheme = scheme_named(url, length);
+    *rest = text_after(url + length, "://");
+    return scheme && *rest && (!scheme->local || **rest == '/') ? scheme : NULL;
+}
+
+size_t uri_scheme_length(const char *uri) {
+    if (!isalpha((unsigned char)*uri))
+        return 0;
+    size_t length = 1;
+    while (isalnum((unsigned char)uri[length]) || (uri[length] && strchr("+.-", uri[length])))
+        length++;
+    return uri[length] == ':' && uri[length + 1] == '/' ? length : 0;
+}
+
+const char *uri_add_origin(struct buf *out, const char *uri) {
+    size_t length = uri_scheme_length(uri);
+    if (length == 0) {
+        buf_add_text(out, *uri == '/' ? "file://" : "");
+        while (text_starts_with(uri, "./"))
+            uri += 2;
+        return uri;
+    }
+    const struct scheme *scheme = scheme_named(uri, length);
+    if (scheme)
+        buf_add_text(out, scheme->names[0]);
+    for (size_t i = 0; !scheme && i < length; i++)
+        buf_add_char(out, (char)tolower((unsigned char)uri[i]));
+    buf_add_text(out, "://");
+    const char *authority = text_after(uri + length + 1, "//");
+    if (!authority)
+        return uri + length + 1;
+    if (scheme && scheme->local && text_starts_with(authority, "localhost/"))
+        return authority + strlen("localhost");
+    length = strcspn(authority, "/");
+    buf_add(out, authority, length);
+    return authority + length;
+}
+
+char *uri_of_folder(const char *text) {
+    const char *rest = text, *end = text_ends_with(text, "/") ? "" : "/";
+    const struct scheme *scheme = *text == '/' ? &LOCAL_SCHEME : scheme_of(text, &rest);
+    return scheme ? xasprintf("%s://%s%s", scheme->names[0], rest, end)
+                  : xasprintf("%s%s", text, end);
+}
+
+const char *uri_local_path(const char *address) {
+    return text_starts_with(address, LOCAL_TOP) ? address + strlen("file://") : NULL;
+}
+
+const char *uri_or_path(const char *text) {
+    const char *path = uri_local_path(text);
+    return path ? path : text;
+}
