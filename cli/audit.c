@@ -1,11 +1,11 @@
-#include "gc/audit.h"
+#include "gc/delete/audit_log.h"
 
 #include "base/mem.h"
 #include "base/text.h"
 #include "cli/folders.h"
 #include "cli/report.h"
 #include "cli/target.h"
-#include "gc/pass.h"
+#include "gc/gc.h"
 
 #include <stdlib.h>
 #include <string.h>

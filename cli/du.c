@@ -1,6 +1,6 @@
 #include "cli/report.h"
 #include "cli/target.h"
-#include "gc/hidden.h"
+#include "gc/report/hidden.h"
 
 #include <stdlib.h>
 #include <string.h>

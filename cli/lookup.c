@@ -3,8 +3,8 @@
 #include "backend/ops.h"
 #include "base/mem.h"
 #include "base/text.h"
-#include "gc/find/markers.h"
-#include "gc/find/stores.h"
+#include "gc/discover/markers.h"
+#include "gc/discover/stores.h"
 
 #include <ctype.h>
 #include <dirent.h>

@@ -96,7 +96,7 @@ static int run(char **argv, struct err *err) {
     return help ? print_help(command) : run_command(command, argv + 2, err);
 }
 
-/* With one of them closed, the catalog could be opened in its place and get what is printed. */
+/* With one of them closed, the index could be opened in its place and get what is printed. */
 static void ensure_standard_descriptors(void) {
     int fd;
     while ((fd = open("/dev/null", O_RDWR)) >= 0 && fd <= STDERR_FILENO)

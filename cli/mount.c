@@ -8,7 +8,7 @@
 #include "cli/prometheus.h"
 #include "cli/remote.h"
 #include "fs/mountpoint.h"
-#include "gc/rules.h"
+#include "gc/model/rules.h"
 
 #include <errno.h>
 #include <fcntl.h>

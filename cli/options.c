@@ -133,7 +133,7 @@ static const struct option options[] = {
     {"io-timeout", "DUR", GROUP_STORE, set_positive_duration, AT(source.io_timeout_ms),
      "how long a request outlasts an outage of the store (2m)"},
     {"state-dir", "DIR", GROUP_STORE, set_text, AT(state_dir),
-     "holds the catalog, the audit log and the daemon's log (under $XDG_STATE_HOME/tarn, one for "
+     "holds the index, the audit log and the daemon's log (under $XDG_STATE_HOME/tarn, one for "
      "each bucket)"},
 
     {"config", "FILE", GROUP_ANY_COMMAND, set_text, AT(config),

@@ -2,7 +2,7 @@
 
 #include "base/mem.h"
 #include "base/text.h"
-#include "gc/policy.h"
+#include "gc/model/policy.h"
 
 #include <inttypes.h>
 #include <stdarg.h>

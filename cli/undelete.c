@@ -1,4 +1,4 @@
-#include "gc/undelete.h"
+#include "gc/delete/undelete.h"
 
 #include "cli/report.h"
 #include "cli/target.h"

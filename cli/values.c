@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/options.h"
+#include "gc/gc.h"
 
 #include <ctype.h>
 #include <inttypes.h>

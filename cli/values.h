@@ -2,7 +2,7 @@
 #ifndef TARN_CLI_VALUES_H
 #define TARN_CLI_VALUES_H
 
-#include "gc/policy.h"
+#include "gc/model/policy.h"
 
 int set_switch(void *boolean, const char *value, struct err *err);
 int set_text(void *pointer, const char *value, struct err *err); /* borrows `value` */

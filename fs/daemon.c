@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/pool.h"
 #include "fs/meters.h"
+#include "gc/gc.h"
 
 #include <malloc.h>
 #include <sched.h>

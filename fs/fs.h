@@ -6,7 +6,7 @@
 
 #include "cache/cache.h"
 #include "fs/write/unsent.h"
-#include "gc/reaper.h"
+#include "gc/reaper/reaper.h"
 
 #include <sys/types.h>
 

@@ -2,7 +2,8 @@
 #include "base/mem.h"
 #include "fs/ops/handle.h"
 #include "fs/tree/hints.h"
-#include "gc/own.h"
+#include "gc/gc.h"
+#include "gc/model/reserved.h"
 
 /* If it succeeds, the mount's parts stay until leave(). */
 static bool enter(struct fs *fs) {
@@ -21,7 +22,7 @@ static void describe(void *context, const char *key, struct cache_hint *out) {
     struct fs *fs = context;
     *out = (struct cache_hint){0};
     if (enter(fs)) {
-        out->in_table = reaper_table_of(fs->parts.reaper, key, &out->table_length);
+        out->in_table = gc_table_of(fs->parts.gc, key, &out->table_length);
         leave(fs);
     }
     tree_lock(&fs->tree);
@@ -63,7 +64,7 @@ static bool begin_batch(void *context, const char *table) {
 static void end_batch(void *context, const char *table) {
     struct fs *fs = context;
     struct names *names = &fs->tree.names;
-    char *own = xasprintf("%s%s", table, OWN_FOLDER);
+    char *own = xasprintf("%s%s", table, RESERVED_FOLDER);
     tree_lock(&fs->tree);
     names_doubt(names, own);
     names_doubt_under(names, own);

@@ -9,7 +9,7 @@
 #ifndef TARN_TABLE_FORMAT_H
 #define TARN_TABLE_FORMAT_H
 
-#include "gc/policy.h"
+#include "gc/model/policy.h"
 
 /* As a last version: the current one needs the file. As a time: never. */
 #define FORMAT_OPEN INT64_MAX

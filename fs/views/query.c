@@ -3,8 +3,8 @@
 #include "backend/ops.h"
 #include "base/mem.h"
 #include "base/text.h"
-#include "gc/inspect/view.h"
-#include "gc/pass.h"
+#include "gc/discover/finder.h"
+#include "gc/report/report.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -2,11 +2,10 @@
 
 #include "base/file.h"
 #include "base/json.h"
+#include "base/key_set.h"
 #include "base/log.h"
 #include "base/mem.h"
 #include "base/text.h"
-#include "gc/delete/shared.h"
-#include "gc/key_set.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -103,6 +102,12 @@ int audit_flush(struct audit_batch *batch, struct err *err) {
     free(path);
     buf_free(&batch->lines);
     return rc;
+}
+
+void audit_flush_or_warn(struct audit_batch *batch) {
+    struct err err;
+    if (audit_flush(batch, &err) < 0)
+        log_warn("%s", err.msg);
 }
 
 struct reader {

@@ -3,15 +3,15 @@
 #include "backend/ops.h"
 #include "base/mem.h"
 #include "base/text.h"
-#include "gc/own.h"
-#include "gc/work.h"
+#include "gc/model/reserved.h"
+#include "gc/model/work.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
-void batch_add(struct batch *batch, const struct doomed_file *file) {
-    *ARRAY_ADD(batch->victims, batch->count) = (struct victim){
+void batch_add(struct batch *batch, const struct planned_file *file) {
+    *ARRAY_ADD(batch->files, batch->count) = (struct batch_file){
         .object = object_copy(&file->object),
         .reason = xstrdup(file->reason),
         .versions = file->versions,
@@ -20,49 +20,49 @@ void batch_add(struct batch *batch, const struct doomed_file *file) {
 
 void batch_free(struct batch *batch) {
     for (size_t i = 0; i < batch->count; i++) {
-        object_free(&batch->victims[i].object);
-        free(batch->victims[i].reason);
-        free(batch->victims[i].trouble);
-        free(batch->victims[i].copy);
+        object_free(&batch->files[i].object);
+        free(batch->files[i].reason);
+        free(batch->files[i].trouble);
+        free(batch->files[i].copy);
     }
-    free(batch->victims);
+    free(batch->files);
     *batch = (struct batch){0};
 }
 
 size_t batch_count(const struct batch *batch, enum fate fate) {
     size_t count = 0;
     for (size_t i = 0; i < batch->count; i++)
-        count += batch->victims[i].fate == fate;
+        count += batch->files[i].fate == fate;
     return count;
 }
 
-void victim_settle(struct victim *victim, enum fate fate, const char *trouble) {
-    victim->fate = fate;
+void batch_file_settle(struct batch_file *file, enum fate fate, const char *trouble) {
+    file->fate = fate;
     if (trouble) {
-        free(victim->trouble);
-        victim->trouble = xstrdup(trouble);
+        free(file->trouble);
+        file->trouble = xstrdup(trouble);
     }
 }
 
 void batch_settle(struct batch *batch, enum fate fate, const char *trouble) {
     for (size_t i = 0; i < batch->count; i++)
-        if (batch->victims[i].fate == FATE_PENDING)
-            victim_settle(&batch->victims[i], fate, trouble);
+        if (batch->files[i].fate == FATE_PENDING)
+            batch_file_settle(&batch->files[i], fate, trouble);
 }
 
 static int compare_with_object(const void *key, const void *object) {
     return strcmp(key, ((const struct object *)object)->key);
 }
 
-static void compare_with_page(struct victim *victim, const struct listing *page) {
-    const struct object *then = &victim->object;
+static void compare_with_page(struct batch_file *file, const struct listing *page) {
+    const struct object *then = &file->object;
     const struct object *now = page->count == 0 ? NULL
                                                 : bsearch(then->key, page->objects, page->count,
                                                           sizeof *now, compare_with_object);
     if (!now)
-        victim_settle(victim, victim->sent ? FATE_PENDING : FATE_VANISHED, NULL);
+        batch_file_settle(file, file->sent ? FATE_PENDING : FATE_VANISHED, NULL);
     else if (!text_equal(now->etag, then->etag) || now->mtime_ms > then->mtime_ms)
-        victim_settle(victim, FATE_KEPT, "it was written again after the listing");
+        batch_file_settle(file, FATE_KEPT, "it was written again after the listing");
 }
 
 /* Text that sorts just before `key`: all but its last character. */
@@ -104,12 +104,12 @@ static bool page_covers(const struct listing *page, const char *first, const cha
            (!page->next || strcmp(key, page->objects[page->count - 1].key) <= 0);
 }
 
-static bool is_own(const struct victim *victim, const char *table) {
-    return text_starts_with(victim->object.key + strlen(table), OWN_FOLDER);
+static bool is_reserved(const struct batch_file *file, const char *table) {
+    return text_starts_with(file->object.key + strlen(table), RESERVED_FOLDER);
 }
 
-static bool is_orphan(const struct victim *victim, const char *table) {
-    return victim->versions.last == GC_UNSET && !is_own(victim, table);
+static bool is_orphan(const struct batch_file *file, const char *table) {
+    return file->versions.last == GC_UNSET && !is_reserved(file, table);
 }
 
 int batch_look_again(struct batch *batch, const struct deleter *deleter, const char *table,
@@ -117,16 +117,16 @@ int batch_look_again(struct batch *batch, const struct deleter *deleter, const c
     struct listing page = {0};
     const char *first = NULL; /* the key for which the page was asked */
     for (size_t i = 0; i < batch->count; i++) {
-        struct victim *victim = &batch->victims[i];
-        if (victim->fate != FATE_PENDING || (only_orphans && !is_orphan(victim, table)))
+        struct batch_file *file = &batch->files[i];
+        if (file->fate != FATE_PENDING || (only_orphans && !is_orphan(file, table)))
             continue;
-        if (!first || !page_covers(&page, first, victim->object.key)) {
+        if (!first || !page_covers(&page, first, file->object.key)) {
             listing_free(&page);
-            first = victim->object.key;
+            first = file->object.key;
             if (list_from(deleter->store, table, first, &page, err) < 0)
                 return -1;
         }
-        compare_with_page(victim, &page);
+        compare_with_page(file, &page);
     }
     listing_free(&page);
     return 0;
@@ -167,7 +167,7 @@ static enum fate fate_of(enum err_code result) {
 /* Tarn's own folders never outlive their files, whatever the table's format. */
 static const char *prune_below(const struct batch *batch, const struct delete_job *job) {
     for (size_t i = 0; i < batch->count; i++)
-        if (!is_own(&batch->victims[i], job->table))
+        if (!is_reserved(&batch->files[i], job->table))
             return batch->sheltered ? NULL : job->prune_below;
     return job->table;
 }
@@ -178,17 +178,17 @@ struct batch_reply batch_send(struct batch *batch, struct deleter *deleter,
         .deleter = deleter, .size = size, .prune_below = prune_below(batch, job)};
     sending.items = xcalloc(batch->count, sizeof *sending.items);
     for (size_t i = 0; i < batch->count; i++)
-        if (batch->victims[i].fate == FATE_PENDING)
+        if (batch->files[i].fate == FATE_PENDING)
             sending.items[sending.count++] = (struct store_deletion){
-                .key = batch->victims[i].object.key, .if_match = batch->victims[i].object.etag};
+                .key = batch->files[i].object.key, .if_match = batch->files[i].object.etag};
     size_t requests = (sending.count + size - 1) / size;
     sending.errors = xcalloc(requests, sizeof *sending.errors);
     work_each_request(requests, send_request, &sending);
 
     struct batch_reply reply = {0};
     for (size_t i = 0, item = 0; i < batch->count; i++) {
-        struct victim *victim = &batch->victims[i];
-        if (victim->fate != FATE_PENDING)
+        struct batch_file *file = &batch->files[i];
+        if (file->fate != FATE_PENDING)
             continue;
         const struct err *whole = &sending.errors[item / size];
         const struct store_deletion *own = &sending.items[item++];
@@ -196,11 +196,12 @@ struct batch_reply batch_send(struct batch *batch, struct deleter *deleter,
         if (whole->code != ERR_NONE && reply.err.code == ERR_NONE)
             reply.err = *whole;
         reply.throttled |= result == ERR_THROTTLED;
-        victim->sent = true;
-        victim_settle(victim, fate_of(result), whole->code != ERR_NONE ? whole->msg : own->reason);
+        file->sent = true;
+        batch_file_settle(file, fate_of(result),
+                          whole->code != ERR_NONE ? whole->msg : own->reason);
         if (result == ERR_NONE) {
             reply.deleted++;
-            deleter_announce(deleter, victim->object.key, false);
+            deleter_announce(deleter, file->object.key, false);
         }
     }
     free(sending.errors);

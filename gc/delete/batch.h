@@ -3,7 +3,7 @@
 #ifndef TARN_GC_DELETE_BATCH_H
 #define TARN_GC_DELETE_BATCH_H
 
-#include "gc/delete/shared.h"
+#include "gc/delete/job.h"
 
 enum fate {
     FATE_PENDING,
@@ -14,7 +14,7 @@ enum fate {
     FATE_RESTORED, /* deleted, named again, and brought back */
 };
 
-struct victim {
+struct batch_file {
     struct object object;
     char *reason;
     struct gc_span versions;
@@ -27,16 +27,16 @@ struct victim {
 };
 
 struct batch {
-    struct victim *victims; /* in key order */
+    struct batch_file *files; /* in key order */
     size_t count;
     bool sheltered; /* a file is in a private folder, which a restore would not make again */
 };
 
-void batch_add(struct batch *batch, const struct doomed_file *file);
+void batch_add(struct batch *batch, const struct planned_file *file);
 void batch_free(struct batch *batch);
 size_t batch_count(const struct batch *batch, enum fate fate);
 /* Copies `trouble`, which may be NULL. */
-void victim_settle(struct victim *victim, enum fate fate, const char *trouble);
+void batch_file_settle(struct batch_file *file, enum fate fate, const char *trouble);
 /* Settles every file that is still pending. */
 void batch_settle(struct batch *batch, enum fate fate, const char *trouble);
 

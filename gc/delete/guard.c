@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "base/mem.h"
 #include "gc/delete/audit_log.h"
-#include "gc/work.h"
+#include "gc/model/work.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -108,14 +108,12 @@ static struct strings rescue(struct guard *guard, struct batch *batch, const str
         object_free(&objects[i]);
     }
     for (size_t i = 0; i < batch->count; i++)
-        if (key_set_has(&back, batch->victims[i].object.key))
-            victim_settle(&batch->victims[i], FATE_RESTORED, reason);
+        if (key_set_has(&back, batch->files[i].object.key))
+            batch_file_settle(&batch->files[i], FATE_RESTORED, reason);
     if (lost.count < keys->count)
         strings_adopt(&guard->result->notes, xasprintf("%zu deleted file(s) were brought back: %s",
                                                        keys->count - lost.count, reason));
-    struct err err;
-    if (audit_flush(&audit, &err) < 0)
-        log_warn("%s", err.msg);
+    audit_flush_or_warn(&audit);
     key_set_free(&back);
     free(objects);
     return lost;
@@ -157,9 +155,9 @@ static int check(struct guard *guard, struct batch *batch, bool *unclear, struct
     }
     strings_free(&missing);
     for (size_t i = 0; i < batch->count; i++) {
-        struct victim *victim = &batch->victims[i];
-        if (victim->fate == FATE_PENDING && key_set_has(&guard->named, victim->object.key))
-            victim_settle(victim, FATE_KEPT, named_again);
+        struct batch_file *file = &batch->files[i];
+        if (file->fate == FATE_PENDING && key_set_has(&guard->named, file->object.key))
+            batch_file_settle(file, FATE_KEPT, named_again);
     }
     return rc;
 }
@@ -173,8 +171,8 @@ int guard_before(struct guard *guard, struct batch *batch, struct err *err) {
 static void undo_in_doubt(struct guard *guard, struct batch *batch) {
     struct strings keys = {0};
     for (size_t i = 0; i < batch->count; i++)
-        if (batch->victims[i].fate == FATE_DELETED && batch->victims[i].trashed)
-            strings_add(&keys, batch->victims[i].object.key);
+        if (batch->files[i].fate == FATE_DELETED && batch->files[i].trashed)
+            strings_add(&keys, batch->files[i].object.key);
     if (keys.count > 0) {
         struct strings lost = rescue(guard, batch, &keys, "the table changed during the delete");
         strings_free(&lost);
@@ -184,8 +182,8 @@ static void undo_in_doubt(struct guard *guard, struct batch *batch) {
 
 int guard_after(struct guard *guard, struct batch *batch, struct err *err) {
     for (size_t i = 0; i < batch->count; i++)
-        if (batch->victims[i].sent)
-            *ARRAY_ADD(guard->sent, guard->sent_count) = hash_of(batch->victims[i].object.key);
+        if (batch->files[i].sent)
+            *ARRAY_ADD(guard->sent, guard->sent_count) = hash_of(batch->files[i].object.key);
     bool unclear = false;
     int rc = check(guard, batch, &unclear, err);
     if (!unclear)

@@ -3,8 +3,8 @@
 #ifndef TARN_GC_DELETE_GUARD_H
 #define TARN_GC_DELETE_GUARD_H
 
-#include "gc/key_set.h"
-#include "gc/undo/trash.h"
+#include "base/key_set.h"
+#include "gc/delete/trash.h"
 
 struct guard {
     struct deleter *deleter;

@@ -7,7 +7,7 @@
 #include "base/mem.h"
 #include "base/pool.h"
 #include "base/text.h"
-#include "gc/own.h"
+#include "gc/model/reserved.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -137,7 +137,7 @@ struct lease *lease_take(struct store *store, struct clock *clock, const char *t
     *lease = (struct lease){.store = store,
                             .clock = clock,
                             .table = table,
-                            .key = xasprintf("%s" OWN_LEASE, table),
+                            .key = xasprintf("%s" RESERVED_LEASE, table),
                             .duration_ms = duration_ms};
     hex_random(lease->holder, HOLDER_DIGITS);
     lock_init(&lease->lock, LOCK_LEASE);

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "base/text.h"
-#include "gc/rules.h"
+#include "gc/model/rules.h"
 #include "table/digest.h"
 
 #include <ctype.h>

@@ -3,7 +3,7 @@
 #include "backend/ops.h"
 #include "base/mem.h"
 #include "base/text.h"
-#include "gc/address.h"
+#include "gc/index/address.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* A manifest comes from the bucket. Whatever it holds, it names nothing outside its table. */
 #include "base/text.h"
-#include "gc/undo/manifest.h"
+#include "gc/model/trash_manifest.h"
 
 #include <stdlib.h>
 #include <string.h>

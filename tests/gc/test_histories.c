@@ -1,7 +1,8 @@
-/* Random histories go through the catalog's intervals and the classifier, and are held against a
+/* Random histories go through the index's intervals and the classifier, and are held against a
  * model that keeps every version whole. */
-#include "gc/catalog/intervals.h"
-#include "gc/survey/reading.h"
+#include "gc/index/intervals.h"
+#include "gc/index/table_read.h"
+#include "gc/plan/judge.h"
 #include "tests/support/unit.h"
 
 enum { FILES = 24, IDENTITIES = 3, VERSIONS = 30, HISTORIES = 1500, ORPHAN_AGE = 400 };
@@ -82,7 +83,7 @@ static struct verdict classify_at(struct history *history, size_t file, const st
         for (size_t r = 0; r < history->groups[file][i].count; r++)
             ref_group_add(&all, &history->groups[file][i].refs[r]);
     struct table_facts table =
-        reading_facts(rules, &(struct record_versions){history->versions, VERSIONS}, now_ms);
+        judge_table_facts(rules, &(struct record_versions){history->versions, VERSIONS}, now_ms);
     table.written_ms = history->versions[VERSIONS - 1].time_ms;
     struct verdict verdict = classify(
         &table, &(struct file_facts){

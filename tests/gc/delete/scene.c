@@ -40,7 +40,7 @@ static void changed(void *context, const char *key, bool exists) {
     buf_add_char(&scene->events, exists ? '+' : '-');
 }
 
-static int next(void *context, struct doomed_file *out, struct err *err) {
+static int next(void *context, struct planned_file *out, struct err *err) {
     (void)err;
     struct scene *scene = context;
     if (scene->given == scene->count)
@@ -129,9 +129,9 @@ void scene_put(struct scene *scene, const char *key, const char *text) {
 
 void scene_doom_key(struct scene *scene, const char *key, unsigned stage) {
     int64_t version = (int64_t)scene->count;
-    struct doomed_file *file = ARRAY_ADD(scene->files, scene->count);
+    struct planned_file *file = ARRAY_ADD(scene->files, scene->count);
     *file =
-        (struct doomed_file){.reason = "expired", .stage = stage, .versions = {version, version}};
+        (struct planned_file){.reason = "expired", .stage = stage, .versions = {version, version}};
     assert_ok(
         store_head(fault_store_inner(scene->store), STORE_WAITED, key, &file->object, &scene->err),
         scene->err);

@@ -4,7 +4,7 @@
 #define TARN_TESTS_GC_DELETE_SCENE_H
 
 #include "base/units.h"
-#include "gc/deleter.h"
+#include "gc/delete/job.h"
 #include "tests/support/fake_clock.h"
 #include "tests/support/fault_store.h"
 #include "tests/support/unit.h"
@@ -20,7 +20,7 @@ struct scene {
     struct delete_result result;
     struct err err;
 
-    struct doomed_file *files; /* file N is needed by version N only */
+    struct planned_file *files; /* file N is needed by version N only */
     size_t count, given;
     struct strings gone;
 
@@ -45,7 +45,8 @@ struct short_text scene_key(size_t number);
 void scene_doom(struct scene *scene, size_t count, unsigned stage);
 /* Dooms an object that exists. */
 void scene_doom_key(struct scene *scene, const char *key, unsigned stage);
-/* Runs the job. Afterwards the files are forgotten, and the next to be doomed is number 0 again. */
+/* Runs the job. Afterwards the files are forgotten, and the next to be planned is number 0 again.
+ */
 int scene_run(struct scene *scene);
 
 void scene_put(struct scene *scene, const char *key, const char *text);

@@ -1,5 +1,5 @@
 #include "base/mem.h"
-#include "gc/undo/hold.h"
+#include "gc/delete/hold.h"
 #include "tests/gc/delete/scene.h"
 
 #include <unistd.h>

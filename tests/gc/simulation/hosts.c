@@ -2,7 +2,9 @@
 
 #include "base/mem.h"
 #include "base/text.h"
-#include "gc/pass.h"
+#include "gc/gc.h"
+#include "gc/reaper/pass.h"
+#include "gc/reaper/search.h"
 #include "tests/gc/simulation/checks.h"
 #include "tests/gc/simulation/connection.h"
 

@@ -1,0 +1,21 @@
+/* gc/discover/folder_tree.h: the folders of one source but for its tables' own, and when to list
+ * each again. For one thread at a time. */
+#ifndef TARN_GC_DISCOVER_FOLDER_TREE_H
+#define TARN_GC_DISCOVER_FOLDER_TREE_H
+
+#include "gc/discover/finder.h"
+
+struct folder_tree;
+
+struct folder_tree *folder_tree_new(const char *prefix);
+void folder_tree_free(struct folder_tree *tree);
+
+/* As finder_search() and finder_doubt(). */
+int folder_tree_search(struct folder_tree *tree, struct store *store, struct clock *clock,
+                       const struct search_terms *terms, struct work *work,
+                       struct search_result *out, struct err *err);
+void folder_tree_doubt(struct folder_tree *tree, const char *root);
+/* The last shared round no longer stands in for the next. */
+void folder_tree_end_reuse(struct folder_tree *tree);
+
+#endif

@@ -1,0 +1,26 @@
+/* gc/index/first_seen.h: when each unreferenced file of a table was first seen to be so. */
+#ifndef TARN_GC_INDEX_FIRST_SEEN_H
+#define TARN_GC_INDEX_FIRST_SEEN_H
+
+#include "gc/index/record.h"
+
+struct first_seen {
+    uint64_t file; /* a hash of its key and ETag */
+    int64_t first_ms;
+    uint64_t by_reaper; /* 1 once a background pass has seen it */
+};
+
+struct first_seen_list {
+    struct first_seen *items;
+    size_t count;
+};
+
+/* Losing them only delays a deletion, so ones that fail their checksum are dropped. */
+void first_seen_load(struct record *record, struct first_seen_list *out);
+/* Looks in a list that was loaded. If there is none, `first_ms` and `by_reaper` are 0. */
+struct first_seen first_seen_find(const struct first_seen_list *seen_before,
+                                  const struct object *object);
+/* Sorts them, and replaces the record's. */
+void first_seen_save(struct record *record, struct first_seen_list *seen_before);
+
+#endif

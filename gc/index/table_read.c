@@ -1,0 +1,356 @@
+#include "gc/index/table_read.h"
+
+#include "base/mem.h"
+#include "base/text.h"
+#include "gc/discover/finder.h"
+#include "gc/index/address.h"
+#include "gc/index/journal.h"
+#include "gc/model/changes.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+/* A writer's own cleanup can take a file away between the reader's listing and its fetch. */
+enum { READ_TRIES = 3 };
+
+/* A record's tip starts with how the read ended. With neither, the table must be read again. */
+#define TIP_READ "read:"
+#define TIP_REFUSED "refused:"
+
+struct scan {
+    struct format_scan public;
+    const struct read_terms *terms;
+    struct record *record;
+    struct journal *journal;
+    struct address_book book;
+    bool absolute; /* a name in the record depends on the book */
+};
+
+static struct scan *scan_of(struct format_scan *scan) {
+    return CONTAINER_OF(scan, struct scan, public);
+}
+
+void format_restart(struct format_scan *scan) {
+    journal_restart(scan_of(scan)->journal);
+}
+
+void format_version(struct format_scan *scan, const struct format_version *version) {
+    journal_version(scan_of(scan)->journal, version);
+}
+
+void format_reference(struct format_scan *scan, const struct format_ref *ref) {
+    journal_ref(scan_of(scan)->journal, JOURNAL_REFERENCE, ref);
+}
+
+static void replay(struct format_scan *scan, enum journal_op op, const struct format_ref *ref,
+                   struct gc_span versions, int64_t dropped_ms) {
+    journal_ref(scan_of(scan)->journal, op,
+                &(struct format_ref){.name = ref->name,
+                                     .identity = ref->identity,
+                                     .kind = ref->kind,
+                                     .size = ref->size,
+                                     .first = versions.first,
+                                     .last = versions.last,
+                                     .dropped_ms = dropped_ms});
+}
+
+void format_add(struct format_scan *scan, const struct format_ref *ref, int64_t version) {
+    replay(scan, JOURNAL_ADD, ref, (struct gc_span){version, FORMAT_OPEN}, FORMAT_OPEN);
+}
+
+void format_drop(struct format_scan *scan, const struct format_ref *ref, int64_t version,
+                 int64_t time_ms) {
+    replay(scan, JOURNAL_DROP, ref, (struct gc_span){GC_UNSET, version - 1}, time_ms);
+}
+
+void format_drop_all(struct format_scan *scan, int64_t version, int64_t time_ms) {
+    journal_drop_all(scan_of(scan)->journal, version, time_ms);
+}
+
+bool format_memo_get(struct format_scan *scan, const struct object *object, struct buf *out) {
+    journal_keep_memo(scan_of(scan)->journal, object->key);
+    return record_memo_get(scan_of(scan)->record, object, out);
+}
+
+void format_memo_put(struct format_scan *scan, const struct object *object, const void *bytes,
+                     size_t length) {
+    journal_keep_memo(scan_of(scan)->journal, object->key);
+    record_memo_put(scan_of(scan)->record, object, bytes, length);
+}
+
+enum listed format_listed(struct format_scan *scan, const char *key, uint64_t *size) {
+    struct inventory *listing = scan_of(scan)->terms->listing;
+    if (!listing || !format_is_under(key, scan->root))
+        return LISTED_UNKNOWN;
+    struct object object;
+    if (!inventory_find(listing, key, &object))
+        return LISTED_NO;
+    if (size)
+        *size = object.size;
+    object_free(&object);
+    return LISTED_YES;
+}
+
+static int check_own_side(struct scan *scan, struct err *err) {
+    if (scan->terms->listing && inventory_check(scan->terms->listing, err) < 0)
+        return -1;
+    return journal_check(scan->journal, err) < 0 ? -1 : record_check(scan->record, err);
+}
+
+int format_step(struct format_scan *scan, uint64_t done, uint64_t total, struct err *err) {
+    if (check_own_side(scan_of(scan), err) < 0)
+        return -1;
+    return work_step(scan_of(scan)->terms->work, "reading metadata", done, total, err);
+}
+
+int format_resolve(struct format_scan *scan, const char *uri, unsigned flags, struct buf *out,
+                   struct err *err) {
+    return address_resolve(&scan_of(scan)->book, uri, flags, out, &scan_of(scan)->absolute, err);
+}
+
+/* The record was current at `since_us` or later. */
+static void mark_checked(struct gc *gc, const struct table_place *place, struct record *record,
+                         const struct work *work, int64_t since_us) {
+    int64_t sum = record->numbers.outside_sum;
+    if (!table_state_checked(gc->states, place, sum, sum == 0 && record->numbers.addresses == 0,
+                             since_us))
+        return;
+    struct address_range range = {0};
+    bool loose = false; /* a path can lead through a link or a mount */
+    struct ref_cursor cursor;
+    ref_cursor_open(&cursor, record, REFS_OUTSIDE, NULL);
+    while (ref_cursor_next(&cursor)) {
+        const char *name = buf_text(&cursor.group.name);
+        char *address = table_address_of(place, name);
+        address_range_add(&range, address);
+        loose |= text_starts_with(address, "file://");
+        free(address);
+    }
+    ref_cursor_close(&cursor);
+    changes_post(gc->changes, work, range, loose);
+}
+
+int gc_open_record(struct gc *gc, const struct table_place *place, struct work *work,
+                   struct record *record, struct err *err) {
+    return record_open(record, gc->index, place->source->store->identity, place->root,
+                       place->format->name, work, err);
+}
+
+int gc_forget_record(struct gc *gc, struct record *record, const struct work *work,
+                     struct err *err) {
+    if (record->numbers.outside_sum != 0) {
+        finder_note_loss(gc->finder);
+        changes_post(gc->changes, work, (struct address_range){0}, false);
+    }
+    record_forget(record);
+    return record_check(record, err);
+}
+
+void table_read_free(struct table_read *read) {
+    struct format_table *table = &read->table;
+    if (table->detail && read->format->free_detail)
+        read->format->free_detail(table->detail);
+    free(table->refused);
+    free(table->refused_to_delete);
+    free(table->held);
+    strings_free(&table->notes);
+    free(table->gaps);
+    free(table->sinks_ms);
+    buf_free(&table->state);
+    free(table->tip);
+    *read = (struct table_read){0};
+}
+
+static void open_book(struct address_book *book, const struct table_place *place,
+                      const struct gc_policy *policy) {
+    address_book_init(book, place->source->store->url, place->source->prefix, place->root, policy);
+}
+
+static bool fits_book(const struct record *record, const struct address_book *book) {
+    return record->numbers.addresses == 0 ||
+           record->numbers.addresses == (int64_t)book->fingerprint;
+}
+
+static bool fits_policy(const struct record *record, const struct table_place *place,
+                        const struct gc_policy *policy) {
+    struct address_book book;
+    open_book(&book, place, policy);
+    bool fits = fits_book(record, &book);
+    address_book_free(&book);
+    return fits;
+}
+
+static int call_reader(struct scan *scan, const struct format *format, struct table_read *out,
+                       struct err *err) {
+    table_read_free(out);
+    out->format = format;
+    out->table.version = out->table.first_version = out->table.horizon_ms = GC_UNSET;
+    if (scan->journal)
+        journal_free(scan->journal);
+    scan->journal = journal_new();
+    const struct record *record = scan->record;
+    if (record->state.length > 0 && fits_book(record, &scan->book)) {
+        scan->public.state = record->state.data;
+        scan->public.state_length = record->state.length;
+        scan->absolute = record->numbers.addresses != 0;
+    } else {
+        journal_restart(scan->journal);
+    }
+    return format->read(&scan->public, &out->table, err);
+}
+
+/* Turns the reader's failure into a refusal. */
+static int run_reader(struct scan *scan, const struct format *format, struct table_read *out,
+                      struct err *err) {
+    struct err cause = {0};
+    int rc;
+    int tries = 0;
+    do {
+        rc = call_reader(scan, format, out, &cause);
+    } while (rc < 0 && (cause.code == ERR_NOT_FOUND || cause.code == ERR_STALE) &&
+             ++tries < READ_TRIES);
+    if (check_own_side(scan, err) < 0)
+        return -1;
+    if (rc == 0)
+        return 0;
+    if (cause.code == ERR_CANCELLED) {
+        *err = cause;
+        return -1;
+    }
+    free(out->table.refused);
+    out->table.refused = xstrdup(cause.msg);
+    out->table.not_a_table = false;
+    if (cause.code != ERR_CORRUPT && cause.code != ERR_UNSUPPORTED) {
+        out->failure = cause;
+        out->table.unread = UNREAD_WITHHELD;
+        free(out->table.tip);
+        out->table.tip = NULL;
+    }
+    return 0;
+}
+
+static int store_reports(struct scan *scan, struct format_table *table, struct err *err) {
+    struct record *record = scan->record;
+    struct work *work = scan->terms->work;
+    int64_t addresses = scan->absolute ? (int64_t)scan->book.fingerprint : 0;
+    struct format_table stored = *table;
+    stored.tip = table->tip && table->unread == UNREAD_NONE
+                     ? xasprintf("%s%s", table->refused ? TIP_REFUSED : TIP_READ, table->tip)
+                     : NULL;
+    int rc = table->refused ? journal_apply_refused(scan->journal, record, stored.tip, work, err)
+                            : journal_apply(scan->journal, record, &stored, addresses, work, err);
+    free(stored.tip);
+    if (rc < 0 || table->refused)
+        return rc;
+    if (table->has_file_count && table->file_count != (uint64_t)record->numbers.open_data) {
+        table->refused =
+            xasprintf("its checksum file counts %" PRIu64 " data files, but its log names %" PRId64,
+                      table->file_count, record->numbers.open_data);
+        buf_truncate(&record->state, 0);
+        record_save(record);
+    }
+    return record_check(record, err);
+}
+
+enum read_status table_read_status(const struct table_read *read) {
+    const struct format_table *table = &read->table;
+    enum err_code code = read->failure.code;
+    if (table->not_a_table)
+        return READ_GONE;
+    if (!table->refused)
+        return READ_WHOLE;
+    if (err_may_pass(code) || code == ERR_STALE)
+        return READ_FAILED;
+    if (table->unread == UNREAD_NONE || (read->format->keeps_to_root && code == ERR_NONE))
+        return READ_REFUSED;
+    return table->unread == UNREAD_WITHHELD ? READ_WITHHELD : READ_UNDECODED;
+}
+
+static void note_status(struct gc *gc, const struct table_place *place, struct record *record,
+                        const struct work *work, enum read_status status, int64_t since_us) {
+    if (status < READ_UNDECODED) {
+        mark_checked(gc, place, record, work, since_us);
+        return;
+    }
+    table_state_set(gc->states, place, STATE_SELF_CONTAINED_US, GC_UNSET);
+    table_state_set(gc->states, place, STATE_UNREAD, status);
+    table_state_set(gc->states, place, STATE_UNREAD_US, since_us);
+}
+
+struct format_scan table_read_scan(const struct table_place *place,
+                                   const struct read_terms *terms) {
+    return (struct format_scan){.store = place->source->store,
+                                .priority = terms->work->priority,
+                                .root = place->root,
+                                .source_prefix = place->source->prefix,
+                                .policy = terms->policy,
+                                .now_ms = terms->now_ms};
+}
+
+int table_read_run(struct gc *gc, const struct table_place *place, struct record *record,
+                   const struct read_terms *terms, struct table_read *out, struct err *err) {
+    struct scan scan = {
+        .public = table_read_scan(place, terms),
+        .terms = terms,
+        .record = record,
+    };
+    open_book(&scan.book, place, terms->policy);
+    int64_t start_us = gc_steady_us(gc);
+    int rc = run_reader(&scan, place->format, out, err);
+    if (rc == 0)
+        rc = out->table.not_a_table ? gc_forget_record(gc, record, terms->work, err)
+                                    : store_reports(&scan, &out->table, err);
+    if (rc == 0)
+        note_status(gc, place, record, terms->work, table_read_status(out), start_us);
+    latency_record(&gc->walk_time, gc_steady_us(gc) - start_us);
+    out->numbers = record->numbers;
+    journal_free(scan.journal);
+    address_book_free(&scan.book);
+    return rc;
+}
+
+/* Sets *out if it is. */
+static bool is_current(struct gc *gc, const struct table_place *place, struct record *record,
+                       const struct read_terms *terms, int64_t since_us, enum read_status *out) {
+    int64_t unread = table_state(gc->states, place, STATE_UNREAD);
+    if (unread != GC_UNSET) {
+        *out = (enum read_status)unread;
+        return *out != READ_FAILED && table_state(gc->states, place, STATE_UNREAD_US) > since_us;
+    }
+    const char *read = record->tip ? text_after(record->tip, TIP_READ) : NULL;
+    const char *tip = read || !record->tip ? read : text_after(record->tip, TIP_REFUSED);
+    if (!tip || !fits_policy(record, place, terms->policy))
+        return false;
+    *out = read ? READ_WHOLE : READ_REFUSED;
+    if (table_state(gc->states, place, STATE_CHECKED_US) > since_us)
+        return true;
+    /* The cause of a refusal may lie outside the root, where the tip does not show it mended. */
+    if (!read && record->numbers.outside_sum != 0)
+        return false;
+    int64_t start_us = gc_steady_us(gc);
+    bool moved;
+    struct err ignored; /* the read that follows will meet it again */
+    if (place->format->tip_moved(place->source->store, terms->work->priority, place->root, tip,
+                                 &moved, &ignored) < 0 ||
+        moved)
+        return false;
+    mark_checked(gc, place, record, terms->work, start_us);
+    return true;
+}
+
+int table_read_refresh(struct gc *gc, const struct table_place *place, struct record *record,
+                       const struct read_terms *terms, int64_t since_us, enum read_status *out,
+                       struct err *why, struct err *err) {
+    *why = (struct err){0};
+    if (is_current(gc, place, record, terms, MAX(since_us, GC_UNSET), out))
+        return record_check(record, err);
+    struct table_read read = {0};
+    int rc = table_read_run(gc, place, record, terms, &read, err);
+    *out = table_read_status(&read);
+    *why = read.failure;
+    if (why->code == ERR_NONE && read.table.refused)
+        err_set(why, ERR_UNSUPPORTED, "%s", read.table.refused);
+    table_read_free(&read);
+    return rc;
+}

@@ -1,0 +1,79 @@
+/* gc/model/policy.h: what the operator asked of a vacuum, and the classes that it sorts files into.
+ */
+#ifndef TARN_GC_MODEL_POLICY_H
+#define TARN_GC_MODEL_POLICY_H
+
+#include "backend/source.h"
+
+#define GC_UNSET INT64_C(-1)
+
+enum file_class {
+    CLASS_LIVE,
+    CLASS_RETAINED,
+    CLASS_PENDING,
+    CLASS_RECLAIMABLE,
+    CLASS_METADATA,
+    CLASS_TRASH,
+    CLASS_UNMANAGED,
+    CLASS_COUNT,
+};
+
+/* "live", "retained" and so on. */
+const char *file_class_name(enum file_class class);
+
+struct gc_retain {
+    char *format; /* NULL: every format */
+    int64_t ms;
+};
+
+/* Settings for the tables at or under one prefix. The longest prefix that sets a value wins. */
+struct gc_override {
+    char *prefix; /* a key of the store that ends in '/', or "" */
+    int64_t retain_ms, orphan_age_ms, keep_versions; /* each may be GC_UNSET */
+    bool exclude;                                    /* delete nothing here */
+    /* It may not be meant for this prefix, so it counts only where it keeps more. */
+    bool only_lengthens;
+};
+
+/* gc only reads it, and borrows all that it points to. */
+struct gc_policy {
+    struct gc_retain *retains; /* one that names the format wins; among equals, the last */
+    size_t retain_count;
+    struct gc_override *overrides;
+    size_t override_count;
+    /* The same for tables in other stores, with addresses for prefixes. */
+    struct gc_override *distant;
+    size_t distant_count;
+    int64_t keep_versions;
+    int64_t orphan_age_ms; /* or GC_UNSET */
+    int64_t as_of_ms;      /* or GC_UNSET */
+    int64_t trash_ms;      /* 0: no trash; GC_UNSET: the format's default */
+    bool any_orphan;       /* every old unreferenced file that is not hidden may go */
+    bool force;
+
+    /* Where to look for other tables that use these files; NULL: the bucket, or the folder above a
+     * local target. */
+    struct source *search_within;
+    char *link_parent; /* if the source was named by a link, the address of that link's folder; or
+                          NULL */
+    struct source *references; /* tables there keep files here alive */
+    size_t reference_count;
+    /* Optional: how to open another bucket, in which a table is known to use files here. */
+    const struct source_options *source_options;
+    struct strings
+        state_dirs; /* of this user's other stores, whose indexes may know such a table */
+    /* Other addresses of `location_prefix`, the key prefix of the TARGET that they were given for
+     */
+    struct strings locations;
+    const char *location_prefix;
+    const char *mountpoint; /* an address of the source's own prefix, or NULL */
+    bool trust_newest_metadata;
+
+    int64_t visible_version, min_active_txn; /* each may be GC_UNSET */
+    bool ignore_snapshots;
+
+    unsigned delete_batch;
+    unsigned max_delete_rate; /* keys a second; 0: no limit */
+};
+
+#endif

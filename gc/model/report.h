@@ -1,0 +1,69 @@
+/* gc/model/report.h: what a report or a vacuum found. It is the caller's to free, even after a
+ * failure. */
+#ifndef TARN_GC_MODEL_REPORT_H
+#define TARN_GC_MODEL_REPORT_H
+
+#include "gc/model/request.h"
+
+struct gc_tally {
+    uint64_t files, bytes;
+};
+
+static inline void tally_add(struct gc_tally *sum, struct gc_tally more) {
+    sum->files += more.files;
+    sum->bytes += more.bytes;
+}
+
+struct gc_table_report {
+    char *root; /* a prefix */
+    char *format;
+    int64_t version, oldest_kept_version; /* each may be GC_UNSET */
+    char *refused;                        /* NULL, or why */
+    bool recognised_only;                 /* named, never reaped, and no refusal */
+    struct strings notes;                 /* warnings, and why a table is held */
+    struct gc_tally classes[CLASS_COUNT];
+    struct gc_tally waiting;   /* will become reclaimable with no new write ... */
+    int64_t next_due_ms;       /* ... the first of it at this time, or GC_UNSET */
+    int64_t last_due_ms;       /* ... and the last at this one */
+    struct gc_tally expirable; /* what the owner's expiry of old snapshots would free */
+    /* Versions that a retention below the table's own makes unreadable, or GC_UNSET. */
+    int64_t first_lost_version, last_lost_version;
+    /* What a vacuum did; in a dry run or a report, what it would do. */
+    struct gc_tally deleted;
+    struct gc_tally trashed;  /* the part of that which went to the trash ... */
+    int64_t trashed_until_ms; /* ... where the last of it stays until then */
+    struct gc_tally put_back; /* from the trash, since a table needs it */
+};
+
+void gc_table_report_free(struct gc_table_report *report);
+
+/* How far Tarn looked for other tables that use the files. */
+struct gc_search {
+    bool made; /* none is if no file depends on it */
+    bool complete;
+    struct strings within; /* addresses */
+    uint64_t folders, tables;
+    uint64_t skipped_count; /* folders that are forbidden, links, or on another device ... */
+    struct strings skipped; /* ... and the addresses of the first of them */
+    struct strings unread;  /* the addresses of tables outside the target that are refused */
+};
+
+void gc_search_free(struct gc_search *search);
+
+struct gc_report {
+    struct gc_table_report *tables; /* in the order of their roots */
+    size_t table_count;
+    struct gc_tally classes[CLASS_COUNT]; /* all under the prefix, in a table or not */
+    /* The sums for all tables, dropped ones too. */
+    struct gc_tally deleted, trashed, put_back;
+    int64_t trashed_until_ms;
+    int64_t trash_until_ms; /* when the last of the class trash expires; or GC_UNSET */
+    struct strings notes;   /* on the trash of dropped tables */
+    struct gc_search search;
+    struct strings failed; /* keys that could not be deleted */
+    bool versioned;        /* the bucket keeps old versions, so deleting frees nothing yet */
+};
+
+void gc_report_free(struct gc_report *report);
+
+#endif

@@ -1,0 +1,37 @@
+/* gc/model/reserved.h: Tarn's own objects, under `_tarn/` in a table's root. Their names say what
+ * they are and when they expire, so a listing is enough to classify them. Pure. */
+#ifndef TARN_GC_MODEL_RESERVED_H
+#define TARN_GC_MODEL_RESERVED_H
+
+#include <stdint.h>
+
+#define RESERVED_FOLDER "_tarn/"
+#define RESERVED_HOLDS RESERVED_FOLDER "holds/"
+#define RESERVED_TRASH RESERVED_FOLDER "trash/"
+#define RESERVED_USERS RESERVED_FOLDER "users/"
+#define RESERVED_LEASE RESERVED_FOLDER "lease"
+
+enum reserved_kind {
+    RESERVED_NONE,  /* not under `_tarn/` */
+    RESERVED_OTHER, /* the lease, a note of a user, a probe, or a newer release's: never expires */
+    RESERVED_COPY,  /* a deleted file: class trash until it expires, then reclaimable */
+    RESERVED_MANIFEST, /* lists deleted files: class metadata until it expires, then reclaimable */
+    RESERVED_END,      /* marks a pass that ran to its end: likewise */
+    RESERVED_HOLD,     /* likewise; and until it expires nothing in the table is reclaimable */
+};
+
+struct reserved_object {
+    enum reserved_kind kind;
+    /* INT64_MAX for what never expires, such as a hold that this release cannot read */
+    int64_t expires_ms;
+};
+
+/* Where `_tarn/` starts a component of the key, or NULL. No table lies under it. */
+__attribute__((nonnull)) const char *reserved_folder_in(const char *key);
+/* `path` is relative to the table's root. */
+struct reserved_object reserved_parse(const char *path);
+
+/* The key of a copy, manifest, end mark or hold in that table. The caller frees it. */
+char *reserved_key(const char *table, const char *stem, struct reserved_object object);
+
+#endif

@@ -1,0 +1,204 @@
+#include "gc/plan/checks.h"
+
+#include "base/mem.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "gc/plan/claims.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+/* The first table at or above the root, other than its own, whose format passes the test. */
+static const struct known_table *find_above(const struct survey *survey,
+                                            const struct table_place *place,
+                                            bool (*counts)(const struct format *format)) {
+    const struct known_tables *lists[] = {&survey->above.beyond, &survey->above.inside,
+                                          &survey->found};
+    for (size_t l = 0; l < COUNT_OF(lists); l++)
+        for (size_t i = 0; i < lists[l]->count; i++) {
+            const struct known_table *other = &lists[l]->items[i];
+            if (other->root != place->root && counts(other->format) &&
+                (lists[l] != &survey->found || text_starts_with(place->root, other->root)))
+                return other;
+        }
+    return NULL;
+}
+
+static const struct known_table *find_inside(const struct survey *survey,
+                                             const struct table_place *place) {
+    for (size_t i = 0; i < survey->found.count; i++) {
+        const struct known_table *other = &survey->found.items[i];
+        if (other->root != place->root && text_starts_with(other->root, place->root))
+            return other;
+    }
+    return NULL;
+}
+
+static bool is_only_recognised(const struct format *format) {
+    return !format->read;
+}
+
+static bool may_own_what_is_below(const struct format *format) {
+    return !format->owns_folder && !format->has_coordinator;
+}
+
+void checks_surroundings(struct survey *survey) {
+    for (size_t i = 0; i < survey->table_count; i++) {
+        struct survey_table *table = &survey->tables[i];
+        if (!survey_understands(table) || !table->place.format->owns_folder)
+            continue;
+        const struct known_table *inside = find_inside(survey, &table->place);
+        const struct known_table *other =
+            inside ? inside : find_above(survey, &table->place, may_own_what_is_below);
+        if (other)
+            table->refused = xasprintf(
+                "another table (%s, at %s) lies %s its folder, so its files may have another owner",
+                other->format->name, rules_table_name(other->root), inside ? "inside" : "above");
+    }
+}
+
+static bool mixes_formats(const struct survey *survey) {
+    if (survey->terms.background)
+        return claims_mix_formats(survey->claims);
+    const struct format *seen = NULL;
+    for (size_t i = 0; i < survey->table_count; i++) {
+        const struct survey_table *table = &survey->tables[i];
+        if (table->role != ROLE_OWNER || !table->place.format->read)
+            continue;
+        if (seen && seen != table->place.format)
+            return true;
+        seen = table->place.format;
+    }
+    return false;
+}
+
+/* What a coordinator knows is true of one partition, and would be dangerous in any other. */
+static int check_coordinator(const struct survey *survey, struct err *err) {
+    const struct gc_policy *policy = survey->terms.policy;
+    if (policy->visible_version == GC_UNSET && policy->min_active_txn == GC_UNSET)
+        return 0;
+    const char *target = survey->terms.background ? survey->gc->source->prefix : survey->prefix;
+    if (survey->found.count == 1 && survey->found.items[0].format->has_coordinator &&
+        text_equal(survey->found.items[0].root, target))
+        return 0;
+    return err_set(err, ERR_USAGE,
+                   "--visible-version and --min-active-txn describe one StarRocks partition; name "
+                   "exactly one, by the folder that holds its data/, meta/ and log/");
+}
+
+static int check_table(const struct survey *survey, const struct survey_table *table, bool mixed,
+                       struct err *err) {
+    const struct gc_policy *policy = survey->terms.policy;
+    const char *root = table->place.root;
+    const char *format = table->place.format->name;
+    if (check_coordinator(survey, err) < 0)
+        return -1;
+    if (rules_exclude(policy, root))
+        return 0;
+    struct rules rules = rules_for(policy, root, format, table->read.table.retention_ms);
+    return rules_check(&rules, policy, root, format, mixed, err);
+}
+
+int checks_policy(struct survey *survey, bool *changed, struct err *err) {
+    if (!survey->terms.check_policy)
+        return 0;
+    if (!survey->terms.background && check_coordinator(survey, err) < 0)
+        return -1;
+    bool mixed = mixes_formats(survey);
+    for (size_t i = 0; i < survey->table_count; i++) {
+        struct survey_table *table = &survey->tables[i];
+        if (!survey_understands(table) || check_table(survey, table, mixed, err) == 0)
+            continue;
+        if (!survey->terms.background)
+            return -1;
+        table->refused = xstrdup(err->msg);
+        if (changed)
+            *changed = true;
+    }
+    return 0;
+}
+
+static bool is_among_metadata(const struct survey_table *table, const char *folder) {
+    const char *path = folder + strlen(table->place.root);
+    for (const char *const *marker = table->place.format->markers; *marker; marker++)
+        if (text_starts_with(path, *marker) || text_starts_with(*marker, path))
+            return true;
+    return false;
+}
+
+static bool is_needed_through(const struct survey_table *table, struct record *record,
+                              const char *link, const char *folder) {
+    struct ref_cursor cursor;
+    ref_cursor_open(&cursor, record, REFS_UNDER, link);
+    bool needed = false;
+    while (!needed && ref_cursor_next(&cursor)) {
+        const struct ref_group *group = &cursor.group;
+        const char *name = buf_text(&group->name);
+        needed =
+            (text_equal(name, link) || text_starts_with(name, folder)) &&
+            classify_needed_until(&table->facts, group->refs, group->count) > table->facts.now_ms;
+    }
+    ref_cursor_close(&cursor);
+    return needed;
+}
+
+/* The link may lead to a file of the table that would otherwise look like an orphan. */
+void checks_links(const struct survey *survey, struct survey_table *table, struct record *record) {
+    for (size_t i = 0; !table->refused && i < survey->links.count; i++) {
+        const char *link = survey->links.items[i];
+        if (!text_starts_with(link, table->place.root))
+            continue;
+        char *folder = xasprintf("%s/", link);
+        if (is_among_metadata(table, folder))
+            table->refused =
+                xasprintf("%s is a link or special file, and may hide part of its metadata", link);
+        else if (is_needed_through(table, record, link, folder))
+            table->refused = xasprintf(
+                "it references %s, which is a link or special file that Tarn does not follow",
+                link);
+        free(folder);
+    }
+}
+
+static int64_t undelete_hold(const struct survey *survey, const char *root) {
+    char *prefix = xasprintf("%s" RESERVED_HOLDS, root);
+    struct file_set_cursor cursor;
+    file_set_open(&cursor, survey->inventory, SET_LISTED, 0, prefix);
+    int64_t until_ms = 0;
+    for (const struct file_set_item *item; (item = file_set_next(&cursor));) {
+        struct reserved_object reserved = reserved_parse(item->object.key + strlen(root));
+        if (reserved.kind == RESERVED_HOLD && reserved.expires_ms > survey->now_ms)
+            until_ms = MAX(until_ms, reserved.expires_ms);
+    }
+    file_set_close(&cursor);
+    free(prefix);
+    return until_ms;
+}
+
+int64_t checks_holds(const struct survey *survey, const struct survey_table *table,
+                     struct strings *notes) {
+    size_t before = notes->count;
+    const struct known_table *foreign = find_above(survey, &table->place, is_only_recognised);
+    if (foreign)
+        strings_adopt(notes, xasprintf("it lies inside the %s table at %s, which Tarn never reaps",
+                                       foreign->format->name, rules_table_name(foreign->root)));
+    if (table->held)
+        strings_add(notes, table->held);
+    if (table->read.table.held)
+        strings_add(notes, table->read.table.held);
+    if (table->read.table.refused_to_delete && !survey->terms.to_delete)
+        strings_add(notes, table->read.table.refused_to_delete);
+    if (rules_exclude(survey->terms.policy, table->place.root))
+        strings_add(notes, "the configuration excludes it from reaping");
+    if (notes->count > before)
+        return FORMAT_OPEN;
+
+    int64_t until_ms = undelete_hold(survey, table->home);
+    if (until_ms == FORMAT_OPEN)
+        strings_add(notes, "it has a hold under " RESERVED_HOLDS " that this release cannot read");
+    else if (until_ms > 0)
+        strings_adopt(notes,
+                      xasprintf("an undelete holds it until %s", format_time(until_ms).text));
+    return until_ms;
+}

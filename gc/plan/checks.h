@@ -1,0 +1,22 @@
+/* gc/plan/checks.h: reasons to leave a table alone that its own reader cannot see. */
+#ifndef TARN_GC_PLAN_CHECKS_H
+#define TARN_GC_PLAN_CHECKS_H
+
+#include "gc/plan/survey.h"
+
+/* Refuses the tables that do not tolerate the others around them. */
+void checks_surroundings(struct survey *survey);
+
+/* Checks the policy against the tables, if the terms ask for that. Sets *changed, which may be
+ * NULL, if it refused one. */
+int checks_policy(struct survey *survey, bool *changed, struct err *err);
+
+/* Refuses the table if a local link stands for its metadata, or for a file that it needs. */
+void checks_links(const struct survey *survey, struct survey_table *table, struct record *record);
+
+/* Until when nothing may go from the table, as in struct table_facts. Adds the reasons to `notes`.
+ */
+int64_t checks_holds(const struct survey *survey, const struct survey_table *table,
+                     struct strings *notes);
+
+#endif

@@ -1,0 +1,442 @@
+#include "gc/plan/judge.h"
+
+#include "base/mem.h"
+#include "base/text.h"
+#include "gc/plan/checks.h"
+#include "gc/plan/limits.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <xxhash.h>
+
+enum { STEP_FILES = 4096, MAX_MISSING = 1000, MAX_PRUNED = 20000 };
+
+/* The listed files that belong to one table, or to none, in the order of their keys. */
+struct area {
+    struct survey *survey;
+    struct file_set_cursor cursor;
+    size_t next_table; /* the first whose root is above every key so far */
+    uint64_t files;
+};
+
+/* `owner` may be NULL. */
+static void area_open(struct area *area, struct survey *survey, const char *prefix,
+                      const struct survey_table *owner) {
+    *area = (struct area){.survey = survey};
+    if (owner)
+        area->next_table = (size_t)(owner - survey->tables) + 1;
+    file_set_open(&area->cursor, survey->inventory, SET_LISTED, 0, prefix);
+}
+
+/* The outermost table of the area that holds the key. Those inside it are skipped along with it. */
+static const struct survey_table *area_inner_table(struct area *area, const char *key) {
+    const struct survey *survey = area->survey;
+    while (area->next_table < survey->table_count) {
+        const struct survey_table *table = &survey->tables[area->next_table];
+        if (strcmp(table->place.root, key) > 0)
+            break;
+        area->next_table++;
+        if (table->role != ROLE_SHADOW && text_starts_with(key, table->place.root))
+            return table;
+    }
+    return NULL;
+}
+
+/* Sets *out to NULL at the end. */
+static int area_next(struct area *area, const struct object **out, struct err *err) {
+    if (++area->files % STEP_FILES == 0 &&
+        work_step(area->survey->terms.work, "classifying", area->files, 0, err) < 0)
+        return -1;
+    for (const struct file_set_item *item; (item = file_set_next(&area->cursor));) {
+        const struct survey_table *inner = area_inner_table(area, item->object.key);
+        if (!inner) {
+            *out = &item->object;
+            return 0;
+        }
+        file_set_skip(&area->cursor, inner->place.root);
+    }
+    *out = NULL;
+    return inventory_check(area->survey->inventory, err);
+}
+
+static bool in_scope(const struct survey *survey, const char *key) {
+    return !survey->terms.scope || text_starts_with(key, survey->terms.scope);
+}
+
+static void count_file(struct survey *survey, struct gc_tally *classes, const struct object *object,
+                       enum file_class class) {
+    if (in_scope(survey, object->key))
+        tally_add(&classes[class], (struct gc_tally){1, object->size});
+    if (class == CLASS_TRASH && in_scope(survey, object->key))
+        survey->trash_until_ms =
+            MAX(survey->trash_until_ms, reserved_parse(reserved_folder_in(object->key)).expires_ms);
+    if (survey->terms.keep_classes)
+        inventory_put(survey->inventory, SET_CLASSES, 0,
+                      &(struct file_set_item){.object = *object, .rank = class});
+}
+
+static int count_off_limits(struct survey *survey, const char *prefix,
+                            const struct survey_table *owner, struct gc_tally *classes,
+                            struct err *err) {
+    struct area area;
+    area_open(&area, survey, prefix, owner);
+    const struct object *object;
+    int rc;
+    while ((rc = area_next(&area, &object, err)) == 0 && object)
+        count_file(survey, classes, object, judge_off_limits(object).class);
+    file_set_close(&area.cursor);
+    return rc;
+}
+
+int judge_unowned(struct survey *survey, struct err *err) {
+    for (size_t i = 0; i < survey->table_count; i++) {
+        const struct survey_table *table = &survey->tables[i];
+        if (table->role == ROLE_BOUNDARY &&
+            count_off_limits(survey, table->place.root, table, survey->unowned, err) < 0)
+            return -1;
+    }
+    return count_off_limits(survey, survey->prefix, NULL, survey->unowned, err);
+}
+
+/* One merge of a table's listed files with its references. */
+struct merge {
+    struct survey *survey;
+    struct survey_table *table;
+    size_t index;
+    struct judge_context judge;
+    struct first_seen_list seen_now;
+    struct strings pruned;
+    int64_t announced; /* as STATE_ANNOUNCED */
+    bool blocked;      /* a file waits for a table that cannot be read */
+};
+
+static void note_due(struct merge *merge, const struct object *object,
+                     const struct verdict *verdict) {
+    struct survey_table *table = merge->table;
+    struct gc_table_report *report = &table->report;
+    int64_t due_ms = verdict->due_ms;
+    if (due_ms == GC_UNSET || !in_scope(merge->survey, object->key))
+        return;
+    if (verdict->class == CLASS_RECLAIMABLE)
+        return;
+    table->wake_ms = table->wake_ms == GC_UNSET ? due_ms : MIN(table->wake_ms, due_ms);
+    if (reserved_folder_in(object->key))
+        return;
+    tally_add(&report->waiting, (struct gc_tally){1, object->size});
+    report->next_due_ms =
+        report->next_due_ms == GC_UNSET ? due_ms : MIN(report->next_due_ms, due_ms);
+    report->last_due_ms = MAX(report->last_due_ms, due_ms);
+}
+
+/* A tombstone does not say since when the file was needed, so that may be the first version. */
+static struct gc_span hull_of(const struct ref_group *refs) {
+    struct gc_span hull = {INT64_MAX, GC_UNSET};
+    for (size_t i = 0; i < refs->count; i++)
+        if (refs->refs[i].last >= 0) {
+            hull.first = MIN(hull.first, MAX(refs->refs[i].first, 0));
+            hull.last = MAX(hull.last, refs->refs[i].last);
+        }
+    hull.first = MIN(hull.first, hull.last);
+    return hull;
+}
+
+static void note_liveness(struct merge *merge, const struct object *object,
+                          const struct ref_group *refs) {
+    int64_t live_since = FORMAT_OPEN;
+    int64_t dropped_after = INT64_MIN;
+    for (size_t i = 0; i < refs->count; i++) {
+        const struct format_ref *ref = &refs->refs[i];
+        if (ref->tentative || ref->kind > REF_DELETES)
+            continue;
+        if (ref->last == FORMAT_OPEN)
+            live_since = MIN(live_since, ref->first);
+        else
+            dropped_after = MAX(dropped_after, ref->last);
+    }
+    bool live = live_since != FORMAT_OPEN;
+    int64_t announced = merge->announced;
+    if (live ? announced != GC_UNSET && live_since > announced && dropped_after != INT64_MIN
+             : dropped_after >= announced)
+        inventory_put(merge->survey->inventory, SET_LIVENESS, merge->index,
+                      &(struct file_set_item){.object = *object, .rank = live});
+}
+
+static void merge_file(struct merge *merge, const struct object *object,
+                       const struct ref_group *refs) {
+    struct survey *survey = merge->survey;
+    struct survey_table *table = merge->table;
+    struct judgement judgement = judge_file(&merge->judge, object, refs);
+    const struct verdict *verdict = &judgement.verdict;
+    count_file(survey, table->report.classes, object, verdict->class);
+    note_due(merge, object, verdict);
+    /* A file that came back from the trash has a new time. Were the metadata that names it to go
+     * meanwhile, nothing would show that it is garbage. The data's folder sorts first. */
+    if (table->has_trash && verdict->cause == CAUSE_MODIFIED && verdict->class == CLASS_RETAINED)
+        table->facts.metadata_waits_ms = MAX(table->facts.metadata_waits_ms, verdict->due_ms);
+    merge->blocked |= verdict->cause == CAUSE_BLOCKED;
+    table->spared |= judgement.spared || merge->blocked;
+    if (judgement.referrer && verdict->needed)
+        survey_add_user(table, judgement.referrer_number);
+    if (judgement.seen.file)
+        *ARRAY_ADD(merge->seen_now.items, merge->seen_now.count) = judgement.seen;
+    if (survey->gc->hooks.liveness)
+        note_liveness(merge, object, refs);
+    if (judgement.namesake && table->place.format->strict_names && !table->refused)
+        table->refused = xasprintf("%s looks unreferenced, but the metadata names a file of that "
+                                   "name elsewhere; if the table was moved, give --location",
+                                   object->key);
+    if (verdict->class != CLASS_RECLAIMABLE)
+        return;
+    table->planned++;
+    table->planned_trash += text_starts_with(object->key + strlen(table->home), RESERVED_TRASH);
+    if (!reserved_folder_in(object->key))
+        tally_add(&table->planned_files, (struct gc_tally){1, object->size});
+    if (survey->terms.to_delete)
+        inventory_put(survey->inventory, SET_PLANNED, merge->index,
+                      &(struct file_set_item){.object = *object,
+                                              .rank = verdict->stage,
+                                              .reason = verdict->reason,
+                                              .versions = hull_of(refs)});
+}
+
+static bool must_be_there(const struct format *format, const struct ref_group *refs) {
+    for (size_t i = 0; i < refs->count; i++) {
+        const struct format_ref *ref = &refs->refs[i];
+        bool offered = format->offers_whole_versions && ref->dropped_ms == FORMAT_OPEN;
+        if ((ref->last == FORMAT_OPEN || offered) && !ref->tentative && ref->kind <= REF_DELETES)
+            return true;
+    }
+    return false;
+}
+
+/* For a name that is referenced and not listed in the table's own area. */
+static void merge_absent(struct merge *merge, const struct ref_group *refs) {
+    struct survey *survey = merge->survey;
+    struct survey_table *table = merge->table;
+    const struct format_table *read = &table->read.table;
+    const char *name = buf_text(&refs->name);
+    if (!format_is_under(name, table->place.root))
+        return;
+    int64_t until_ms = classify_needed_until(&table->facts, refs->refs, refs->count);
+    bool inner = survey_table_of(survey, name) != table;
+    if (until_ms > survey->now_ms && !(inner && inventory_find(survey->inventory, name, NULL))) {
+        table->absent_sum += XXH3_64bits(name, strlen(name));
+        if (must_be_there(table->place.format, refs) && table->missing_count++ < MAX_MISSING)
+            strings_add(&table->missing, name);
+    }
+    bool forgettable = read->state.length > 0 && hull_of(refs).last < read->first_version &&
+                       until_ms <= survey->seen_ms;
+    if (forgettable && !inner && merge->pruned.count < MAX_PRUNED)
+        strings_add(&merge->pruned, name);
+}
+
+static int merge_listing(struct merge *merge, struct err *err) {
+    static const struct ref_group no_refs;
+    struct area area;
+    area_open(&area, merge->survey, merge->table->place.root, merge->table);
+    struct ref_cursor refs;
+    ref_cursor_open(&refs, merge->judge.record, REFS_ALL, NULL);
+    bool has_refs = ref_cursor_next(&refs);
+    const struct object *object;
+    int rc = area_next(&area, &object, err);
+    while (rc == 0 && (object || has_refs)) {
+        int order = !has_refs ? -1 : 1;
+        if (object && has_refs)
+            order = strcmp(object->key, buf_text(&refs.group.name));
+        if (order > 0) {
+            merge_absent(merge, &refs.group);
+        } else {
+            merge_file(merge, object, order == 0 ? &refs.group : &no_refs);
+            rc = area_next(&area, &object, err);
+        }
+        if (order >= 0)
+            has_refs = ref_cursor_next(&refs);
+    }
+    ref_cursor_close(&refs);
+    file_set_close(&area.cursor);
+    return rc;
+}
+
+struct table_facts judge_table_facts(const struct rules *rules,
+                                     const struct record_versions *versions, int64_t now_ms) {
+    struct table_facts facts = {.now_ms = now_ms,
+                                .retain_ms = rules->retain_ms,
+                                .orphan_age_ms = rules->orphan_age_ms,
+                                .keep_from = GC_UNSET,
+                                .horizon_ms = GC_UNSET};
+    if (rules->keep_versions > 0 && versions->count == 0) {
+        facts.keep_from = 0;
+    } else if (rules->keep_versions > 0) {
+        size_t older = versions->count - 1;
+        size_t kept = (uint64_t)rules->keep_versions < older ? (size_t)rules->keep_versions : older;
+        facts.keep_from = versions->items[older - kept].version;
+    }
+    return facts;
+}
+
+static int64_t oldest_kept(const struct record_versions *versions, const struct table_facts *facts,
+                           int64_t retain_ms) {
+    for (size_t i = 0; i < versions->count; i++) {
+        const struct format_version *version = &versions->items[i];
+        if (i + 1 == versions->count ||
+            classify_after(version->replaced_ms, retain_ms) > facts->now_ms ||
+            (facts->keep_from != GC_UNSET && version->version >= facts->keep_from))
+            return version->version;
+    }
+    return GC_UNSET;
+}
+
+static void report_versions(struct survey_table *table, const struct record_versions *versions) {
+    struct gc_table_report *report = &table->report;
+    report->oldest_kept_version = oldest_kept(versions, &table->facts, table->rules.retain_ms);
+    int64_t by_own = oldest_kept(versions, &table->facts, table->rules.own_retention_ms);
+    if (table->planned == 0 || by_own >= report->oldest_kept_version)
+        return;
+    report->first_lost_version = by_own;
+    for (size_t i = 0; versions->items[i].version < report->oldest_kept_version; i++)
+        report->last_lost_version = versions->items[i].version;
+}
+
+static void note_why_blocked(const struct merge *merge) {
+    const struct survey_limits *limits = &merge->survey->limits;
+    if (merge->blocked)
+        strings_add(&merge->table->report.notes,
+                    limits->all_stopped ? limits->all_stopped : limits->erasing_stopped);
+}
+
+static int merge_table(struct survey *survey, struct survey_table *table, struct record *record,
+                       const struct record_versions *versions, struct err *err) {
+    struct merge merge = {
+        .survey = survey,
+        .table = table,
+        .index = (size_t)(table - survey->tables),
+        .judge = {survey, table, &table->read.table, &table->facts, record},
+        .announced = table_state(survey->gc->states, &table->place, STATE_ANNOUNCED),
+    };
+    /* A second hearing in one survey must not count the first as an earlier pass. */
+    if (!table->judged)
+        first_seen_load(record, &table->seen_before);
+    table->judged = true;
+    int rc = merge_listing(&merge, err);
+    if (rc == 0) {
+        note_why_blocked(&merge);
+        report_versions(table, versions);
+        first_seen_save(record, &merge.seen_now);
+        record_prune(record, &merge.pruned);
+        table->read.numbers = record->numbers;
+    }
+    free(merge.seen_now.items);
+    strings_free(&merge.pruned);
+    return rc;
+}
+
+static void start_report(struct survey *survey, struct survey_table *table) {
+    const struct format_table *read = &table->read.table;
+    struct gc_table_report *report = &table->report;
+    gc_table_report_free(report);
+    *report = (struct gc_table_report){
+        .root = xstrdup(table->place.root),
+        .format = xstrdup(table->place.format->name),
+        .version = table->read.format ? read->version : GC_UNSET,
+        .oldest_kept_version = GC_UNSET,
+        .refused = xstrdup(survey_refusal(table)),
+        .recognised_only = !table->place.format->read,
+        .put_back = table->wanted,
+        .next_due_ms = GC_UNSET,
+        .last_due_ms = GC_UNSET,
+        .expirable = {read->expirable_files, read->expirable_bytes},
+        .first_lost_version = GC_UNSET,
+        .last_lost_version = GC_UNSET,
+    };
+    for (size_t i = 0; i < read->notes.count; i++)
+        strings_add(&report->notes, read->notes.items[i]);
+    if (table->trash_trouble)
+        strings_add(&report->notes, table->trash_trouble);
+    table->wake_ms = GC_UNSET;
+    table->planned = table->planned_trash = table->missing_count = table->absent_sum = 0;
+    table->planned_files = (struct gc_tally){0};
+    table->spared = table->held != NULL;
+    strings_free(&table->missing);
+    inventory_clear_plan(survey->inventory, (size_t)(table - survey->tables));
+}
+
+static int judge_by_record(struct survey *survey, struct survey_table *table, struct record *record,
+                           struct err *err) {
+    const struct format_table *read = &table->read.table;
+    start_report(survey, table);
+    table->rules = rules_for(survey->terms.policy, table->place.root, table->place.format->name,
+                             read->retention_ms);
+    struct record_versions versions;
+    record_versions(record, read->first_version, read->version, &versions);
+    table->facts = judge_table_facts(&table->rules, &versions, survey->now_ms);
+    table->facts.horizon_ms = read->horizon_ms;
+    table->facts.any_orphan = survey->terms.policy->any_orphan;
+    table->facts.written_ms = read->written_ms;
+    table->facts.sinks_ms = table->sinks_ms =
+        xrealloc(table->sinks_ms, (read->sink_count + 1) * sizeof *table->sinks_ms);
+    for (size_t i = 0; i < read->sink_count; i++)
+        table->sinks_ms[table->facts.sink_count++] = read->sinks_ms[i];
+    table->facts.held_until_ms = checks_holds(survey, table, &table->report.notes);
+    limits_apply(survey, table);
+    checks_links(survey, table, record);
+    if (survey->terms.to_delete && !table->refused)
+        table->refused = xstrdup(read->refused_to_delete);
+    int rc = table->refused ? 0 : merge_table(survey, table, record, &versions, err);
+    record_versions_free(&versions);
+    return rc < 0 ? -1 : record_check(record, err);
+}
+
+/* All that is left of the table is Tarn's own. */
+static int judge_dropped(struct survey *survey, struct survey_table *table, struct err *err) {
+    start_report(survey, table);
+    table->facts = (struct table_facts){.now_ms = survey->now_ms};
+    table->facts.held_until_ms = checks_holds(survey, table, &table->report.notes);
+    limits_apply(survey, table);
+    struct merge merge = {.survey = survey,
+                          .table = table,
+                          .index = (size_t)(table - survey->tables),
+                          .judge = {survey, table, &table->read.table, &table->facts, NULL},
+                          .announced = INT64_MAX};
+    struct area area;
+    area_open(&area, survey, table->place.root, table);
+    const struct object *object;
+    int rc;
+    while ((rc = area_next(&area, &object, err)) == 0 && object)
+        merge_file(&merge, object, &(struct ref_group){0});
+    file_set_close(&area.cursor);
+    note_why_blocked(&merge);
+    return rc;
+}
+
+int judge_table(struct survey *survey, struct survey_table *table, struct err *err) {
+    if (table->role == ROLE_DROPPED)
+        return judge_dropped(survey, table, err);
+    if (survey_understands(table)) {
+        struct record record;
+        int rc = survey_open_record(survey, table, survey->terms.work, &table->read, &record, err);
+        if (rc == 0 && survey_understands(table))
+            rc = judge_by_record(survey, table, &record, err);
+        record_close(&record);
+        if (rc < 0 || survey_understands(table))
+            return rc;
+    }
+    start_report(survey, table);
+    return count_off_limits(survey, table->place.root, table, table->report.classes, err);
+}
+
+void judge_announce(struct survey *survey) {
+    const struct gc_hooks *hooks = &survey->gc->hooks;
+    for (size_t i = 0; hooks->liveness && i < survey->table_count; i++) {
+        const struct survey_table *table = &survey->tables[i];
+        if (!survey_understands(table))
+            continue;
+        struct file_set_cursor cursor;
+        file_set_open(&cursor, survey->inventory, SET_LIVENESS, i, "");
+        for (const struct file_set_item *item; (item = file_set_next(&cursor));)
+            hooks->liveness(hooks->context, item->object.key, item->rank);
+        file_set_close(&cursor);
+        table_state_set(survey->gc->states, &table->place, STATE_ANNOUNCED,
+                        table->read.table.version);
+    }
+}

@@ -1,0 +1,402 @@
+#include "gc/plan/survey.h"
+
+#include "backend/ops.h"
+#include "base/mem.h"
+#include "base/text.h"
+#include "gc/plan/checks.h"
+#include "gc/plan/claims.h"
+#include "gc/plan/judge.h"
+#include "gc/plan/limits.h"
+#include "gc/plan/missing.h"
+#include "gc/plan/outlying.h"
+#include "gc/plan/trash_review.h"
+#include "gc/plan/users.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define ABOVE_MAX_AGE_MS SECOND_MS
+
+/* What stands in for the format of a table that has gone. */
+static const struct format dropped_format = {.name = "dropped",
+                                             .markers = (const char *const[]){NULL}};
+
+/* How a root sorts against the first `length` bytes of a key. */
+static int compare_root(const char *root, const char *key, size_t length) {
+    int order = strncmp(root, key, length);
+    return order ? order : root[length] != '\0';
+}
+
+static size_t first_from(const struct survey *survey, const char *key, size_t length) {
+    size_t low = 0;
+    size_t high = survey->table_count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (compare_root(survey->tables[middle].place.root, key, length) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+size_t survey_first_from(const struct survey *survey, const char *root) {
+    return first_from(survey, root, strlen(root));
+}
+
+static struct survey_table *table_at(const struct survey *survey, const char *key, size_t length) {
+    for (size_t i = first_from(survey, key, length);
+         i < survey->table_count && compare_root(survey->tables[i].place.root, key, length) == 0;
+         i++)
+        if (survey->tables[i].role != ROLE_SHADOW)
+            return &survey->tables[i];
+    return NULL;
+}
+
+struct survey_table *survey_table_of(const struct survey *survey, const char *key) {
+    struct survey_table *table = NULL;
+    for (size_t length = strlen(key) + 1; !table && length-- > 0;)
+        if (length == 0 || key[length - 1] == '/')
+            table = table_at(survey, key, length);
+    return table;
+}
+
+void survey_each_trash_above(const struct survey *survey, const char *key,
+                             void (*each)(void *context, struct survey_table *table),
+                             void *context) {
+    for (size_t length = strlen(key) + 1; survey->trash_homes.count > 0 && length-- > 0;) {
+        if (length > 0 && key[length - 1] != '/')
+            continue;
+        char *folder = xasprintf("%.*s" RESERVED_FOLDER, (int)length, key);
+        struct survey_table *table = table_at(survey, folder, strlen(folder));
+        if (!table)
+            table = table_at(survey, key, length);
+        if (table && table->has_trash)
+            each(context, table);
+        free(folder);
+    }
+}
+
+void survey_add_user(struct survey_table *table, size_t referrer) {
+    for (size_t i = 0; i < table->user_count; i++)
+        if (table->users[i] == referrer)
+            return;
+    *ARRAY_ADD(table->users, table->user_count) = referrer;
+}
+
+const char *survey_refusal(const struct survey_table *table) {
+    return table->read.table.refused ? table->read.table.refused : table->refused;
+}
+
+bool survey_understands(const struct survey_table *table) {
+    return table->role == ROLE_OWNER && table->place.format->read && !survey_refusal(table) &&
+           !table->read.table.not_a_table;
+}
+
+struct lister {
+    struct survey *survey;
+    uint64_t keys;
+    struct key_set homes;
+};
+
+static void note_trash(struct lister *lister, const char *key) {
+    struct survey *survey = lister->survey;
+    const char *path = reserved_folder_in(key);
+    if (!path || !text_starts_with(path, RESERVED_TRASH) || text_ends_with(path, "/") ||
+        (size_t)(path - key) < strlen(survey->prefix))
+        return;
+    char *home = xstrndup(key, (size_t)(path - key));
+    if (key_set_add(&lister->homes, home))
+        strings_add(&survey->trash_homes, home);
+    free(home);
+}
+
+static int take_page(void *context, struct listing *page, struct err *err) {
+    struct lister *lister = context;
+    struct survey *survey = lister->survey;
+    inventory_add(survey->inventory, page->objects, page->count);
+    markers_scan_page(page, survey->prefix, &survey->found);
+    for (size_t i = 0; i < page->count; i++)
+        note_trash(lister, page->objects[i].key);
+    for (size_t i = 0; i < page->skipped.count; i++)
+        strings_add(&survey->links, page->skipped.items[i]);
+    lister->keys += page->count;
+    if (inventory_check(survey->inventory, err) < 0)
+        return -1;
+    return work_step(survey->terms.work, "listing", lister->keys, 0, err);
+}
+
+static int list_prefix(struct survey *survey, struct err *err) {
+    struct gc *gc = survey->gc;
+    struct work *work = survey->terms.work;
+    survey->listed_us = gc_steady_us(gc);
+    struct lister lister = {.survey = survey};
+    int rc = store_walk(gc->source->store, work->priority, survey->prefix, take_page, &lister, err);
+    key_set_free(&lister.homes);
+    if (rc < 0)
+        return -1;
+    known_tables_sort(&survey->found);
+    /* Before any metadata is read, so that what is committed later is later than `now` too. */
+    survey->read_us = gc_steady_us(gc);
+    survey->seen_ms = gc_now_ms(gc);
+    int64_t as_of_ms = survey->terms.policy->as_of_ms;
+    survey->now_ms = as_of_ms == GC_UNSET ? survey->seen_ms : as_of_ms;
+    return finder_above(gc->finder, gc->source, survey->prefix, ABOVE_MAX_AGE_MS, true, work,
+                        &survey->above, err);
+}
+
+static bool was_found(const struct survey *survey, const struct known_table *known) {
+    for (size_t i = 0; i < survey->found.count; i++)
+        if (survey->found.items[i].format == known->format &&
+            text_equal(survey->found.items[i].root, known->root))
+            return true;
+    return false;
+}
+
+/* It may be newer than the listing, so its folder gets a second look. */
+static int forget_if_gone(struct survey *survey, const struct known_table *known, struct err *err) {
+    struct gc *gc = survey->gc;
+    struct work *work = survey->terms.work;
+    struct folder_probe probe;
+    if (markers_probe(gc->source->store, known->root, PROBE_FORMATS, work, &probe, err) < 0)
+        return -1;
+    for (size_t i = 0; i < format_count; i++)
+        if (formats[i] == known->format && (probe.formats & (1U << i)))
+            return 0;
+    finder_doubt(gc->finder, gc->source, known->root);
+    struct record record;
+    int rc = gc_open_record(gc, &(struct table_place){gc->source, known->root, known->format}, work,
+                            &record, err);
+    if (rc == 0)
+        rc = gc_forget_record(gc, &record, work, err);
+    record_close(&record);
+    return rc;
+}
+
+static int forget_dropped_tables(struct survey *survey, struct err *err) {
+    struct gc *gc = survey->gc;
+    struct known_tables known = {0};
+    int rc = record_list(gc->index, gc->source->store->identity, survey->prefix, &known, err);
+    for (size_t i = 0; rc == 0 && i < known.count; i++)
+        if (!was_found(survey, &known.items[i]))
+            rc = forget_if_gone(survey, &known.items[i], err);
+    known_tables_free(&known);
+    return rc;
+}
+
+int survey_open_record(struct survey *survey, const struct survey_table *table, struct work *work,
+                       struct table_read *read, struct record *record, struct err *err) {
+    if (gc_open_record(survey->gc, &table->place, work, record, err) < 0)
+        return -1;
+    if (read->format && record->id != 0 &&
+        memcmp(&record->numbers, &read->numbers, sizeof record->numbers) == 0)
+        return 0;
+    struct read_terms terms = {.policy = survey->terms.policy,
+                               .now_ms = survey->now_ms,
+                               .listing = survey->inventory,
+                               .work = work};
+    return table_read_run(survey->gc, &table->place, record, &terms, read, err);
+}
+
+static bool is_left_to_its_own_pass(const struct survey *survey, const struct survey_table *table) {
+    return survey->terms.background && !text_equal(table->place.root, survey->prefix);
+}
+
+static int read_table(void *context, size_t index, struct err *err) {
+    struct survey *survey = context;
+    struct survey_table *table = &survey->tables[index];
+    if (!table->place.format->read || is_left_to_its_own_pass(survey, table))
+        return 0;
+    table->checked_us = gc_steady_us(survey->gc);
+    struct record record;
+    int rc = survey_open_record(survey, table, survey->terms.work, &table->read, &record, err);
+    record_close(&record);
+    return rc;
+}
+
+/* Of the tables at one root, the first that is a table owns it. */
+static void assign_roles(struct survey *survey) {
+    struct survey_table *tables = survey->tables;
+    for (size_t first = 0, end = 0; first < survey->table_count; first = end) {
+        struct survey_table *owner = NULL;
+        for (; end < survey->table_count &&
+               text_equal(tables[end].place.root, tables[first].place.root);
+             end++) {
+            tables[end].role = ROLE_SHADOW;
+            if (!owner && !tables[end].read.table.not_a_table &&
+                !is_left_to_its_own_pass(survey, &tables[end]))
+                owner = &tables[end];
+        }
+        if (!owner) {
+            tables[first].role = ROLE_BOUNDARY;
+            continue;
+        }
+        owner->role = ROLE_OWNER;
+        owner->home = owner->place.root;
+    }
+}
+
+/* The array has room for it. */
+static void add_dropped_table(struct survey *survey, const char *home) {
+    char *root = xasprintf("%s" RESERVED_FOLDER, home);
+    strings_adopt(&survey->dropped_roots, root);
+    struct survey_table *table = &survey->tables[survey_first_from(survey, root)];
+    memmove(table + 1, table,
+            (size_t)(survey->tables + survey->table_count++ - table) * sizeof *table);
+    *table = (struct survey_table){.place = {survey->gc->source, root, &dropped_format},
+                                   .role = ROLE_DROPPED,
+                                   .home = home,
+                                   .has_trash = true};
+}
+
+static void assign_trashes(struct survey *survey) {
+    for (size_t i = 0; i < survey->trash_homes.count; i++) {
+        const char *home = survey->trash_homes.items[i];
+        struct survey_table *table = table_at(survey, home, strlen(home));
+        if (table && table->role == ROLE_OWNER)
+            table->has_trash = table->place.format->read != NULL;
+        else if (!survey->terms.background || text_equal(home, survey->prefix))
+            add_dropped_table(survey, home);
+    }
+}
+
+static int read_tables(struct survey *survey, struct err *err) {
+    survey->table_count = survey->found.count;
+    survey->tables =
+        xcalloc(survey->table_count + survey->trash_homes.count + 1, sizeof *survey->tables);
+    for (size_t i = 0; i < survey->table_count; i++) {
+        const struct known_table *found = &survey->found.items[i];
+        survey->tables[i].place =
+            (struct table_place){survey->gc->source, found->root, found->format};
+    }
+    if (work_each(survey->table_count, read_table, survey, err) < 0)
+        return -1;
+    assign_roles(survey);
+    assign_trashes(survey);
+    checks_surroundings(survey);
+    return 0;
+}
+
+/* Files that the current version names may be newer than the listing, so they get a second look. */
+static int judge_tables(struct survey *survey, bool first, struct err *err) {
+    for (size_t i = 0; i < survey->table_count; i++) {
+        struct survey_table *table = &survey->tables[i];
+        if (table->home && (judge_table(survey, table, err) < 0 ||
+                            (first && missing_confirm(survey, table, err) < 0)))
+            return -1;
+    }
+    return 0;
+}
+
+/* A vacuum also asks when nothing depends on it yet, to leave notes of users that it knows of. */
+static bool depends_on_other_tables(struct survey *survey) {
+    const struct survey_terms *terms = &survey->terms;
+    if (terms->consult == CONSULT_INDEX)
+        return false;
+    for (size_t i = 0; i < survey->table_count; i++) {
+        const struct survey_table *table = &survey->tables[i];
+        if (table->planned > 0 || table->spared || (table->has_trash && !terms->keep_classes))
+            return true;
+    }
+    return terms->acts && survey->table_count > 0 &&
+           (terms->policy->reference_count > 0 || users_known_elsewhere(survey));
+}
+
+static int consult_other_tables(struct survey *survey, bool *changed, struct err *err) {
+    if (!depends_on_other_tables(survey))
+        return 0;
+    bool unbounded = survey->terms.consult == CONSULT_AFRESH && limits_plan_erases(survey);
+    if (claims_consult(survey, unbounded, changed, err) < 0)
+        return -1;
+    *changed |= limits_work_out(survey);
+    return 0;
+}
+
+static int review_trashes(struct survey *survey, bool *changed, struct err *err) {
+    if (survey->terms.acts || survey->trash_homes.count > 0)
+        claims_distribute(survey);
+    for (size_t i = 0; i < survey->table_count; i++) {
+        struct survey_table *table = &survey->tables[i];
+        /* A view of what is live does not wait for the trash to be read, unless it lacks a file. */
+        bool matters = !survey->terms.keep_classes || survey->terms.consult != CONSULT_INDEX ||
+                       table->missing.count > 0;
+        if (matters && trash_review(survey, table, changed, err) < 0)
+            return -1;
+    }
+    for (size_t i = 0; i < survey->table_count; i++)
+        *changed |= missing_refuse(survey, &survey->tables[i]);
+    return 0;
+}
+
+static int classify_all(struct survey *survey, struct err *err) {
+    bool changed = false;
+    /* The policy is checked twice, since a table may have been read anew, and a mount's other
+     * tables are known by then. */
+    if (checks_policy(survey, NULL, err) < 0 || claims_gather(survey, err) < 0 ||
+        judge_tables(survey, true, err) < 0 || consult_other_tables(survey, &changed, err) < 0 ||
+        checks_policy(survey, &changed, err) < 0 || review_trashes(survey, &changed, err) < 0 ||
+        (changed && judge_tables(survey, false, err) < 0))
+        return -1;
+    if (!survey->terms.background &&
+        (judge_unowned(survey, err) < 0 || outlying_count(survey, err) < 0))
+        return -1;
+    judge_announce(survey);
+    return inventory_check(survey->inventory, err);
+}
+
+int survey_run(struct gc *gc, const char *prefix, const struct survey_terms *terms,
+               struct survey **out, struct err *err) {
+    *out = NULL;
+    for (int tries = 0; tries < 2; tries++) {
+        uint64_t damage = ref_index_damage_count(gc->index);
+        struct survey *survey = xcalloc(1, sizeof *survey);
+        survey->gc = gc;
+        survey->prefix = xstrdup(prefix);
+        survey->terms = *terms;
+        survey->trash_until_ms = GC_UNSET;
+        survey->inventory = inventory_new();
+        if (list_prefix(survey, err) == 0 && forget_dropped_tables(survey, err) == 0 &&
+            read_tables(survey, err) == 0 && classify_all(survey, err) == 0) {
+            *out = survey;
+            return 0;
+        }
+        survey_free(survey);
+        if (ref_index_damage_count(gc->index) == damage)
+            break;
+    }
+    return -1;
+}
+
+void survey_free(struct survey *survey) {
+    if (!survey)
+        return;
+    claims_free(survey->claims);
+    for (size_t i = 0; i < survey->table_count; i++) {
+        struct survey_table *table = &survey->tables[i];
+        table_read_free(&table->read);
+        free(table->refused);
+        free(table->sinks_ms);
+        free(table->seen_before.items);
+        gc_table_report_free(&table->report);
+        strings_free(&table->missing);
+        free(table->held);
+        free(table->users);
+        strings_free(&table->wanted_manifests);
+        key_set_free(&table->kept_batches);
+        free(table->trash_trouble);
+    }
+    free(survey->tables);
+    users_free(survey);
+    neighbours_free(&survey->search);
+    free(survey->limits.all_stopped);
+    free(survey->limits.erasing_stopped);
+    key_set_free(&survey->wanted);
+    strings_free(&survey->trash_homes);
+    strings_free(&survey->dropped_roots);
+    known_tables_free(&survey->found);
+    tables_above_free(&survey->above);
+    strings_free(&survey->links);
+    inventory_free(survey->inventory);
+    free(survey->prefix);
+    free(survey);
+}

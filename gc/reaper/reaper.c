@@ -1,0 +1,232 @@
+#include "gc/reaper/reaper.h"
+
+#include "base/hash.h"
+#include "base/mem.h"
+#include "base/text.h"
+#include "gc/reaper/state.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <time.h>
+
+/* The window opens and the calendar jumps without a signal. */
+#define LONGEST_WAIT_US INT64_C(1000000)
+/* An interval of 0 must not become a busy loop. */
+#define SHORTEST_INTERVAL_MS INT64_C(50)
+
+bool reaper_may_delete(const struct reaper *reaper) {
+    time_t seconds = reaper->clock->now_ms(reaper->clock) / SECOND_MS;
+    struct tm local;
+    return reaper->options.mode == REAP_ON && localtime_r(&seconds, &local) &&
+           schedule_window_is_open(&reaper->options, (unsigned)(local.tm_hour * 60 + local.tm_min));
+}
+
+static struct watched_table *table_at(struct reaper *reaper, const char *key, size_t length) {
+    struct watched_table *table = NULL;
+    HASH_FIND(hh, reaper->tables, key, length, table);
+    return table;
+}
+
+struct watched_table *reaper_watch(struct reaper *reaper, const char *root) {
+    struct watched_table *table = table_at(reaper, root, strlen(root));
+    if (!table) {
+        table = xmalloc(sizeof *table);
+        *table = (struct watched_table){.reaper = reaper,
+                                        .root = xstrdup(root),
+                                        .luck = arc4random(),
+                                        .record.used_us = reaper_now_us(reaper)};
+        HASH_ADD_KEYPTR(hh, reaper->tables, table->root, strlen(root), table);
+    }
+    table->gone = false;
+    table_roots_set(reaper->gc->states, root, !table->dropped);
+    pthread_cond_signal(&reaper->wake);
+    return table;
+}
+
+struct watched_table *reaper_find(struct reaper *reaper, const char *key) {
+    for (size_t length = strlen(key);; length--) {
+        if (length == 0 || key[length - 1] == '/') {
+            struct watched_table *table = table_at(reaper, key, length);
+            if (table && !table->gone && !table->dropped)
+                return table;
+        }
+        if (length == 0)
+            return NULL;
+    }
+}
+
+static void table_free(struct watched_table *table) {
+    pass_result_free(&table->last);
+    free(table->root);
+    free(table);
+}
+
+struct choice {
+    struct watched_table *table;
+    struct visit visit;
+};
+
+static bool goes_first(struct choice a, struct choice b) {
+    if (!a.table->record.visited && !b.table->record.visited)
+        return a.table->luck < b.table->luck;
+    return a.visit.at_us < b.visit.at_us;
+}
+
+static struct choice choose(struct reaper *reaper, struct moment now) {
+    struct choice best = {0};
+    for (struct watched_table *table = reaper->tables; table; table = table->hh.next) {
+        if (table->running)
+            continue;
+        struct choice choice = {table, schedule_visit(&table->record, &reaper->options, now)};
+        if (choice.visit.kind != VISIT_NEVER && (!best.table || goes_first(choice, best)))
+            best = choice;
+    }
+    return best;
+}
+
+static void start_visit(struct reaper *reaper, struct choice choice) {
+    /* One that is gone has stayed until its turn, in case a search still gave it. */
+    if (choice.table->gone) {
+        HASH_DEL(reaper->tables, choice.table);
+        table_free(choice.table);
+        return;
+    }
+    choice.table->running = true;
+    choice.table->kind = choice.visit.kind;
+    choice.table->record.committed = false;
+    reaper->running++;
+    pool_submit(reaper->visitors, visit_run, choice.table);
+}
+
+static void *dispatch(void *argument) {
+    struct reaper *reaper = argument;
+    lock_take(&reaper->lock);
+    while (!reaper->stopping) {
+        struct moment now = {reaper_now_us(reaper), gc_now_ms(reaper->gc),
+                             reaper_may_delete(reaper)};
+        struct choice choice = choose(reaper, now);
+        int64_t wait_us = choice.table ? choice.visit.at_us - now.steady_us : LONGEST_WAIT_US;
+        reaper->crowded = wait_us <= 0 && reaper->running == reaper->options.parallel;
+        if (!choice.table || wait_us > 0 || reaper->crowded) {
+            lock_wait_us(&reaper->wake, &reaper->lock,
+                         wait_us > 0 ? MIN(wait_us, LONGEST_WAIT_US) : LONGEST_WAIT_US);
+            continue;
+        }
+        start_visit(reaper, choice);
+    }
+    lock_release(&reaper->lock);
+    return NULL;
+}
+
+static bool is_not_stopping(void *context, const char *stage, uint64_t done, uint64_t total) {
+    (void)stage;
+    (void)done;
+    (void)total;
+    const struct reaper *reaper = context;
+    return !reaper->stopping;
+}
+
+struct reaper *reaper_start(struct gc *gc, const struct reaper_options *options,
+                            const struct gc_policy *policy) {
+    struct reaper *reaper = xcalloc(1, sizeof *reaper);
+    reaper->gc = gc;
+    reaper->clock = gc->clock;
+    reaper->policy = policy;
+    reaper->options = *options;
+    reaper->options.parallel = MAX(options->parallel, 1);
+    reaper->options.interval_ms = MAX(options->interval_ms, SHORTEST_INTERVAL_MS);
+    reaper->progress = (struct gc_progress){reaper, is_not_stopping};
+    lock_init(&reaper->lock, LOCK_REAPER);
+    pthread_cond_init(&reaper->wake, NULL);
+    pthread_cond_init(&reaper->searcher.wake, NULL);
+    if (options->mode != REAP_OFF) {
+        tzset();
+        reaper->visitors = pool_new("tarn-reap", reaper->options.parallel);
+        reaper->dispatcher = thread_start("tarn-schedule", dispatch, reaper);
+        reaper->searcher.thread = thread_start("tarn-search", searcher_run, reaper);
+    }
+    return reaper;
+}
+
+void reaper_stop(struct reaper *reaper) {
+    if (!reaper)
+        return;
+    lock_take(&reaper->lock);
+    reaper->stopping = true;
+    pthread_cond_signal(&reaper->wake);
+    pthread_cond_signal(&reaper->searcher.wake);
+    lock_release(&reaper->lock);
+    if (reaper->options.mode != REAP_OFF) {
+        pthread_join(reaper->dispatcher, NULL);
+        pthread_join(reaper->searcher.thread, NULL);
+        pool_free(reaper->visitors);
+    }
+    HASH_FREE_ALL(reaper->tables, table_free);
+    strings_free(&reaper->searcher.keys);
+    key_set_free(&reaper->searcher.probed);
+    pthread_cond_destroy(&reaper->searcher.wake);
+    pthread_cond_destroy(&reaper->wake);
+    lock_destroy(&reaper->lock);
+    free(reaper);
+}
+
+void reaper_note_use(struct reaper *reaper, const char *key) {
+    if (reaper->options.mode == REAP_OFF)
+        return;
+    lock_take(&reaper->lock);
+    struct watched_table *table = reaper_find(reaper, key);
+    if (table)
+        table->record.used_us = reaper_now_us(reaper);
+    else
+        searcher_note_use(reaper, key);
+    lock_release(&reaper->lock);
+}
+
+/* A commit lies in a log folder in its table's root, so it shows a new table at no cost. */
+static struct watched_table *table_of_commit(struct reaper *reaper, const char *key) {
+    char *folder = xstrndup(key, key_folder_length(key));
+    size_t root_length = key_folder_length(folder);
+    const char *name = folder + root_length;
+    bool is_log = (text_equal(name, "_delta_log/") || text_equal(name, "metadata/")) &&
+                  root_length >= strlen(reaper->gc->source->prefix);
+    folder[root_length] = '\0';
+    struct watched_table *table = is_log ? reaper_watch(reaper, folder) : reaper_find(reaper, key);
+    free(folder);
+    return table;
+}
+
+void reaper_note_commit(struct reaper *reaper, const char *key) {
+    if (reaper->options.mode == REAP_OFF)
+        return;
+    lock_take(&reaper->lock);
+    struct watched_table *table = table_of_commit(reaper, key);
+    if (table) {
+        table->record.committed = true;
+        table->record.used_us = reaper_now_us(reaper);
+        pthread_cond_signal(&reaper->wake);
+    }
+    lock_release(&reaper->lock);
+}
+
+void reaper_stats(struct reaper *reaper, struct reaper_stats *out) {
+    struct deleter_stats deletes;
+    deleter_stats(reaper->gc->deleter, &deletes);
+    *out = (struct reaper_stats){
+        .passes = reaper->passes,
+        .failed_passes = reaper->failed_passes,
+        .deleted_files = deletes.deleted_files,
+        .deleted_bytes = deletes.deleted_bytes,
+        .failed_deletes = deletes.failed_deletes,
+        .queued = deletes.queued,
+        .deletes_per_second = deletes.deletes_per_second,
+        .delete_time = deletes.delete_time,
+        .walk_time = latency_summarise(&reaper->gc->walk_time),
+    };
+    lock_take(&reaper->lock);
+    for (const struct watched_table *table = reaper->tables; table; table = table->hh.next) {
+        out->tables += !table->gone && !table->dropped;
+        out->refused_tables += !table->gone && table->refused;
+    }
+    lock_release(&reaper->lock);
+}

@@ -1,0 +1,15 @@
+/* gc/report/hidden.h: bytes that a store bills and a listing does not show. */
+#ifndef TARN_GC_REPORT_HIDDEN_H
+#define TARN_GC_REPORT_HIDDEN_H
+
+#include "gc/model/report.h"
+
+struct hidden_usage {
+    struct gc_tally old_versions, uploads;
+    uint64_t delete_markers;
+};
+
+int hidden_measure(struct store *store, const char *prefix, struct hidden_usage *out,
+                   struct err *err);
+
+#endif

@@ -1,0 +1,34 @@
+/* gc/report/usage.c: what the tables under a prefix use, by class. */
+#include "base/text.h"
+#include "gc/plan/survey.h"
+#include "gc/report/report.h"
+
+#include <stdlib.h>
+
+/* A folder inside a table is still classified by that table's references. */
+int gc_usage(struct gc *gc, const struct gc_request *request, struct gc_report *out,
+             struct err *err) {
+    *out = (struct gc_report){0};
+    if (rules_check_orphan_age(request->policy, request->policy->orphan_age_ms, err) < 0)
+        return -1;
+    struct work work;
+    work_init(&work, request->progress, STORE_AHEAD);
+    struct survey_terms terms = {.policy = request->policy,
+                                 .work = &work,
+                                 .scope = request->prefix,
+                                 .consult = CONSULT_AFRESH,
+                                 .check_policy = true};
+    char *root = NULL;
+    struct survey *survey = NULL;
+    int rc = 0;
+    if (!text_equal(request->prefix, gc->source->prefix))
+        rc = finder_root_above(gc, request->prefix, 0, &work, &root, err);
+    if (rc == 0)
+        rc = survey_run(gc, root ? root : request->prefix, &terms, &survey, err);
+    if (rc == 0)
+        survey_summarise(survey, request->prefix, out);
+    survey_free(survey);
+    free(root);
+    work_destroy(&work);
+    return rc;
+}
