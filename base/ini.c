@@ -7,17 +7,15 @@
 #include "base/text.h"
 
 #include <ctype.h>
-#include <iconv.h>
 #include <ini.h>
 #include <pthread.h>
-#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
 
-struct reading {
+struct parser {
     struct ini_entry entry;
     char *section;
     ini_entry_fn visit;
@@ -60,7 +58,7 @@ static void cut_comment(char *text) {
     }
 }
 
-/* Only one pair around the whole: `"a b" "c"` is a command line, and stays. */
+/* Removes one pair of quotes around the whole text. `"a b" "c"` is a command line, and stays. */
 static char *unquote(char *text) {
     text = trim(text);
     char *closing = *text == '"' || *text == '\'' ? strchr(text + 1, *text) : NULL;
@@ -70,21 +68,30 @@ static char *unquote(char *text) {
     return text + 1;
 }
 
+/* Comments are never looked at, so they may be in any encoding. */
+static int visit_entry(struct parser *parser) {
+    const struct ini_entry *entry = &parser->entry;
+    if (!utf8_valid(entry->section) ||
+        (entry->key && !(utf8_valid(entry->key) && utf8_valid(entry->value))))
+        return err_set(parser->err, ERR_USAGE, "this is not UTF-8; save the file as UTF-8");
+    return parser->visit(parser->context, entry, parser->err);
+}
+
 static int on_setting(void *context, const char *section, const char *name, const char *value) {
     (void)section;
-    struct reading *reading = context;
+    struct parser *parser = context;
     char *key = xstrdup(name), *text = xstrdup(value);
     for (char *c = key; *c; c++)
         *c = (char)tolower((unsigned char)*c);
-    reading->entry.key = unquote(key);
-    reading->entry.value = unquote(text);
-    reading->rc = reading->visit(reading->context, &reading->entry, reading->err);
+    parser->entry.key = unquote(key);
+    parser->entry.value = unquote(text);
+    parser->rc = visit_entry(parser);
     free(key);
     free(text);
     return 1;
 }
 
-static int read_heading(struct reading *reading, char *line) {
+static int read_heading(struct parser *parser, char *line) {
     char *end = strrchr(line, ']');
     /* A prefix in a heading may hold anything, so a comment starts only after a bracket. */
     for (char *bracket = strchr(line, ']'); bracket; bracket = strchr(bracket + 1, ']')) {
@@ -93,79 +100,61 @@ static int read_heading(struct reading *reading, char *line) {
             break;
     }
     if (!end || !strchr(";#", end[1 + blanks_at(end + 1)]))
-        return err_set(reading->err, ERR_USAGE, "a heading must end with ']'");
+        return err_set(parser->err, ERR_USAGE, "a heading must end with ']'");
     *end = '\0';
-    free(reading->section);
-    reading->section = xstrdup(unquote(line + 1));
-    reading->entry.section = reading->section;
-    reading->entry.key = reading->entry.value = NULL;
-    return reading->visit(reading->context, &reading->entry, reading->err);
+    free(parser->section);
+    parser->section = xstrdup(unquote(line + 1));
+    parser->entry.section = parser->section;
+    parser->entry.key = parser->entry.value = NULL;
+    return visit_entry(parser);
 }
 
-static int read_line(struct reading *reading, char *line) {
+static int read_line(struct parser *parser, char *line) {
     if (text_starts_with(line, BYTE_ORDER_MARK)) /* files that were joined have several */
         line += strlen(BYTE_ORDER_MARK);
-    reading->entry.indent = (unsigned)blanks_at(line);
+    parser->entry.indent = (unsigned)blanks_at(line);
     line = trim(line);
     if (*line == '\0' || *line == ';' || *line == '#')
         return 0;
     if (*line == '[')
-        return read_heading(reading, line);
+        return read_heading(parser, line);
     cut_comment(line);
-    reading->rc = 0;
-    if (*line == '=' || ini_parse_string(line, on_setting, reading) != 0)
-        return err_set(reading->err, ERR_USAGE, "expected 'key = value' or '[section]'");
-    return reading->rc;
+    parser->rc = 0;
+    if (*line == '=' || ini_parse_string(line, on_setting, parser) != 0)
+        return err_set(parser->err, ERR_USAGE, "expected 'key = value' or '[section]'");
+    return parser->rc;
 }
 
-static int read_lines(const char *name, const char *text, struct reading *reading) {
+static int read_lines(const char *name, const char *text, struct parser *parser) {
     int rc = 0;
     while (rc == 0 && *text) {
         size_t length = strcspn(text, "\r\n");
-        reading->entry.line++;
+        parser->entry.line++;
         if (length > INI_LONGEST_LINE) {
-            rc = err_set(reading->err, ERR_USAGE, "longer than %d bytes", INI_LONGEST_LINE);
+            rc = err_set(parser->err, ERR_USAGE, "longer than %d bytes", INI_LONGEST_LINE);
             break;
         }
         char *line = xstrndup(text, length);
-        rc = read_line(reading, line);
+        rc = read_line(parser, line);
         free(line);
         text += length;
         text += text_starts_with(text, "\r\n") ? 2 : *text != '\0';
     }
-    return rc < 0 ? err_prefix(reading->err, "%s, line %u", name, reading->entry.line) : 0;
-}
-
-/* PowerShell and Notepad's "Unicode" write UTF-16, with a byte-order mark. */
-static bool to_utf8(const char *text, size_t length, struct buf *out) {
-    if (length < 2 || (memcmp(text, "\xff\xfe", 2) != 0 && memcmp(text, "\xfe\xff", 2) != 0)) {
-        buf_add(out, text, length);
-        return true;
-    }
-    iconv_t converter = iconv_open("UTF-8", "UTF-16");
-    if ((intptr_t)converter == -1)
-        return false;
-    size_t room = 2 * length;
-    char *from = (char *)text, *to = buf_extend(out, room);
-    bool converted = iconv(converter, &from, &length, &to, &room) != (size_t)-1;
-    buf_truncate(out, out->length - room);
-    iconv_close(converter);
-    return converted;
+    return rc < 0 ? err_prefix(parser->err, "%s, line %u", name, parser->entry.line) : 0;
 }
 
 int ini_read_text(const char *name, const char *text, size_t length, ini_entry_fn visit,
                   void *context, struct err *err) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, configure_inih);
-    struct reading reading = {.entry.section = "", .visit = visit, .context = context, .err = err};
-    struct buf utf8 = {0};
-    int rc;
-    if (to_utf8(text, length, &utf8) && strlen(buf_text(&utf8)) == utf8.length)
-        rc = read_lines(name, buf_text(&utf8), &reading);
-    else
-        rc = err_set(err, ERR_USAGE, "%s is not a text file; save it as UTF-8", name);
-    buf_free(&utf8);
-    free(reading.section);
+    /* UTF-16, which PowerShell writes, has a NUL in every other byte. */
+    if (memchr(text, '\0', length))
+        return err_set(err, ERR_USAGE, "%s is UTF-16 or not text at all; save it as UTF-8", name);
+    struct parser parser = {.entry.section = "", .visit = visit, .context = context, .err = err};
+    char *copy = xstrndup(text, length);
+    int rc = read_lines(name, copy, &parser);
+    free(copy);
+    free(parser.section);
     return rc;
 }
 

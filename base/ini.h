@@ -1,4 +1,4 @@
-/* base/ini.h: INI files, however an editor saved them: any line ends, a byte-order mark, UTF-16,
+/* base/ini.h: INI files in UTF-8, however an editor saved them: any line ends, a byte-order mark,
  * spaces around anything, quotes around a value, comments (; or #) on a line of their own or after
  * a space. A value never goes on in the next line. Any thread may call these. */
 #ifndef TARN_BASE_INI_H

@@ -147,12 +147,16 @@ def test_the_order_of_endpoints_and_regions(account):
     assert used(endpoint=f"{base}/option", region="option") == ("/option", "option")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_file_from_another_editor(account, encoding):
+def test_a_file_from_another_editor(account):
     account.write("config", (f"[ Profile  \"my lake\" ] ; ours\r\n  AWS_Access_Key_ID='temp-a' \r\n"
                              f"  aws_secret_access_key = \"{secret_of('temp-a')}\"\t# rotated\r\n"
-                             f"  aws_session_token={token_of('temp-a')}").encode(encoding))
+                             f"  aws_session_token={token_of('temp-a')}").encode("utf-8-sig"))
     assert account.key_id(profile="my lake") == "temp-a"
+
+
+def test_a_file_in_utf16_is_refused_with_the_remedy(account):
+    account.write("config", "[default]\nregion = eu-west-1\n".encode("utf-16"))
+    assert ".aws/config is UTF-16 or not text at all; save it as UTF-8" in account.failure()
 
 
 def test_a_broken_file_is_named_but_not_quoted(account):

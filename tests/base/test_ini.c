@@ -34,12 +34,19 @@ static void every_way_to_save_a_file_reads_the_same(void **state) {
     const char *want = "2:0 [Table a] retain=<7 days>\n";
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         assert_reads(texts[i], strlen(texts[i]), want);
-    struct buf utf16 = {0};
-    buf_add(&utf16, "\xff\xfe", 2);
-    for (const char *c = texts[1]; *c; c++)
-        buf_add(&utf16, (char[]){*c, 0}, 2);
-    assert_reads(utf16.data, utf16.length, want);
-    buf_free(&utf16);
+}
+
+static void another_encoding_is_named(void **state) {
+    (void)state;
+    struct err err;
+    assert_fails(ini_read_text("file", "\xff\xfek\0=\0v\0", 8, describe, NULL, &err), err,
+                 ERR_USAGE, "file is UTF-16");
+    const char *latin1[] = {"\nk = caf\xe9", "\n[caf\xe9]"};
+    for (size_t i = 0; i < COUNT_OF(latin1); i++)
+        assert_fails(ini_read_text("file", latin1[i], strlen(latin1[i]), describe, NULL, &err), err,
+                     ERR_USAGE, "line 2: this is not UTF-8");
+    const char *in_comments = "# caf\xe9\nk = v ; caf\xe9";
+    assert_reads(in_comments, strlen(in_comments), "2:0 [] k=<v>\n");
 }
 
 static void values_and_headings_keep_their_own_punctuation(void **state) {
@@ -78,6 +85,7 @@ static void an_error_names_the_line_and_does_not_quote_it(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_way_to_save_a_file_reads_the_same),
+        cmocka_unit_test(another_encoding_is_named),
         cmocka_unit_test(values_and_headings_keep_their_own_punctuation),
         cmocka_unit_test(nothing_long_is_cut),
         cmocka_unit_test(an_error_names_the_line_and_does_not_quote_it),
