@@ -127,7 +127,7 @@ int store_write(struct store *store, struct store_request *request, char **resul
 int store_put(struct store *store, enum store_priority priority, const char *key, const void *bytes,
               size_t length, struct store_condition condition, char **etag, struct err *err) {
     char token[STORE_TOKEN_SIZE];
-    hex_random(token, 32);
+    hex_random(token, STORE_TOKEN_DIGITS);
     struct store_request request = {
         .op = STORE_PUT,
         .priority = priority,

@@ -30,10 +30,26 @@ int store_put(struct store *store, enum store_priority priority, const char *key
 int store_copy(struct store *store, enum store_priority priority, const struct object *source,
                const char *key, char **etag, struct err *err);
 
-/* The same by a multipart upload, in parts of `part_size`: store_copy() does this when it must. */
-int store_copy_in_parts(struct store *store, enum store_priority priority,
-                        const struct object *source, const char *key, uint64_t part_size,
-                        char **etag, struct err *err);
+/* Some stores accept a condition on a COPY request and ignore it, but honour it on a PUT and at the
+ * end of an upload. So a conditional copy takes one of the ways below. Either way, the new object
+ * gets the source's attributes. */
+struct object_copy {
+    struct store *store;
+    enum store_priority priority;
+    const struct object *source; /* exactly this version, else ERR_STALE or ERR_NOT_FOUND */
+    const char *key;
+    struct store_condition condition;
+    uint64_t part_size; /* preferred; the store's limits come first */
+};
+
+/* Reads a small object and writes it with one PUT. */
+int store_copy_through_memory(const struct object_copy *copy, char **etag, struct err *err);
+/* Begins an upload, has the store copy its parts, and completes or aborts it. */
+int store_copy_in_parts(const struct object_copy *copy, char **etag, struct err *err);
+/* Copies the parts into an upload that the caller begins and ends. The caller frees `receipts`,
+ * after a failure too. */
+int store_copy_parts(const struct object_copy *copy, const char *upload_id,
+                     struct strings *receipts, struct err *err);
 
 /* Deletes one key, and tries again after a transient failure. One that is already gone is no
  * failure. */

@@ -1,6 +1,7 @@
 #include "backend/store.h"
 
 #include "base/mem.h"
+#include "base/text.h"
 
 #include <stdlib.h>
 
@@ -15,6 +16,10 @@ void object_free(struct object *object) {
     free(object->key);
     free(object->etag);
     *object = (struct object){0};
+}
+
+bool is_bare_marker(const struct object *object) {
+    return object->size == 0 && text_ends_with(object->key, "/");
 }
 
 void listing_add(struct listing *listing, struct object object) {

@@ -28,6 +28,9 @@ struct object {
 
 struct object object_copy(const struct object *object);
 void object_free(struct object *object);
+/* Whether it is a folder's marker with no bytes. In a local store that is a folder, which cannot be
+ * read, and whose ETag changes with its entries. */
+bool is_bare_marker(const struct object *object);
 
 /* One page, in the byte order of its keys. It may be empty and still not be the last. */
 struct listing {
@@ -90,7 +93,12 @@ struct store_deletion {
     const char *if_match;
 };
 
-enum { STORE_MAX_DELETIONS = 1000, STORE_MAX_PARTS = 10000, STORE_TOKEN_SIZE = 65 };
+enum {
+    STORE_MAX_DELETIONS = 1000,
+    STORE_MAX_PARTS = 10000,
+    STORE_TOKEN_DIGITS = 32,
+    STORE_TOKEN_SIZE = 65
+};
 
 enum store_op {
     STORE_LIST,

@@ -1,73 +1,28 @@
-/* A copy request cannot be put-if-absent: stores accept the condition there and ignore it. So a
- * conditional copy is a PUT of the bytes, or copied parts and a conditional completion. */
 #include "fs/write/copy.h"
 
 #include "backend/ops.h"
 #include "base/log.h"
-#include "base/mem.h"
 #include "base/text.h"
 #include "fs/write/upload.h"
-
-#include <stdlib.h>
-#include <sys/param.h>
 
 /* A larger object is copied faster in parallel parts. */
 #define ONE_COPY_LIMIT (128 * MIB)
 #define COPY_PART_SIZE (32 * MIB)
 
-bool is_bare_marker(const struct object *object) {
-    return object->size == 0 && text_ends_with(object->key, "/");
-}
-
-static int copy_through_memory(struct writer *writer, const struct object *source,
-                               const struct target *target, char **etag, struct err *err) {
-    struct buf content = {0};
-    struct token token = token_new();
-    int rc = 0;
-    if (!is_bare_marker(source))
-        rc = store_read(writer->store, STORE_WAITED, source->key, source->etag, PART_SIZE, &content,
-                        NULL, err);
-    struct store_body body = {.bytes = buf_text(&content), .length = content.length};
-    if (rc == 0)
-        rc = writer_put(writer, target, body, &token, etag, err);
-    buf_free(&content);
-    return rc;
-}
-
-struct part_copy {
-    const struct object *source;
-    struct upload *upload;
-    uint64_t part_size;
-    struct strings receipts;
-};
-
-static int copy_part(void *context, size_t index, struct err *err) {
-    struct part_copy *copy = context;
-    uint64_t offset = index * copy->part_size;
-    uint64_t left = copy->source->size - offset;
-    struct upload_part part = {
-        .index = index,
-        .body = {.offset = offset, .length = MIN(left, copy->part_size)},
-        .source = copy->source,
-    };
-    return upload_send(copy->upload, &part, &copy->receipts.items[index], err);
-}
-
-static int copy_in_parts(struct writer *writer, const struct object *source,
+/* Unlike store_copy_in_parts(), this records the upload in the journal, so that the next mount can
+ * abort it after a crash. */
+static int copy_in_parts(struct writer *writer, const struct object_copy *copy,
                          const struct target *target, char **etag, struct err *err) {
-    struct part_copy copy = {.source = source, .part_size = COPY_PART_SIZE};
     struct token token = token_new();
-    if (upload_begin(writer, target, &token, &copy.upload, err) < 0)
+    struct upload *upload;
+    if (upload_begin(writer, target, &token, &upload, err) < 0)
         return -1;
-    while (copy.part_size * STORE_MAX_PARTS < source->size)
-        copy.part_size *= 2;
-    copy.receipts.count = (source->size + copy.part_size - 1) / copy.part_size;
-    copy.receipts.items = xcalloc(copy.receipts.count, sizeof *copy.receipts.items);
-    int rc = fan_out(copy.receipts.count, copy_part, &copy, err);
+    struct strings receipts = {0};
+    int rc = store_copy_parts(copy, upload->id, &receipts, err);
     if (rc == 0)
-        rc = upload_complete(copy.upload, &copy.receipts, target, etag, err);
-    upload_end(copy.upload);
-    strings_free(&copy.receipts);
+        rc = upload_complete(upload, &receipts, target, etag, err);
+    upload_end(upload);
+    strings_free(&receipts);
     return rc;
 }
 
@@ -81,12 +36,14 @@ int copy_version(struct writer *writer, const struct object *source, const struc
     bool in_parts = source->size > (conditional ? PART_SIZE : ONE_COPY_LIMIT);
     if (writer_admit(writer, target, source->size, in_parts ? ROUTE_MULTIPART : ROUTE_PUT, err) < 0)
         return -1;
+    struct object_copy copy = {writer->store, STORE_WAITED,  source,
+                               to->key,       to->condition, COPY_PART_SIZE};
     char *etag = NULL;
     int rc;
     if (in_parts)
-        rc = copy_in_parts(writer, source, target, &etag, err);
+        rc = copy_in_parts(writer, &copy, target, &etag, err);
     else if (conditional || is_bare_marker(source))
-        rc = copy_through_memory(writer, source, target, &etag, err);
+        rc = store_copy_through_memory(&copy, &etag, err);
     else
         rc = store_copy(writer->store, STORE_WAITED, source, target->key, &etag, err);
     if (rc == 0)

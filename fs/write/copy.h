@@ -4,10 +4,6 @@
 
 #include "fs/write/writer.h"
 
-/* A folder's marker with no bytes. In a local store that is a folder, which cannot be read, and
- * whose ETag changes with its entries. */
-bool is_bare_marker(const struct object *object);
-
 /* Waits. Copies exactly that version, else ERR_STALE or ERR_NOT_FOUND. A failure is the caller's to
  * report, and *out the caller's to free. */
 int copy_version(struct writer *writer, const struct object *source, const struct target *to,

@@ -7,8 +7,9 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-/* Parts double after each thousand: 10,000 of them hold 7.8 TiB, and none passes 5 GiB. */
-enum { PARTS_OF_ONE_SIZE = 1000 };
+/* Parts double in size after each tenth of the number that the store allows. On S3, 10,000 of them
+ * hold 7.8 TiB, and none passes 5 GiB. */
+enum { PART_SIZES = 10 };
 
 enum part_state { PART_UNSENT, PART_QUEUED, PART_SENDING, PART_SENT };
 
@@ -24,23 +25,28 @@ struct part_job {
     size_t index;
 };
 
-struct range stream_part_range(size_t index) {
-    uint64_t size = PART_SIZE << (index / PARTS_OF_ONE_SIZE);
-    uint64_t start = (size - PART_SIZE) * PARTS_OF_ONE_SIZE + index % PARTS_OF_ONE_SIZE * size;
+struct range stream_part_range(const struct store_caps *caps, size_t index) {
+    size_t of_one_size = caps->most_parts / PART_SIZES;
+    uint64_t size = PART_SIZE << (index / of_one_size);
+    uint64_t start = (size - PART_SIZE) * of_one_size + index % of_one_size * size;
     return (struct range){start, start + size};
 }
 
-static size_t part_at(uint64_t offset) {
-    size_t first = 0;
+static struct range part_range(const struct stream *stream, size_t index) {
+    return stream_part_range(&stream->writer->store->caps, index);
+}
+
+static size_t part_at(const struct stream *stream, uint64_t offset) {
+    size_t first = 0, of_one_size = stream->writer->store->caps.most_parts / PART_SIZES;
     uint64_t size = PART_SIZE;
-    for (; offset >= size * PARTS_OF_ONE_SIZE; size *= 2, first += PARTS_OF_ONE_SIZE)
-        offset -= size * PARTS_OF_ONE_SIZE;
+    for (; offset >= size * of_one_size; size *= 2, first += of_one_size)
+        offset -= size * of_one_size;
     return first + offset / size;
 }
 
 /* One past the last part that the range reaches into. */
-static size_t part_after(struct range range) {
-    return range.end > range.start ? part_at(range.end - 1) + 1 : 0;
+static size_t part_after(const struct stream *stream, struct range range) {
+    return range.end > range.start ? part_at(stream, range.end - 1) + 1 : 0;
 }
 
 /* The result is good until the lock is dropped. */
@@ -131,7 +137,7 @@ static void begin_upload(struct stream *stream) {
 }
 
 static void send_part(struct stream *stream, size_t index) {
-    struct range range = stream_part_range(index);
+    struct range range = part_range(stream, index);
     range.end = MIN(range.end, stream->size);
     bool in_origin = stream->final_key && stream->origin.key && !stream->parts[index].changed &&
                      range.end <= stream->origin.size;
@@ -171,7 +177,7 @@ static void part_job(void *argument) {
     if (!stream->upload && may_send(stream))
         begin_upload(stream);
     if (stream->parts[job.index].state == PART_QUEUED) {
-        if (may_send(stream) && stream_part_range(job.index).start < stream->size)
+        if (may_send(stream) && part_range(stream, job.index).start < stream->size)
             send_part(stream, job.index);
         else
             mark_unsent(&stream->parts[job.index]);
@@ -201,14 +207,15 @@ void stream_aim(struct stream *stream, const char *key) {
 }
 
 bool stream_is_sending(const struct stream *stream, struct range range) {
-    for (size_t i = part_at(range.start); i < MIN(part_after(range), stream->part_count); i++)
+    for (size_t i = part_at(stream, range.start);
+         i < MIN(part_after(stream, range), stream->part_count); i++)
         if (stream->parts[i].state == PART_SENDING)
             return true;
     return false;
 }
 
 void stream_touch(struct stream *stream, struct range range) {
-    for (size_t i = part_at(range.start); i < part_after(range); i++) {
+    for (size_t i = part_at(stream, range.start); i < part_after(stream, range); i++) {
         struct part *part = part_of(stream, i);
         part->changed = true;
         if (part->state == PART_SENT)
@@ -223,8 +230,8 @@ static void abort_job(void *upload) {
 void stream_advance(struct stream *stream, struct range range) {
     if (stream->upload && stream->jobs == 0 && !text_equal(stream->upload->key, stream->aim))
         pool_submit(stream->writer->senders, abort_job, take_upload(stream));
-    for (size_t i = part_at(range.start); i < part_after(range); i++) {
-        struct range whole = stream_part_range(i);
+    for (size_t i = part_at(stream, range.start); i < part_after(stream, range); i++) {
+        struct range whole = part_range(stream, i);
         struct part *part = part_of(stream, i);
         part->written += MIN(range.end, whole.end) - MAX(range.start, whole.start);
         if (part->written >= whole.end - whole.start && whole.end <= stream->size &&
@@ -258,7 +265,7 @@ void stream_discard(struct stream *stream) {
 
 static int send_and_complete(struct stream *stream, const struct target *target, char **etag,
                              struct err *err) {
-    size_t count = part_after((struct range){0, stream->size});
+    size_t count = part_after(stream, (struct range){0, stream->size});
     stream->failure.code = ERR_NONE;
     for (size_t i = 0; i < count; i++)
         queue_part(stream, i);

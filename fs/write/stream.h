@@ -36,7 +36,7 @@ struct stream {
 };
 
 /* The file's size is not known while it streams, so parts grow with their number. */
-struct range stream_part_range(size_t index);
+struct range stream_part_range(const struct store_caps *caps, size_t index);
 
 /* Takes `fd`. */
 void stream_init(struct stream *stream, struct writer *writer, int fd);

@@ -98,12 +98,14 @@ static json_t *result_json(const struct store_request *request) {
     }
 }
 
+enum { MOST_DELETIONS = 1000 };
+
 /* A request, and what it points to. */
 struct call {
     struct store_request request;
     FILE *file; /* a body, or where a GET's bytes go */
     struct strings parts;
-    struct store_deletion deletions[STORE_MAX_DELETIONS];
+    struct store_deletion deletions[MOST_DELETIONS];
 };
 
 static void save_bytes(struct store_request *request, const void *bytes, size_t length) {
@@ -210,8 +212,9 @@ static json_t *copy_in_parts(struct store *store, json_t *command, struct err *e
                             .etag = (char *)text(command, "etag"),
                             .size = number(command, "size")};
     char *etag;
-    if (store_copy_in_parts(store, STORE_WAITED, &source, text(command, "key"),
-                            number(command, "part_size"), &etag, err) < 0)
+    struct object_copy copy = {store, STORE_WAITED, &source, text(command, "key"),
+                               .part_size = number(command, "part_size")};
+    if (store_copy_in_parts(&copy, &etag, err) < 0)
         return NULL;
     json_t *result = json_text(etag);
     free(etag);

@@ -1,3 +1,4 @@
+#include "backend/s3/s3.h"
 #include "tests/support/unit.h"
 
 #include "base/mem.h"
@@ -59,8 +60,8 @@ static void only_a_number_at_the_end_marks_a_draft(void **state) {
 static void parts_cover_the_largest_object_within_the_limits_of_s3(void **state) {
     (void)state;
     uint64_t end = 0;
-    for (size_t i = 0; i < STORE_MAX_PARTS; i++) {
-        struct range part = stream_part_range(i);
+    for (size_t i = 0; i < S3_CAPS.most_parts; i++) {
+        struct range part = stream_part_range(&S3_CAPS, i);
         assert_int_equal(part.start, end);
         assert_in_range(part.end - part.start, 5 * MIB, 5 * GIB);
         end = part.end;
