@@ -30,7 +30,8 @@ static int by_hash(const void *left, const void *right) {
     return (a->hash > b->hash) - (a->hash < b->hash);
 }
 
-/* Remembers the keys, and gives those of the new ones that a request has named. */
+/* Remembers the keys that commits name. Returns the new ones among them for which a delete was
+ * sent. */
 static struct strings learn(struct guard *guard, const struct strings *named) {
     struct suspect *suspects = NULL;
     size_t count = 0;
@@ -136,7 +137,8 @@ static int report_lost(struct guard *guard, const struct strings *lost, struct e
     return -1;
 }
 
-/* `*unclear` tells a table that could not be judged from a loss. */
+/* Asks which files new commits name, keeps those, and brings back any that have gone. Sets *unclear
+ * if it failed because the table could not be judged, and not because a file was lost. */
 static int check(struct guard *guard, struct batch *batch, bool *unclear, struct err *err) {
     struct strings named = {0};
     bool moved = false;

@@ -2,8 +2,8 @@
  *
  *   wait for a turn, check the lease     nothing is held while waiting
  *   list the files again                 the orphans; all if their listing may be out of date
- *   hold the mount's commits, claim      rule 8
- *   write the intent                     rule 9
+ *   hold the mount's commits, claim      rule 9
+ *   write the intent                     rule 10
  *   look for holds, check the tip        rule 3: nothing slow comes between this and the delete
  *   delete
  *   let commits go, check the tip again  rule 3 */
@@ -59,7 +59,7 @@ static int64_t now_us(const struct run *run) {
     return run->deleter->clock->steady_us(run->deleter->clock);
 }
 
-/* Both return false, for a step to pass on. */
+/* Each ends the job and returns false, so that a step can return its result. */
 static bool stop(struct run *run, enum delete_end end) {
     run->stopped = true;
     run->result->end = end;
@@ -141,7 +141,8 @@ static void release_commits(const struct run *run) {
         hooks->end_batch(hooks->context, run->job->table);
 }
 
-/* If true, release_commits() must follow. */
+/* Holds the mount's commits and leaves out its open files. If true, release_commits() must follow.
+ */
 static bool claim_files(struct run *run) {
     const struct gc_hooks *hooks = &run->deleter->hooks;
     if (!hold_commits(run))
@@ -156,7 +157,8 @@ static bool claim_files(struct run *run) {
     return true;
 }
 
-/* Copies are slow, so commits are not held meanwhile. Open files are not worth a copy. */
+/* Commits are not held while the slow copies are made. Open files are left out first, since they
+ * will not be deleted. */
 static bool fill_trash(struct run *run) {
     if (run->trash.duration_ms == 0)
         return true;
@@ -186,7 +188,7 @@ static bool write_intent(struct run *run) {
     return audit_flush(&run->audit, &err) == 0 || fail(run, &err);
 }
 
-/* The format's look may be a long listing, so an undelete's hold is looked for after it. */
+/* The format's search for a hold may be slow, so the search for an undelete's hold comes last. */
 static int find_hold(const struct run *run, char **reason, struct err *err) {
     const struct delete_job *job = run->job;
     if (job->find_hold && job->find_hold(job->context, reason, err) < 0)
@@ -247,7 +249,7 @@ static void delete_batch(struct run *run) {
         if (failures >= (reply.throttled ? MAX_THROTTLED : MAX_FAILURES))
             batch_settle(&run->batch, FATE_FAILED, NULL);
         if (!any_pending(run)) {
-            /* What failed as a whole would fail for the next batch too. */
+            /* If a whole request failed for good, the next batch would fail in the same way. */
             if (reply.err.code != ERR_NONE && batch_count(&run->batch, FATE_FAILED) > 0)
                 fail(run, &reply.err);
             return;

@@ -1,4 +1,4 @@
-/* gc/delete/job.h: the only code that deletes a table's files (safety rules 3, 8 and 9).
+/* gc/delete/job.h: the only code that deletes a table's files (safety rules 3, 9 and 10).
  * Threads: the caller runs one job on a
  * table at a time. A job's callbacks all run on the thread that called deleter_run(). */
 #ifndef TARN_GC_DELETE_JOB_H

@@ -115,7 +115,7 @@ static void *keep_renewing(void *argument) {
     while (lease->etag && !lease->lost && !lease->releasing) {
         if (us_until_renewal(lease) <= 0)
             renew(lease);
-        /* Also after a slow renewal, or the holder would never get the mutex. */
+        /* It also waits when a renewal is overdue, or the holder would never get the lock. */
         int64_t wait_us = us_until_renewal(lease);
         lock_wait_us(&lease->released, &lease->lock, wait_us > 0 ? wait_us : 10000);
     }

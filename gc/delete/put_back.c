@@ -59,7 +59,7 @@ static int put_back_batch(struct survey *survey, const char *home, const char *k
     return rc;
 }
 
-/* The newest first, in case a key was trashed twice. */
+/* The newest batch goes first, in case one key was trashed twice. */
 static int put_back_table(struct survey *survey, struct survey_table *table, struct gc_tally *done,
                           struct err *err) {
     int rc = 0;

@@ -63,7 +63,7 @@ static int read_again(struct sweep *sweep, struct err *err) {
 
 static void name_needed_files(struct sweep *sweep, struct record *record, struct strings *named) {
     const struct survey_table *table = sweep->table;
-    /* Versions that have been added since can only let more go, so the plan's facts still do. */
+    /* Newer versions can only let more files go, so the facts of the plan are still safe to use. */
     struct judge_context judge = {sweep->survey, table, &table->read.table, &table->facts, record};
     struct ref_group refs = {0};
     struct file_set_cursor plan;
@@ -135,7 +135,7 @@ static int recheck_once(struct sweep *sweep, bool *moved, struct strings *named,
     return *moved && judge_again(sweep, named, err) < 0 ? -1 : rc;
 }
 
-/* Even with a damaged index it must say whether a file that has gone is needed again. */
+/* If the index turns out to be damaged, it is rebuilt to learn whether a deleted file is needed. */
 static int recheck(void *context, bool *moved, struct strings *named, struct err *err) {
     struct sweep *sweep = context;
     struct ref_index *index = sweep->survey->gc->index;

@@ -18,7 +18,7 @@ enum { ID_DIGITS = 8, COPIES_PER_GROUP = 256 };
 
 enum versioned { VERSIONED_NONE, VERSIONED_SOME, VERSIONED_ALL };
 
-/* Where the bucket will not say, copies are right either way. */
+/* A bucket that does not answer counts as unversioned, since copies are safe in any bucket. */
 static enum versioned versioned_keys(struct store *store) {
     struct store_request request = {.op = STORE_VERSIONING, .priority = STORE_AHEAD, .key = ""};
     struct err err;
@@ -117,9 +117,16 @@ static int confirm_copies(const struct trash *trash, const char *manifest_key, s
 static int shelter_copies(const struct trash *trash, const char *manifest_key, struct batch *batch,
                           struct err *err) {
     struct store *directory = trash->deleter->source->directory;
-    for (size_t i = 0; directory && !batch->sheltered && i < batch->count; i++)
-        batch->sheltered = needs_trash(trash, &batch->files[i]) &&
-                           local_is_sheltered(directory, trash->table, batch->files[i].object.key);
+    const char *last = NULL; /* keys come in order, so each folder is examined once */
+    for (size_t i = 0; directory && !batch->sheltered && i < batch->count; i++) {
+        const char *key = batch->files[i].object.key;
+        size_t length = key_folder_length(key);
+        if (!needs_trash(trash, &batch->files[i]) ||
+            (last && key_folder_length(last) == length && memcmp(last, key, length) == 0))
+            continue;
+        batch->sheltered = local_is_sheltered(directory, trash->table, key);
+        last = key;
+    }
     if (!batch->sheltered)
         return 0;
     char *folder = xstrndup(manifest_key, key_folder_length(manifest_key));
@@ -206,7 +213,8 @@ void trash_drop_unused(struct trash *trash, const struct batch *batch) {
         if (file->copy && !needed)
             strings_add(&unused, file->copy);
     }
-    /* A manifest of nothing would pass for the table's last pass. */
+    /* A manifest whose files all stayed is removed, or `undelete` would take it for the last pass.
+     */
     if (listed && !used)
         strings_adopt(&unused, trash->manifests.items[--trash->manifests.count]);
     deleter_discard(trash->deleter, trash->table, &unused);

@@ -80,8 +80,8 @@ static void work_on(void *context, size_t index) {
     }
 }
 
-/* Returns whether the trash has no more to offer for this file. The copy of a file whose key is
- * taken stays: a vacuum elsewhere may be about to delete that very object. */
+/* Reports one file, and returns whether its entry in the trash is used up. The copy of a file whose
+ * key is taken stays: a vacuum elsewhere may be about to delete that very object. */
 static bool report(struct undelete *undelete, const struct trash_batch *batch,
                    const struct item *item, struct audit_batch *audit, struct strings *spent) {
     const struct object *object = &item->file->object;
@@ -115,7 +115,7 @@ static bool may_proceed(struct undelete *undelete) {
     return !undelete->cancelled;
 }
 
-/* Returns how many of the files the trash has no more to offer for. */
+/* Restores or lists the files, and returns how many of their entries in the trash are used up. */
 static size_t work_through(struct undelete *undelete, const struct trash_batch *batch,
                            struct item *items, size_t count) {
     struct audit_batch audit = audit_begin(undelete->deleter, batch->table);
@@ -137,7 +137,7 @@ static size_t work_through(struct undelete *undelete, const struct trash_batch *
     return finished;
 }
 
-/* Before the first file comes back, or a reaper could take it again at once. */
+/* The hold comes before the first file does, or a reaper could delete that again at once. */
 static int hold_table(struct undelete *undelete, const char *table, struct err *err) {
     const struct undelete_options *options = undelete->options;
     if (options->list_only || options->hold_ms <= 0 || text_equal(undelete->held, table))
@@ -148,7 +148,7 @@ static int hold_table(struct undelete *undelete, const char *table, struct err *
     return 0;
 }
 
-/* Returns whether the manifest has no more to offer. */
+/* Returns whether all of the manifest's entries are used up, so that it can be removed. */
 static bool undo_batch(struct undelete *undelete, const char *table, const char *key) {
     struct trash_batch batch;
     struct err err;

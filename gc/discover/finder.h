@@ -52,8 +52,8 @@ struct search_terms {
     bool unbounded;   /* else it stops after about SEARCH_REQUESTS */
     int64_t rest_ms;  /* how long from its start a shared round serves, at the least */
     const char *near; /* optional: a prefix around which to begin */
-    /* The caller knows all that is under `near`, and has no right to expect that the rest can be
-     * listed. */
+    /* The search leaves out `near`, which the caller has listed, and any folder outside it may turn
+     * out to be forbidden. */
     bool around;
     dev_t device; /* of a local source: folders on another are left out; 0: none is */
 };

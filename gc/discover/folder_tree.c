@@ -174,8 +174,8 @@ static bool is_spent(const struct search *search) {
            search->requests >= SEARCH_REQUESTS;
 }
 
-/* It takes what the kernel remembers, so a mount whose daemon hangs, or is this one, is not asked.
- */
+/* Only the kernel's cached answer is used, so that no FUSE daemon is asked: it might hang, or be
+ * this process. */
 static bool is_on_another_device(const struct search *search, const struct folder *folder) {
     if (search->terms->device == 0)
         return false;
@@ -204,8 +204,8 @@ static bool is_refusal(const struct err *err) {
     return err->code == ERR_DENIED || err->code == ERR_INVALID;
 }
 
-/* Keys that have expired are refused just as a forbidden folder is. So a folder counts as forbidden
- * only if it is refused again after one that may certainly be listed was not. */
+/* Expired credentials are refused just as a forbidden folder is. So a folder counts as forbidden
+ * only if it is refused again, right after a listing of a permitted folder has succeeded. */
 static int probe_folder(struct search *search, const char *prefix, struct folder_probe *out,
                         bool *forbidden, struct err *err) {
     const struct search_terms *terms = search->terms;
@@ -280,7 +280,8 @@ static bool take_turn(struct search *search, const struct folder *folder) {
     return true;
 }
 
-/* Level by level. `done` is the prefix of a folder that has been searched already, or NULL. */
+/* Lists the folders under `top` level by level, but for `done`, which was searched already or is
+ * NULL. */
 static int list_levels(struct search *search, struct folder *top, const char *done,
                        struct err *err) {
     struct folders level = {0};

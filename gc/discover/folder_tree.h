@@ -1,5 +1,5 @@
-/* gc/discover/folder_tree.h: the folders of one source but for its tables' own, and when to list
- * each again. For one thread at a time. */
+/* gc/discover/folder_tree.h: the folders of one source in which a table could lie, and when each is
+ * due to be listed again. For one thread at a time. */
 #ifndef TARN_GC_DISCOVER_FOLDER_TREE_H
 #define TARN_GC_DISCOVER_FOLDER_TREE_H
 
@@ -15,7 +15,7 @@ int folder_tree_search(struct folder_tree *tree, struct store *store, struct clo
                        const struct search_terms *terms, struct work *work,
                        struct search_result *out, struct err *err);
 void folder_tree_doubt(struct folder_tree *tree, const char *root);
-/* The last shared round no longer stands in for the next. */
+/* Makes the next shared search list the folders again, and not reuse the last round. */
 void folder_tree_end_reuse(struct folder_tree *tree);
 
 #endif

@@ -25,7 +25,8 @@ void markers_add_tables(struct known_tables *tables, const char *root, format_se
             known_tables_add(tables, root, strlen(root), formats[i]);
 }
 
-/* Other formats' folders have everyday names, so those count only by what they hold. */
+/* Only a folder with a hidden name marks a table by that name alone, since the others are common.
+ */
 static bool is_hidden_marker_folder(const struct format *format, const char *name) {
     for (const char *const *marker = format->markers; *marker; marker++)
         if (strchr("._", **marker) && text_equal(text_after(*marker, name), "/"))
@@ -44,7 +45,8 @@ static const struct format *hidden_by(const char *link, size_t *root_length) {
     return NULL;
 }
 
-/* Markers come in runs, so a look at the last few keeps the list short. */
+/* The keys that mark one table are listed together, so it is enough to compare with the last few.
+ */
 static void add_once(struct known_tables *tables, const char *key, size_t length,
                      const struct format *format) {
     for (size_t i = 1; i <= format_count && i <= tables->count; i++) {

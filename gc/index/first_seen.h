@@ -15,7 +15,7 @@ struct first_seen_list {
     size_t count;
 };
 
-/* Losing them only delays a deletion, so ones that fail their checksum are dropped. */
+/* A list that fails its checksum is dropped, since losing it only delays a deletion. */
 void first_seen_load(struct record *record, struct first_seen_list *out);
 /* Looks in a list that was loaded. If there is none, `first_ms` and `by_reaper` are 0. */
 struct first_seen first_seen_find(const struct first_seen_list *seen_before,

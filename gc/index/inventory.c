@@ -209,7 +209,8 @@ void file_set_close(struct file_set_cursor *cursor) {
     buf_free(&cursor->from);
 }
 
-/* So that the texts with one ending lie together. The caller frees it; NULL gives NULL. */
+/* Reverses the text, so that texts with the same ending sort together. The caller frees it; NULL
+ * gives NULL. */
 static char *backwards(const char *before, const char *text) {
     char *turned = text ? xasprintf("%s%s", before, text) : NULL;
     for (size_t i = 0, length = turned ? strlen(turned) : 0; i < length / 2; i++) {

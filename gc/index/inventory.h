@@ -37,10 +37,11 @@ struct file_set_item {
 
 void inventory_put(struct inventory *inventory, enum file_set file_set, size_t table,
                    const struct file_set_item *item);
-/* Takes the table's files off the planned and the flips. */
+/* Empties the table's SET_PLANNED and SET_LIVENESS. */
 void inventory_clear_plan(struct inventory *inventory, size_t table);
 
-/* Gives items by key, and planned files and flips by rank first. It holds no lock between calls. */
+/* Gives a set's items in key order; a table's own sets are ordered by rank first. It holds no lock
+ * between calls. */
 struct file_set_cursor {
     struct inventory *inventory;
     enum file_set file_set;

@@ -310,7 +310,7 @@ int table_read_run(struct gc *gc, const struct table_place *place, struct record
     return rc;
 }
 
-/* Sets *out if it is. */
+/* Whether the record is known to be current without a read; if so, *out gets its status. */
 static bool is_current(struct gc *gc, const struct table_place *place, struct record *record,
                        const struct read_terms *terms, int64_t since_us, enum read_status *out) {
     int64_t unread = table_state(gc->states, place, STATE_UNREAD);

@@ -20,8 +20,8 @@ struct changes;
 struct changes *changes_new(void);
 void changes_free(struct changes *changes);
 
-/* Takes the range: the addresses that the table needs now. With `loose`, some of them may
- * be other names for any file. `by` is only compared. */
+/* Notes that a table now needs the addresses in `range`, and takes that over. With `loose`, some of
+ * them may be other names for any file. `by` only tells who posted it. */
 void changes_post(struct changes *changes, const struct work *by, struct address_range range,
                   bool loose);
 /* How many there have been. */

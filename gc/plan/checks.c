@@ -73,7 +73,8 @@ static bool mixes_formats(const struct survey *survey) {
     return false;
 }
 
-/* What a coordinator knows is true of one partition, and would be dangerous in any other. */
+/* The options that give a coordinator's facts are true of one table only, and unsafe for any other.
+ */
 static int check_coordinator(const struct survey *survey, struct err *err) {
     const struct gc_policy *policy = survey->terms.policy;
     if (policy->visible_version == GC_UNSET && policy->min_active_txn == GC_UNSET)
@@ -143,7 +144,7 @@ static bool is_needed_through(const struct survey_table *table, struct record *r
     return needed;
 }
 
-/* The link may lead to a file of the table that would otherwise look like an orphan. */
+/* A table is refused for such a link, which may lead to a file that would look like an orphan. */
 void checks_links(const struct survey *survey, struct survey_table *table, struct record *record) {
     for (size_t i = 0; !table->refused && i < survey->links.count; i++) {
         const char *link = survey->links.items[i];

@@ -12,8 +12,8 @@
 #include <sys/param.h>
 #include <xxhash.h>
 
-/* A table that reaches into no other seldom starts to. So such a one is trusted for up to a minute
- * while a sweep lasts. */
+/* A table that references only its own files seldom starts to reference others. So during a sweep
+ * such a table is checked only once a minute. */
 #define TRUST_US (MINUTE_MS * 1000)
 
 static struct gc_policy policy_for(const struct survey *survey, const struct referrer *referrer) {
@@ -21,7 +21,8 @@ static struct gc_policy policy_for(const struct survey *survey, const struct ref
     return referrer->own ? *policy : referrers_policy(survey->gc, policy, referrer->place.source);
 }
 
-/* One that has expired keeps nothing, but a restore can renew it, so the referrer is watched. */
+/* An expired claim keeps no file, but a restore can renew it, so it still widens the referrer's
+ * range. */
 static void add_claim(struct survey *survey, struct referrer *referrer, struct claim *claim) {
     address_range_add(&referrer->range, claim->name);
     if (claim->until_ms <= survey->now_ms)
@@ -62,7 +63,7 @@ static bool is_in_linked_folder(const struct survey *survey, struct referrer *re
     return referrer->last_is_linked;
 }
 
-/* Leaves out what can match no file of the survey. */
+/* Adds a claim on a file outside the referrer's root, unless it can match no file of the survey. */
 static void claim_outside(struct survey *survey, struct referrer *referrer, const char *name,
                           struct claim claim) {
     char *address = table_address_of(&referrer->place, name);
@@ -92,7 +93,8 @@ static void claim_inner(struct survey *survey, struct referrer *referrer, const 
     free(address);
 }
 
-/* A file of its own, which the table above it may have taken for an orphan before it was made. */
+/* Whether the referrer lacks a file of its own, which the table above it may have trashed as an
+ * orphan before the referrer was made. */
 static bool may_be_in_trash_above(const struct survey *survey, const struct referrer *referrer,
                                   const char *name, int64_t until_ms) {
     return referrer->above_trash && until_ms > survey->now_ms &&
@@ -284,7 +286,8 @@ static int consult_once(struct survey *survey, bool unbounded, bool *changed, st
         return 0;
 
     uint64_t before = digest_of(claims);
-    /* A table that reaches into no other is as much a part of the search as a folder is. */
+    /* A table that references only its own files need be no fresher than the search that found it.
+     */
     int64_t searched_us = MIN(survey->read_us, survey->search.since_us - 1);
     struct round round = {.survey = survey, .work = survey->terms.work};
     for (size_t i = 0; i < claims->count; i++) {
@@ -341,8 +344,8 @@ void claims_distribute(struct survey *survey) {
         survey->tables[i].wanted_sum += distribution.anywhere_sum;
 }
 
-/* A claim that is matched by its end could be of any table, so it counts where it has kept a file.
- */
+/* A claim that is matched by the end of its path could mean a file of any table. So it reaches only
+ * into the tables in which it has kept a file. */
 static bool reaches_into(const struct claims *claims, size_t number,
                          const struct survey_table *table) {
     bool uses = false;
@@ -363,7 +366,7 @@ int claims_refresh(struct survey *survey, size_t table, bool moved, struct work 
     struct round round = {.survey = survey, .work = work};
     for (size_t i = 0; i < claims->count; i++) {
         struct referrer *referrer = &claims->referrers[i];
-        /* One that could not be read has had its say when the plan was made. */
+        /* The plan has already allowed for a table that could not be read. */
         if (referrer->unread_at_first)
             continue;
         if (i != table && reaches_into(claims, i, &survey->tables[table]))

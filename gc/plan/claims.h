@@ -1,5 +1,5 @@
-/* gc/plan/claims.h: references that reach from one table to the files of another (safety rule 5).
- * A table that may have some is a "referrer". */
+/* gc/plan/claims.h: a claim is a reference from one table, its referrer, to a file that lies in
+ * another (safety rule 5). */
 #ifndef TARN_GC_PLAN_CLAIMS_H
 #define TARN_GC_PLAN_CLAIMS_H
 

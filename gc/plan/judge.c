@@ -129,7 +129,8 @@ static void note_due(struct merge *merge, const struct object *object,
     report->last_due_ms = MAX(report->last_due_ms, due_ms);
 }
 
-/* A tombstone does not say since when the file was needed, so that may be the first version. */
+/* From the first version that needs the file to the last. A tombstone does not say since when the
+ * file was needed, so that is taken to be version 0. */
 static struct gc_span hull_of(const struct ref_group *refs) {
     struct gc_span hull = {INT64_MAX, GC_UNSET};
     for (size_t i = 0; i < refs->count; i++)
@@ -210,7 +211,7 @@ static bool must_be_there(const struct format *format, const struct ref_group *r
     return false;
 }
 
-/* For a name that is referenced and not listed in the table's own area. */
+/* Handles a file that the table references, and that is not among its own listed files. */
 static void merge_absent(struct merge *merge, const struct ref_group *refs) {
     struct survey *survey = merge->survey;
     struct survey_table *table = merge->table;
@@ -314,7 +315,7 @@ static int merge_table(struct survey *survey, struct survey_table *table, struct
         .judge = {survey, table, &table->read.table, &table->facts, record},
         .announced = table_state(survey->gc->states, &table->place, STATE_ANNOUNCED),
     };
-    /* A second hearing in one survey must not count the first as an earlier pass. */
+    /* Loaded only once, so that a second judging does not take the first for an earlier pass. */
     if (!table->judged)
         first_seen_load(record, &table->seen_before);
     table->judged = true;

@@ -23,7 +23,7 @@ bool limits_plan_erases(const struct survey *survey) {
     return false;
 }
 
-/* The reaper's target is all of its source. */
+/* For the background reaper, the target is the whole source. */
 static bool is_in_target(const struct survey *survey, const struct referrer *referrer) {
     return referrer->place.source == survey->gc->source &&
            (survey->terms.background || text_starts_with(referrer->root, survey->prefix));

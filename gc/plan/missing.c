@@ -77,7 +77,7 @@ int missing_confirm(struct survey *survey, struct survey_table *table, struct er
     return rc;
 }
 
-/* A view must not leave a file out, so there even one that can be put back counts. */
+/* A view must not leave out a file, so it also refuses a table whose file is only in the trash. */
 bool missing_refuse(const struct survey *survey, struct survey_table *table) {
     const char *example = NULL;
     for (size_t i = 0; !example && i < table->missing.count; i++)

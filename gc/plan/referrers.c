@@ -14,7 +14,7 @@ struct referrer_number {
     UT_hash_handle hh;
 };
 
-/* By address, since one local folder inside another is a store of its own. */
+/* Tables are compared by address, since a local folder inside another is a store of its own. */
 static void find_inner_tables(const struct survey *survey, struct referrer *referrer,
                               const char *top) {
     const struct table_place *place = &referrer->place;

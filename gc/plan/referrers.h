@@ -1,5 +1,5 @@
-/* gc/plan/referrers.h: the tables whose references may keep a survey's files (safety rule 5). The
- * survey's own come first, under their own numbers. For gc/survey/ only. */
+/* gc/plan/referrers.h: a referrer is a table whose references may keep a survey's files (safety
+ * rule 5). The survey's own tables come first, with the numbers that they have there. */
 #ifndef TARN_GC_PLAN_REFERRERS_H
 #define TARN_GC_PLAN_REFERRERS_H
 

@@ -153,7 +153,7 @@ static bool was_found(const struct survey *survey, const struct known_table *kno
     return false;
 }
 
-/* It may be newer than the listing, so its folder gets a second look. */
+/* Forgets a table that the listing lacks, once a second look has shown that it is not just new. */
 static int forget_if_gone(struct survey *survey, const struct known_table *known, struct err *err) {
     struct gc *gc = survey->gc;
     struct work *work = survey->terms.work;
@@ -236,7 +236,7 @@ static void assign_roles(struct survey *survey) {
     }
 }
 
-/* The array has room for it. */
+/* Inserts the table in the order of roots. read_tables() has left room for it. */
 static void add_dropped_table(struct survey *survey, const char *home) {
     char *root = xasprintf("%s" RESERVED_FOLDER, home);
     strings_adopt(&survey->dropped_roots, root);
@@ -288,7 +288,8 @@ static int judge_tables(struct survey *survey, bool first, struct err *err) {
     return 0;
 }
 
-/* A vacuum also asks when nothing depends on it yet, to leave notes of users that it knows of. */
+/* Whether other tables must be looked for. A vacuum looks even if no file is due, in order to write
+ * notes for the users that it knows of. */
 static bool depends_on_other_tables(struct survey *survey) {
     const struct survey_terms *terms = &survey->terms;
     if (terms->consult == CONSULT_INDEX)

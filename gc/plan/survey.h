@@ -47,13 +47,13 @@ struct survey_table {
     /* The root to which its `_tarn/` belongs; NULL unless it is an owner or dropped. */
     const char *home;
     struct table_read read;
-    int64_t checked_us; /* when the reading was last known to be current */
+    int64_t checked_us; /* when `read` was last known to be current */
     char *refused;      /* a reason besides the reader's ... */
     bool lacks_files;   /* ... which is that its current version is not whole */
     char *held;         /* because of a table that uses its files */
     struct rules rules;
     struct table_facts facts;
-    int64_t *sinks_ms; /* those of `facts`, which outlive a reading */
+    int64_t *sinks_ms; /* a copy for `facts`, since `read` may be replaced */
     bool judged;
     struct first_seen_list seen_before; /* as they were before this survey */
 

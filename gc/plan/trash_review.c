@@ -30,8 +30,8 @@ static bool is_news(const struct format_ref *ref, struct gc_span known) {
     return ref->tentative || ref->last > known.last || ref->last == FORMAT_OPEN;
 }
 
-/* A file that a shorter retention than this one took may stay in the trash, but it is not erased.
- */
+/* Whether the table needs the trashed file. One that was trashed under a shorter retention than
+ * today's may stay in the trash, but comes back rather than be erased. */
 static bool table_needs(struct review *review, const char *key, struct gc_span known,
                         bool expired) {
     if (!review->record)
@@ -45,8 +45,8 @@ static bool table_needs(struct review *review, const char *key, struct gc_span k
     return false;
 }
 
-/* No reader needs the file of an old version for a newer one's sake, and in a root that has a new
- * table, or none, it would pass for that table's own. */
+/* A file that marks a table is never put back. No reader needs it for a newer version, and it would
+ * be taken for the metadata of whatever is at that root now. */
 static bool marks_a_table(const char *key) {
     size_t root_length;
     for (size_t i = 0; i < format_count; i++)
@@ -123,7 +123,8 @@ static bool has_expired(const struct survey *survey, const struct survey_table *
     return can_expire && reserved_parse(key + strlen(table->home)).expires_ms <= survey->now_ms;
 }
 
-/* The copy, or in a versioned bucket the manifest. The caller frees it. */
+/* The key of the object that can bring the file back: its copy, or in a versioned bucket the
+ * manifest. The caller frees it. */
 static char *keeper_of(const struct trash_batch *batch, const struct trashed_file *file) {
     return batch->manifest.by_markers ? xstrdup(batch->key)
                                       : manifest_copy_key(batch->table, batch->key, file->number);
@@ -182,7 +183,7 @@ static int review_batch(struct review *review, struct survey_table *table,
     return rc;
 }
 
-/* What a manifest that cannot be read lists may be needed, so its copies stay. */
+/* A manifest that cannot be read may list files that are needed, so its copies stay. */
 static int review_group(struct review *review, struct survey_table *table,
                         const struct strings *keys, size_t first, struct err *err) {
     struct manifests *group = xcalloc(1, sizeof *group);

@@ -10,7 +10,7 @@
 #include <sys/param.h>
 #include <time.h>
 
-/* The window opens and the calendar jumps without a signal. */
+/* Nothing signals that the window has opened or the clock has jumped, so waits are short. */
 #define LONGEST_WAIT_US INT64_C(1000000)
 /* An interval of 0 must not become a busy loop. */
 #define SHORTEST_INTERVAL_MS INT64_C(50)
@@ -34,8 +34,8 @@ struct watched_table *reaper_watch(struct reaper *reaper, const char *root) {
         table = xmalloc(sizeof *table);
         *table = (struct watched_table){.reaper = reaper,
                                         .root = xstrdup(root),
-                                        .luck = arc4random(),
-                                        .record.used_us = reaper_now_us(reaper)};
+                                        .random_order = arc4random(),
+                                        .schedule.used_us = reaper_now_us(reaper)};
         HASH_ADD_KEYPTR(hh, reaper->tables, table->root, strlen(root), table);
     }
     table->gone = false;
@@ -68,8 +68,8 @@ struct choice {
 };
 
 static bool goes_first(struct choice a, struct choice b) {
-    if (!a.table->record.visited && !b.table->record.visited)
-        return a.table->luck < b.table->luck;
+    if (!a.table->schedule.visited && !b.table->schedule.visited)
+        return a.table->random_order < b.table->random_order;
     return a.visit.at_us < b.visit.at_us;
 }
 
@@ -78,7 +78,7 @@ static struct choice choose(struct reaper *reaper, struct moment now) {
     for (struct watched_table *table = reaper->tables; table; table = table->hh.next) {
         if (table->running)
             continue;
-        struct choice choice = {table, schedule_visit(&table->record, &reaper->options, now)};
+        struct choice choice = {table, schedule_visit(&table->schedule, &reaper->options, now)};
         if (choice.visit.kind != VISIT_NEVER && (!best.table || goes_first(choice, best)))
             best = choice;
     }
@@ -86,7 +86,8 @@ static struct choice choose(struct reaper *reaper, struct moment now) {
 }
 
 static void start_visit(struct reaper *reaper, struct choice choice) {
-    /* One that is gone has stayed until its turn, in case a search still gave it. */
+    /* A table that has gone is forgotten only now, so that a search which still shows it costs no
+     * visit. */
     if (choice.table->gone) {
         HASH_DEL(reaper->tables, choice.table);
         table_free(choice.table);
@@ -94,7 +95,7 @@ static void start_visit(struct reaper *reaper, struct choice choice) {
     }
     choice.table->running = true;
     choice.table->kind = choice.visit.kind;
-    choice.table->record.committed = false;
+    choice.table->schedule.committed = false;
     reaper->running++;
     pool_submit(reaper->visitors, visit_run, choice.table);
 }
@@ -177,7 +178,7 @@ void reaper_note_use(struct reaper *reaper, const char *key) {
     lock_take(&reaper->lock);
     struct watched_table *table = reaper_find(reaper, key);
     if (table)
-        table->record.used_us = reaper_now_us(reaper);
+        table->schedule.used_us = reaper_now_us(reaper);
     else
         searcher_note_use(reaper, key);
     lock_release(&reaper->lock);
@@ -202,8 +203,8 @@ void reaper_note_commit(struct reaper *reaper, const char *key) {
     lock_take(&reaper->lock);
     struct watched_table *table = table_of_commit(reaper, key);
     if (table) {
-        table->record.committed = true;
-        table->record.used_us = reaper_now_us(reaper);
+        table->schedule.committed = true;
+        table->schedule.used_us = reaper_now_us(reaper);
         pthread_cond_signal(&reaper->wake);
     }
     lock_release(&reaper->lock);

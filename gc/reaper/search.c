@@ -7,7 +7,7 @@
  * only their own files. */
 enum { SELF_CONTAINED_PER_INTERVAL = 32 };
 
-/* Each root once, and frees the tables. */
+/* Adds each table's root once, and frees the tables. */
 static void take_roots(struct known_tables *tables, struct strings *roots) {
     known_tables_sort(tables);
     for (size_t i = 0; i < tables->count; i++)

@@ -48,7 +48,7 @@ void searcher_note_use(struct reaper *reaper, const char *key) {
     free(folder);
 }
 
-/* These three are called with the mutex, and drop it for their requests. */
+/* These three are called with the lock, and drop it for their requests. */
 
 /* False if the requests found nothing. */
 static bool probe_newest_key(struct reaper *reaper) {
@@ -117,7 +117,8 @@ void *searcher_run(void *argument) {
         if (now_us < next_us) {
             lock_wait_us(&reaper->searcher.wake, &reaper->lock, MIN(next_us - now_us, FORGET_US));
         } else if (now_us >= search_us) {
-            /* A search covers only part of a large tree, so one that pays is soon continued. */
+            /* One search covers only part of a large tree, so it goes on soon if it found a new
+             * table. */
             int64_t pause_us = search(reaper) ? MIN(interval_us, SOON_US) : interval_us;
             if (now_us >= watch_us)
                 watch_us = now_us + MIN(WATCH_REST * watch_neighbours(reaper), HOUR_MS * 1000);

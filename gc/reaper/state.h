@@ -1,5 +1,5 @@
-/* gc/reaper/state.h: the reaper's insides. gc/reaper/reaper.c hands tables to threads, visit.c
- * works on one, and search.c finds them. */
+/* gc/reaper/state.h: what the parts of the reaper share. reaper.c hands tables to threads, visit.c
+ * works on one table, and searcher.c finds them. */
 #ifndef TARN_GC_REAPER_STATE_H
 #define TARN_GC_REAPER_STATE_H
 
@@ -14,8 +14,8 @@
 struct watched_table {
     struct reaper *reaper;
     char *root;
-    uint32_t luck; /* orders new tables, so that hosts that start together spread out */
-    struct table_schedule record;
+    uint32_t random_order; /* orders new tables, so that hosts that start together spread out */
+    struct table_schedule schedule;
     bool running, refused, gone;
     bool dropped; /* only its trash is left */
     /* These belong to the visit while the table is `running`. */
@@ -58,7 +58,7 @@ static inline int64_t reaper_now_us(const struct reaper *reaper) {
 
 bool reaper_may_delete(const struct reaper *reaper);
 
-/* These need the mutex. */
+/* These need the lock. */
 struct watched_table *reaper_watch(struct reaper *reaper, const char *root);
 /* The innermost one that holds the key, or NULL. */
 struct watched_table *reaper_find(struct reaper *reaper, const char *key);
@@ -66,7 +66,7 @@ void searcher_note_use(struct reaper *reaper, const char *key);
 
 /* A job for `visitors`, on a watched_table that is marked as running. */
 void visit_run(void *table);
-/* The search's thread, on the reaper. */
+/* The searcher's thread; its argument is the reaper. */
 void *searcher_run(void *argument);
 
 #endif

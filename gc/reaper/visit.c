@@ -128,23 +128,23 @@ static int64_t next_due_ms(const struct pass_result *last) {
     return last->table.trashed.files > 0 ? MIN(due_ms, last->table.trashed_until_ms) : due_ms;
 }
 
-/* Needs the mutex. */
+/* Needs the lock. */
 static void record_pass(const struct visit_state *visit) {
     struct watched_table *table = visit->table;
-    struct table_schedule *record = &table->record;
+    struct table_schedule *schedule = &table->schedule;
     const struct pass_result *last = &table->last;
     bool failed = visit->err.code != ERR_NONE;
     table->dropped = !failed && last->dropped;
     table->gone = !failed && last->gone && !last->dropped;
     table_roots_set(visit->reaper->gc->states, table->root, !table->gone && !table->dropped);
     table->refused = !failed && last->table.refused != NULL;
-    record->passed_us = record->visited_us;
-    record->has_tip = !failed && last->tip != NULL;
-    record->due_ms = next_due_ms(last);
-    record->has_due = record->due_ms != INT64_MAX;
+    schedule->passed_us = schedule->visited_us;
+    schedule->has_tip = !failed && last->tip != NULL;
+    schedule->due_ms = next_due_ms(last);
+    schedule->has_due = schedule->due_ms != INT64_MAX;
     /* A pass that got some files deleted is worth repeating soon, whatever else went wrong. */
     bool setback = (failed || table->refused || last->gone) && last->table.deleted.files == 0;
-    record->setbacks = setback ? record->setbacks + 1 : 0;
+    schedule->setbacks = setback ? schedule->setbacks + 1 : 0;
     for (size_t i = 0; i < last->nested.count; i++)
         reaper_watch(visit->reaper, last->nested.items[i]);
 }
@@ -163,8 +163,8 @@ void visit_run(void *table) {
     write_line(&visit);
 
     lock_take(&reaper->lock);
-    visit.table->record.visited = true;
-    visit.table->record.visited_us = reaper_now_us(reaper);
+    visit.table->schedule.visited = true;
+    visit.table->schedule.visited_us = reaper_now_us(reaper);
     if (visit.passed)
         record_pass(&visit);
     visit.table->running = false;

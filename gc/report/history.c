@@ -99,7 +99,7 @@ static int is_missing(struct outside *outside, const char *key, bool *missing, s
     return 0;
 }
 
-/* A file in another store is taken to be there. */
+/* Finds a file's size, and whether it is missing. A file in another store is taken to be there. */
 static int weigh_file(struct outside *outside, const char *root, const struct ref_group *refs,
                       struct step *out, struct err *err) {
     const char *name = buf_text(&refs->name);

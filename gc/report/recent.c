@@ -61,7 +61,7 @@ static uint64_t mix_overrides(uint64_t hash, const struct gc_override *overrides
     return hash;
 }
 
-/* Of all that can change a class. */
+/* A hash of every setting that can change a file's class. */
 static uint64_t fingerprint(const struct gc_policy *policy) {
     const int64_t numbers[] = {policy->keep_versions,    policy->orphan_age_ms,
                                policy->as_of_ms,         policy->visible_version,
@@ -88,8 +88,8 @@ static bool has_expired(struct gc *gc, const struct slot *slot) {
     return gc_steady_us(gc) >= slot->expires_us || slot->sweeps != gc->sweeps;
 }
 
-/* Needs the lock. A slot that covers the prefix, or is being filled for exactly it, or else the
- * one to fill; NULL if all are busy. */
+/* Needs the lock. Gives a slot that covers the prefix or is being filled for exactly that prefix;
+ * or else an empty slot; or NULL if all are busy. */
 static struct slot *choose_slot(struct gc *gc, const char *prefix, uint64_t policy) {
     struct slot *spare = NULL;
     for (struct slot *slot = gc->recent->slots; slot < gc->recent->slots + SLOTS; slot++) {
