@@ -65,6 +65,10 @@ char *uri_of_folder(const char *text) {
                   : xasprintf("%s%s", text, end);
 }
 
+bool uri_is_local(const char *address) {
+    return text_starts_with(address, "file://");
+}
+
 const char *uri_local_path(const char *address) {
     return text_starts_with(address, LOCAL_TOP) ? address + strlen("file://") : NULL;
 }

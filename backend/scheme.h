@@ -36,6 +36,8 @@ size_t uri_scheme_length(const char *uri);
 const char *uri_add_origin(struct buf *out, const char *uri);
 /* The address of a folder that a user names by a URL or an absolute path. The caller frees it. */
 char *uri_of_folder(const char *text);
+/* Whether an address, or a store's url or identity, belongs to a file system and not a bucket. */
+bool uri_is_local(const char *address);
 /* The path in a local address, or NULL for any other text. */
 const char *uri_local_path(const char *address);
 /* The path if the text is a local address, and else the text itself. */

@@ -93,12 +93,7 @@ struct store_deletion {
     const char *if_match;
 };
 
-enum {
-    STORE_MAX_DELETIONS = 1000,
-    STORE_MAX_PARTS = 10000,
-    STORE_TOKEN_DIGITS = 32,
-    STORE_TOKEN_SIZE = 65
-};
+enum { STORE_TOKEN_DIGITS = 32, STORE_TOKEN_SIZE = 65 };
 
 enum store_op {
     STORE_LIST,

@@ -67,8 +67,9 @@ int deleter_put(const struct deleter *deleter, enum store_priority priority, con
 }
 
 void deleter_discard(const struct deleter *deleter, const char *table, const struct strings *keys) {
-    for (size_t first = 0; first < keys->count; first += STORE_MAX_DELETIONS) {
-        size_t count = MIN(keys->count - first, (size_t)STORE_MAX_DELETIONS);
+    size_t most = deleter->store->caps.most_deletions;
+    for (size_t first = 0; first < keys->count; first += most) {
+        size_t count = MIN(keys->count - first, most);
         struct store_deletion *items = xcalloc(count, sizeof *items);
         for (size_t i = 0; i < count; i++)
             items[i].key = keys->items[first + i];

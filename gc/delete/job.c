@@ -335,8 +335,8 @@ static void advance(struct run *run) {
 static size_t batch_size(const struct run *run) {
     bool calm = run->taken > 0 && !run->guard.moved && !run->troubled &&
                 !pace_is_slowed(&run->deleter->pace);
-    bool unlimited =
-        run->request_size == STORE_MAX_DELETIONS && run->job->policy->max_delete_rate == 0;
+    bool unlimited = run->request_size == run->deleter->store->caps.most_deletions &&
+                     run->job->policy->max_delete_rate == 0;
     return run->request_size * (calm && unlimited ? PARALLEL_REQUESTS : 1);
 }
 
@@ -356,8 +356,8 @@ static void delete_stage(struct run *run) {
     }
 }
 
-static size_t request_size(const struct gc_policy *policy) {
-    size_t size = STORE_MAX_DELETIONS;
+static size_t request_size(const struct store *store, const struct gc_policy *policy) {
+    size_t size = store->caps.most_deletions;
     if (policy->delete_batch > 0)
         size = MIN(size, policy->delete_batch);
     if (policy->max_delete_rate > 0)
@@ -400,7 +400,7 @@ int deleter_run(struct deleter *deleter, const struct delete_job *job, struct de
                   .context = &run,
                   .proceed = may_proceed},
         .guard = {.deleter = deleter, .job = job, .trash = &run.trash, .result = out},
-        .request_size = request_size(job->policy),
+        .request_size = request_size(deleter->store, job->policy),
     };
     set_queued(&run, job->count);
     advance(&run);

@@ -144,8 +144,8 @@ int finder_above(struct finder *finder, const struct source *source, const char 
                  int64_t max_age_ms, bool beyond, struct work *work, struct tables_above *out,
                  struct err *err) {
     *out = (struct tables_above){0};
-    const char *path = text_after(source->store->url, "file:///");
-    if (beyond && path && *path && ascend_local(finder, path, work, out, err) < 0)
+    const char *path = source->store->caps.folder;
+    if (beyond && path && *path && ascend_local(finder, path + 1, work, out, err) < 0)
         return -1;
     struct ascent ascent = {.finder = finder,
                             .store = source->store,

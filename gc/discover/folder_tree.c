@@ -179,7 +179,7 @@ static bool is_spent(const struct search *search) {
 static bool is_on_another_device(const struct search *search, const struct folder *folder) {
     if (search->terms->device == 0)
         return false;
-    char *path = xasprintf("%s/%s", text_after(search->store->url, "file://"), folder->prefix);
+    char *path = xasprintf("%s/%s", search->store->caps.folder, folder->prefix);
     struct statx status;
     bool other = statx(AT_FDCWD, path, AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT, 0, &status) == 0 &&
                  makedev(status.stx_dev_major, status.stx_dev_minor) != search->terms->device;

@@ -1,5 +1,6 @@
 #include "gc/discover/neighbours.h"
 
+#include "backend/scheme.h"
 #include "base/log.h"
 #include "base/mem.h"
 #include "base/text.h"
@@ -18,7 +19,7 @@ static char *outer_address(const struct gc *gc, const struct gc_policy *policy) 
     if (policy->search_within)
         return stores_address(policy->search_within, policy->search_within->prefix);
     char *address = stores_address(gc->source, "");
-    if (stores_is_local(gc->source) && !text_equal(address, "file:///"))
+    if (stores_is_local(gc->source) && !text_equal(address, LOCAL_TOP))
         address[key_folder_length(address)] = '\0';
     return address;
 }
@@ -56,14 +57,14 @@ static void add_to_report(const struct source *where, const struct search_result
 /* The real path of the folder that a link leads to, with a '/' at its end; or NULL. A FUSE mount is
  * left alone, since its daemon may be this one. */
 static char *folder_behind(const char *address) {
-    const char *path = text_after(address, "file://");
+    const char *path = uri_local_path(address);
     struct statfs system;
     struct stat status;
     if (!path || statfs(path, &system) < 0 || system.f_type == FUSE_SUPER_MAGIC ||
         stat(path, &status) < 0 || !S_ISDIR(status.st_mode))
         return NULL;
     char *real = realpath(path, NULL);
-    char *folder = real ? xasprintf("file://%s%s", real, text_equal(real, "/") ? "" : "/") : NULL;
+    char *folder = real ? uri_of_folder(real) : NULL;
     free(real);
     return folder;
 }
@@ -119,7 +120,7 @@ static int search_place(struct gc *gc, const struct source *source, const struct
 /* 0 for an address in a bucket. */
 static dev_t device_of(const char *address) {
     struct stat status;
-    const char *path = text_after(address, "file://");
+    const char *path = uri_local_path(address);
     return path && stat(path, &status) == 0 ? status.st_dev : 0;
 }
 

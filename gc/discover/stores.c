@@ -1,13 +1,12 @@
 #include "gc/discover/stores.h"
 
+#include "backend/scheme.h"
 #include "base/lock.h"
 #include "base/mem.h"
 #include "base/text.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-#define LOCAL_TOP "file:///"
 
 struct opened {
     char *address;
@@ -45,7 +44,7 @@ void stores_free(struct stores *stores) {
 }
 
 bool stores_is_local(const struct source *source) {
-    return text_starts_with(source->store->url, "file://");
+    return source->store->caps.folder != NULL;
 }
 
 char *stores_address(const struct source *source, const char *key) {
@@ -106,7 +105,7 @@ int stores_find(struct stores *stores, const struct source_options *options, con
         *source = text_starts_with(*root, stores->own->prefix) ? stores->own : &stores->bucket;
         return 0;
     }
-    bool local = text_starts_with(address, LOCAL_TOP);
+    bool local = uri_local_path(address) != NULL;
     if (!local && !options)
         return err_set(err, ERR_DENIED, "%s is in a store that cannot be opened here", address);
     if ((local ? open_machine(stores, source, err)

@@ -1,9 +1,9 @@
 #include "gc/index/address.h"
 
+#include "backend/scheme.h"
 #include "base/mem.h"
 #include "base/text.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
@@ -60,42 +60,8 @@ bool address_fold(const char *key, struct buf *out) {
     return inside;
 }
 
-/* The length of "scheme" in "scheme:/...", or 0. */
-static size_t scheme_length(const char *uri) {
-    if (!isalpha((unsigned char)*uri))
-        return 0;
-    size_t length = 1;
-    while (isalnum((unsigned char)uri[length]) || (uri[length] && strchr("+.-", uri[length])))
-        length++;
-    return uri[length] == ':' && uri[length + 1] == '/' ? length : 0;
-}
-
-/* Appends "scheme://authority" in its one spelling, and returns the path. */
-static const char *add_origin(struct buf *out, const char *uri) {
-    size_t length = scheme_length(uri);
-    if (length == 0) {
-        buf_add_text(out, *uri == '/' ? "file://" : "");
-        while (text_starts_with(uri, "./"))
-            uri += 2;
-        return uri;
-    }
-    for (size_t i = 0; i < length; i++)
-        buf_add_char(out, (char)tolower((unsigned char)uri[i]));
-    if (text_equal(out->data, "s3a") || text_equal(out->data, "s3n"))
-        buf_truncate(out, 2);
-    buf_add_text(out, "://");
-    const char *authority = text_after(uri + length + 1, "//");
-    if (!authority)
-        return uri + length + 1;
-    if (text_equal(out->data, "file://") && text_starts_with(authority, "localhost/"))
-        return authority + strlen("localhost");
-    length = strcspn(authority, "/");
-    buf_add(out, authority, length);
-    return authority + length;
-}
-
 static void add_canonical(struct buf *out, const char *uri, bool fold) {
-    const char *path = add_origin(out, uri);
+    const char *path = uri_add_origin(out, uri);
     if (fold && *path == '/')
         add_folded(out, out->length, path);
     else
@@ -189,10 +155,9 @@ static void resolve_absolute(const struct address_book *book, const char *uri, u
     add_canonical(&address, uri, flags & RESOLVE_NORMALISE);
     address_place(book, buf_text(&address), out);
     /* Where paths are relative to the table, "/p" may also be the key "p" of the table's bucket. */
-    const char *key = text_after(buf_text(&address), "file:///");
+    const char *key = text_after(buf_text(&address), LOCAL_TOP);
     if (*uri == '/' && key && (flags & RESOLVE_RELATIVE) && format_address(buf_text(out)) &&
-        *book->root && text_starts_with(key, book->root) &&
-        !text_starts_with(book->entries[0].address, "file:"))
+        *book->root && text_starts_with(key, book->root) && !uri_is_local(book->entries[0].address))
         set_name(out, "", key);
     buf_free(&address);
 }
@@ -201,7 +166,7 @@ int address_resolve(const struct address_book *book, const char *uri, unsigned f
                     struct buf *out, bool *absolute, struct err *err) {
     if (!*uri)
         return err_set(err, ERR_CORRUPT, "the metadata names a file by an empty path");
-    bool relative = (flags & RESOLVE_RELATIVE) && *uri != '/' && scheme_length(uri) == 0;
+    bool relative = (flags & RESOLVE_RELATIVE) && *uri != '/' && uri_scheme_length(uri) == 0;
     char *decoded = NULL;
     if ((flags & RESOLVE_DECODE) && strchr(uri, '%')) {
         decoded = xstrdup(uri);

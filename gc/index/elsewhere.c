@@ -1,5 +1,6 @@
 #include "gc/index/elsewhere.h"
 
+#include "backend/scheme.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "gc/index/address.h"
@@ -12,8 +13,7 @@
 
 /* A bucket's identity goes on after its url with a space; a folder's is its url. */
 static char *top_address(const char *identity) {
-    size_t length =
-        text_starts_with(identity, "file://") ? strlen(identity) : strcspn(identity, " ");
+    size_t length = uri_is_local(identity) ? strlen(identity) : strcspn(identity, " ");
     return xasprintf("%.*s/", (int)length, identity);
 }
 

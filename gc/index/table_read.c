@@ -1,5 +1,6 @@
 #include "gc/index/table_read.h"
 
+#include "backend/scheme.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "gc/discover/finder.h"
@@ -124,7 +125,7 @@ static void mark_checked(struct gc *gc, const struct table_place *place, struct 
         const char *name = buf_text(&cursor.group.name);
         char *address = table_address_of(place, name);
         address_range_add(&range, address);
-        loose |= text_starts_with(address, "file://");
+        loose |= uri_is_local(address);
         free(address);
     }
     ref_cursor_close(&cursor);

@@ -50,8 +50,7 @@ static bool is_in_linked_folder(const struct survey *survey, struct referrer *re
     const struct source *source = survey->gc->source;
     if (!stores_is_local(source) || text_starts_with(key, survey->prefix))
         return false;
-    char *path = xasprintf("%s/%.*s", text_after(source->store->url, "file://"),
-                           (int)key_folder_length(key), key);
+    char *path = xasprintf("%s/%.*s", source->store->caps.folder, (int)key_folder_length(key), key);
     if (!text_equal(path, referrer->last_folder)) {
         char *real = realpath(path, NULL);
         const char *rest = real ? text_after(path, real) : NULL;

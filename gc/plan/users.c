@@ -1,6 +1,7 @@
 #include "gc/plan/users.h"
 
 #include "backend/ops.h"
+#include "backend/scheme.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "gc/index/elsewhere.h"
@@ -58,7 +59,7 @@ static const char *endpoint_of(const struct store *store) {
 static char *namespace_of(const struct survey *survey, size_t table, const char *address,
                           const char *endpoint) {
     const struct source *own = survey->gc->source;
-    bool local = text_starts_with(address, "file://");
+    bool local = uri_is_local(address);
     if (!local && !stores_is_local(own))
         return xstrdup("");
     char host[HOST_NAME_MAX + 1] = "";
@@ -80,7 +81,7 @@ static bool is_used_by(const struct survey *survey, const struct survey_table *t
 static void add_distant_table(void *context, const struct distant_table *user) {
     struct survey *survey = context;
     const struct source *own = survey->gc->source;
-    bool local = text_starts_with(user->store, "file://");
+    bool local = uri_is_local(user->store);
     /* A bucket of that name at another endpoint is another bucket, and a path in a bucket's table
      * need not be one of this host. */
     if (!local && (stores_is_local(own) ||

@@ -1,5 +1,6 @@
 #include "table/iceberg/names.h"
 
+#include "backend/scheme.h"
 #include "base/mem.h"
 #include "base/text.h"
 
@@ -40,27 +41,21 @@ struct uri {
     size_t scheme_length, host_length; /* both 0 for the default file system */
 };
 
-static bool has_scheme(const struct uri *uri, const char *scheme) {
-    return uri->scheme_length == strlen(scheme) &&
-           strncasecmp(uri->scheme, scheme, uri->scheme_length) == 0;
-}
-
 static struct uri split(const char *text) {
     struct uri uri = {.scheme = text, .host = text, .path = text};
     size_t length = strcspn(text, ":/");
     if (isalpha((unsigned char)*text) && text[length] == ':') {
-        uri.scheme_length = length;
+        const struct scheme *known = scheme_named(text, length);
+        bool local = known && known->local;
+        uri.scheme = known ? known->names[0] : text;
+        uri.scheme_length = local ? 0 : strcspn(uri.scheme, ":");
         uri.path = text + length + 1;
         if (text_starts_with(uri.path, "//")) {
             uri.host = uri.path + 2;
-            uri.host_length = has_scheme(&uri, "file") ? 0 : strcspn(uri.host, "/");
+            uri.host_length = local ? 0 : strcspn(uri.host, "/");
             uri.path = uri.host + uri.host_length;
         }
     }
-    if (has_scheme(&uri, "file"))
-        uri.scheme_length = 0;
-    if (has_scheme(&uri, "s3a") || has_scheme(&uri, "s3n"))
-        uri.scheme_length = strlen("s3");
     if (uri.scheme_length == 0 && text_starts_with(uri.path, "./"))
         uri.path += 2;
     return uri;

@@ -20,7 +20,7 @@ struct place {
 };
 
 static struct place place_of(const struct format_scan *scan) {
-    const char *folder = text_after(scan->store->url, "file://");
+    const char *folder = scan->store->caps.folder;
     return (struct place){folder ? xasprintf("%s/%s", folder, scan->root) : xstrdup(scan->root),
                           folder != NULL};
 }

@@ -1,5 +1,6 @@
 #include "tests/gc/simulation/connection.h"
 
+#include "backend/s3/s3.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "tests/gc/simulation/checks.h"
@@ -157,6 +158,7 @@ void sim_connect(struct sim_host *host) {
     host->clock = (struct clock){host_now_ms, host_steady_us, host_sleep_ms};
     host->store = (struct store){.url = SIM_URL,
                                  .identity = SIM_URL " in memory",
+                                 .caps = S3_CAPS,
                                  .submit = submit,
                                  .cancel = store_never_queues,
                                  .hurry = store_never_queues,

@@ -25,8 +25,7 @@ static const struct gc_policy defaults = {.orphan_age_ms = GC_UNSET,
                                           .as_of_ms = GC_UNSET,
                                           .trash_ms = GC_UNSET,
                                           .visible_version = GC_UNSET,
-                                          .min_active_txn = GC_UNSET,
-                                          .delete_batch = STORE_MAX_DELETIONS};
+                                          .min_active_txn = GC_UNSET};
 
 void sim_host_init(struct sim *sim, int id, const char *folder, const char *prefix) {
     struct sim_host *host = &sim->hosts[id];
