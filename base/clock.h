@@ -1,4 +1,6 @@
-/* base/clock.h: the only way to the time. Any thread may call a clock. */
+/* base/clock.h: the time. Every date, age and time-out that decides something is read from a clock
+ * that the caller supplies, so a test can move it. A wait for another thread or process, such as
+ * lock_wait_us(), passes in real time whatever that clock says. Any thread may call a clock. */
 #ifndef TARN_BASE_CLOCK_H
 #define TARN_BASE_CLOCK_H
 

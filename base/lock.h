@@ -1,4 +1,6 @@
-/* base/lock.h: a mutex that knows its place in the order of locks. */
+/* base/lock.h: locks that know their place in one order. A thread may take a lock only if it comes
+ * after every lock that the thread holds, so no two threads can wait for each other's. The test
+ * builds check that at each take, and abort with the names of both locks. */
 #ifndef TARN_BASE_LOCK_H
 #define TARN_BASE_LOCK_H
 
@@ -6,51 +8,63 @@
 #include <stdint.h>
 
 enum lock_rank {
-    LOCK_JOB,
-    LOCK_VACUUM,
-    LOCK_RECENT_SURVEYS,
-    LOCK_INVENTORY,
-    LOCK_CLAIMS,
-    LOCK_REAPER,
-    LOCK_TABLE_STATES,
-    LOCK_PREFETCH,
-    LOCK_STORES,
-    LOCK_FINDER,
-    LOCK_PACE,
-    LOCK_LEASE,
-    LOCK_CHANGES,
-    LOCK_INDEX,
-    LOCK_WRITE_STATS,
-    LOCK_PROOF,
-    LOCK_STREAM,
-    LOCK_VIEW_FOLDERS,
-    LOCK_VIEW_LISTINGS,
-    LOCK_VIEW_PLACES,
-    LOCK_TREE,
-    LOCK_PENDING,
-    LOCK_METERS,
-    LOCK_CONTROL,
-    LOCK_WARM,
-    LOCK_BUFFERS,
-    LOCK_CACHE,
-    LOCK_POOL,
+    /* Held while gc reads tables or calls back whoever asked for the work. */
+    LOCK_CLAIMS,         /* what other tables need of a survey's files */
+    LOCK_LEASE,          /* one table's lease, also while it is renewed */
+    LOCK_VACUUM,         /* a vacuum's results */
+    LOCK_RECENT_SURVEYS, /* surveys that are kept for the next question */
+    LOCK_JOB,            /* one job's reports of progress */
+    LOCK_WARM,           /* the totals of `tarn warm` */
+
+    /* The mount. */
+    LOCK_VIEW_FOLDERS, /* the open folders of .tarn */
+    LOCK_MOUNT,        /* shared: keeps the mount's parts alive while the cache or gc calls in */
+    LOCK_TREE,         /* names, nodes and open files */
+    LOCK_REAPER,       /* the reaper's schedule */
+    LOCK_STREAM,       /* one staged file and its upload */
+    LOCK_PROOF,        /* the test of the store's conditional writes, while it runs */
+    LOCK_CACHE,        /* all of the cache but its buffers */
+    LOCK_REPLYING,     /* shared: lets an unmount wait for the replies that are being sent */
+
+    /* The stores. A request may be submitted under any lock above. */
+    LOCK_RETRY,       /* the retry layer's queues */
+    LOCK_HTTP_STORE,  /* an HTTP store's requests */
+    LOCK_LOCAL_STORE, /* a local store's requests and uploads */
+    LOCK_CREDENTIALS, /* the current keys */
+
+    /* Each guards a little data, and only the last two are taken under it. */
+    LOCK_INVENTORY,     /* what a survey has listed */
+    LOCK_TABLE_STATES,  /* what gc remembers of each table */
+    LOCK_STORES,        /* the other stores that gc has opened */
+    LOCK_FINDER,        /* the search for tables */
+    LOCK_PACE,          /* the rate of deletes */
+    LOCK_CHANGES,       /* the keys that gc has changed */
+    LOCK_INDEX,         /* the connections to the index */
+    LOCK_PREFETCH,      /* a table reader's requests */
+    LOCK_VIEW_LISTINGS, /* recent listings of .tarn */
+    LOCK_VIEW_PLACES,   /* the nodes of .tarn */
+    LOCK_WRITE_STATS,   /* the counters of uploads */
+    LOCK_PENDING,       /* the kernel's requests that wait for a reply */
+    LOCK_METERS,        /* the counters of each command's reads */
+    LOCK_CONTROL,       /* the connections of the control channel */
+    LOCK_BUFFERS,       /* the cache's free buffers */
+    LOCK_WAITER,        /* the requests that one thread waits for */
+
+    LOCK_POOL, /* one thread pool's queue */
     LOCK_LOG,
-    LOCK_WAITER,
-    LOCK_HTTP_STORE,
-    LOCK_RETRY,
-    LOCK_LOCAL_STORE,
-    LOCK_CREDENTIALS,
+    LOCK_RANK_COUNT,
 };
 
 struct lock {
     pthread_mutex_t mutex;
     enum lock_rank rank;
+    const char *name;
 };
 
-#define LOCK_INITIALIZER(its_rank)                                                                 \
-    { .mutex = PTHREAD_MUTEX_INITIALIZER, .rank = (its_rank) }
+#define LOCK_INITIALIZER(rank)                                                                     \
+    { PTHREAD_MUTEX_INITIALIZER, rank, #rank }
+#define lock_init(lock_, rank) (*(lock_) = (struct lock){PTHREAD_MUTEX_INITIALIZER, rank, #rank})
 
-void lock_init(struct lock *lock, enum lock_rank rank);
 void lock_destroy(struct lock *lock);
 void lock_take(struct lock *lock);
 void lock_release(struct lock *lock);
@@ -58,5 +72,19 @@ void lock_release(struct lock *lock);
  * for at most `us` of real time. */
 void lock_wait(pthread_cond_t *cond, struct lock *lock);
 void lock_wait_us(pthread_cond_t *cond, struct lock *lock, int64_t us);
+
+/* A lock that many readers may hold at once, or one writer. */
+struct rwlock {
+    pthread_rwlock_t rwlock;
+    enum lock_rank rank;
+    const char *name;
+};
+
+#define rwlock_init(lock, rank) (*(lock) = (struct rwlock){PTHREAD_RWLOCK_INITIALIZER, rank, #rank})
+
+void rwlock_destroy(struct rwlock *lock);
+void rwlock_read(struct rwlock *lock);
+void rwlock_write(struct rwlock *lock);
+void rwlock_release(struct rwlock *lock);
 
 #endif

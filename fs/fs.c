@@ -35,7 +35,7 @@ struct fs *fs_new(const struct fs_options *options, const struct source *source,
     struct tree_options tree_options = {options->metadata_ttl_ms, LISTING_BUDGET, VIEWS_NAME,
                                         on_vanished};
     tree_init(&fs->tree, &tree_options, source, clock);
-    pthread_rwlock_init(&fs->mount_lock, NULL);
+    rwlock_init(&fs->mount_lock, LOCK_MOUNT);
     pthread_cond_init(&fs->notifier.wake, NULL);
     pthread_cond_init(&fs->unmounted, NULL);
     pendings_init(&fs->pendings);
@@ -43,9 +43,9 @@ struct fs *fs_new(const struct fs_options *options, const struct source *source,
 }
 
 static void set_mounted(struct fs *fs, bool mounted) {
-    pthread_rwlock_wrlock(&fs->mount_lock);
+    rwlock_write(&fs->mount_lock);
     fs->mounted = mounted;
-    pthread_rwlock_unlock(&fs->mount_lock);
+    rwlock_release(&fs->mount_lock);
 }
 
 int fs_mount(struct fs *fs, const struct fs_parts *parts, struct err *err) {
@@ -174,7 +174,7 @@ void fs_free(struct fs *fs) {
     failures_free(fs);
     modes_close(fs->modes);
     tree_destroy(&fs->tree);
-    pthread_rwlock_destroy(&fs->mount_lock);
+    rwlock_destroy(&fs->mount_lock);
     pthread_cond_destroy(&fs->notifier.wake);
     pthread_cond_destroy(&fs->unmounted);
     pendings_destroy(&fs->pendings);
@@ -185,10 +185,10 @@ void fs_free(struct fs *fs) {
 
 void fs_stats(struct fs *fs, struct fs_stats *out) {
     *out = (struct fs_stats){0};
-    pthread_rwlock_rdlock(&fs->mount_lock);
+    rwlock_read(&fs->mount_lock);
     if (fs->mounted && fs->writer)
         writer_stats(fs->writer, out);
-    pthread_rwlock_unlock(&fs->mount_lock);
+    rwlock_release(&fs->mount_lock);
     tree_lock(&fs->tree);
     out->nodes = fs->tree.nodes.count;
     out->open_files = fs->open_files;

@@ -7,15 +7,15 @@
 
 /* If it succeeds, the mount's parts stay until leave(). */
 static bool enter(struct fs *fs) {
-    pthread_rwlock_rdlock(&fs->mount_lock);
+    rwlock_read(&fs->mount_lock);
     if (fs->mounted)
         return true;
-    pthread_rwlock_unlock(&fs->mount_lock);
+    rwlock_release(&fs->mount_lock);
     return false;
 }
 
 static void leave(struct fs *fs) {
-    pthread_rwlock_unlock(&fs->mount_lock);
+    rwlock_release(&fs->mount_lock);
 }
 
 static void describe(void *context, const char *key, struct cache_hint *out) {

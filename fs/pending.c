@@ -43,7 +43,7 @@ void pendings_init(struct pendings *pendings) {
     *pendings = (struct pendings){0};
     lock_init(&pendings->lock, LOCK_PENDING);
     pthread_cond_init(&pendings->wake, NULL);
-    pthread_rwlock_init(&pendings->replying, NULL);
+    rwlock_init(&pendings->replying, LOCK_REPLYING);
 }
 
 void pendings_start(struct pendings *pendings) {
@@ -59,12 +59,12 @@ void pendings_stop(struct pendings *pendings) {
     pthread_cond_signal(&pendings->wake);
     lock_release(&pendings->lock);
     pthread_join(pendings->watcher, NULL);
-    pthread_rwlock_wrlock(&pendings->replying);
-    pthread_rwlock_unlock(&pendings->replying);
+    rwlock_write(&pendings->replying);
+    rwlock_release(&pendings->replying);
 }
 
 void pendings_destroy(struct pendings *pendings) {
-    pthread_rwlock_destroy(&pendings->replying);
+    rwlock_destroy(&pendings->replying);
     pthread_cond_destroy(&pendings->wake);
     lock_destroy(&pendings->lock);
 }
@@ -92,11 +92,11 @@ fuse_req_t pending_take(struct pendings *pendings, struct pending *pending) {
 
 void pending_reply(struct pendings *pendings, struct pending *pending, const struct iovec *parts,
                    int count, int error) {
-    pthread_rwlock_rdlock(&pendings->replying);
+    rwlock_read(&pendings->replying);
     fuse_req_t req = pending_take(pendings, pending);
     if (req && error)
         fuse_reply_err(req, error);
     else if (req)
         fuse_reply_iov(req, parts, count);
-    pthread_rwlock_unlock(&pendings->replying);
+    rwlock_release(&pendings->replying);
 }

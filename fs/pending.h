@@ -21,7 +21,7 @@ struct pending {
 struct pendings {
     struct lock lock;
     pthread_cond_t wake;
-    pthread_rwlock_t replying; /* each pending_reply() holds it for reading */
+    struct rwlock replying; /* each pending_reply() holds it for reading */
     LIST_HEAD(, pending) waiting;
     pthread_t watcher;
     bool running, idle;

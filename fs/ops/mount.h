@@ -30,7 +30,7 @@ struct fs {
 
     /* The cache and gc call in at any time. They hold this for reading while they use what
      * follows it, which is only there while `mounted`. */
-    pthread_rwlock_t mount_lock;
+    struct rwlock mount_lock;
     bool mounted;
     struct fs_parts parts;
     struct session *session;

@@ -1,12 +1,16 @@
 #include "tests/support/unit.h"
 
+#include "base/check.h"
 #include "base/file.h"
 #include "base/mem.h"
 #include "base/text.h"
 
 #include <fcntl.h>
 #include <ftw.h>
+#include <signal.h>
 #include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 /* SplitMix64. */
@@ -56,4 +60,25 @@ void write_file(const char *folder, const char *name, const void *bytes, size_t 
     close(fd);
     free(parent);
     free(path);
+}
+
+void assert_check_catches(void (*mistake)(void *context), void *context, const char *part) {
+    int ends[2];
+    assert_int_equal(pipe(ends), 0);
+    pid_t child = fork();
+    assert_true(child >= 0);
+    if (child == 0) {
+        prctl(PR_SET_DUMPABLE, 0);
+        dup2(ends[1], STDERR_FILENO);
+        mistake(context);
+        _exit(0);
+    }
+    close(ends[1]);
+    int status;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    char message[1024] = "";
+    assert_true(read(ends[0], message, sizeof message - 1) >= 0);
+    close(ends[0]);
+    assert_int_equal(status, CHECKS_ON ? SIGABRT : 0);
+    assert_contains(message, CHECKS_ON ? part : "");
 }

@@ -47,6 +47,10 @@
         assert_int_equal((err).code, want_code);                                                   \
     } while (0)
 
+/* Runs `mistake` in a child process. In a test build that must abort with a message that holds
+ * `part`. The release build has no checks, so there it must run to its end. */
+void assert_check_catches(void (*mistake)(void *context), void *context, const char *part);
+
 /* The same numbers for the same seed: `struct rng rng = {seed}`. */
 struct rng {
     uint64_t state;
