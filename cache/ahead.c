@@ -1,13 +1,13 @@
 #include "cache/ahead.h"
 
+#include "cache/activity.h"
+#include "cache/chunks.h"
 #include "cache/disk/load.h"
 #include "cache/fetch.h"
 #include "cache/footers.h"
 #include "cache/index.h"
-#include "cache/scan.h"
+#include "cache/sequences.h"
 #include "cache/tiers.h"
-#include "cache/trails.h"
-#include "cache/usage.h"
 
 #define WINDOW_WITHOUT_LOAN (64 * MIB)
 #define WINDOW_FOR_LARGEST (12 * LARGEST_REQUEST)
@@ -16,40 +16,40 @@
 #define TINY_FILE (256 * KIB)
 enum { REQUESTS_PER_WINDOW = 8, PRELOADED_BLOCKS = 8, MAX_PRELOADS = 16 };
 
-static bool is_parquet(const struct usage *usage) {
-    return usage->entry->footer || usage->footer_state == FOOTER_LOADING;
+static bool is_parquet(const struct activity *activity) {
+    return activity->entry->footer || activity->footer_state == FOOTER_LOADING;
 }
 
 static bool reads_the_end(const struct read *read) {
-    return read->span.end == read->usage->object.size;
+    return read->span.end == read->activity->object.size;
 }
 
 struct stream *ahead_observe(struct cache *cache, struct read *read) {
-    struct usage *usage = read->usage;
-    struct stream *stream = streams_observe(&usage->streams, read->span);
-    usage->read_to_end = reads_the_end(read) && stream->fetched > 0;
+    struct activity *activity = read->activity;
+    struct stream *stream = streams_observe(&activity->streams, read->span);
+    activity->read_to_end = reads_the_end(read) && stream->fetched > 0;
     if (reads_the_end(read) && stream->span.start > 0)
-        usage->knows_footer = true;
-    usage->copied = !usage->knows_footer && stream->span.start == 0 &&
-                    stream->bytes >= least(usage->object.size, MIB);
+        activity->knows_footer = true;
+    activity->copied = !activity->knows_footer && stream->span.start == 0 &&
+                       stream->bytes >= least(activity->object.size, MIB);
     uint64_t memory = cache->memory.capacity;
-    usage->overflows = stream->bytes > most(memory / 8, 2 * MIB) &&
-                       usage->object.size - stream->span.start > memory;
+    activity->overflows = stream->bytes > most(memory / 8, 2 * MIB) &&
+                          activity->object.size - stream->span.start > memory;
     footer_expect(cache, read);
     read->news.chunk = NO_CHUNK;
-    if (is_parquet(usage))
-        read->news = scan_observe(usage, read->span);
+    if (is_parquet(activity))
+        read->news = chunks_observe(activity, read->span);
     else
-        usage_note_data(usage);
+        activity_note_data(activity);
     return stream;
 }
 
 /* An engine's run through neighbouring columns ends where those do, so it is left to the scan. */
-static bool may_stream(const struct usage *usage, const struct stream *stream) {
-    if (!is_parquet(usage) || (stream->span.start == 0 && !usage->knows_footer))
+static bool may_stream(const struct activity *activity, const struct stream *stream) {
+    if (!is_parquet(activity) || (stream->span.start == 0 && !activity->knows_footer))
         return true;
-    const struct footer *footer = usage->entry->footer;
-    return footer && stream->bytes > usage->object.size / most(1, footer->layout->groups) + MIB;
+    const struct footer *footer = activity->entry->footer;
+    return footer && stream->bytes > activity->object.size / most(1, footer->layout->groups) + MIB;
 }
 
 static uint64_t widest_window(const struct cache *cache) {
@@ -71,14 +71,14 @@ static uint64_t request_size(uint64_t window, uint64_t rest) {
 }
 
 /* The object's share of the buffer. */
-static uint64_t fair_window(struct cache *cache, struct usage *usage) {
+static uint64_t fair_window(struct cache *cache, struct activity *activity) {
     struct stream_census *census = &cache->census;
-    uint64_t second = (uint64_t)(usage->last_read_us / QUIET_US) + 1;
+    uint64_t second = (uint64_t)(activity->last_read_us / QUIET_US) + 1;
     if (census->second != second)
         *census = (struct stream_census){second, 0, census->second + 1 == second ? census->now : 0};
-    if (usage->streaming_second != second)
+    if (activity->streaming_second != second)
         census->now++;
-    usage->streaming_second = second;
+    activity->streaming_second = second;
     /* Files that were read one after another are counted too, so only a full buffer is shared. */
     uint64_t widest = widest_window(cache);
     if (buffer_taken(cache) < widest)
@@ -88,34 +88,34 @@ static uint64_t fair_window(struct cache *cache, struct usage *usage) {
 
 static void fetch_stream(struct cache *cache, const struct read *read, struct stream *stream,
                          uint64_t window) {
-    struct usage *usage = read->usage;
-    window = least(window, fair_window(cache, usage));
-    struct fetch_order order = {FETCH_AHEAD,
-                                request_size(window, usage->object.size - stream->span.end), NULL};
+    struct activity *activity = read->activity;
+    window = least(window, fair_window(cache, activity));
+    struct fetch_order order = {
+        FETCH_AHEAD, request_size(window, activity->object.size - stream->span.end), NULL};
     /* A miss shows that what was fetched ahead is gone. */
     uint64_t start = read->missed ? stream->span.end : most(stream->span.end, stream->fetched);
     /* Whole requests only, or the window would creep forward in tiny ones. */
     uint64_t end = (stream->span.end + window) / order.request_bytes * order.request_bytes;
-    if (stream->span.end + window >= usage->object.size)
-        end = usage->object.size;
+    if (stream->span.end + window >= activity->object.size)
+        end = activity->object.size;
     if (start < end)
-        stream->fetched = fetch_span(cache, usage, (struct span){start, end}, &order);
+        stream->fetched = fetch_span(cache, activity, (struct span){start, end}, &order);
 }
 
 /* While the disk is slow, the store supplies its share of a scan's blocks too. */
-static void preload_block(struct cache *cache, struct usage *usage, struct block *block) {
+static void preload_block(struct cache *cache, struct activity *activity, struct block *block) {
     if (block->preloaded || cache->disk.preloads >= MAX_PRELOADS)
         return;
     unsigned pieces = disk_claim_ahead(cache, block, block->map.pieces);
     if (!pieces)
         return;
     if (!adaptor_diverts(&cache->adaptor, cache_now_us(cache))) {
-        disk_preload(cache, usage, block);
+        disk_preload(cache, activity, block);
         return;
     }
     unsigned first = (unsigned)__builtin_ctz(pieces);
     unsigned count = (unsigned)__builtin_ctz(~(pieces >> first));
-    fetch_pieces(cache, usage, block->number * BLOCK_PIECES + first, count,
+    fetch_pieces(cache, activity, block->number * BLOCK_PIECES + first, count,
                  &(struct fetch_order){.kind = FETCH_DIVERTED});
 }
 
@@ -123,9 +123,9 @@ static void preload_from_disk(struct cache *cache, const struct read *read, uint
     uint64_t current = read->span.end / BLOCK_BYTES;
     uint64_t last = least(current + PRELOADED_BLOCKS, (read->span.end + window) / BLOCK_BYTES);
     for (uint64_t number = current + 1; number <= last; number++) {
-        struct block *block = block_find(cache, read->usage->entry, number);
+        struct block *block = block_find(cache, read->activity->entry, number);
         if (block)
-            preload_block(cache, read->usage, block);
+            preload_block(cache, read->activity, block);
     }
 }
 
@@ -138,20 +138,21 @@ static uint64_t bulk_room(const struct cache *cache, bool evicts) {
     return excess(tier->capacity, tier->overhead + tier->segment_used[SEGMENT_PROTECTED]);
 }
 
-static void start_bulk(struct cache *cache, struct usage *usage) {
-    const struct admission *admission = usage->entry->admission;
-    if (cache->bulk.usage || !admission || admission->right == ADMIT_NOWHERE)
+static void start_bulk(struct cache *cache, struct activity *activity) {
+    const struct admission *admission = activity->entry->admission;
+    if (cache->bulk.activity || !admission || admission->right == ADMIT_NOWHERE)
         return;
-    struct span span = usage->scatter.span;
+    struct span span = activity->scatter.span;
     /* The reads that were seen lie one gap inside the range that is being read. */
-    uint64_t gap = (span.end - span.start) / usage->scatter.misses;
+    uint64_t gap = (span.end - span.start) / activity->scatter.misses;
     span.start = excess(span.start, 4 * gap) / BLOCK_BYTES * BLOCK_BYTES;
-    span.end = least(units_in(span.end + 4 * gap, BLOCK_BYTES) * BLOCK_BYTES, usage->object.size);
+    span.end =
+        least(units_in(span.end + 4 * gap, BLOCK_BYTES) * BLOCK_BYTES, activity->object.size);
     bool evicts = admission->right == ADMIT_EVICTING;
     if (span.end - span.start > bulk_room(cache, evicts))
         return;
-    usage->scatter = (struct scatter){0};
-    cache->bulk = (struct bulk){usage, span, evicts};
+    activity->scatter = (struct scatter){0};
+    cache->bulk = (struct bulk){activity, span, evicts};
     ahead_resume(cache);
 }
 
@@ -176,19 +177,19 @@ static void prepare_for_bulk(struct cache *cache, struct span span) {
     pool_submit(cache->io, grow_pool, cache);
 }
 
-static void note_stray_miss(struct cache *cache, struct usage *usage, struct span read) {
-    enum density density = scatter_observe(&usage->scatter, read);
+static void note_stray_miss(struct cache *cache, struct activity *activity, struct span read) {
+    enum density density = scatter_observe(&activity->scatter, read);
     if (density == THICKENING)
-        prepare_for_bulk(cache, usage->scatter.span);
+        prepare_for_bulk(cache, activity->scatter.span);
     else if (density == DENSE)
-        start_bulk(cache, usage);
+        start_bulk(cache, activity);
 }
 
 static bool bulk_is_wanted(const struct cache *cache) {
     const struct bulk *bulk = &cache->bulk;
-    int64_t idle_us = cache_now_us(cache) - bulk->usage->last_read_us;
-    return bulk->rest.start < bulk->rest.end && !bulk->usage->entry->forgotten &&
-           idle_us < (bulk->usage->opens > 0 ? 2 * QUIET_US : QUIET_US / 10) &&
+    int64_t idle_us = cache_now_us(cache) - bulk->activity->last_read_us;
+    return bulk->rest.start < bulk->rest.end && !bulk->activity->entry->forgotten &&
+           idle_us < (bulk->activity->opens > 0 ? 2 * QUIET_US : QUIET_US / 10) &&
            bulk_room(cache, bulk->evicts) > 0;
 }
 
@@ -196,16 +197,16 @@ void ahead_resume(struct cache *cache) {
     uint64_t window = widest_window(cache);
     struct fetch_order order = {FETCH_BULK, request_size(window, 0), NULL};
     struct bulk *bulk = &cache->bulk;
-    while (bulk->usage && cache->incoming_bytes + 2 * order.request_bytes < window) {
+    while (bulk->activity && cache->incoming_bytes + 2 * order.request_bytes < window) {
         if (!bulk_is_wanted(cache)) {
-            bulk->usage = NULL;
+            bulk->activity = NULL;
             return;
         }
         struct span step = {bulk->rest.start,
                             least(bulk->rest.start + order.request_bytes, bulk->rest.end)};
-        struct usage *usage = usage_hold(cache, bulk->usage);
-        bulk->rest.start = fetch_span(cache, usage, step, &order);
-        usage_release(cache, usage);
+        struct activity *activity = activity_hold(cache, bulk->activity);
+        bulk->rest.start = fetch_span(cache, activity, step, &order);
+        activity_release(cache, activity);
         if (bulk->rest.start < step.end)
             return;
     }
@@ -213,25 +214,25 @@ void ahead_resume(struct cache *cache) {
 
 /* Requests that take the read's own pieces along, which saves it a request of its own. */
 static void fetch_around(struct cache *cache, struct read *read) {
-    struct usage *usage = read->usage;
-    uint64_t size = usage->object.size;
-    bool eager = read->span.end >= PIECE_BYTES && size <= MIB && !is_parquet(usage);
+    struct activity *activity = read->activity;
+    uint64_t size = activity->object.size;
+    bool eager = read->span.end >= PIECE_BYTES && size <= MIB && !is_parquet(activity);
     if (read->news.chunk != NO_CHUNK)
-        scan_fetch_chunk(cache, usage, read->span, &read->news);
+        chunks_fetch_current(cache, activity, read->span, &read->news);
     else if (read->missed && read->span.start == 0 && (size <= TINY_FILE || eager))
-        fetch_span(cache, usage, (struct span){0, size},
+        fetch_span(cache, activity, (struct span){0, size},
                    &(struct fetch_order){FETCH_AHEAD, MIB, NULL});
 }
 
 void ahead_fetch(struct cache *cache, struct read *read, struct stream *stream) {
-    struct usage *usage = read->usage;
+    struct activity *activity = read->activity;
     if (read->cold)
         fetch_around(cache, read);
     read_request(read);
     if (read->on_disk && read->news.chunk != NO_CHUNK)
-        read->along = scan_rest_of_chunk(usage, read->span, &read->news);
+        read->along = chunks_rest_of_current(activity, read->span, &read->news);
 
-    uint64_t window = may_stream(usage, stream) ? stream_window(&usage->streams, stream) : 0;
+    uint64_t window = may_stream(activity, stream) ? stream_window(&activity->streams, stream) : 0;
     if (window > 0 && (read->on_disk || read->preloaded || read->cold))
         preload_from_disk(cache, read, window);
     if (!read->cold)
@@ -239,17 +240,17 @@ void ahead_fetch(struct cache *cache, struct read *read, struct stream *stream) 
     if (window > 0)
         fetch_stream(cache, read, stream, window);
     if (read->news.progress)
-        scan_fetch_ahead(cache, usage, read->news.group);
+        chunks_fetch_ahead(cache, activity, read->news.group);
     bool stray = stream->reads == 1;
-    if (read->missed && stray && !is_parquet(usage) && cache->bulk.usage != usage)
-        note_stray_miss(cache, usage, read->span);
+    if (read->missed && stray && !is_parquet(activity) && cache->bulk.activity != activity)
+        note_stray_miss(cache, activity, read->span);
     if (reads_the_end(read))
-        trails_note_end(cache, usage, stream->span.start == 0);
+        sequences_note_end(cache, activity, stream->span.start == 0);
 }
 
-void ahead_note_close(struct usage *usage) {
+void ahead_note_close(struct activity *activity) {
     /* A run that stopped where the last did, and so wasted nothing, confirms it. */
-    uint64_t length = streams_stopped_short(&usage->streams);
-    if (!is_parquet(usage) && (length > 0 || usage->read_to_end))
-        usage->area->usual_run = length;
+    uint64_t length = streams_stopped_short(&activity->streams);
+    if (!is_parquet(activity) && (length > 0 || activity->read_to_end))
+        activity->dataset->usual_run = length;
 }

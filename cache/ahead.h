@@ -10,7 +10,7 @@ struct stream *ahead_observe(struct cache *cache, struct read *read);
 /* Requests what the read lacks, along with what is likely to be read next. */
 void ahead_fetch(struct cache *cache, struct read *read, struct stream *stream);
 /* The object's last open was closed. */
-void ahead_note_close(struct usage *usage);
+void ahead_note_close(struct activity *activity);
 /* The buffer may have room again. */
 void ahead_resume(struct cache *cache);
 

@@ -1,12 +1,12 @@
 /* The cache's life, and the calls that concern a whole object or the whole cache. */
 #include "base/mem.h"
+#include "cache/activity.h"
 #include "cache/disk/tier.h"
 #include "cache/fetch.h"
 #include "cache/footers.h"
 #include "cache/index.h"
+#include "cache/sequences.h"
 #include "cache/tiers.h"
-#include "cache/trails.h"
-#include "cache/usage.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -21,7 +21,7 @@ static void free_cache(struct cache *cache) {
     pool_free(cache->offers);
     pool_free(cache->planner);
     pool_free(cache->io);
-    trails_free(cache->trails);
+    sequences_free(cache->sequences);
     index_free(&cache->index);
     piece_pool_free(cache->pieces);
     pthread_cond_destroy(&cache->undecided);
@@ -45,7 +45,7 @@ int cache_open(struct cache **out, const struct cache_options *options, struct s
     cache->io = pool_new("cache-io", IO_THREADS);
     cache->planner = pool_new("cache-planner", 1);
     cache->offers = pool_new("cache-offers", 1);
-    cache->trails = trails_new();
+    cache->sequences = sequences_new();
     lock_init(&cache->lock, LOCK_CACHE);
     pthread_cond_init(&cache->changed, NULL);
     pthread_cond_init(&cache->undecided, NULL);
@@ -53,7 +53,7 @@ int cache_open(struct cache **out, const struct cache_options *options, struct s
     size_t disk_blocks = options->disk_size / BLOCK_BYTES + SMALL_BLOCKS_ON_DISK;
     size_t memory_blocks = options->memory_size / BLOCK_BYTES + SMALL_BLOCKS_IN_MEMORY;
     index_init(&cache->index, disk_blocks + memory_blocks);
-    usages_init(&cache->usages);
+    activities_init(&cache->activities);
     policy_init(&cache->memory, options->policy, options->memory_size, memory_blocks);
     policy_init(&cache->buffer, CACHE_LRU, BUFFER_BYTES, BUFFER_BLOCKS);
     footers_init(cache);
@@ -61,7 +61,7 @@ int cache_open(struct cache **out, const struct cache_options *options, struct s
         free_cache(cache);
         return -1;
     }
-    cache->decider = thread_start("cache-decider", usages_run_decider, cache);
+    cache->decider = thread_start("cache-decider", activities_run_decider, cache);
     *out = cache;
     return 0;
 }
@@ -69,15 +69,15 @@ int cache_open(struct cache **out, const struct cache_options *options, struct s
 static void end_requests(struct cache *cache) {
     cache_lock(cache);
     cache->closing = true;
-    cache->bulk.usage = NULL;
+    cache->bulk.activity = NULL;
     pthread_cond_signal(&cache->undecided);
-    struct usage *usage;
-    TAILQ_FOREACH (usage, &cache->usages.held, link)
-        fetch_cancel_all(cache, usage);
+    struct activity *activity;
+    TAILQ_FOREACH (activity, &cache->activities.held, link)
+        fetch_cancel_all(cache, activity);
     cache_unlock(cache);
     pool_drain(cache->planner);
     cache_lock(cache);
-    while (!TAILQ_EMPTY(&cache->usages.held))
+    while (!TAILQ_EMPTY(&cache->activities.held))
         lock_wait(&cache->changed, &cache->lock);
     cache_unlock(cache);
     pool_drain(cache->io);
@@ -90,7 +90,7 @@ void cache_close(struct cache *cache) {
     pool_drain(cache->offers);
     end_requests(cache);
     cache_lock(cache);
-    usages_free(cache);
+    activities_free(cache);
     tiers_flush(cache);
     cache_unlock(cache);
     disk_close(cache);
@@ -104,7 +104,7 @@ void cache_forget(struct cache *cache, const char *key) {
     cache_lock(cache);
     index_set_dead(cache, name, false);
     for (struct entry *entry = NULL; (entry = entry_next_version(cache, name, entry));) {
-        usage_drop_idle(cache, entry);
+        activity_drop_idle(cache, entry);
         entry->forgotten = true;
         entry->admission = NULL;
         tiers_drop(cache, entry);
@@ -137,10 +137,10 @@ static void explain_block(const struct block *block, struct cache_explanation *o
 void cache_explain(struct cache *cache, const struct object *object,
                    struct cache_explanation *out) {
     *out = (struct cache_explanation){0};
-    struct usage *usage = usage_acquire(cache, object);
+    struct activity *activity = activity_acquire(cache, object);
     cache_lock(cache);
-    usage_decide(cache, usage);
-    const struct entry *entry = usage->entry;
+    activity_decide(cache, activity);
+    const struct entry *entry = activity->entry;
     const struct block *block;
     LIST_FOREACH (block, &entry->blocks, entry_link)
         explain_block(block, out);
@@ -148,7 +148,7 @@ void cache_explain(struct cache *cache, const struct object *object,
         out->decision = admission_decision(entry->admission);
         out->reason = entry->admission->reason;
     }
-    usage_release(cache, usage);
+    activity_release(cache, activity);
     cache_unlock(cache);
 }
 

@@ -2,12 +2,12 @@
 
 #include "base/log.h"
 #include "base/mem.h"
+#include "cache/activity.h"
 #include "cache/ahead.h"
 #include "cache/footers.h"
 #include "cache/index.h"
 #include "cache/read.h"
 #include "cache/tiers.h"
-#include "cache/usage.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -20,7 +20,7 @@ enum { PIECES_PER_BRIDGED = 16 };
 struct fetch {
     struct store_request request;
     struct cache *cache;
-    struct usage *usage;
+    struct activity *activity;
     LIST_ENTRY(fetch) link;
     enum fetch_kind kind;
     struct fetch_tally *tally;
@@ -38,14 +38,14 @@ struct fetch {
 };
 
 static uint32_t length_of(const struct fetch *fetch, uint64_t piece) {
-    return piece_length(fetch->usage->object.size, piece);
+    return piece_length(fetch->activity->object.size, piece);
 }
 
 /* The piece is no longer on its way. */
-static struct block *end_loading(struct fetch *fetch, uint64_t piece) {
-    struct block *block = usage_block(fetch->cache, fetch->usage, piece / BLOCK_PIECES);
+static struct block *end_piece(struct fetch *fetch, uint64_t piece) {
+    struct block *block = activity_block(fetch->cache, fetch->activity, piece / BLOCK_PIECES);
     fetch->wanted[piece - fetch->first] = false;
-    block->loading &= (uint16_t)~piece_bit(piece);
+    block->requested &= (uint16_t)~piece_bit(piece);
     fetch->cache->incoming_bytes -= piece_footprint(length_of(fetch, piece));
     return block;
 }
@@ -63,9 +63,9 @@ static void deliver(struct fetch *fetch, struct piece *piece) {
         cache_unlock(cache);
         return;
     }
-    struct block *block = end_loading(fetch, number);
+    struct block *block = end_piece(fetch, number);
     tiers_add(cache, block, number % BLOCK_PIECES, piece);
-    reads_deliver(fetch->usage, number, piece, &ready);
+    reads_deliver(fetch->activity, number, piece, &ready);
     tiers_admit(cache, block);
     buffer_trim(cache);
     if (fetch->tally)
@@ -80,7 +80,7 @@ static void deliver(struct fetch *fetch, struct piece *piece) {
 static void take_bytes(struct store_request *request, const void *bytes, size_t length) {
     struct fetch *fetch = request->context;
     const unsigned char *rest = bytes;
-    fetch->other_size |= request->get.object.size != fetch->usage->object.size;
+    fetch->other_size |= request->get.object.size != fetch->activity->object.size;
     while (length > 0 && fetch->next < fetch->end && !fetch->other_size) {
         if (!fetch->arriving)
             fetch->arriving = piece_new(fetch->cache->pieces, length_of(fetch, fetch->next));
@@ -106,23 +106,23 @@ static void fail(struct fetch *fetch, struct read_list *ready) {
     struct err err = fetch->request.err;
     if (err.code == ERR_NONE || err.code == ERR_NOT_FOUND || fetch->other_size)
         err_set(&err, ERR_STALE, "%s was deleted or replaced while it was being read",
-                fetch->usage->object.key);
+                fetch->activity->object.key);
     for (uint64_t piece = fetch->next; piece < fetch->end; piece++) {
         if (!is_to_deliver(fetch, piece))
             continue;
-        struct block *block = end_loading(fetch, piece);
+        struct block *block = end_piece(fetch, piece);
         block->downloaded &= (uint16_t)~piece_bit(piece);
-        block_check(cache, block);
+        block_note_loss(cache, block);
         tiers_admit(cache, block);
-        reads_fail(fetch->usage, piece, &err, !fetch->needed, ready);
+        reads_fail(fetch->activity, piece, &err, !fetch->needed, ready);
     }
     buffer_trim(cache);
     if (fetch->tally && fetch->tally->err.code == ERR_NONE)
         fetch->tally->err = err;
     if (fetch->kind == FETCH_DIVERTED)
         adaptor_store_failed(&cache->adaptor, cache_now_us(cache));
-    if (cache->bulk.usage == fetch->usage)
-        cache->bulk.usage = NULL;
+    if (cache->bulk.activity == fetch->activity)
+        cache->bulk.activity = NULL;
 }
 
 static void finish(struct store_request *request) {
@@ -145,27 +145,27 @@ static void finish(struct store_request *request) {
     if (fetch->tally)
         fetch->tally->running--;
     ahead_resume(cache);
-    usage_release(cache, fetch->usage);
+    activity_release(cache, fetch->activity);
     pthread_cond_broadcast(&cache->changed);
     cache_unlock(cache);
     free(fetch);
 }
 
 /* Returns whether a reader waits for the piece. */
-static bool begin_loading(struct fetch *fetch, uint64_t piece) {
+static bool begin_piece(struct fetch *fetch, uint64_t piece) {
     struct cache *cache = fetch->cache;
-    struct block *block = usage_block(cache, fetch->usage, piece / BLOCK_PIECES);
+    struct block *block = activity_block(cache, fetch->activity, piece / BLOCK_PIECES);
     unsigned bit = piece_bit(piece);
-    bool awaited = reads_await(fetch->usage, piece);
+    bool awaited = reads_await(fetch->activity, piece);
     fetch->wanted[piece - fetch->first] = true;
-    block->loading |= bit;
+    block->requested |= bit;
     cache->incoming_bytes += piece_footprint(length_of(fetch, piece));
     if (fetch->kind != FETCH_WARM)
         block->downloaded |= bit;
     if (fetch->kind == FETCH_DIVERTED && (block->map.pieces & bit))
         cache->stats.diverted_bytes += length_of(fetch, piece);
     if (!awaited && (fetch->kind == FETCH_AHEAD || fetch->kind == FETCH_BULK)) {
-        block->fresh |= bit;
+        block->unread |= bit;
         cache->stats.prefetch_bytes += length_of(fetch, piece);
     }
     if (fetch->kind == FETCH_WARM || (fetch->kind == FETCH_BULK && cache->bulk.evicts))
@@ -173,25 +173,25 @@ static bool begin_loading(struct fetch *fetch, uint64_t piece) {
     return awaited;
 }
 
-void fetch_pieces(struct cache *cache, struct usage *usage, uint64_t first, uint64_t count,
+void fetch_pieces(struct cache *cache, struct activity *activity, uint64_t first, uint64_t count,
                   const struct fetch_order *order) {
     struct fetch *fetch = xcalloc(1, sizeof *fetch + count * sizeof *fetch->wanted);
     fetch->cache = cache;
-    fetch->usage = usage_hold(cache, usage);
+    fetch->activity = activity_hold(cache, activity);
     fetch->kind = order->kind;
     fetch->tally = order->tally;
     fetch->first = fetch->next = first;
     fetch->end = first + count;
     fetch->started_us = cache_now_us(cache);
     for (uint64_t piece = first; piece < fetch->end; piece++)
-        if (order->kind != FETCH_BULK || !piece_is_at_hand(cache, usage, piece))
-            fetch->hurried |= begin_loading(fetch, piece);
+        if (order->kind != FETCH_BULK || !piece_is_at_hand(cache, activity, piece))
+            fetch->hurried |= begin_piece(fetch, piece);
     fetch->needed = fetch->hurried && order->kind != FETCH_DIVERTED;
-    LIST_INSERT_HEAD(&usage->fetches, fetch, link);
+    LIST_INSERT_HEAD(&activity->fetches, fetch, link);
     if (fetch->tally)
         fetch->tally->running++;
 
-    const struct object *object = &usage->object;
+    const struct object *object = &activity->object;
     struct store_request *request = &fetch->request;
     request->op = STORE_GET;
     request->priority = fetch->hurried ? STORE_WAITED : STORE_AHEAD;
@@ -208,19 +208,19 @@ void fetch_pieces(struct cache *cache, struct usage *usage, uint64_t first, uint
     cache->store->submit(cache->store, request);
 }
 
-bool piece_is_at_hand(struct cache *cache, const struct usage *usage, uint64_t piece) {
-    const struct block *block = block_find(cache, usage->entry, piece / BLOCK_PIECES);
-    if (block && ((block_held(block) | block->map.pieces | block->loading) & piece_bit(piece)))
+bool piece_is_at_hand(struct cache *cache, const struct activity *activity, uint64_t piece) {
+    const struct block *block = block_find(cache, activity->entry, piece / BLOCK_PIECES);
+    if (block && ((block_held(block) | block->map.pieces | block->requested) & piece_bit(piece)))
         return true;
-    return footer_piece(usage->entry, piece) != NULL;
+    return footer_piece(activity->entry, piece) != NULL;
 }
 
 /* How many of the `limit` pieces from `first` on one request should take; 0 if that is at hand. */
-static uint64_t run_length(struct cache *cache, const struct usage *usage, uint64_t first,
+static uint64_t run_length(struct cache *cache, const struct activity *activity, uint64_t first,
                            uint64_t limit, enum fetch_kind kind) {
     uint64_t count = 0, bridges = kind == FETCH_BULK ? limit / PIECES_PER_BRIDGED : 0;
     for (uint64_t i = 0; i < limit; i++) {
-        if (!piece_is_at_hand(cache, usage, first + i))
+        if (!piece_is_at_hand(cache, activity, first + i))
             count = i + 1;
         else if (count == 0 || bridges-- == 0)
             break;
@@ -228,32 +228,32 @@ static uint64_t run_length(struct cache *cache, const struct usage *usage, uint6
     return count;
 }
 
-uint64_t fetch_span(struct cache *cache, struct usage *usage, struct span span,
+uint64_t fetch_span(struct cache *cache, struct activity *activity, struct span span,
                     const struct fetch_order *order) {
-    uint64_t end = units_in(least(span.end, usage->object.size), PIECE_BYTES);
+    uint64_t end = units_in(least(span.end, activity->object.size), PIECE_BYTES);
     uint64_t limit = most(1, order->request_bytes / PIECE_BYTES);
-    if (span.start >= least(span.end, usage->object.size))
+    if (span.start >= least(span.end, activity->object.size))
         return span.end;
     for (uint64_t piece = span.start / PIECE_BYTES; piece < end;) {
         /* A remainder would cost a whole request for a few bytes. */
         uint64_t wanted = end - piece <= limit + limit / 4 ? end - piece : limit;
-        uint64_t count = run_length(cache, usage, piece, wanted, order->kind);
+        uint64_t count = run_length(cache, activity, piece, wanted, order->kind);
         if (count == 0) {
             piece++;
             continue;
         }
-        uint64_t bytes = least(count * PIECE_BYTES, usage->object.size - piece * PIECE_BYTES);
+        uint64_t bytes = least(count * PIECE_BYTES, activity->object.size - piece * PIECE_BYTES);
         if (cache->closing || !buffer_make_room(cache, bytes, order->kind != FETCH_AHEAD))
             return most(span.start, piece * PIECE_BYTES);
-        fetch_pieces(cache, usage, piece, count, order);
+        fetch_pieces(cache, activity, piece, count, order);
         piece += count;
     }
     return span.end;
 }
 
-void fetch_hurry(struct cache *cache, struct usage *usage, uint64_t piece) {
+void fetch_hurry(struct cache *cache, struct activity *activity, uint64_t piece) {
     struct fetch *fetch;
-    LIST_FOREACH (fetch, &usage->fetches, link) {
+    LIST_FOREACH (fetch, &activity->fetches, link) {
         if (!fetch->hurried && !fetch->ended && is_to_deliver(fetch, piece)) {
             fetch->hurried = true;
             cache->store->hurry(cache->store, &fetch->request);
@@ -261,9 +261,9 @@ void fetch_hurry(struct cache *cache, struct usage *usage, uint64_t piece) {
     }
 }
 
-void fetch_cancel_all(struct cache *cache, struct usage *usage) {
+void fetch_cancel_all(struct cache *cache, struct activity *activity) {
     struct fetch *fetch;
-    LIST_FOREACH (fetch, &usage->fetches, link) {
+    LIST_FOREACH (fetch, &activity->fetches, link) {
         if (!fetch->ended)
             cache->store->cancel(cache->store, &fetch->request);
     }

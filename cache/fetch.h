@@ -31,17 +31,17 @@ struct fetch_order {
 
 /* One request for `count` pieces, none of which is on its way. A bulk request may span some that
  * are at hand, and passes over those. */
-void fetch_pieces(struct cache *cache, struct usage *usage, uint64_t first, uint64_t count,
+void fetch_pieces(struct cache *cache, struct activity *activity, uint64_t first, uint64_t count,
                   const struct fetch_order *order);
 /* Fetches what is neither cached nor on its way, as far as the buffer has room, and returns the
  * offset that it reached. `span` may pass the object's end. */
-uint64_t fetch_span(struct cache *cache, struct usage *usage, struct span span,
+uint64_t fetch_span(struct cache *cache, struct activity *activity, struct span span,
                     const struct fetch_order *order);
 /* A reader now waits for this piece, which is on its way. */
-void fetch_hurry(struct cache *cache, struct usage *usage, uint64_t piece);
-void fetch_cancel_all(struct cache *cache, struct usage *usage);
+void fetch_hurry(struct cache *cache, struct activity *activity, uint64_t piece);
+void fetch_cancel_all(struct cache *cache, struct activity *activity);
 
 /* Whether the piece is cached, or on its way. */
-bool piece_is_at_hand(struct cache *cache, const struct usage *usage, uint64_t piece);
+bool piece_is_at_hand(struct cache *cache, const struct activity *activity, uint64_t piece);
 
 #endif

@@ -1,11 +1,11 @@
 /* Opens and reads, as the mount sees them, and what each says about how hot a block is. */
 #include "base/mem.h"
+#include "cache/activity.h"
 #include "cache/ahead.h"
 #include "cache/footers.h"
 #include "cache/index.h"
 #include "cache/read.h"
 #include "cache/tiers.h"
-#include "cache/usage.h"
 
 #include <stdlib.h>
 
@@ -19,7 +19,7 @@ enum { SILENT_OPENS_PER_ACCESS = 2, INLINE_PARTS = 18 };
 
 struct cache_file {
     struct cache *cache;
-    struct usage *usage;
+    struct activity *activity;
     uint64_t reads_at_open;
     bool skips_kernel;
 };
@@ -30,29 +30,29 @@ static void doom_other_versions(struct cache *cache, struct entry *current) {
         tiers_set_dead(cache, entry, entry != current || index_is_dead(cache, entry->name));
 }
 
-static bool disk_can_hold(const struct cache *cache, const struct usage *usage) {
+static bool disk_can_hold(const struct cache *cache, const struct activity *activity) {
     uint64_t bytes = policy_room(&cache->disk.policy);
     const struct block *block;
-    LIST_FOREACH (block, &usage->entry->blocks, entry_link)
+    LIST_FOREACH (block, &activity->entry->blocks, entry_link)
         bytes += block->disk_node.weight;
-    return cache->options.populate != POPULATE_NEVER && usage->object.size <= bytes;
+    return cache->options.populate != POPULATE_NEVER && activity->object.size <= bytes;
 }
 
 /* Small or scattered reads, and engines, do best with the kernel's read-ahead and its pages. */
-static bool is_bulk_scan(const struct cache *cache, const struct usage *usage) {
-    return usage->object.size >= BULK_FILE_BYTES && !usage->in_page_cache &&
-           2 * usage->bulk_reads >= usage->reads && !key_is_parquet(usage->object.key) &&
-           !usage->entry->footer && disk_can_hold(cache, usage);
+static bool is_bulk_scan(const struct cache *cache, const struct activity *activity) {
+    return activity->object.size >= BULK_FILE_BYTES && !activity->in_page_cache &&
+           2 * activity->bulk_reads >= activity->reads && !key_is_parquet(activity->object.key) &&
+           !activity->entry->footer && disk_can_hold(cache, activity);
 }
 
 struct cache_file *cache_file_open(struct cache *cache, const struct object *object) {
     struct cache_file *file = xmalloc(sizeof *file);
-    struct usage *usage = usage_acquire(cache, object);
+    struct activity *activity = activity_acquire(cache, object);
     cache_lock(cache);
-    *file = (struct cache_file){cache, usage, usage->reads, is_bulk_scan(cache, usage)};
-    usage->opens++;
-    usage->entry->forgotten = false;
-    doom_other_versions(cache, usage->entry);
+    *file = (struct cache_file){cache, activity, activity->reads, is_bulk_scan(cache, activity)};
+    activity->opens++;
+    activity->entry->forgotten = false;
+    doom_other_versions(cache, activity->entry);
     cache_unlock(cache);
     return file;
 }
@@ -69,7 +69,7 @@ static void note_silent_open(struct cache *cache, struct entry *entry) {
     entry->silent_opens = 0;
     struct block *block;
     LIST_FOREACH (block, &entry->blocks, entry_link) {
-        if (pass_started(&block->pass)) {
+        if (coverage_started(&block->coverage)) {
             tiers_access(cache, block);
             tiers_admit(cache, block);
         }
@@ -79,30 +79,30 @@ static void note_silent_open(struct cache *cache, struct entry *entry) {
 
 void cache_file_close(struct cache_file *file) {
     struct cache *cache = file->cache;
-    struct usage *usage = file->usage;
+    struct activity *activity = file->activity;
     cache_lock(cache);
-    usage->opens--;
-    if (usage->reads == file->reads_at_open)
-        note_silent_open(cache, usage->entry);
-    else if (usage->opens == 0)
-        ahead_note_close(usage);
-    usage_release(cache, usage);
+    activity->opens--;
+    if (activity->reads == file->reads_at_open)
+        note_silent_open(cache, activity->entry);
+    else if (activity->opens == 0)
+        ahead_note_close(activity);
+    activity_release(cache, activity);
     cache_unlock(cache);
     free(file);
 }
 
-static void record_pass(struct cache *cache, struct block *block, struct span read) {
+static void record_access(struct cache *cache, struct block *block, struct span read) {
     block->written = false;
-    if (pass_record(&block->pass, span_in_block(read, block->number), block->map.length)) {
-        block->downloaded &= block->fresh | block->loading | block->preloaded;
+    if (coverage_record(&block->coverage, span_in_block(read, block->number), block->map.length)) {
+        block->downloaded &= block->unread | block->requested | block->preloaded;
         block->from_disk &= block->preloaded;
         tiers_access(cache, block);
     } else {
         tiers_touch(cache, block);
     }
-    unsigned used = block->fresh & pieces_touched(read, block->number);
+    unsigned used = block->unread & pieces_touched(read, block->number);
     cache->stats.prefetch_used_bytes += pieces_bytes(block->map.length, used);
-    block->fresh &= (uint16_t)~used;
+    block->unread &= (uint16_t)~used;
     block->preloaded &= (uint16_t)~pieces_touched(read, block->number);
 }
 
@@ -146,8 +146,8 @@ static void answer(struct read *read) {
 void cache_read(struct cache_file *file, uint64_t offset, size_t length, cache_read_fn done,
                 void *context) {
     struct cache *cache = file->cache;
-    struct usage *usage = file->usage;
-    struct span span = {offset, offset + least(length, excess(usage->object.size, offset))};
+    struct activity *activity = file->activity;
+    struct span span = {offset, offset + least(length, excess(activity->object.size, offset))};
     if (span.start == span.end) {
         done(context, &(struct iovec){0}, 0, &(struct cache_origin){0}, NULL);
         return;
@@ -155,18 +155,18 @@ void cache_read(struct cache_file *file, uint64_t offset, size_t length, cache_r
     uint64_t end_block = units_in(span.end, BLOCK_BYTES);
 
     cache_lock(cache);
-    struct read *read = read_new(cache, usage, span, answer);
+    struct read *read = read_new(cache, activity, span, answer);
     read->reply = done;
     read->context = context;
-    usage_note_read(cache, usage);
-    usage->in_page_cache |= !file->skips_kernel;
+    activity_note_read(cache, activity);
+    activity->in_page_cache |= !file->skips_kernel;
     for (uint64_t number = offset / BLOCK_BYTES; number < end_block; number++)
-        record_pass(cache, usage_block(cache, usage, number), span);
+        record_access(cache, activity_block(cache, activity, number), span);
     read_gather(read);
     struct stream *stream = ahead_observe(cache, read);
-    usage->bulk_reads += stream->reads > 1 && stream->bytes / stream->reads >= BULK_READ_BYTES;
+    activity->bulk_reads += stream->reads > 1 && stream->bytes / stream->reads >= BULK_READ_BYTES;
     for (uint64_t number = offset / BLOCK_BYTES; number < end_block; number++)
-        tiers_admit(cache, usage_block(cache, usage, number));
+        tiers_admit(cache, activity_block(cache, activity, number));
     buffer_trim(cache);
     ahead_fetch(cache, read, stream);
     cache_unlock(cache);

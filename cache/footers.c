@@ -2,10 +2,10 @@
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "cache/activity.h"
+#include "cache/chunks.h"
 #include "cache/fetch.h"
 #include "cache/index.h"
-#include "cache/scan.h"
-#include "cache/usage.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -60,7 +60,7 @@ void footer_drop(struct cache *cache, struct entry *entry) {
     layout_free(footer->layout);
     free(footer);
     entry->footer = NULL;
-    entry_check(cache, entry);
+    entry_note_loss(cache, entry);
 }
 
 /* With no caching at all, only the layout is kept, which is needed to fetch by column. */
@@ -72,7 +72,7 @@ static bool keeps_bytes(const struct cache *cache) {
 /* Takes the layout. Some engines read the last 64 KiB, whatever the footer's length. */
 static void keep(struct cache *cache, const struct read *read, struct layout *layout,
                  uint64_t start) {
-    struct entry *entry = read->usage->entry;
+    struct entry *entry = read->activity->entry;
     uint64_t first =
         most(read->first, least(start, excess(read->span.end, PIECE_BYTES)) / PIECE_BYTES);
     size_t count = keeps_bytes(cache) ? read->first + read->count - first : 0;
@@ -122,12 +122,12 @@ static struct span locate(const struct read *read) {
     return (struct span){size - sizeof tail - length, size - sizeof tail};
 }
 
-static void read_tail(struct cache *cache, struct usage *usage, uint64_t start);
+static void read_tail(struct cache *cache, struct activity *activity, uint64_t start);
 
 static void examine_tail(void *argument) {
     struct read *read = argument;
     struct cache *cache = read->cache;
-    struct usage *usage = read->usage;
+    struct activity *activity = read->activity;
     struct span span = read->err ? (struct span){0} : locate(read);
     bool found = span.start < span.end;
     bool whole = span.start >= read->first * PIECE_BYTES;
@@ -135,16 +135,16 @@ static void examine_tail(void *argument) {
 
     cache_lock(cache);
     if (found)
-        usage->area->footer_length = span.end - span.start;
+        activity->dataset->footer_length = span.end - span.start;
     if (found && !whole) {
-        read_tail(cache, usage, span.start);
+        read_tail(cache, activity, span.start);
     } else {
-        usage->footer_state = layout ? FOOTER_SEEN : read->err ? FOOTER_UNTRIED : FOOTER_INVALID;
-        if (layout && !usage->entry->forgotten)
+        activity->footer_state = layout ? FOOTER_SEEN : read->err ? FOOTER_UNTRIED : FOOTER_INVALID;
+        if (layout && !activity->entry->forgotten)
             keep(cache, read, layout, span.start);
         else
             layout_free(layout);
-        scan_note_footer(cache, usage);
+        chunks_note_footer(cache, activity);
         pthread_cond_broadcast(&cache->changed);
     }
     read_free(read);
@@ -155,9 +155,9 @@ static void tail_arrived(struct read *read) {
     pool_submit(read->cache->io, examine_tail, read);
 }
 
-static void read_tail(struct cache *cache, struct usage *usage, uint64_t start) {
+static void read_tail(struct cache *cache, struct activity *activity, uint64_t start) {
     struct read *read =
-        read_new(cache, usage, (struct span){start, usage->object.size}, tail_arrived);
+        read_new(cache, activity, (struct span){start, activity->object.size}, tail_arrived);
     read_gather(read);
     read_request(read);
     pool_submit(cache->io, read_run, read);
@@ -165,53 +165,55 @@ static void read_tail(struct cache *cache, struct usage *usage, uint64_t start) 
 
 /* The files of a table have footers of much the same length. For the first, a larger file is likely
  * to have a longer one. */
-static uint64_t guess_start(const struct usage *usage) {
-    uint64_t size = usage->object.size;
-    uint64_t seen = usage->area->footer_length;
+static uint64_t guess_start(const struct activity *activity) {
+    uint64_t size = activity->object.size;
+    uint64_t seen = activity->dataset->footer_length;
     uint64_t length =
         seen ? most(seen + seen / 4, PIECE_BYTES) : least(most(size / 64, 2 * PIECE_BYTES), MIB);
     return size <= length + 2 * PIECE_BYTES ? 0 : size - length;
 }
 
 /* Where the run of pieces starts that is at hand at the file's end; its size if there is none. */
-static uint64_t cached_start(struct cache *cache, const struct usage *usage, uint64_t limit) {
-    uint64_t piece = units_in(usage->object.size, PIECE_BYTES);
-    while (piece > limit / PIECE_BYTES && piece_is_at_hand(cache, usage, piece - 1))
+static uint64_t cached_start(struct cache *cache, const struct activity *activity, uint64_t limit) {
+    uint64_t piece = units_in(activity->object.size, PIECE_BYTES);
+    while (piece > limit / PIECE_BYTES && piece_is_at_hand(cache, activity, piece - 1))
         piece--;
-    return least(piece * PIECE_BYTES, usage->object.size);
+    return least(piece * PIECE_BYTES, activity->object.size);
 }
 
-static bool can_load(const struct cache *cache, const struct usage *usage) {
-    return !usage->entry->footer && !usage->entry->forgotten && !cache->closing &&
-           usage->object.size > PARQUET_TAIL_SIZE && usage->footer_state != FOOTER_LOADING &&
-           usage->footer_state != FOOTER_INVALID;
+static bool can_load(const struct cache *cache, const struct activity *activity) {
+    return !activity->entry->footer && !activity->entry->forgotten && !cache->closing &&
+           activity->object.size > PARQUET_TAIL_SIZE && activity->footer_state != FOOTER_LOADING &&
+           activity->footer_state != FOOTER_INVALID;
 }
 
-void footer_load(struct cache *cache, struct usage *usage) {
-    if (!can_load(cache, usage))
+void footer_load(struct cache *cache, struct activity *activity) {
+    if (!can_load(cache, activity))
         return;
-    usage->footer_state = FOOTER_LOADING;
-    uint64_t guess = guess_start(usage);
-    uint64_t cached = cached_start(cache, usage, guess);
+    activity->footer_state = FOOTER_LOADING;
+    uint64_t guess = guess_start(activity);
+    uint64_t cached = cached_start(cache, activity, guess);
     /* A tail that is cached tells the length, so nothing is downloaded on a guess. */
-    read_tail(cache, usage, cached + PARQUET_TAIL_SIZE <= usage->object.size ? cached : guess);
+    read_tail(cache, activity,
+              cached + PARQUET_TAIL_SIZE <= activity->object.size ? cached : guess);
 }
 
 void footer_expect(struct cache *cache, const struct read *read) {
-    struct usage *usage = read->usage;
-    footer_touch(cache, usage->entry);
-    if (!can_load(cache, usage) ||
-        !(usage->footer_state == FOOTER_SEEN || key_is_parquet(usage->object.key)))
+    struct activity *activity = read->activity;
+    footer_touch(cache, activity->entry);
+    if (!can_load(cache, activity) ||
+        !(activity->footer_state == FOOTER_SEEN || key_is_parquet(activity->object.key)))
         return;
-    if (read->missed || piece_is_at_hand(cache, usage, (usage->object.size - 1) / PIECE_BYTES))
-        footer_load(cache, usage);
+    if (read->missed ||
+        piece_is_at_hand(cache, activity, (activity->object.size - 1) / PIECE_BYTES))
+        footer_load(cache, activity);
 }
 
 void footer_recognise(struct cache *cache, const struct read *read) {
-    struct usage *usage = read->usage;
-    if (read->span.end < usage->object.size || usage->footer_state != FOOTER_UNTRIED ||
-        key_is_parquet(usage->object.key))
+    struct activity *activity = read->activity;
+    if (read->span.end < activity->object.size || activity->footer_state != FOOTER_UNTRIED ||
+        key_is_parquet(activity->object.key))
         return;
     if (locate(read).end > 0)
-        footer_load(cache, usage);
+        footer_load(cache, activity);
 }

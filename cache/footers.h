@@ -12,7 +12,7 @@ bool key_is_parquet(const char *key);
 
 /* Starts to load the footer, unless it is there, on its way, or known to be invalid. When that
  * ends, `footer_state` changes and `changed` is signalled. */
-void footer_load(struct cache *cache, struct usage *usage);
+void footer_load(struct cache *cache, struct activity *activity);
 /* For a gathered read: loads the footer of a file that is named or known as Parquet. */
 void footer_expect(struct cache *cache, const struct read *read);
 /* For a completed read: loads the footer of any other file that turns out to end like one. */

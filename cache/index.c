@@ -14,7 +14,7 @@ void index_init(struct index *index, size_t expected_blocks) {
         .bucket_count = buckets,
         .entries = xcalloc_resident(buckets, sizeof *index->entries),
         .blocks = xcalloc_resident(buckets, sizeof *index->blocks),
-        .history = pass_history_new(),
+        .ghosts = ghosts_new(),
         .dead_names = xcalloc_resident(DEAD_NAMES, sizeof *index->dead_names),
     };
 }
@@ -32,7 +32,7 @@ void index_free(struct index *index) {
     }
     free(index->entries);
     free(index->blocks);
-    pass_history_free(index->history);
+    free(index->ghosts);
     free(index->dead_names);
 }
 
@@ -83,16 +83,16 @@ struct entry *entry_get(struct cache *cache, const struct block_id *id) {
     LIST_INSERT_HEAD(&cache->index.entries[id->name % cache->index.bucket_count], entry,
                      bucket_link);
     cache->index.entry_count++;
-    entry_check(cache, entry);
+    entry_note_loss(cache, entry);
     return entry;
 }
 
-void entry_check(struct cache *cache, struct entry *entry) {
-    if (entry->suspect)
+void entry_note_loss(struct cache *cache, struct entry *entry) {
+    if (entry->to_sweep)
         return;
-    entry->suspect = true;
-    entry->next_suspect = cache->index.suspect_entries;
-    cache->index.suspect_entries = entry;
+    entry->to_sweep = true;
+    entry->next_to_sweep = cache->index.entries_to_sweep;
+    cache->index.entries_to_sweep = entry;
 }
 
 static struct block_list *block_bucket(struct cache *cache, const struct entry *entry,
@@ -107,7 +107,7 @@ struct block *block_find(struct cache *cache, const struct entry *entry, uint64_
     return block;
 }
 
-static uint64_t history_key(const struct block *block) {
+static uint64_t ghost_key(const struct block *block) {
     struct block_id id = block_identity(block);
     return block_id_hash(&id);
 }
@@ -120,43 +120,43 @@ struct block *block_get(struct cache *cache, struct entry *entry, uint64_t numbe
     block->entry = entry;
     block->number = number;
     block->generation = ++cache->disk.last_generation;
-    block->pass = pass_history_take(cache->index.history, history_key(block));
+    block->coverage = ghosts_take(cache->index.ghosts, ghost_key(block));
     LIST_INSERT_HEAD(block_bucket(cache, entry, number), block, bucket_link);
     LIST_INSERT_HEAD(&entry->blocks, block, entry_link);
     cache->index.block_count++;
-    block_check(cache, block);
+    block_note_loss(cache, block);
     return block;
 }
 
-void block_check(struct cache *cache, struct block *block) {
-    unsigned lost = block->fresh & ~(block_held(block) | block->map.pieces | block->loading);
+void block_note_loss(struct cache *cache, struct block *block) {
+    unsigned lost = block->unread & ~(block_held(block) | block->map.pieces | block->requested);
     if (lost && !block->writing) {
         cache->stats.prefetch_wasted_bytes += pieces_bytes(block->map.length, lost);
-        block->fresh &= (uint16_t)~lost;
+        block->unread &= (uint16_t)~lost;
     }
-    if (block->suspect)
+    if (block->to_sweep)
         return;
-    block->suspect = true;
-    block->next_suspect = cache->index.suspect_blocks;
-    cache->index.suspect_blocks = block;
+    block->to_sweep = true;
+    block->next_to_sweep = cache->index.blocks_to_sweep;
+    cache->index.blocks_to_sweep = block;
 }
 
 static void free_block_if_empty(struct cache *cache, struct block *block) {
-    block->suspect = false;
-    if (block->frame || block->map.pieces || block->loading || block->writing)
+    block->to_sweep = false;
+    if (block->frame || block->map.pieces || block->requested || block->writing)
         return;
-    if (pass_started(&block->pass))
-        pass_history_put(cache->index.history, history_key(block), &block->pass);
+    if (coverage_started(&block->coverage))
+        ghosts_put(cache->index.ghosts, ghost_key(block), &block->coverage);
     LIST_REMOVE(block, bucket_link);
     LIST_REMOVE(block, entry_link);
     cache->index.block_count--;
-    entry_check(cache, block->entry);
+    entry_note_loss(cache, block->entry);
     free(block);
 }
 
 static void free_entry_if_empty(struct cache *cache, struct entry *entry) {
-    entry->suspect = false;
-    if (entry->usage || entry->footer || !LIST_EMPTY(&entry->blocks))
+    entry->to_sweep = false;
+    if (entry->activity || entry->footer || !LIST_EMPTY(&entry->blocks))
         return;
     LIST_REMOVE(entry, bucket_link);
     cache->index.entry_count--;
@@ -169,12 +169,12 @@ void cache_lock(struct cache *cache) {
 
 void cache_unlock(struct cache *cache) {
     struct index *index = &cache->index;
-    for (struct block *block; (block = index->suspect_blocks);) {
-        index->suspect_blocks = block->next_suspect;
+    for (struct block *block; (block = index->blocks_to_sweep);) {
+        index->blocks_to_sweep = block->next_to_sweep;
         free_block_if_empty(cache, block);
     }
-    for (struct entry *entry; (entry = index->suspect_entries);) {
-        index->suspect_entries = entry->next_suspect;
+    for (struct entry *entry; (entry = index->entries_to_sweep);) {
+        index->entries_to_sweep = entry->next_to_sweep;
         free_entry_if_empty(cache, entry);
     }
     lock_release(&cache->lock);

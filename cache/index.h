@@ -6,7 +6,7 @@
 #include "cache/state.h"
 
 void index_init(struct index *index, size_t expected_blocks);
-/* No block may have a frame, and no entry a usage or a footer. */
+/* No block may have a frame, and no entry an activity or a footer. */
 void index_free(struct index *index);
 uint64_t index_footprint(const struct index *index);
 
@@ -22,13 +22,13 @@ struct entry *entry_find(struct cache *cache, const struct block_id *id);
 struct entry *entry_get(struct cache *cache, const struct block_id *id);
 /* The version of that name after `entry`, or the first if that is NULL. */
 struct entry *entry_next_version(struct cache *cache, uint64_t name, struct entry *entry);
-/* To be called when it lost its usage or its footer. */
-void entry_check(struct cache *cache, struct entry *entry);
+/* To be called when it lost its activity or its footer. */
+void entry_note_loss(struct cache *cache, struct entry *entry);
 
 struct block *block_find(struct cache *cache, const struct entry *entry, uint64_t number);
 struct block *block_get(struct cache *cache, struct entry *entry, uint64_t number);
 /* To be called when it lost pieces, wherever they were. */
-void block_check(struct cache *cache, struct block *block);
+void block_note_loss(struct cache *cache, struct block *block);
 
 /* Names that their table no longer references. Of very many, some are not remembered. */
 void index_set_dead(struct cache *cache, uint64_t name, bool dead);

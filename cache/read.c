@@ -1,12 +1,12 @@
 #include "cache/read.h"
 
 #include "base/mem.h"
+#include "cache/activity.h"
 #include "cache/disk/load.h"
 #include "cache/fetch.h"
 #include "cache/footers.h"
 #include "cache/index.h"
 #include "cache/tiers.h"
-#include "cache/usage.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -14,13 +14,13 @@
 /* From this attempt on, a read leaves the disk alone, and any failure is final. */
 enum { LAST_ATTEMPT = 4 };
 
-struct read *read_new(struct cache *cache, struct usage *usage, struct span span,
+struct read *read_new(struct cache *cache, struct activity *activity, struct span span,
                       void (*complete)(struct read *read)) {
     uint64_t first = span.start / PIECE_BYTES;
     uint64_t count = units_in(span.end, PIECE_BYTES) - first;
     struct read *read = xcalloc(1, sizeof *read + count * sizeof *read->slots);
     read->cache = cache;
-    read->usage = usage_hold(cache, usage);
+    read->activity = activity_hold(cache, activity);
     read->span = span;
     read->complete = complete;
     read->first = first;
@@ -31,7 +31,7 @@ struct read *read_new(struct cache *cache, struct usage *usage, struct span span
 void read_free(struct read *read) {
     for (uint64_t i = 0; i < read->count; i++)
         piece_release(read->slots[i].piece);
-    usage_release(read->cache, read->usage);
+    activity_release(read->cache, read->activity);
     free(read->err);
     free(read);
 }
@@ -40,7 +40,7 @@ static void await_slot(struct read *read, struct slot *slot) {
     slot->state = SLOT_AWAITED;
     slot->source = FROM_STORE;
     if (read->awaited++ == 0)
-        LIST_INSERT_HEAD(&read->usage->waiting, read, link);
+        LIST_INSERT_HEAD(&read->activity->waiting, read, link);
 }
 
 /* Whose hit it is when the buffer has a piece that was read before. */
@@ -53,10 +53,10 @@ static enum slot_source buffer_source(const struct cache *cache, bool on_disk) {
 static void gather_slot(struct read *read, uint64_t piece) {
     struct cache *cache = read->cache;
     struct slot *slot = &read->slots[piece - read->first];
-    const struct block *block = usage_block(cache, read->usage, piece / BLOCK_PIECES);
+    const struct block *block = activity_block(cache, read->activity, piece / BLOCK_PIECES);
     unsigned bit = piece_bit(piece);
     bool on_disk = (block->map.pieces & bit) && read->attempts < LAST_ATTEMPT;
-    struct piece *kept = footer_piece(read->usage->entry, piece);
+    struct piece *kept = footer_piece(read->activity->entry, piece);
 
     if (block_held(block) & bit) {
         slot->piece = piece_share(block->frame->pieces[piece % BLOCK_PIECES]);
@@ -66,13 +66,13 @@ static void gather_slot(struct read *read, uint64_t piece) {
         slot->piece = piece_share(kept);
         slot->state = SLOT_FILLED;
         slot->source = on_disk && cache->memory.capacity == 0 ? FROM_DISK : FROM_MEMORY;
-    } else if (on_disk && !((block->loading & bit) && read->attempts == 1)) {
+    } else if (on_disk && !((block->requested & bit) && read->attempts == 1)) {
         slot->state = SLOT_ON_DISK;
         slot->source = FROM_DISK;
         read->on_disk = true;
     } else {
         await_slot(read, slot);
-        read->missed |= !(block->loading & bit);
+        read->missed |= !(block->requested & bit);
     }
     if (slot->state == SLOT_FILLED && (block->from_disk & bit))
         slot->source = FROM_DISK;
@@ -123,8 +123,9 @@ static bool lacks(struct read *read, uint64_t piece) {
     if (piece >= read->first + read->count ||
         read->slots[piece - read->first].state != SLOT_AWAITED)
         return false;
-    const struct block *block = block_find(read->cache, read->usage->entry, piece / BLOCK_PIECES);
-    return !block || !(block->loading & piece_bit(piece));
+    const struct block *block =
+        block_find(read->cache, read->activity->entry, piece / BLOCK_PIECES);
+    return !block || !(block->requested & piece_bit(piece));
 }
 
 void read_request(struct read *read) {
@@ -138,9 +139,9 @@ void read_request(struct read *read) {
         while (lacks(read, piece + count))
             count++;
         if (count > 0)
-            fetch_pieces(read->cache, read->usage, piece, count, &order);
+            fetch_pieces(read->cache, read->activity, piece, count, &order);
         else if (read->slots[piece - read->first].state == SLOT_AWAITED)
-            fetch_hurry(read->cache, read->usage, piece);
+            fetch_hurry(read->cache, read->activity, piece);
         piece += most(count, 1);
     }
 }
@@ -150,10 +151,10 @@ static void load_block(struct read *read, uint64_t number, unsigned wanted) {
     struct cache *cache = read->cache;
     uint64_t base = number * BLOCK_PIECES;
     struct piece *pieces[BLOCK_PIECES] = {0};
-    unsigned along = disk_claim_ahead(cache, usage_block(cache, read->usage, number),
+    unsigned along = disk_claim_ahead(cache, activity_block(cache, read->activity, number),
                                       pieces_touched(read->along, number) & ~wanted);
-    bool loaded = disk_load(cache, read->usage, number, wanted | along, pieces);
-    struct block *block = usage_block(cache, read->usage, number);
+    bool loaded = disk_load(cache, read->activity, number, wanted | along, pieces);
+    struct block *block = activity_block(cache, read->activity, number);
     disk_keep_ahead(cache, block, along, pieces);
     for (unsigned i = 0; i < BLOCK_PIECES; i++) {
         if (!(wanted & piece_bit(i)))
@@ -230,8 +231,8 @@ static bool awaits(const struct read *read, uint64_t piece) {
            read->slots[piece - read->first].state == SLOT_AWAITED;
 }
 
-bool reads_await(const struct usage *usage, uint64_t piece) {
-    const struct read *read = LIST_FIRST(&usage->waiting);
+bool reads_await(const struct activity *activity, uint64_t piece) {
+    const struct read *read = LIST_FIRST(&activity->waiting);
     while (read && !awaits(read, piece))
         read = LIST_NEXT(read, link);
     return read != NULL;
@@ -242,9 +243,9 @@ static void note_if_ready(struct read *read, struct read_list *ready) {
         LIST_INSERT_HEAD(ready, read, link);
 }
 
-void reads_deliver(struct usage *usage, uint64_t number, struct piece *piece,
+void reads_deliver(struct activity *activity, uint64_t number, struct piece *piece,
                    struct read_list *ready) {
-    for (struct read *read = LIST_FIRST(&usage->waiting), *next; read; read = next) {
+    for (struct read *read = LIST_FIRST(&activity->waiting), *next; read; read = next) {
         next = LIST_NEXT(read, link);
         if (!awaits(read, number))
             continue;
@@ -256,9 +257,9 @@ void reads_deliver(struct usage *usage, uint64_t number, struct piece *piece,
     }
 }
 
-void reads_fail(struct usage *usage, uint64_t number, const struct err *err, bool try_again,
+void reads_fail(struct activity *activity, uint64_t number, const struct err *err, bool try_again,
                 struct read_list *ready) {
-    for (struct read *read = LIST_FIRST(&usage->waiting), *next; read; read = next) {
+    for (struct read *read = LIST_FIRST(&activity->waiting), *next; read; read = next) {
         next = LIST_NEXT(read, link);
         if (!awaits(read, number))
             continue;

@@ -19,7 +19,7 @@ struct slot {
 
 struct read {
     struct cache *cache;
-    struct usage *usage;
+    struct activity *activity;
     struct span span;
     /* Called unlocked and once, with `err` set or every slot filled. It must not block, and must
      * see to read_free(). */
@@ -29,7 +29,7 @@ struct read {
     struct err *err;
 
     bool missed; /* some piece was neither cached nor on its way */
-    bool cold;   /* some piece is the store's: missed, or fetched for this pass */
+    bool cold;   /* some piece is the store's: missed, or fetched for this access */
     bool on_disk, preloaded, diverted;
     struct column_news news;
     struct span along; /* what to load too, of the blocks that it needs from the disk */
@@ -41,8 +41,8 @@ struct read {
     struct slot slots[];
 };
 
-/* Holds the usage. `span` is not empty, and lies inside the object. */
-struct read *read_new(struct cache *cache, struct usage *usage, struct span span,
+/* Holds the activity. `span` is not empty, and lies inside the object. */
+struct read *read_new(struct cache *cache, struct activity *activity, struct span span,
                       void (*complete)(struct read *read));
 void read_free(struct read *read);
 
@@ -57,10 +57,10 @@ void read_run(void *argument);
 void read_copy(const struct read *read, struct span span, void *out);
 
 /* For fetching. These add to `ready` the reads that wait no longer, for reads_finish(). */
-bool reads_await(const struct usage *usage, uint64_t piece);
-void reads_deliver(struct usage *usage, uint64_t number, struct piece *piece,
+bool reads_await(const struct activity *activity, uint64_t piece);
+void reads_deliver(struct activity *activity, uint64_t number, struct piece *piece,
                    struct read_list *ready);
-void reads_fail(struct usage *usage, uint64_t number, const struct err *err, bool try_again,
+void reads_fail(struct activity *activity, uint64_t number, const struct err *err, bool try_again,
                 struct read_list *ready);
 /* Unlocked. */
 void reads_finish(struct read_list *ready);

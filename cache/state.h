@@ -3,8 +3,8 @@
  *   entry   one version of one object; it lives while any of the rest does
  *   block   what is known of 1 MiB of it: its file on disk, its last pass, what is on its way
  *   frame   a block's pieces in memory: in the memory tier, or else in the buffer
- *   usage   how the object is being read, over all its opens; kept for a while after the last
- *   area    the same for a table, or a folder outside tables
+ *   activity   how the object is being read, over all its opens; kept for a while after the last
+ *   dataset    the same for a table, or a folder outside tables
  *
  * The buffer holds whatever the memory tier does not: read-ahead, data that waits for the disk or
  * for its admission, and the unread rest of a piece. One budget bounds it and the requests under
@@ -19,8 +19,8 @@
 #include "base/pool.h"
 #include "cache/adaptor.h"
 #include "cache/admission.h"
+#include "cache/coverage.h"
 #include "cache/disk/block_file.h"
-#include "cache/pass.h"
 #include "cache/plan/columns.h"
 #include "cache/plan/streams.h"
 #include "cache/policy.h"
@@ -48,14 +48,14 @@ struct block {
     struct entry *entry;
     uint64_t number;
     LIST_ENTRY(block) bucket_link, entry_link;
-    struct block *next_suspect;
+    struct block *next_to_sweep;
     struct frame *frame;
     struct policy_node disk_node;
     struct block_map map;
-    struct pass pass;
+    struct coverage coverage;
     uint32_t generation; /* of its file; never repeated, though the block be freed and made again */
-    uint16_t loading;    /* on their way from the store */
-    uint16_t fresh;      /* fetched ahead, and not asked for yet */
+    uint16_t requested;  /* on their way from the store */
+    uint16_t unread;     /* fetched ahead, and not asked for yet */
     uint16_t downloaded; /* since the last pass, so this one's reads count as the store's */
     uint16_t preloaded;  /* asked of the disk ahead of a scan, and not read yet */
     uint16_t from_disk;  /* loaded for this pass, so its reads count as the disk's */
@@ -64,21 +64,21 @@ struct block {
     bool hurried; /* its admission could not wait for the end of its query */
     bool protect; /* it earned the protected segment before it reached the disk */
     bool spilled; /* the disk evicted it; it goes back only when memory does too */
-    bool writing, suspect;
+    bool writing, to_sweep;
 };
 
 struct entry {
     uint64_t name, version;
     LIST_ENTRY(entry) bucket_link;
-    struct entry *next_suspect;
+    struct entry *next_to_sweep;
     LIST_HEAD(block_list, block) blocks;
-    struct usage *usage;
+    struct activity *activity;
     struct footer *footer;
     const struct admission *admission; /* the last */
     uint8_t silent_opens;              /* closed without a read, since the last read */
     bool dead;                         /* its table no longer references it */
     bool forgotten;                    /* deleted or replaced: nothing more of it is kept */
-    bool probed, suspect;
+    bool probed, to_sweep;
 };
 
 /* A Parquet file's footer, in a store of its own. */
@@ -102,15 +102,15 @@ struct reach {
     uint64_t bytes;
 };
 
-struct usage {
+struct activity {
     struct entry *entry;
     struct object object; /* does not change */
-    struct area *area;
+    struct dataset *dataset;
     bool in_table;
     uint64_t partition; /* a hash of its folder; 0 for a table's metadata */
     unsigned holds, opens;
-    TAILQ_ENTRY(usage) link; /* among the idle, or the held */
-    LIST_ENTRY(usage) undecided_link;
+    TAILQ_ENTRY(activity) link; /* among the idle, or the held */
+    LIST_ENTRY(activity) undecided_link;
     bool undecided, decided;
 
     LIST_HEAD(read_list, read) waiting;
@@ -124,24 +124,24 @@ struct usage {
     uint64_t streaming_second; /* the last in which it was counted among the streams */
     bool overflows;            /* a scan is under way that is longer than the memory tier */
     bool read_to_end;          /* by the last read, after fetching ahead */
-    uint64_t trail;            /* the one that fetched it ahead; 0: none */
+    uint64_t sequence;         /* the one that fetched it ahead; 0: none */
 
     enum footer_state footer_state;
     struct span early_reads[EARLY_READS]; /* those that came while the footer was loading */
     unsigned early_read_count;
     bool knows_footer; /* its reader looked at the footer first, as engines do */
     bool copied;       /* its reader is going through it from the start, as cp does */
-    bool foreseen, scanned;
+    bool predicted, scanned;
     struct reach first_groups; /* to fetch once its footer is loaded */
     struct reach next_files;   /* what a queued job is to fetch of the files after it */
     bool next_files_queued;
 };
 
-struct area {
-    LIST_ENTRY(area) bucket_link;
+struct dataset {
+    LIST_ENTRY(dataset) bucket_link;
     uint64_t hash;
     size_t prefix_length;
-    unsigned usages;
+    unsigned activities;
     int64_t last_read_us;
     uint64_t usual_run;     /* see streams.usual_length */
     uint64_t footer_length; /* the last that was seen */
@@ -150,7 +150,7 @@ struct area {
     uint8_t *partition_bits;
 
     struct column_scan columns;
-    unsigned files_scanned, files_foreseen, foreseen_scanned;
+    unsigned files_scanned, files_predicted, predicted_scanned;
     uint64_t first_partition;
     bool crossed_partitions;
 };
@@ -160,19 +160,19 @@ struct index {
     LIST_HEAD(entry_bucket, entry) * entries;
     struct block_list *blocks;
     size_t entry_count, block_count;
-    struct block *suspect_blocks; /* those that may have become empty */
-    struct entry *suspect_entries;
-    struct pass_history *history;
+    struct block *blocks_to_sweep; /* those that may have become empty */
+    struct entry *entries_to_sweep;
+    struct ghosts *ghosts;
     uint64_t *dead_names;
 };
 
-enum { AREA_BUCKETS = 512 };
+enum { DATASET_BUCKETS = 512 };
 
-struct usages {
-    TAILQ_HEAD(usage_queue, usage) idle, held;
+struct activities {
+    TAILQ_HEAD(activity_queue, activity) idle, held;
     size_t idle_count;
-    LIST_HEAD(usage_list, usage) undecided;
-    LIST_HEAD(area_bucket, area) areas[AREA_BUCKETS];
+    LIST_HEAD(activity_list, activity) undecided;
+    LIST_HEAD(dataset_bucket, dataset) datasets[DATASET_BUCKETS];
 };
 
 /* The writer's work since it was last idle. Older work counts for less. */
@@ -205,7 +205,7 @@ struct disk {
 
 /* Fetching all of a range in which random reads turned dense. */
 struct bulk {
-    struct usage *usage; /* NULL: none is running */
+    struct activity *activity; /* NULL: none is running */
     struct span rest;
     bool evicts;
 };
@@ -225,15 +225,15 @@ struct cache {
     uint64_t store_hash;
     struct piece_pool *pieces;
     struct pool *io, *planner, *offers;
-    struct trails *trails; /* the planner's own, without the lock */
+    struct sequences *sequences; /* the planner's own, without the lock */
     pthread_t decider;
     _Atomic uint64_t memory_hit_bytes, disk_hit_bytes, miss_bytes;
 
     struct lock lock;
-    pthread_cond_t changed; /* a request or a write ended, or a usage was let go */
+    pthread_cond_t changed; /* a request or a write ended, or an activity was let go */
     pthread_cond_t undecided;
     struct index index;
-    struct usages usages;
+    struct activities activities;
     struct policy memory, buffer, footers;
     int64_t last_read_us;
     uint64_t pool_goal; /* the size that the piece pool is being brought to; 0: it is not */

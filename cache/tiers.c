@@ -1,10 +1,10 @@
 #include "cache/tiers.h"
 
 #include "base/mem.h"
+#include "cache/activity.h"
 #include "cache/disk/queue.h"
 #include "cache/disk/tier.h"
 #include "cache/index.h"
-#include "cache/usage.h"
 
 #include <stdlib.h>
 
@@ -54,7 +54,7 @@ static void frame_drop(struct cache *cache, struct frame *frame) {
     block->frame = NULL;
     block->spilled = false;
     block->protect = false;
-    block_check(cache, block);
+    block_note_loss(cache, block);
 }
 
 static void frame_move(struct cache *cache, struct frame *frame, bool to_memory_tier) {
@@ -69,7 +69,8 @@ static void frame_move(struct cache *cache, struct frame *frame, bool to_memory_
 }
 
 static bool is_unread(const struct block *block) {
-    return !block->written && (!pass_started(&block->pass) || !(block_held(block) & ~block->fresh));
+    return !block->written &&
+           (!coverage_started(&block->coverage) || !(block_held(block) & ~block->unread));
 }
 
 static const struct admission *judge(const struct cache *cache, const struct block *block) {
@@ -80,7 +81,7 @@ static const struct admission *judge(const struct cache *cache, const struct blo
         .unread = is_unread(block),
         .hurried = block->hurried,
     };
-    usage_add_facts(block->entry->usage, &facts);
+    activity_add_facts(block->entry->activity, &facts);
     return admission_judge(&facts);
 }
 
@@ -96,13 +97,13 @@ static enum admission_right earn_right(struct cache *cache, struct block *block)
         entry->admission = admission;
     block->admitted = admission->right == ADMIT_EVICTING;
     if (admission->right == ADMIT_UNDECIDED)
-        usage_defer_admission(cache, entry->usage);
+        activity_defer_admission(cache, entry->activity);
     return admission->right;
 }
 
 static bool awaits_decision(const struct cache *cache, const struct block *block) {
-    const struct usage *usage = block->entry->usage;
-    if (!usage || !usage->undecided || block->admitted || block->entry->forgotten)
+    const struct activity *activity = block->entry->activity;
+    if (!activity || !activity->undecided || block->admitted || block->entry->forgotten)
         return false;
     bool could_gain = cache->memory.capacity > 0 ||
                       (disk_enabled(cache) && (block_held(block) & ~block->map.pieces));
@@ -117,12 +118,12 @@ void tiers_tidy(struct cache *cache, struct block *block) {
     struct frame *frame = block->frame;
     if (!frame || frame->in_memory_tier)
         return;
-    unsigned needed = frame->held & (block->fresh | block->preloaded);
+    unsigned needed = frame->held & (block->unread | block->preloaded);
     if (awaits_decision(cache, block))
         needed = frame->held;
     else if (awaits_disk(block))
         needed |= frame->held & ~block->map.pieces;
-    release_pieces(frame, pass_finished_pieces(&block->pass, block->map.length) & ~needed);
+    release_pieces(frame, coverage_finished_pieces(&block->coverage, block->map.length) & ~needed);
     if (!frame->held) {
         frame_drop(cache, frame);
         return;
@@ -143,7 +144,7 @@ static void evict_from_memory(struct cache *cache, struct frame *frame) {
     cache->stats.memory.evicted_bytes += frame->node.weight;
     if (!block->entry->dead)
         offer_to_disk_again(cache, block);
-    if (awaits_disk(block) || (frame->held & block->fresh & ~block->map.pieces)) {
+    if (awaits_disk(block) || (frame->held & block->unread & ~block->map.pieces)) {
         frame_move(cache, frame, false);
         tiers_tidy(cache, block);
     } else {
@@ -155,15 +156,15 @@ static void evict_from_memory(struct cache *cache, struct frame *frame) {
  * Passing through a few buffers that stay in the processor's cache is also much the faster. */
 static bool bypasses_memory(const struct cache *cache, const struct frame *frame) {
     const struct block *block = frame->block;
-    const struct usage *usage = block->entry->usage;
-    if (!usage || frame->in_memory_tier ||
+    const struct activity *activity = block->entry->activity;
+    if (!activity || frame->in_memory_tier ||
         (!awaits_disk(block) && (frame->held & ~block->map.pieces)))
         return false;
     /* But memory is the place for what the disk is slow to take. */
     if (awaits_disk(block) && cache->disk.due_count > LONG_BACKLOG)
         return false;
-    bool bulk = cache->bulk.usage == usage && usage->object.size > cache->memory.capacity;
-    return usage->overflows || bulk;
+    bool bulk = cache->bulk.activity == activity && activity->object.size > cache->memory.capacity;
+    return activity->overflows || bulk;
 }
 
 /* Gives back what the buffer no longer needs of its loan. */
@@ -223,7 +224,7 @@ void tiers_access(struct cache *cache, struct block *block) {
     struct frame *frame = block->frame;
     block->asked_again = true;
     /* A block that had to be fetched again was not there to be hit. */
-    if (!((block_held(block) | block->map.pieces) & ~block->fresh))
+    if (!((block_held(block) | block->map.pieces) & ~block->unread))
         return;
     policy_promote(&cache->disk.policy, &block->disk_node);
     if (frame && (frame->held & ~block->preloaded)) {
@@ -252,7 +253,7 @@ void tiers_drop(struct cache *cache, struct entry *entry) {
         if (block->frame)
             frame_drop(cache, block->frame);
         disk_drop(cache, block);
-        block->pass = (struct pass){0};
+        block->coverage = (struct coverage){0};
     }
 }
 
@@ -278,10 +279,10 @@ void tiers_free(struct cache *cache) {
 
 /* Read-ahead that only the buffer has, and that its reader may still come for. */
 static bool awaits_reader(const struct block *block, int64_t now_us) {
-    if (!(block->frame->held & block->fresh & ~block->map.pieces))
+    if (!(block->frame->held & block->unread & ~block->map.pieces))
         return false;
-    const struct usage *usage = block->entry->usage;
-    bool reading = usage && now_us - usage->area->last_read_us < QUIET_US;
+    const struct activity *activity = block->entry->activity;
+    bool reading = activity && now_us - activity->dataset->last_read_us < QUIET_US;
     return now_us - block->frame->filled_us < (reading ? 8 : 1) * QUIET_US;
 }
 

@@ -15,9 +15,9 @@ void tiers_admit(struct cache *cache, struct block *block);
 /* Lets go of the block's pieces in the buffer that nothing needs any more. */
 void tiers_tidy(struct cache *cache, struct block *block);
 
-/* The pass over the block goes on. */
+/* The same access to the block goes on. */
 void tiers_touch(struct cache *cache, struct block *block);
-/* A new pass over the block begins. */
+/* A new access to the block begins. */
 void tiers_access(struct cache *cache, struct block *block);
 /* Sets whether the entry's blocks go first. */
 void tiers_set_dead(struct cache *cache, struct entry *entry, bool dead);

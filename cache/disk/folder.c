@@ -21,7 +21,7 @@
 enum { FORMAT_VERSION = 1, LOCK_TRIES = 50, LOCK_PAUSE_MS = 20 };
 
 /* Finds the newest format in the folder, and whether it holds anything but a cache. */
-static int64_t survey(const char *path, bool *shared) {
+static int64_t newest_format(const char *path, bool *shared) {
     int64_t newest = 0;
     *shared = false;
     DIR *dir = opendir(path);
@@ -66,7 +66,7 @@ static int open_blocks(const char *blocks, struct err *err) {
 
 int cache_folder_open(const char *path, struct clock *clock, int *fd, struct err *err) {
     bool shared;
-    if (survey(path, &shared) > FORMAT_VERSION)
+    if (newest_format(path, &shared) > FORMAT_VERSION)
         return err_set(err, ERR_UNSUPPORTED,
                        "the cache folder %s was made by a newer release of Tarn: empty it, or "
                        "choose another --cache-dir",

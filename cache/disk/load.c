@@ -1,16 +1,16 @@
 #include "cache/disk/load.h"
 
 #include "base/mem.h"
+#include "cache/activity.h"
 #include "cache/disk/tier.h"
 #include "cache/index.h"
 #include "cache/tiers.h"
-#include "cache/usage.h"
 
 #include <stdlib.h>
 
-bool disk_load(struct cache *cache, struct usage *usage, uint64_t number, unsigned wanted,
+bool disk_load(struct cache *cache, struct activity *activity, uint64_t number, unsigned wanted,
                struct piece *pieces[BLOCK_PIECES]) {
-    struct block *block = usage_block(cache, usage, number);
+    struct block *block = activity_block(cache, activity, number);
     if (wanted & ~block->map.pieces)
         return false;
     struct block_id id = block_identity(block);
@@ -21,7 +21,7 @@ bool disk_load(struct cache *cache, struct usage *usage, uint64_t number, unsign
     for (unsigned i = 0; i < BLOCK_PIECES; i++)
         if (wanted & piece_bit(i))
             pieces[i] = piece_new(cache->pieces,
-                                  piece_length(usage->object.size, number * BLOCK_PIECES + i));
+                                  piece_length(activity->object.size, number * BLOCK_PIECES + i));
     int64_t started_us = cache_now_us(cache);
     int error = disk_injected_fault(cache, false);
     if (!error)
@@ -36,7 +36,7 @@ bool disk_load(struct cache *cache, struct usage *usage, uint64_t number, unsign
     int64_t parts = (int64_t)most(1, (unsigned)__builtin_popcount(wanted) / ADAPTOR_PIECES);
     if (!cache->options.no_io_adaptor)
         adaptor_disk_took(&cache->adaptor, (ended_us - started_us) / parts, ended_us);
-    block = usage_block(cache, usage, number);
+    block = activity_block(cache, activity, number);
     /* If the file was evicted meanwhile, nothing is wrong. */
     if (error && block->generation == generation && block->map.pieces) {
         disk_note_error(cache, "read", error);
@@ -49,10 +49,10 @@ bool disk_load(struct cache *cache, struct usage *usage, uint64_t number, unsign
 
 unsigned disk_claim_ahead(struct cache *cache, struct block *block, unsigned pieces) {
     pieces &= block->map.pieces & ~block_held(block) & ~block->preloaded;
-    if (!pieces || block->loading || !buffer_make_room(cache, BLOCK_BYTES, true))
+    if (!pieces || block->requested || !buffer_make_room(cache, BLOCK_BYTES, true))
         return 0;
     block->preloaded |= pieces;
-    block->downloaded &= (uint16_t)(~pieces | block->fresh);
+    block->downloaded &= (uint16_t)(~pieces | block->unread);
     return pieces;
 }
 
@@ -70,7 +70,7 @@ void disk_keep_ahead(struct cache *cache, struct block *block, unsigned claimed,
 
 struct preload {
     struct cache *cache;
-    struct usage *usage;
+    struct activity *activity;
     uint64_t number;
     unsigned pieces;
 };
@@ -80,20 +80,20 @@ static void run_preload(void *argument) {
     struct cache *cache = job->cache;
     struct piece *pieces[BLOCK_PIECES] = {0};
     cache_lock(cache);
-    disk_load(cache, job->usage, job->number, job->pieces, pieces);
-    struct block *block = usage_block(cache, job->usage, job->number);
+    disk_load(cache, job->activity, job->number, job->pieces, pieces);
+    struct block *block = activity_block(cache, job->activity, job->number);
     disk_keep_ahead(cache, block, job->pieces, pieces);
     tiers_admit(cache, block);
     cache->disk.preloads--;
     buffer_trim(cache);
-    usage_release(cache, job->usage);
+    activity_release(cache, job->activity);
     cache_unlock(cache);
     free(job);
 }
 
-void disk_preload(struct cache *cache, struct usage *usage, struct block *block) {
+void disk_preload(struct cache *cache, struct activity *activity, struct block *block) {
     cache->disk.preloads++;
     struct preload *job = xmalloc(sizeof *job);
-    *job = (struct preload){cache, usage_hold(cache, usage), block->number, block->preloaded};
+    *job = (struct preload){cache, activity_hold(cache, activity), block->number, block->preloaded};
     pool_submit(cache->io, run_preload, job);
 }

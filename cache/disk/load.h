@@ -6,10 +6,10 @@
 
 /* Reads and checks the `wanted` pieces into new ones, and lets go of the lock meanwhile. If it
  * cannot, `pieces` stays empty. A file that fails is dropped. */
-bool disk_load(struct cache *cache, struct usage *usage, uint64_t number, unsigned wanted,
+bool disk_load(struct cache *cache, struct activity *activity, uint64_t number, unsigned wanted,
                struct piece *pieces[BLOCK_PIECES]);
 /* Loads the pieces that are marked `preloaded` in the background. */
-void disk_preload(struct cache *cache, struct usage *usage, struct block *block);
+void disk_preload(struct cache *cache, struct activity *activity, struct block *block);
 
 /* Marks as preloaded those of the pieces that only the disk has and that nobody is loading ahead,
  * if the buffer has room, and returns them. */

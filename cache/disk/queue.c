@@ -44,7 +44,7 @@ static void keep_order(struct cache *cache, const struct frame *until) {
 
 void queue_if_ready(struct cache *cache, struct frame *frame) {
     struct disk *disk = &cache->disk;
-    if (!frame->dirty || frame->queued || frame->block->loading)
+    if (!frame->dirty || frame->queued || frame->block->requested)
         return;
     frame->queued = true;
     frame->deferred = frame->in_memory_tier;

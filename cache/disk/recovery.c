@@ -99,13 +99,13 @@ void recovery_start(struct cache *cache) {
     cache_unlock(cache);
 }
 
-void recovery_probe(struct cache *cache, struct usage *usage) {
-    uint64_t blocks = least(units_in(usage->object.size, BLOCK_BYTES), MAX_PROBES);
-    struct block_id id = {usage->entry->name, usage->entry->version, 0};
+void recovery_probe(struct cache *cache, struct activity *activity) {
+    uint64_t blocks = least(units_in(activity->object.size, BLOCK_BYTES), MAX_PROBES);
+    struct block_id id = {activity->entry->name, activity->entry->version, 0};
     cache_lock(cache);
     for (; id.number < blocks && cache->disk.recovering; id.number++)
         recover(cache, &id);
-    usage->entry->probed = true;
+    activity->entry->probed = true;
     cache_unlock(cache);
 }
 

@@ -8,7 +8,7 @@
 
 /* Waits a moment, which is enough for all but a very large cache. */
 void recovery_start(struct cache *cache);
-void recovery_probe(struct cache *cache, struct usage *usage);
+void recovery_probe(struct cache *cache, struct activity *activity);
 /* Once the writer has stopped: ends the search, and saves the order for the next one. */
 void recovery_finish(struct cache *cache);
 

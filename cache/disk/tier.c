@@ -69,7 +69,7 @@ void disk_drop(struct cache *cache, struct block *block) {
     policy_remove(&cache->disk.policy, &block->disk_node);
     block->map = (struct block_map){.length = block->map.length};
     block->generation = ++cache->disk.last_generation;
-    block_check(cache, block);
+    block_note_loss(cache, block);
 }
 
 static void weigh(struct cache *cache, struct block *block, uint32_t weight) {
@@ -83,7 +83,7 @@ static void weigh(struct cache *cache, struct block *block, uint32_t weight) {
 void disk_adopt(struct cache *cache, struct block *block, const struct block_map *map) {
     block->map = *map;
     /* It was read before, so its next read is its second. */
-    pass_fill(&block->pass, map->pieces);
+    coverage_fill(&block->coverage, map->pieces);
     weigh(cache, block, file_weight(&cache->disk, map->length, map->pieces));
 }
 
@@ -212,7 +212,7 @@ static void end_write(struct cache *cache, struct block_write *write) {
         write_failed(cache, block, write->error);
     else
         block->map = write->map;
-    block_check(cache, block);
+    block_note_loss(cache, block);
     tiers_tidy(cache, block);
 }
 

@@ -1,8 +1,8 @@
-/* The pure decisions: admission, passes over a block, and the I/O adaptor; and the piece pool. */
+/* The pure decisions: admission, accesses to a block, and the I/O adaptor; and the piece pool. */
 #include "base/mem.h"
 #include "cache/adaptor.h"
 #include "cache/admission.h"
-#include "cache/pass.h"
+#include "cache/coverage.h"
 #include "cache/piece.h"
 #include "tests/support/unit.h"
 
@@ -57,46 +57,47 @@ static void admission_gives_its_reason(void **state) {
 static void a_pass_in_any_order_is_one_access(void **state) {
     (void)state;
     enum { PARTS = 1000 };
-    struct pass pass = {0};
+    struct coverage coverage = {0};
     for (uint64_t i = 0; i < PARTS; i++) {
         uint64_t part = i * 617 % PARTS;
-        assert_false(pass_record(
-            &pass, (struct span){part * BLOCK_BYTES / PARTS, (part + 1) * BLOCK_BYTES / PARTS},
+        assert_false(coverage_record(
+            &coverage, (struct span){part * BLOCK_BYTES / PARTS, (part + 1) * BLOCK_BYTES / PARTS},
             BLOCK_BYTES));
     }
-    assert_int_equal(pass_finished_pieces(&pass, BLOCK_BYTES), 0xffff);
-    assert_true(pass_record(&pass, (struct span){PIECE_BYTES, 2 * PIECE_BYTES}, BLOCK_BYTES));
-    assert_false(pass_record(&pass, (struct span){0, 2 * PAGE_BYTES}, BLOCK_BYTES));
-    assert_int_equal(pass_finished_pieces(&pass, BLOCK_BYTES), 0x2);
-    assert_int_equal(pass_finished_pieces(&pass, 8192), 0x1);
+    assert_int_equal(coverage_finished_pieces(&coverage, BLOCK_BYTES), 0xffff);
+    assert_true(
+        coverage_record(&coverage, (struct span){PIECE_BYTES, 2 * PIECE_BYTES}, BLOCK_BYTES));
+    assert_false(coverage_record(&coverage, (struct span){0, 2 * PAGE_BYTES}, BLOCK_BYTES));
+    assert_int_equal(coverage_finished_pieces(&coverage, BLOCK_BYTES), 0x2);
+    assert_int_equal(coverage_finished_pieces(&coverage, 8192), 0x1);
 }
 
 static void a_piece_is_finished_by_its_last_byte(void **state) {
     (void)state;
     uint32_t length = PIECE_BYTES + 5000;
-    struct pass pass = {0};
-    assert_false(pass_record(&pass, (struct span){0, PIECE_BYTES - 1}, length));
-    assert_int_equal(pass_finished_pieces(&pass, length), 0);
-    assert_false(pass_record(&pass, (struct span){PIECE_BYTES - 1, length - 1}, length));
-    assert_int_equal(pass_finished_pieces(&pass, length), 0x1);
-    assert_false(pass_record(&pass, (struct span){length - 1, length}, length));
-    assert_int_equal(pass_finished_pieces(&pass, length), 0x3);
+    struct coverage coverage = {0};
+    assert_false(coverage_record(&coverage, (struct span){0, PIECE_BYTES - 1}, length));
+    assert_int_equal(coverage_finished_pieces(&coverage, length), 0);
+    assert_false(coverage_record(&coverage, (struct span){PIECE_BYTES - 1, length - 1}, length));
+    assert_int_equal(coverage_finished_pieces(&coverage, length), 0x1);
+    assert_false(coverage_record(&coverage, (struct span){length - 1, length}, length));
+    assert_int_equal(coverage_finished_pieces(&coverage, length), 0x3);
 }
 
-static void the_history_keeps_recent_passes_and_is_bounded(void **state) {
+static void recent_ghosts_are_kept_and_their_number_is_bounded(void **state) {
     (void)state;
-    struct pass_history *history = pass_history_new();
-    struct pass pass = {0};
-    pass_fill(&pass, 0x5);
+    struct ghosts *ghosts = ghosts_new();
+    struct coverage coverage = {0};
+    coverage_fill(&coverage, 0x5);
     for (uint64_t block = 1; block <= 100000; block++)
-        pass_history_put(history, block, &pass);
-    struct pass found = pass_history_take(history, 90000);
-    assert_memory_equal(&found, &pass, sizeof pass);
-    found = pass_history_take(history, 90000);
-    assert_false(pass_started(&found));
-    found = pass_history_take(history, 1);
-    assert_false(pass_started(&found));
-    pass_history_free(history);
+        ghosts_put(ghosts, block, &coverage);
+    struct coverage found = ghosts_take(ghosts, 90000);
+    assert_memory_equal(&found, &coverage, sizeof coverage);
+    found = ghosts_take(ghosts, 90000);
+    assert_false(coverage_started(&found));
+    found = ghosts_take(ghosts, 1);
+    assert_false(coverage_started(&found));
+    free(ghosts);
 }
 
 /* The reads follow each other, from `*now_us` on. */
@@ -205,7 +206,7 @@ int main(void) {
         cmocka_unit_test(admission_gives_its_reason),
         cmocka_unit_test(a_pass_in_any_order_is_one_access),
         cmocka_unit_test(a_piece_is_finished_by_its_last_byte),
-        cmocka_unit_test(the_history_keeps_recent_passes_and_is_bounded),
+        cmocka_unit_test(recent_ghosts_are_kept_and_their_number_is_bounded),
         cmocka_unit_test(the_adaptor_follows_the_faster_side),
         cmocka_unit_test(a_stall_diverts_nothing_however_many_reads_it_holds_up),
         cmocka_unit_test(pieces_do_not_overlap_and_slabs_come_back),

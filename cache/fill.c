@@ -1,12 +1,12 @@
 /* Filling the cache without a reader: with what was just written, and on request. */
 #include "base/file.h"
 #include "base/mem.h"
+#include "cache/activity.h"
 #include "cache/disk/queue.h"
 #include "cache/fetch.h"
 #include "cache/footers.h"
 #include "cache/index.h"
 #include "cache/tiers.h"
-#include "cache/usage.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -54,7 +54,7 @@ static bool read_block(const struct offer *offer, uint64_t number,
 }
 
 /* Lets go of the lock meanwhile. False if the rest is not worth offering. */
-static bool offer_block(const struct offer *offer, struct usage *usage, uint64_t number) {
+static bool offer_block(const struct offer *offer, struct activity *activity, uint64_t number) {
     struct cache *cache = offer->cache;
     uint64_t bytes = least(BLOCK_BYTES, offer->object.size - number * BLOCK_BYTES);
     /* A written block is only worth the disk's time while that is not needed for reads. */
@@ -62,15 +62,15 @@ static bool offer_block(const struct offer *offer, struct usage *usage, uint64_t
            (cache->buffer.used > BUFFER_BYTES / 2 || cache->disk.due_count >= OFFERED_BACKLOG))
         wait_for_change(cache);
     /* Like a scan that memory cannot hold, it goes to the disk alone. */
-    usage->overflows |= offer->object.size > cache->memory.capacity;
-    if (usage->entry->forgotten || !offer_fits(cache, bytes))
+    activity->overflows |= offer->object.size > cache->memory.capacity;
+    if (activity->entry->forgotten || !offer_fits(cache, bytes))
         return false;
     struct piece *pieces[BLOCK_PIECES] = {0};
     cache_unlock(cache);
     bool whole = read_block(offer, number, pieces);
     cache_lock(cache);
-    struct block *block = usage_block(cache, usage, number);
-    block->written = !pass_started(&block->pass);
+    struct block *block = activity_block(cache, activity, number);
+    block->written = !coverage_started(&block->coverage);
     for (unsigned i = 0; i < BLOCK_PIECES && pieces[i]; i++) {
         if (whole)
             tiers_add(cache, block, i, pieces[i]);
@@ -84,18 +84,18 @@ static bool offer_block(const struct offer *offer, struct usage *usage, uint64_t
 static void run_offer(void *argument) {
     struct offer *offer = argument;
     struct cache *cache = offer->cache;
-    struct usage *usage = usage_acquire(cache, &offer->object);
+    struct activity *activity = activity_acquire(cache, &offer->object);
     cache_lock(cache);
-    usage->entry->forgotten = false;
-    usage->entry->admission = admission_judge(
+    activity->entry->forgotten = false;
+    activity->entry->admission = admission_judge(
         &(struct admission_facts){.populate = cache->options.populate, .written = true});
     uint64_t blocks = units_in(offer->object.size, BLOCK_BYTES);
-    for (uint64_t number = 0; number < blocks && offer_block(offer, usage, number);)
+    for (uint64_t number = 0; number < blocks && offer_block(offer, activity, number);)
         number++;
     cache->queued_offers--;
-    usage_release(cache, usage);
-    if (usage->reads == 0 && !usage->overflows) /* it has nothing to tell anyone */
-        usage_drop_idle(cache, usage->entry);
+    activity_release(cache, activity);
+    if (activity->reads == 0 && !activity->overflows) /* it has nothing to tell anyone */
+        activity_drop_idle(cache, activity->entry);
     cache_unlock(cache);
     close(offer->fd);
     object_free(&offer->object);
@@ -168,16 +168,16 @@ static size_t add_columns(struct ranges *ranges, const struct footer *footer,
 }
 
 /* Admits what is at hand in the ranges already, and returns its bytes. */
-static uint64_t admit_present(struct cache *cache, struct usage *usage,
+static uint64_t admit_present(struct cache *cache, struct activity *activity,
                               const struct ranges *ranges) {
     uint64_t bytes = 0;
     for (const struct span *span = ranges->items; span < ranges->items + ranges->count; span++) {
         for (uint64_t piece = span->start / PIECE_BYTES; piece * PIECE_BYTES < span->end; piece++) {
-            if (!piece_is_at_hand(cache, usage, piece))
+            if (!piece_is_at_hand(cache, activity, piece))
                 continue;
-            bytes += piece_length(usage->object.size, piece);
-            struct block *block = usage_block(cache, usage, piece / BLOCK_PIECES);
-            struct piece *kept = footer_piece(usage->entry, piece);
+            bytes += piece_length(activity->object.size, piece);
+            struct block *block = activity_block(cache, activity, piece / BLOCK_PIECES);
+            struct piece *kept = footer_piece(activity->entry, piece);
             if (kept && !(block->map.pieces & piece_bit(piece)))
                 tiers_add(cache, block, piece % BLOCK_PIECES, kept);
             block->admitted = true;
@@ -190,15 +190,15 @@ static uint64_t admit_present(struct cache *cache, struct usage *usage,
     return bytes;
 }
 
-static void fetch_ranges(struct cache *cache, struct usage *usage, const struct ranges *ranges,
-                         struct fetch_tally *tally) {
+static void fetch_ranges(struct cache *cache, struct activity *activity,
+                         const struct ranges *ranges, struct fetch_tally *tally) {
     struct fetch_order order = {FETCH_WARM, WARM_REQUEST, tally};
     for (size_t i = 0; i < ranges->count; i++) {
         struct span rest = ranges->items[i];
         while (rest.start < rest.end && tally->err.code == ERR_NONE) {
             struct span step = {rest.start, least(rest.start + WARM_REQUEST, rest.end)};
             if (cache->incoming_bytes < WARM_INCOMING)
-                rest.start = fetch_span(cache, usage, step, &order);
+                rest.start = fetch_span(cache, activity, step, &order);
             if (rest.start < step.end)
                 wait_for_change(cache);
         }
@@ -226,17 +226,17 @@ static void wait_until_stored(struct cache *cache, const struct entry *entry) {
         wait_for_change(cache);
 }
 
-static void await_footer(struct cache *cache, struct usage *usage) {
-    footer_load(cache, usage);
-    while (usage->footer_state == FOOTER_LOADING)
+static void await_footer(struct cache *cache, struct activity *activity) {
+    footer_load(cache, activity);
+    while (activity->footer_state == FOOTER_LOADING)
         wait_for_change(cache);
 }
 
 /* The length of the run of pieces that is at hand at the file's end. */
-static uint64_t cached_tail(struct cache *cache, const struct usage *usage) {
-    uint64_t size = usage->object.size;
+static uint64_t cached_tail(struct cache *cache, const struct activity *activity) {
+    uint64_t size = activity->object.size;
     uint64_t piece = units_in(size, PIECE_BYTES);
-    while (piece > 0 && piece_is_at_hand(cache, usage, piece - 1))
+    while (piece > 0 && piece_is_at_hand(cache, activity, piece - 1))
         piece--;
     return excess(size, piece * PIECE_BYTES);
 }
@@ -248,32 +248,32 @@ int cache_warm(struct cache *cache, const struct object *object, const struct st
         return err_set(err, ERR_UNSUPPORTED, "this mount has no cache to warm");
     if (object->size == 0)
         return 0;
-    struct usage *usage = usage_acquire(cache, object);
+    struct activity *activity = activity_acquire(cache, object);
     struct ranges ranges = {0};
     struct fetch_tally tally = {0};
     cache_lock(cache);
-    usage->entry->forgotten = false;
+    activity->entry->forgotten = false;
 
     uint64_t footer_bytes = 0;
     if (columns && columns->count > 0) {
-        uint64_t before = cached_tail(cache, usage);
-        await_footer(cache, usage);
-        footer_bytes = excess(cached_tail(cache, usage), before);
+        uint64_t before = cached_tail(cache, activity);
+        await_footer(cache, activity);
+        footer_bytes = excess(cached_tail(cache, activity), before);
     }
-    if (columns && columns->count > 0 && usage->entry->footer)
-        out->columns_found = add_columns(&ranges, usage->entry->footer, columns, object->size);
+    if (columns && columns->count > 0 && activity->entry->footer)
+        out->columns_found = add_columns(&ranges, activity->entry->footer, columns, object->size);
     else
         ranges_add(&ranges, (struct span){0, object->size}, object->size);
     ranges_add(&ranges, (struct span){object->size - footer_bytes, object->size}, object->size);
 
-    out->cached_bytes = excess(admit_present(cache, usage, &ranges), footer_bytes);
-    fetch_ranges(cache, usage, &ranges, &tally);
+    out->cached_bytes = excess(admit_present(cache, activity, &ranges), footer_bytes);
+    fetch_ranges(cache, activity, &ranges, &tally);
     out->fetched_bytes = tally.bytes + footer_bytes;
     if (tally.err.code == ERR_NONE && key_is_parquet(object->key))
-        await_footer(cache, usage);
-    wait_until_stored(cache, usage->entry);
-    usage->entry->admission = admission_judge(&(struct admission_facts){.warmed = true});
-    usage_release(cache, usage);
+        await_footer(cache, activity);
+    wait_until_stored(cache, activity->entry);
+    activity->entry->admission = admission_judge(&(struct admission_facts){.warmed = true});
+    activity_release(cache, activity);
     cache_unlock(cache);
     free(ranges.items);
     if (tally.err.code == ERR_NONE)

@@ -1,11 +1,11 @@
-#include "cache/scan.h"
+#include "cache/chunks.h"
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "cache/activity.h"
 #include "cache/fetch.h"
 #include "cache/footers.h"
 #include "cache/index.h"
-#include "cache/usage.h"
 
 #include <stdlib.h>
 
@@ -23,51 +23,51 @@ enum { PIECES_PER_GAP = 24 };
 static const struct fetch_order SOON = {FETCH_AHEAD, 2 * MIB, NULL};
 static const struct fetch_order LATER = {FETCH_AHEAD, LARGEST_REQUEST, NULL};
 
-struct column_news scan_observe(struct usage *usage, struct span read) {
-    struct footer *footer = usage->entry->footer;
-    struct area *area = usage->area;
+struct column_news chunks_observe(struct activity *activity, struct span read) {
+    struct footer *footer = activity->entry->footer;
+    struct dataset *dataset = activity->dataset;
     if (!footer) {
-        if (usage->early_read_count < EARLY_READS)
-            usage->early_reads[usage->early_read_count++] = read;
+        if (activity->early_read_count < EARLY_READS)
+            activity->early_reads[activity->early_read_count++] = read;
         return (struct column_news){.chunk = NO_CHUNK};
     }
-    if (usage->object.size <= TINY_PARQUET)
-        usage_note_data(usage);
-    struct column_news news =
-        columns_observe(&area->columns, &footer->marks, footer->layout, read, usage->knows_footer);
+    if (activity->object.size <= TINY_PARQUET)
+        activity_note_data(activity);
+    struct column_news news = columns_observe(&dataset->columns, &footer->marks, footer->layout,
+                                              read, activity->knows_footer);
     if (!news.progress)
         return news;
-    usage_note_data(usage);
-    if (!usage->scanned) {
-        usage->scanned = true;
-        area->files_scanned++;
-        area->foreseen_scanned += usage->foreseen;
-        usage->foreseen = false;
+    activity_note_data(activity);
+    if (!activity->scanned) {
+        activity->scanned = true;
+        dataset->files_scanned++;
+        dataset->predicted_scanned += activity->predicted;
+        activity->predicted = false;
     }
     /* Recent files count for more than earlier ones. */
-    if (area->files_scanned >= MAX_NEXT_FILES) {
-        area->files_scanned /= 2;
-        area->files_foreseen /= 2;
-        area->foreseen_scanned /= 2;
+    if (dataset->files_scanned >= MAX_NEXT_FILES) {
+        dataset->files_scanned /= 2;
+        dataset->files_predicted /= 2;
+        dataset->predicted_scanned /= 2;
     }
     return news;
 }
 
-struct span scan_rest_of_chunk(const struct usage *usage, struct span read,
-                               const struct column_news *news) {
-    const struct footer *footer = usage->entry->footer;
+struct span chunks_rest_of_current(const struct activity *activity, struct span read,
+                                   const struct column_news *news) {
+    const struct footer *footer = activity->entry->footer;
     if (!footer)
         return (struct span){0};
-    return (struct span){read.end,
-                         columns_extent(&usage->area->columns, footer->layout, news->chunk).end};
+    return (struct span){
+        read.end, columns_extent(&activity->dataset->columns, footer->layout, news->chunk).end};
 }
 
-void scan_fetch_chunk(struct cache *cache, struct usage *usage, struct span read,
-                      const struct column_news *news) {
-    const struct footer *footer = usage->entry->footer;
+void chunks_fetch_current(struct cache *cache, struct activity *activity, struct span read,
+                          const struct column_news *news) {
+    const struct footer *footer = activity->entry->footer;
     if (!footer)
         return;
-    struct span span = columns_extent(&usage->area->columns, footer->layout, news->chunk);
+    struct span span = columns_extent(&activity->dataset->columns, footer->layout, news->chunk);
     /* What a run has passed was read already, and may have been dropped since. */
     if (!news->jumped || span.end - span.start > CHUNK_WINDOW)
         span.start = read.start;
@@ -75,13 +75,13 @@ void scan_fetch_chunk(struct cache *cache, struct usage *usage, struct span read
     if (span.end > span.start + CHUNK_WINDOW)
         span.end = (span.start + CHUNK_WINDOW) / CHUNK_STEP * CHUNK_STEP;
     span.end = most(span.end, read.end);
-    fetch_span(cache, usage, span, &SOON);
+    fetch_span(cache, activity, span, &SOON);
 }
 
 /* Chunks that touch, or nearly, are fetched together. */
 struct batch {
     struct cache *cache;
-    struct usage *usage;
+    struct activity *activity;
     const struct fetch_order *order;
     struct span span;
     bool refused;
@@ -90,7 +90,7 @@ struct batch {
 static void batch_flush(struct batch *batch) {
     if (!batch->refused)
         batch->refused =
-            fetch_span(batch->cache, batch->usage, batch->span, batch->order) < batch->span.end;
+            fetch_span(batch->cache, batch->activity, batch->span, batch->order) < batch->span.end;
     batch->span = (struct span){0};
 }
 
@@ -106,12 +106,12 @@ static void batch_add(struct batch *batch, struct span span) {
 }
 
 /* Fetches the columns in use from that row group on, and takes what that uses out of `reach`. */
-static void fetch_groups(struct cache *cache, struct usage *usage, uint32_t group,
+static void fetch_groups(struct cache *cache, struct activity *activity, uint32_t group,
                          struct reach *reach) {
-    const struct footer *footer = usage->entry->footer;
+    const struct footer *footer = activity->entry->footer;
     const struct layout *layout = footer->layout;
-    const struct column_scan *columns = &usage->area->columns;
-    struct batch batch = {.cache = cache, .usage = usage, .order = &LATER};
+    const struct column_scan *columns = &activity->dataset->columns;
+    struct batch batch = {.cache = cache, .activity = activity, .order = &LATER};
     uint32_t end = (uint32_t)least(
         layout->groups, group + (uint64_t)MAX_CHUNKS_WALKED / most(layout->columns, 1) + 2);
     for (; group < end && reach->groups > 0 && reach->bytes > 0; group++, reach->groups--) {
@@ -135,11 +135,11 @@ static void fetch_groups(struct cache *cache, struct usage *usage, uint32_t grou
 
 /* Engines ask for columns one after another, each a round trip. A query that has begun with the
  * first few is given as many bytes again, in the first few row groups that it reads. */
-static void guess_columns(struct cache *cache, struct usage *usage, uint32_t group) {
-    const struct footer *footer = usage->entry->footer;
-    struct column_scan *columns = &usage->area->columns;
+static void guess_columns(struct cache *cache, struct activity *activity, uint32_t group) {
+    const struct footer *footer = activity->entry->footer;
+    struct column_scan *columns = &activity->dataset->columns;
     uint32_t guess = columns_guess(columns, footer->layout, group);
-    struct batch batch = {.cache = cache, .usage = usage, .order = &SOON};
+    struct batch batch = {.cache = cache, .activity = activity, .order = &SOON};
     uint64_t bytes = 0;
     for (uint32_t column = 0; column < guess && bytes < CHUNK_WINDOW; column++) {
         uint32_t chunk = group * footer->layout->columns + column;
@@ -154,55 +154,55 @@ static void guess_columns(struct cache *cache, struct usage *usage, uint32_t gro
 }
 
 /* Files that were fetched ahead and then read earn the right to fetch more. */
-static bool foresee(struct area *area, struct usage *usage) {
-    if (usage->foreseen || usage->scanned)
+static bool predict(struct dataset *dataset, struct activity *activity) {
+    if (activity->predicted || activity->scanned)
         return true;
-    if (area->files_foreseen >= 1 + area->files_scanned / 4 + 4 * area->foreseen_scanned)
+    if (dataset->files_predicted >= 1 + dataset->files_scanned / 4 + 4 * dataset->predicted_scanned)
         return false;
-    usage->foreseen = true;
-    area->files_foreseen++;
+    activity->predicted = true;
+    dataset->files_predicted++;
     return true;
 }
 
 /* Until its footer says otherwise, a file is taken to be like the one that is being read. */
-static void fetch_file(struct cache *cache, const struct usage *current, struct usage *usage,
-                       struct reach *reach) {
-    if (usage->area != current->area || usage->entry->dead)
+static void fetch_file(struct cache *cache, const struct activity *current,
+                       struct activity *activity, struct reach *reach) {
+    if (activity->dataset != current->dataset || activity->entry->dead)
         return;
-    if (!foresee(usage->area, usage)) {
+    if (!predict(activity->dataset, activity)) {
         reach->groups = 0;
-    } else if (usage->entry->footer) {
-        fetch_groups(cache, usage, 0, reach);
+    } else if (activity->entry->footer) {
+        fetch_groups(cache, activity, 0, reach);
     } else {
         const struct footer *model = current->entry->footer;
-        usage->first_groups = *reach;
-        footer_load(cache, usage);
+        activity->first_groups = *reach;
+        footer_load(cache, activity);
         reach->groups = (uint32_t)excess(reach->groups, model ? model->layout->groups : UINT32_MAX);
         if (model)
             reach->bytes =
-                excess(reach->bytes, usage->object.size / most(1, model->layout->columns) *
+                excess(reach->bytes, activity->object.size / most(1, model->layout->columns) *
                                          model->marks.columns_read);
     }
 }
 
 struct next_files_job {
     struct cache *cache;
-    struct usage *usage;
+    struct activity *activity;
 };
 
 static void fetch_next_files(void *argument) {
     struct next_files_job job = *(struct next_files_job *)argument;
     struct cache *cache = job.cache;
-    const char *key = job.usage->object.key;
+    const char *key = job.activity->object.key;
     free(argument);
 
     cache_lock(cache);
-    struct reach reach = job.usage->next_files;
-    job.usage->next_files_queued = false;
+    struct reach reach = job.activity->next_files;
+    job.activity->next_files_queued = false;
     /* A query that has kept to one partition may have been told to. */
-    const struct area *area = job.usage->area;
-    char *prefix =
-        xstrndup(key, area->crossed_partitions ? area->prefix_length : key_folder_length(key));
+    const struct dataset *dataset = job.activity->dataset;
+    char *prefix = xstrndup(key, dataset->crossed_partitions ? dataset->prefix_length
+                                                             : key_folder_length(key));
     cache_unlock(cache);
 
     struct object files[MAX_NEXT_FILES];
@@ -211,60 +211,60 @@ static void fetch_next_files(void *argument) {
     for (size_t i = 0; i < count; i++) {
         if (reach.groups > 0 && reach.bytes > 0 &&
             (key_is_parquet(files[i].key) || !key_is_parquet(key))) {
-            struct usage *usage = usage_acquire(cache, &files[i]);
+            struct activity *activity = activity_acquire(cache, &files[i]);
             cache_lock(cache);
-            fetch_file(cache, job.usage, usage, &reach);
-            usage_release(cache, usage);
+            fetch_file(cache, job.activity, activity, &reach);
+            activity_release(cache, activity);
             cache_unlock(cache);
         }
         object_free(&files[i]);
     }
     free(prefix);
     cache_lock(cache);
-    usage_release(cache, job.usage);
+    activity_release(cache, job.activity);
     cache_unlock(cache);
 }
 
-void scan_fetch_ahead(struct cache *cache, struct usage *usage, uint32_t group) {
-    struct area *area = usage->area;
-    if (!usage->entry->footer || (!usage->knows_footer && usage->copied))
+void chunks_fetch_ahead(struct cache *cache, struct activity *activity, uint32_t group) {
+    struct dataset *dataset = activity->dataset;
+    if (!activity->entry->footer || (!activity->knows_footer && activity->copied))
         return;
-    guess_columns(cache, usage, group);
-    if (columns_unsettled(&area->columns, usage->entry->footer->layout))
+    guess_columns(cache, activity, group);
+    if (columns_unsettled(&dataset->columns, activity->entry->footer->layout))
         return;
-    struct reach reach = {area->columns.depth + 1, SCAN_WINDOW};
-    fetch_groups(cache, usage, group, &reach);
+    struct reach reach = {dataset->columns.depth + 1, SCAN_WINDOW};
+    fetch_groups(cache, activity, group, &reach);
     /* In a plain folder, a query may well be about this one file. */
-    if (area->files_scanned < 2 && !(usage->in_table && usage->partition))
+    if (dataset->files_scanned < 2 && !(activity->in_table && activity->partition))
         reach.groups = (uint32_t)least(reach.groups, 1);
     if (reach.groups == 0 || reach.bytes == 0 || !cache->hints.following || cache->closing ||
-        columns_in_use(&area->columns) == 0)
+        columns_in_use(&dataset->columns) == 0)
         return;
-    usage->next_files = reach;
-    if (usage->next_files_queued)
+    activity->next_files = reach;
+    if (activity->next_files_queued)
         return;
-    usage->next_files_queued = true;
+    activity->next_files_queued = true;
     struct next_files_job *job = xmalloc(sizeof *job);
-    *job = (struct next_files_job){cache, usage_hold(cache, usage)};
+    *job = (struct next_files_job){cache, activity_hold(cache, activity)};
     pool_submit(cache->planner, fetch_next_files, job);
 }
 
-void scan_note_footer(struct cache *cache, struct usage *usage) {
-    unsigned count = usage->early_read_count;
-    struct reach reach = usage->first_groups;
-    usage->early_read_count = 0;
-    usage->first_groups = (struct reach){0};
-    if (!usage->entry->footer)
+void chunks_note_footer(struct cache *cache, struct activity *activity) {
+    unsigned count = activity->early_read_count;
+    struct reach reach = activity->first_groups;
+    activity->early_read_count = 0;
+    activity->first_groups = (struct reach){0};
+    if (!activity->entry->footer)
         return;
     for (unsigned i = 0; i < count; i++) {
-        struct span read = usage->early_reads[i];
-        struct column_news news = scan_observe(usage, read);
-        const struct block *block = block_find(cache, usage->entry, read.start / BLOCK_BYTES);
+        struct span read = activity->early_reads[i];
+        struct column_news news = chunks_observe(activity, read);
+        const struct block *block = block_find(cache, activity->entry, read.start / BLOCK_BYTES);
         bool cold = !block || (block->downloaded & piece_bit(read.start / PIECE_BYTES));
         if (cold && news.chunk != NO_CHUNK)
-            scan_fetch_chunk(cache, usage, read, &news);
+            chunks_fetch_current(cache, activity, read, &news);
         if (cold && news.progress)
-            scan_fetch_ahead(cache, usage, news.group);
+            chunks_fetch_ahead(cache, activity, news.group);
     }
-    fetch_groups(cache, usage, 0, &reach);
+    fetch_groups(cache, activity, 0, &reach);
 }

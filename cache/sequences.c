@@ -1,0 +1,226 @@
+#include "cache/sequences.h"
+
+#include "base/mem.h"
+#include "base/text.h"
+#include "cache/activity.h"
+#include "cache/fetch.h"
+#include "cache/footers.h"
+#include "cache/index.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define SMALL_FILE (4 * MIB)
+#define SEQUENCE_BYTES (32 * MIB)
+enum {
+    SEQUENCE_COUNT = 16,
+    NEARBY = 6, /* files; threads that take turns are this far apart */
+    STEPS_TO_START = 2,
+    FIRST_CREDIT = 4,
+    MAX_AHEAD = 64,
+    FORGET_AFTER = 8, /* other files, for a sequence that has not started */
+    READ_TO_LEAVE_FOLDER = 16,
+};
+
+struct sequence {
+    uint64_t id; /* 0: unused */
+    char *first, *last, *frontier;
+    bool backward, whole;
+    unsigned steps, credit;
+    unsigned fetched, read;
+    uint64_t last_event;
+};
+
+struct sequences {
+    struct sequence items[SEQUENCE_COUNT];
+    uint64_t events;
+};
+
+/* A file was read to its end. */
+struct step {
+    struct cache *cache;
+    char *key;
+    uint64_t sequence; /* that fetched it ahead */
+    bool whole;
+};
+
+struct sequences *sequences_new(void) {
+    return xcalloc(1, sizeof(struct sequences));
+}
+
+static void sequence_clear(struct sequence *sequence) {
+    free(sequence->first);
+    free(sequence->last);
+    free(sequence->frontier);
+    *sequence = (struct sequence){0};
+}
+
+void sequences_free(struct sequences *sequences) {
+    for (size_t i = 0; i < SEQUENCE_COUNT; i++)
+        sequence_clear(&sequences->items[i]);
+    free(sequences);
+}
+
+static void set_key(char **field, const char *key) {
+    char *copy = xstrdup(key);
+    free(*field);
+    *field = copy;
+}
+
+static bool are_nearby(const struct cache *cache, const char *a, const char *b) {
+    size_t folder = key_folder_length(a);
+    int order = strcmp(a, b);
+    if (order == 0 || key_folder_length(b) != folder || strncmp(a, b, folder) != 0)
+        return false;
+    char *prefix = xstrndup(a, folder);
+    struct object files[NEARBY];
+    size_t count =
+        cache->hints.following(cache->hints.context, prefix, order < 0 ? a : b, files, NEARBY);
+    bool found = false;
+    for (size_t i = 0; i < count; i++) {
+        found |= strcmp(files[i].key, order < 0 ? b : a) == 0;
+        object_free(&files[i]);
+    }
+    free(prefix);
+    return found;
+}
+
+/* The sequence that the step continues, or NULL. */
+static struct sequence *find_sequence(struct cache *cache, const struct step *step) {
+    struct sequences *sequences = cache->sequences;
+    struct sequence *end = sequences->items + SEQUENCE_COUNT;
+    for (struct sequence *sequence = sequences->items; sequence < end; sequence++)
+        if (sequence->id && sequence->id == step->sequence)
+            return sequence;
+    for (struct sequence *sequence = sequences->items; sequence < end; sequence++) {
+        bool current =
+            sequence->frontier || sequences->events - sequence->last_event <= FORGET_AFTER;
+        if (sequence->id && current && are_nearby(cache, sequence->last, step->key))
+            return sequence;
+    }
+    return NULL;
+}
+
+static void begin_sequence(struct sequences *sequences, const struct step *step) {
+    struct sequence *oldest = sequences->items;
+    for (size_t i = 0; i < SEQUENCE_COUNT; i++)
+        if (sequences->items[i].last_event < oldest->last_event)
+            oldest = &sequences->items[i];
+    sequence_clear(oldest);
+    oldest->id = oldest->last_event = sequences->events;
+    set_key(&oldest->first, step->key);
+    set_key(&oldest->last, step->key);
+}
+
+static bool is_beyond(const struct sequence *sequence, const char *key, const char *mark) {
+    return sequence->backward ? strcmp(key, mark) < 0 : strcmp(key, mark) > 0;
+}
+
+static void follow(struct sequence *sequence, const struct step *step) {
+    bool predicted = step->sequence == sequence->id;
+    sequence->steps += strcmp(step->key, sequence->first) != 0;
+    sequence->read += predicted;
+    if (!predicted)
+        sequence->whole = step->whole;
+    /* Threads that start together give a false direction at first. */
+    bool backward = strcmp(step->key, sequence->first) < 0;
+    if (!sequence->frontier || (sequence->read == 0 && backward != sequence->backward)) {
+        sequence->backward = backward;
+        set_key(&sequence->last, step->key);
+        if (sequence->steps < STEPS_TO_START)
+            return;
+        set_key(&sequence->frontier, step->key);
+        sequence->credit = FIRST_CREDIT;
+        return;
+    }
+    if (is_beyond(sequence, step->key, sequence->last))
+        set_key(&sequence->last, step->key);
+    bool overtaken = is_beyond(sequence, step->key, sequence->frontier);
+    if (overtaken)
+        set_key(&sequence->frontier, step->key);
+    if (predicted || (overtaken && 2 * sequence->read >= sequence->fetched))
+        sequence->credit +=
+            sequence->fetched - sequence->read + sequence->credit < MAX_AHEAD ? 2 : 1;
+}
+
+static size_t list_next(const struct cache *cache, const struct sequence *sequence,
+                        struct object *out) {
+    const struct cache_hints *hints = &cache->hints;
+    size_t max = least(sequence->credit, MAX_AHEAD);
+    if (sequence->backward)
+        return hints->preceding ? hints->preceding(hints->context, sequence->frontier, out, max)
+                                : 0;
+    char *prefix = xstrndup(sequence->last, key_folder_length(sequence->last));
+    /* A reader that has gone through this many files is likely to go on in the next folder. */
+    if (sequence->read >= READ_TO_LEAVE_FOLDER && !key_is_hidden(sequence->last, 0))
+        prefix[key_folder_length(prefix)] = '\0';
+    size_t count = hints->following(hints->context, prefix, sequence->frontier, out, max);
+    free(prefix);
+    return count;
+}
+
+/* False if the buffer has no room for it now. */
+static bool fetch_file(struct cache *cache, struct sequence *sequence, const struct object *file) {
+    bool suits = sequence->whole ? file->size <= SMALL_FILE : key_is_parquet(file->key);
+    if (!suits || file->size == 0)
+        return true;
+    struct activity *activity = activity_acquire(cache, file);
+    cache_lock(cache);
+    bool room = cache->incoming_bytes < SEQUENCE_BYTES;
+    bool wanted = !activity->entry->dead && activity->opens == 0 &&
+                  !piece_is_at_hand(cache, activity, (file->size - 1) / PIECE_BYTES);
+    if (room && wanted && sequence->whole)
+        room = fetch_span(cache, activity, (struct span){0, file->size},
+                          &(struct fetch_order){FETCH_AHEAD, SMALL_FILE, NULL}) == file->size;
+    else if (room && wanted)
+        footer_load(cache, activity);
+    if (room && wanted) {
+        activity->sequence = sequence->id;
+        sequence->fetched++;
+    }
+    activity_release(cache, activity);
+    cache_unlock(cache);
+    return room;
+}
+
+static void spend_credit(struct cache *cache, struct sequence *sequence) {
+    struct object files[MAX_AHEAD];
+    size_t count = sequence->credit > 0 ? list_next(cache, sequence, files) : 0;
+    bool room = true;
+    for (size_t i = 0; i < count; i++) {
+        room = room && fetch_file(cache, sequence, &files[i]);
+        if (room) {
+            set_key(&sequence->frontier, files[i].key);
+            sequence->credit--;
+        }
+        object_free(&files[i]);
+    }
+    sequence->credit = (unsigned)least(sequence->credit, MAX_AHEAD);
+}
+
+static void take_step(void *argument) {
+    struct step *step = argument;
+    struct cache *cache = step->cache;
+    cache->sequences->events++;
+    struct sequence *sequence = find_sequence(cache, step);
+    if (sequence) {
+        sequence->last_event = cache->sequences->events;
+        follow(sequence, step);
+        spend_credit(cache, sequence);
+    } else if (!step->sequence) {
+        begin_sequence(cache->sequences, step);
+    }
+    free(step->key);
+    free(step);
+}
+
+void sequences_note_end(struct cache *cache, struct activity *activity, bool whole) {
+    whole = whole && activity->object.size <= SMALL_FILE;
+    bool counts = activity->sequence || whole || key_is_parquet(activity->object.key);
+    if (!counts || !cache->hints.following || cache->closing)
+        return;
+    struct step *step = xmalloc(sizeof *step);
+    *step = (struct step){cache, xstrdup(activity->object.key), activity->sequence, whole};
+    activity->sequence = 0;
+    pool_submit(cache->planner, take_step, step);
+}
