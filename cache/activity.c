@@ -3,8 +3,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "cache/disk/recovery.h"
-#include "cache/index.h"
-#include "cache/tiers.h"
+#include "cache/state.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -17,6 +16,7 @@ enum { MAX_IDLE_ACTIVITIES = 2048 };
 void activities_init(struct activities *activities) {
     TAILQ_INIT(&activities->idle);
     TAILQ_INIT(&activities->held);
+    pthread_cond_init(&activities->wake_decider, NULL);
 }
 
 static struct dataset *dataset_join(struct cache *cache, const char *key, size_t prefix_length) {
@@ -107,17 +107,17 @@ void activities_free(struct cache *cache) {
     }
 }
 
-struct activity *activity_acquire(struct cache *cache, const struct object *object) {
+struct activity *activity_lock(struct cache *cache, const struct object *object) {
     struct block_id id = index_identify(cache, object);
     struct cache_hint hint = {0};
-    if (cache->hints.describe)
-        cache->hints.describe(cache->hints.context, object->key, &hint);
+    cache->hints.describe(cache->hints.context, object->key, &hint);
 
     cache_lock(cache);
     struct entry *entry = entry_get(cache, &id);
     struct activity *activity = entry->activity;
     if (!activity) {
         activity = entry->activity = xcalloc(1, sizeof *activity);
+        activity->cache = cache;
         activity->entry = entry;
         activity->object = object_copy(object);
         TAILQ_INSERT_TAIL(&cache->activities.idle, activity, link);
@@ -127,10 +127,7 @@ struct activity *activity_acquire(struct cache *cache, const struct object *obje
     place_in_dataset(cache, activity, &hint);
     if (activity->reads == 0)
         activity->streams.usual_length = activity->dataset->usual_run;
-    bool probe = cache->disk.recovering && !entry->probed;
-    cache_unlock(cache);
-
-    if (probe)
+    if (cache->disk.recovering && !entry->probed)
         recovery_probe(cache, activity);
     return activity;
 }
@@ -177,9 +174,9 @@ void activity_note_read(struct cache *cache, struct activity *activity) {
     int64_t now_us = cache_now_us(cache);
     if (now_us - activity->last_read_us > FORGET_QUERY_US) {
         activity->scatter = (struct scatter){0};
-        activity->scanned = false;
+        activity->chunks.scanned = false;
     }
-    cache->last_read_us = activity->last_read_us = now_us;
+    cache->activities.last_read_us = activity->last_read_us = now_us;
     activity->reads++;
     activity->decided = false;
     activity->entry->silent_opens = 0;
@@ -235,7 +232,7 @@ void activity_defer_admission(struct cache *cache, struct activity *activity) {
     if (activity->undecided)
         return;
     if (LIST_EMPTY(&cache->activities.undecided))
-        pthread_cond_signal(&cache->undecided);
+        pthread_cond_signal(&cache->activities.wake_decider);
     activity->undecided = true;
     LIST_INSERT_HEAD(&cache->activities.undecided, activity, undecided_link);
 }
@@ -268,9 +265,9 @@ void *activities_run_decider(void *argument) {
     cache_lock(cache);
     while (!cache->closing) {
         if (LIST_EMPTY(&cache->activities.undecided))
-            lock_wait(&cache->undecided, &cache->lock);
+            lock_wait(&cache->activities.wake_decider, &cache->lock);
         else
-            lock_wait_us(&cache->undecided, &cache->lock, QUIET_US / 5);
+            lock_wait_us(&cache->activities.wake_decider, &cache->lock, QUIET_US / 5);
         decide_quiet(cache);
     }
     cache_unlock(cache);

@@ -11,6 +11,13 @@ enum admission_right {
     ADMIT_EVICTING,
 };
 
+/* What one block has shown of its worth. */
+struct block_merit {
+    bool admitted; /* it has won the right to evict */
+    bool written, asked_again;
+    bool hurried; /* its admission could not wait for the end of its query */
+};
+
 struct admission_facts {
     enum cache_populate populate;
     bool warmed, written, asked_again, in_table;

@@ -1,13 +1,9 @@
 #include "cache/ahead.h"
 
-#include "cache/activity.h"
-#include "cache/chunks.h"
 #include "cache/disk/load.h"
 #include "cache/fetch.h"
-#include "cache/footers.h"
-#include "cache/index.h"
 #include "cache/sequences.h"
-#include "cache/tiers.h"
+#include "cache/state.h"
 
 #define WINDOW_WITHOUT_LOAN (64 * MIB)
 #define WINDOW_FOR_LARGEST (12 * LARGEST_REQUEST)
@@ -44,7 +40,7 @@ struct stream *ahead_observe(struct cache *cache, struct read *read) {
     return stream;
 }
 
-/* An engine's run through neighbouring columns ends where those do, so it is left to the scan. */
+/* An engine's run through neighbouring columns ends where those do, so it is left to chunks.c. */
 static bool may_stream(const struct activity *activity, const struct stream *stream) {
     if (!is_parquet(activity) || (stream->span.start == 0 && !activity->knows_footer))
         return true;
@@ -56,9 +52,9 @@ static uint64_t widest_window(const struct cache *cache) {
     return WINDOW_WITHOUT_LOAN + buffer_credit(cache);
 }
 
-/* Each request costs the store something whatever its size, but each connection is slow: so the
- * largest that still leaves many under way. Only a window with a loan has enough of the largest.
- * `rest` is what lies ahead of a window that is still growing. */
+/* Each request costs the store something whatever its size, but one connection is slow. So this is
+ * the largest size that still leaves many requests under way, which for the largest of all takes a
+ * window with a loan. `rest` is how much of the file lies ahead of a window that is growing. */
 static uint64_t request_size(uint64_t window, uint64_t rest) {
     uint64_t largest = window >= WINDOW_FOR_LARGEST ? LARGEST_REQUEST : LARGEST_REQUEST / 2;
     /* With this much to go, the window will widen long before the end. */

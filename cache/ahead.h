@@ -3,7 +3,20 @@
 #ifndef TARN_CACHE_AHEAD_H
 #define TARN_CACHE_AHEAD_H
 
-#include "cache/read.h"
+#include "cache/activity.h"
+
+/* Fetching all of a range in which random reads turned dense. */
+struct bulk {
+    struct activity *activity; /* NULL: none is running */
+    struct span rest;
+    bool evicts;
+};
+
+/* The number of objects that are being streamed, which share the buffer. */
+struct stream_census {
+    uint64_t second;
+    unsigned now, before;
+};
 
 /* Learns from a reader's gathered read, and returns the stream that it is part of. */
 struct stream *ahead_observe(struct cache *cache, struct read *read);

@@ -1,12 +1,8 @@
 /* The cache's life, and the calls that concern a whole object or the whole cache. */
 #include "base/mem.h"
-#include "cache/activity.h"
-#include "cache/disk/tier.h"
 #include "cache/fetch.h"
-#include "cache/footers.h"
-#include "cache/index.h"
 #include "cache/sequences.h"
-#include "cache/tiers.h"
+#include "cache/state.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -24,10 +20,10 @@ static void free_cache(struct cache *cache) {
     sequences_free(cache->sequences);
     index_free(&cache->index);
     piece_pool_free(cache->pieces);
-    pthread_cond_destroy(&cache->undecided);
+    pthread_cond_destroy(&cache->activities.wake_decider);
     pthread_cond_destroy(&cache->changed);
     lock_destroy(&cache->lock);
-    free(cache->dir);
+    free((char *)cache->options.dir);
     free(cache);
 }
 
@@ -35,9 +31,8 @@ int cache_open(struct cache **out, const struct cache_options *options, struct s
                const struct cache_hints *hints, struct clock *clock, struct err *err) {
     struct cache *cache = xcalloc(1, sizeof *cache);
     cache->options = *options;
-    cache->options.dir = cache->dir = xstrdup(options->dir);
-    if (hints)
-        cache->hints = *hints;
+    cache->options.dir = xstrdup(options->dir);
+    cache->hints = *hints;
     cache->store = store;
     cache->clock = clock;
     cache->store_hash = XXH3_64bits(store->identity, strlen(store->identity));
@@ -48,7 +43,6 @@ int cache_open(struct cache **out, const struct cache_options *options, struct s
     cache->sequences = sequences_new();
     lock_init(&cache->lock, LOCK_CACHE);
     pthread_cond_init(&cache->changed, NULL);
-    pthread_cond_init(&cache->undecided, NULL);
 
     size_t disk_blocks = options->disk_size / BLOCK_BYTES + SMALL_BLOCKS_ON_DISK;
     size_t memory_blocks = options->memory_size / BLOCK_BYTES + SMALL_BLOCKS_IN_MEMORY;
@@ -61,7 +55,7 @@ int cache_open(struct cache **out, const struct cache_options *options, struct s
         free_cache(cache);
         return -1;
     }
-    cache->decider = thread_start("cache-decider", activities_run_decider, cache);
+    cache->activities.decider = thread_start("cache-decider", activities_run_decider, cache);
     *out = cache;
     return 0;
 }
@@ -70,7 +64,7 @@ static void end_requests(struct cache *cache) {
     cache_lock(cache);
     cache->closing = true;
     cache->bulk.activity = NULL;
-    pthread_cond_signal(&cache->undecided);
+    pthread_cond_signal(&cache->activities.wake_decider);
     struct activity *activity;
     TAILQ_FOREACH (activity, &cache->activities.held, link)
         fetch_cancel_all(cache, activity);
@@ -81,7 +75,7 @@ static void end_requests(struct cache *cache) {
         lock_wait(&cache->changed, &cache->lock);
     cache_unlock(cache);
     pool_drain(cache->io);
-    pthread_join(cache->decider, NULL);
+    pthread_join(cache->activities.decider, NULL);
 }
 
 void cache_close(struct cache *cache) {
@@ -127,8 +121,8 @@ static void explain_block(const struct block *block, struct cache_explanation *o
     unsigned in_memory = frame && frame->in_memory_tier ? frame->held : 0;
     /* What the writer is about to store counts, or the answer would depend on a race with it. */
     unsigned on_disk = block->map.pieces;
-    if (frame && (frame->queued || block->writing))
-        on_disk |= frame->held;
+    if (queue_has(frame) || block->writing)
+        on_disk |= block_held(block);
     out->memory_bytes += pieces_bytes(block->map.length, in_memory);
     out->disk_bytes += pieces_bytes(block->map.length, on_disk);
     out->cached_bytes += pieces_bytes(block->map.length, in_memory | on_disk);
@@ -137,8 +131,7 @@ static void explain_block(const struct block *block, struct cache_explanation *o
 void cache_explain(struct cache *cache, const struct object *object,
                    struct cache_explanation *out) {
     *out = (struct cache_explanation){0};
-    struct activity *activity = activity_acquire(cache, object);
-    cache_lock(cache);
+    struct activity *activity = activity_lock(cache, object);
     activity_decide(cache, activity);
     const struct entry *entry = activity->entry;
     const struct block *block;

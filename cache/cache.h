@@ -46,13 +46,13 @@ struct cache_hints {
      * are at hand. The cache frees them. */
     size_t (*following)(void *context, const char *prefix, const char *key, struct object *out,
                         size_t max);
-    /* The same for the files before `key` in its own folder, nearest first. May be NULL. */
+    /* The same for the files before `key` in its own folder, nearest first. */
     size_t (*preceding)(void *context, const char *key, struct object *out, size_t max);
 };
 
 struct cache;
 
-/* Copies the options and the hints, which may be NULL. Borrows the store and the clock. */
+/* Copies the options and the hints. Borrows the store and the clock. */
 int cache_open(struct cache **out, const struct cache_options *options, struct store *store,
                const struct cache_hints *hints, struct clock *clock, struct err *err);
 /* Keeps what it can for the next open. Every file must be closed. NULL is fine. */

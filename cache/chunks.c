@@ -2,10 +2,8 @@
 
 #include "base/mem.h"
 #include "base/text.h"
-#include "cache/activity.h"
 #include "cache/fetch.h"
-#include "cache/footers.h"
-#include "cache/index.h"
+#include "cache/state.h"
 
 #include <stdlib.h>
 
@@ -16,7 +14,7 @@
 /* In a file this small, reads of the footer and of data cannot be told apart. */
 #define TINY_PARQUET (384 * KIB)
 enum { MAX_NEXT_FILES = 32, MAX_CHUNKS_WALKED = 1 << 14 };
-/* A gap costs less than a second request if it is one in so many of the pieces. */
+/* Downloading a gap costs less than a second request, up to one piece in this many. */
 enum { PIECES_PER_GAP = 24 };
 
 /* What a reader is about to ask for comes sooner in several parts. */
@@ -27,8 +25,8 @@ struct column_news chunks_observe(struct activity *activity, struct span read) {
     struct footer *footer = activity->entry->footer;
     struct dataset *dataset = activity->dataset;
     if (!footer) {
-        if (activity->early_read_count < EARLY_READS)
-            activity->early_reads[activity->early_read_count++] = read;
+        if (activity->chunks.early_read_count < EARLY_READS)
+            activity->chunks.early_reads[activity->chunks.early_read_count++] = read;
         return (struct column_news){.chunk = NO_CHUNK};
     }
     if (activity->object.size <= TINY_PARQUET)
@@ -38,11 +36,11 @@ struct column_news chunks_observe(struct activity *activity, struct span read) {
     if (!news.progress)
         return news;
     activity_note_data(activity);
-    if (!activity->scanned) {
-        activity->scanned = true;
+    if (!activity->chunks.scanned) {
+        activity->chunks.scanned = true;
         dataset->files_scanned++;
-        dataset->predicted_scanned += activity->predicted;
-        activity->predicted = false;
+        dataset->predicted_scanned += activity->chunks.predicted;
+        activity->chunks.predicted = false;
     }
     /* Recent files count for more than earlier ones. */
     if (dataset->files_scanned >= MAX_NEXT_FILES) {
@@ -153,13 +151,13 @@ static void guess_columns(struct cache *cache, struct activity *activity, uint32
     batch_flush(&batch);
 }
 
-/* Files that were fetched ahead and then read earn the right to fetch more. */
+/* Whether this file may be fetched ahead. Each one that was, and then was read, allows more. */
 static bool predict(struct dataset *dataset, struct activity *activity) {
-    if (activity->predicted || activity->scanned)
+    if (activity->chunks.predicted || activity->chunks.scanned)
         return true;
     if (dataset->files_predicted >= 1 + dataset->files_scanned / 4 + 4 * dataset->predicted_scanned)
         return false;
-    activity->predicted = true;
+    activity->chunks.predicted = true;
     dataset->files_predicted++;
     return true;
 }
@@ -175,7 +173,7 @@ static void fetch_file(struct cache *cache, const struct activity *current,
         fetch_groups(cache, activity, 0, reach);
     } else {
         const struct footer *model = current->entry->footer;
-        activity->first_groups = *reach;
+        activity->chunks.first_groups = *reach;
         footer_load(cache, activity);
         reach->groups = (uint32_t)excess(reach->groups, model ? model->layout->groups : UINT32_MAX);
         if (model)
@@ -185,22 +183,15 @@ static void fetch_file(struct cache *cache, const struct activity *current,
     }
 }
 
-struct next_files_job {
-    struct cache *cache;
-    struct activity *activity;
-};
-
 static void fetch_next_files(void *argument) {
-    struct next_files_job job = *(struct next_files_job *)argument;
-    struct cache *cache = job.cache;
-    const char *key = job.activity->object.key;
-    free(argument);
-
+    struct activity *current = argument;
+    struct cache *cache = current->cache;
+    const char *key = current->object.key;
     cache_lock(cache);
-    struct reach reach = job.activity->next_files;
-    job.activity->next_files_queued = false;
-    /* A query that has kept to one partition may have been told to. */
-    const struct dataset *dataset = job.activity->dataset;
+    struct reach reach = current->chunks.next_files;
+    current->chunks.next_files_queued = false;
+    /* A query that has kept to one partition may filter on it, so the others are left alone. */
+    const struct dataset *dataset = current->dataset;
     char *prefix = xstrndup(key, dataset->crossed_partitions ? dataset->prefix_length
                                                              : key_folder_length(key));
     cache_unlock(cache);
@@ -211,9 +202,8 @@ static void fetch_next_files(void *argument) {
     for (size_t i = 0; i < count; i++) {
         if (reach.groups > 0 && reach.bytes > 0 &&
             (key_is_parquet(files[i].key) || !key_is_parquet(key))) {
-            struct activity *activity = activity_acquire(cache, &files[i]);
-            cache_lock(cache);
-            fetch_file(cache, job.activity, activity, &reach);
+            struct activity *activity = activity_lock(cache, &files[i]);
+            fetch_file(cache, current, activity, &reach);
             activity_release(cache, activity);
             cache_unlock(cache);
         }
@@ -221,7 +211,7 @@ static void fetch_next_files(void *argument) {
     }
     free(prefix);
     cache_lock(cache);
-    activity_release(cache, job.activity);
+    activity_release(cache, current);
     cache_unlock(cache);
 }
 
@@ -237,27 +227,25 @@ void chunks_fetch_ahead(struct cache *cache, struct activity *activity, uint32_t
     /* In a plain folder, a query may well be about this one file. */
     if (dataset->files_scanned < 2 && !(activity->in_table && activity->partition))
         reach.groups = (uint32_t)least(reach.groups, 1);
-    if (reach.groups == 0 || reach.bytes == 0 || !cache->hints.following || cache->closing ||
+    if (reach.groups == 0 || reach.bytes == 0 || cache->closing ||
         columns_in_use(&dataset->columns) == 0)
         return;
-    activity->next_files = reach;
-    if (activity->next_files_queued)
+    activity->chunks.next_files = reach;
+    if (activity->chunks.next_files_queued)
         return;
-    activity->next_files_queued = true;
-    struct next_files_job *job = xmalloc(sizeof *job);
-    *job = (struct next_files_job){cache, activity_hold(cache, activity)};
-    pool_submit(cache->planner, fetch_next_files, job);
+    activity->chunks.next_files_queued = true;
+    pool_submit(cache->planner, fetch_next_files, activity_hold(cache, activity));
 }
 
 void chunks_note_footer(struct cache *cache, struct activity *activity) {
-    unsigned count = activity->early_read_count;
-    struct reach reach = activity->first_groups;
-    activity->early_read_count = 0;
-    activity->first_groups = (struct reach){0};
+    unsigned count = activity->chunks.early_read_count;
+    struct reach reach = activity->chunks.first_groups;
+    activity->chunks.early_read_count = 0;
+    activity->chunks.first_groups = (struct reach){0};
     if (!activity->entry->footer)
         return;
     for (unsigned i = 0; i < count; i++) {
-        struct span read = activity->early_reads[i];
+        struct span read = activity->chunks.early_reads[i];
         struct column_news news = chunks_observe(activity, read);
         const struct block *block = block_find(cache, activity->entry, read.start / BLOCK_BYTES);
         bool cold = !block || (block->downloaded & piece_bit(read.start / PIECE_BYTES));

@@ -3,7 +3,26 @@
 #ifndef TARN_CACHE_CHUNKS_H
 #define TARN_CACHE_CHUNKS_H
 
-#include "cache/state.h"
+#include "cache/index.h"
+#include "cache/plan/columns.h"
+
+enum { EARLY_READS = 8 };
+
+/* How many row groups, and how many bytes of them, may still be fetched ahead. */
+struct reach {
+    uint32_t groups;
+    uint64_t bytes;
+};
+
+/* What is being fetched ahead of one file's readers. */
+struct chunks_ahead {
+    struct span early_reads[EARLY_READS]; /* those that came while the footer was loading */
+    unsigned early_read_count;
+    bool predicted, scanned;   /* it was fetched ahead of any reader; its data was read */
+    struct reach first_groups; /* to fetch once its footer is loaded */
+    struct reach next_files;   /* what a queued job is to fetch of the files after it */
+    bool next_files_queued;
+};
 
 /* Learns from a read of a file whose footer is loaded, or saves it until it is. */
 struct column_news chunks_observe(struct activity *activity, struct span read);

@@ -2,19 +2,14 @@
 
 #include "base/log.h"
 #include "base/mem.h"
-#include "cache/activity.h"
-#include "cache/ahead.h"
-#include "cache/footers.h"
-#include "cache/index.h"
-#include "cache/read.h"
-#include "cache/tiers.h"
+#include "cache/state.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { DIVERTED_TIMEOUT_MS = 1000 };
-/* Up to one in so many of a bulk request's pieces may be at hand already, to save a request. */
+/* To save a request, a bulk request may download again one piece in this many. */
 enum { PIECES_PER_BRIDGED = 16 };
 
 struct fetch {
@@ -45,7 +40,7 @@ static uint32_t length_of(const struct fetch *fetch, uint64_t piece) {
 static struct block *end_piece(struct fetch *fetch, uint64_t piece) {
     struct block *block = activity_block(fetch->cache, fetch->activity, piece / BLOCK_PIECES);
     fetch->wanted[piece - fetch->first] = false;
-    block->requested &= (uint16_t)~piece_bit(piece);
+    block_end_request(block, piece_bit(piece));
     fetch->cache->incoming_bytes -= piece_footprint(length_of(fetch, piece));
     return block;
 }
@@ -64,7 +59,7 @@ static void deliver(struct fetch *fetch, struct piece *piece) {
         return;
     }
     struct block *block = end_piece(fetch, number);
-    tiers_add(cache, block, number % BLOCK_PIECES, piece);
+    block_hold(block, number % BLOCK_PIECES, piece, cache_now_us(cache));
     reads_deliver(fetch->activity, number, piece, &ready);
     tiers_admit(cache, block);
     buffer_trim(cache);
@@ -158,7 +153,7 @@ static bool begin_piece(struct fetch *fetch, uint64_t piece) {
     unsigned bit = piece_bit(piece);
     bool awaited = reads_await(fetch->activity, piece);
     fetch->wanted[piece - fetch->first] = true;
-    block->requested |= bit;
+    block_request(block, bit);
     cache->incoming_bytes += piece_footprint(length_of(fetch, piece));
     if (fetch->kind != FETCH_WARM)
         block->downloaded |= bit;
@@ -169,7 +164,7 @@ static bool begin_piece(struct fetch *fetch, uint64_t piece) {
         cache->stats.prefetch_bytes += length_of(fetch, piece);
     }
     if (fetch->kind == FETCH_WARM || (fetch->kind == FETCH_BULK && cache->bulk.evicts))
-        block->admitted = true;
+        block->merit.admitted = true;
     return awaited;
 }
 
@@ -210,12 +205,19 @@ void fetch_pieces(struct cache *cache, struct activity *activity, uint64_t first
 
 bool piece_is_at_hand(struct cache *cache, const struct activity *activity, uint64_t piece) {
     const struct block *block = block_find(cache, activity->entry, piece / BLOCK_PIECES);
-    if (block && ((block_held(block) | block->map.pieces | block->requested) & piece_bit(piece)))
+    if (block && (block_at_hand(block) & piece_bit(piece)))
         return true;
     return footer_piece(activity->entry, piece) != NULL;
 }
 
-/* How many of the `limit` pieces from `first` on one request should take; 0 if that is at hand. */
+uint64_t tail_at_hand(struct cache *cache, const struct activity *activity, uint64_t limit) {
+    uint64_t piece = units_in(activity->object.size, PIECE_BYTES);
+    while (piece > limit / PIECE_BYTES && piece_is_at_hand(cache, activity, piece - 1))
+        piece--;
+    return excess(activity->object.size, piece * PIECE_BYTES);
+}
+
+/* How many pieces one request from `first` should take, up to `limit`; 0 if `first` is at hand. */
 static uint64_t run_length(struct cache *cache, const struct activity *activity, uint64_t first,
                            uint64_t limit, enum fetch_kind kind) {
     uint64_t count = 0, bridges = kind == FETCH_BULK ? limit / PIECES_PER_BRIDGED : 0;

@@ -3,7 +3,7 @@
 #ifndef TARN_CACHE_FETCH_H
 #define TARN_CACHE_FETCH_H
 
-#include "cache/state.h"
+#include "cache/index.h"
 
 /* Larger ones save the store little more, and leave too few under way. */
 #define LARGEST_REQUEST (8 * MIB)
@@ -43,5 +43,7 @@ void fetch_cancel_all(struct cache *cache, struct activity *activity);
 
 /* Whether the piece is cached, or on its way. */
 bool piece_is_at_hand(struct cache *cache, const struct activity *activity, uint64_t piece);
+/* The length of the run of such pieces at the file's end, looking back as far as `limit`. */
+uint64_t tail_at_hand(struct cache *cache, const struct activity *activity, uint64_t limit);
 
 #endif

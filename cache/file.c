@@ -1,11 +1,6 @@
 /* Opens and reads, as the mount sees them, and what each says about how hot a block is. */
 #include "base/mem.h"
-#include "cache/activity.h"
-#include "cache/ahead.h"
-#include "cache/footers.h"
-#include "cache/index.h"
-#include "cache/read.h"
-#include "cache/tiers.h"
+#include "cache/state.h"
 
 #include <stdlib.h>
 
@@ -47,8 +42,7 @@ static bool is_bulk_scan(const struct cache *cache, const struct activity *activ
 
 struct cache_file *cache_file_open(struct cache *cache, const struct object *object) {
     struct cache_file *file = xmalloc(sizeof *file);
-    struct activity *activity = activity_acquire(cache, object);
-    cache_lock(cache);
+    struct activity *activity = activity_lock(cache, object);
     *file = (struct cache_file){cache, activity, activity->reads, is_bulk_scan(cache, activity)};
     activity->opens++;
     activity->entry->forgotten = false;
@@ -92,7 +86,7 @@ void cache_file_close(struct cache_file *file) {
 }
 
 static void record_access(struct cache *cache, struct block *block, struct span read) {
-    block->written = false;
+    block->merit.written = false;
     if (coverage_record(&block->coverage, span_in_block(read, block->number), block->map.length)) {
         block->downloaded &= block->unread | block->requested | block->preloaded;
         block->from_disk &= block->preloaded;

@@ -1,12 +1,8 @@
 /* Filling the cache without a reader: with what was just written, and on request. */
 #include "base/file.h"
 #include "base/mem.h"
-#include "cache/activity.h"
-#include "cache/disk/queue.h"
 #include "cache/fetch.h"
-#include "cache/footers.h"
-#include "cache/index.h"
-#include "cache/tiers.h"
+#include "cache/state.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -58,8 +54,8 @@ static bool offer_block(const struct offer *offer, struct activity *activity, ui
     struct cache *cache = offer->cache;
     uint64_t bytes = least(BLOCK_BYTES, offer->object.size - number * BLOCK_BYTES);
     /* A written block is only worth the disk's time while that is not needed for reads. */
-    while (cache->disk.backlog.exists &&
-           (cache->buffer.used > BUFFER_BYTES / 2 || cache->disk.due_count >= OFFERED_BACKLOG))
+    while (cache->queue.backlog.exists &&
+           (cache->buffer.used > BUFFER_BYTES / 2 || cache->queue.due_count >= OFFERED_BACKLOG))
         wait_for_change(cache);
     /* Like a scan that memory cannot hold, it goes to the disk alone. */
     activity->overflows |= offer->object.size > cache->memory.capacity;
@@ -70,10 +66,10 @@ static bool offer_block(const struct offer *offer, struct activity *activity, ui
     bool whole = read_block(offer, number, pieces);
     cache_lock(cache);
     struct block *block = activity_block(cache, activity, number);
-    block->written = !coverage_started(&block->coverage);
+    block->merit.written = !coverage_started(&block->coverage);
     for (unsigned i = 0; i < BLOCK_PIECES && pieces[i]; i++) {
         if (whole)
-            tiers_add(cache, block, i, pieces[i]);
+            block_hold(block, i, pieces[i], cache_now_us(cache));
         piece_release(pieces[i]);
     }
     tiers_admit(cache, block);
@@ -84,8 +80,7 @@ static bool offer_block(const struct offer *offer, struct activity *activity, ui
 static void run_offer(void *argument) {
     struct offer *offer = argument;
     struct cache *cache = offer->cache;
-    struct activity *activity = activity_acquire(cache, &offer->object);
-    cache_lock(cache);
+    struct activity *activity = activity_lock(cache, &offer->object);
     activity->entry->forgotten = false;
     activity->entry->admission = admission_judge(
         &(struct admission_facts){.populate = cache->options.populate, .written = true});
@@ -179,8 +174,8 @@ static uint64_t admit_present(struct cache *cache, struct activity *activity,
             struct block *block = activity_block(cache, activity, piece / BLOCK_PIECES);
             struct piece *kept = footer_piece(activity->entry, piece);
             if (kept && !(block->map.pieces & piece_bit(piece)))
-                tiers_add(cache, block, piece % BLOCK_PIECES, kept);
-            block->admitted = true;
+                block_hold(block, piece % BLOCK_PIECES, kept, cache_now_us(cache));
+            block->merit.admitted = true;
             block->downloaded &= (uint16_t)~piece_bit(piece);
             tiers_touch(cache, block);
             tiers_admit(cache, block);
@@ -212,33 +207,18 @@ static bool hurry_to_disk(struct cache *cache, const struct entry *entry) {
     bool any = false;
     const struct block *block;
     LIST_FOREACH (block, &entry->blocks, entry_link) {
-        bool queued = block->frame && block->frame->queued;
-        if (block->admitted && queued)
+        bool queued = queue_has(block->frame);
+        if (block->merit.admitted && queued)
             queue_hurry(cache, block->frame);
-        any |= block->admitted && (queued || block->writing);
+        any |= block->merit.admitted && (queued || block->writing);
     }
     return any;
-}
-
-/* Warm data is on disk when the call returns, so that it outlives a crash. */
-static void wait_until_stored(struct cache *cache, const struct entry *entry) {
-    while (hurry_to_disk(cache, entry))
-        wait_for_change(cache);
 }
 
 static void await_footer(struct cache *cache, struct activity *activity) {
     footer_load(cache, activity);
     while (activity->footer_state == FOOTER_LOADING)
         wait_for_change(cache);
-}
-
-/* The length of the run of pieces that is at hand at the file's end. */
-static uint64_t cached_tail(struct cache *cache, const struct activity *activity) {
-    uint64_t size = activity->object.size;
-    uint64_t piece = units_in(size, PIECE_BYTES);
-    while (piece > 0 && piece_is_at_hand(cache, activity, piece - 1))
-        piece--;
-    return excess(size, piece * PIECE_BYTES);
 }
 
 int cache_warm(struct cache *cache, const struct object *object, const struct strings *columns,
@@ -248,17 +228,16 @@ int cache_warm(struct cache *cache, const struct object *object, const struct st
         return err_set(err, ERR_UNSUPPORTED, "this mount has no cache to warm");
     if (object->size == 0)
         return 0;
-    struct activity *activity = activity_acquire(cache, object);
+    struct activity *activity = activity_lock(cache, object);
     struct ranges ranges = {0};
     struct fetch_tally tally = {0};
-    cache_lock(cache);
     activity->entry->forgotten = false;
 
     uint64_t footer_bytes = 0;
     if (columns && columns->count > 0) {
-        uint64_t before = cached_tail(cache, activity);
+        uint64_t before = tail_at_hand(cache, activity, 0);
         await_footer(cache, activity);
-        footer_bytes = excess(cached_tail(cache, activity), before);
+        footer_bytes = excess(tail_at_hand(cache, activity, 0), before);
     }
     if (columns && columns->count > 0 && activity->entry->footer)
         out->columns_found = add_columns(&ranges, activity->entry->footer, columns, object->size);
@@ -271,7 +250,9 @@ int cache_warm(struct cache *cache, const struct object *object, const struct st
     out->fetched_bytes = tally.bytes + footer_bytes;
     if (tally.err.code == ERR_NONE && key_is_parquet(object->key))
         await_footer(cache, activity);
-    wait_until_stored(cache, activity->entry);
+    /* Warm data is on disk when the call returns, so that it outlives a crash. */
+    while (hurry_to_disk(cache, activity->entry))
+        wait_for_change(cache);
     activity->entry->admission = admission_judge(&(struct admission_facts){.warmed = true});
     activity_release(cache, activity);
     cache_unlock(cache);

@@ -2,10 +2,8 @@
 
 #include "base/mem.h"
 #include "base/text.h"
-#include "cache/activity.h"
-#include "cache/chunks.h"
 #include "cache/fetch.h"
-#include "cache/index.h"
+#include "cache/state.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -173,14 +171,6 @@ static uint64_t guess_start(const struct activity *activity) {
     return size <= length + 2 * PIECE_BYTES ? 0 : size - length;
 }
 
-/* Where the run of pieces starts that is at hand at the file's end; its size if there is none. */
-static uint64_t cached_start(struct cache *cache, const struct activity *activity, uint64_t limit) {
-    uint64_t piece = units_in(activity->object.size, PIECE_BYTES);
-    while (piece > limit / PIECE_BYTES && piece_is_at_hand(cache, activity, piece - 1))
-        piece--;
-    return least(piece * PIECE_BYTES, activity->object.size);
-}
-
 static bool can_load(const struct cache *cache, const struct activity *activity) {
     return !activity->entry->footer && !activity->entry->forgotten && !cache->closing &&
            activity->object.size > PARQUET_TAIL_SIZE && activity->footer_state != FOOTER_LOADING &&
@@ -192,10 +182,10 @@ void footer_load(struct cache *cache, struct activity *activity) {
         return;
     activity->footer_state = FOOTER_LOADING;
     uint64_t guess = guess_start(activity);
-    uint64_t cached = cached_start(cache, activity, guess);
+    uint64_t cached = tail_at_hand(cache, activity, guess);
     /* A tail that is cached tells the length, so nothing is downloaded on a guess. */
     read_tail(cache, activity,
-              cached + PARQUET_TAIL_SIZE <= activity->object.size ? cached : guess);
+              cached >= PARQUET_TAIL_SIZE ? activity->object.size - cached : guess);
 }
 
 void footer_expect(struct cache *cache, const struct read *read) {

@@ -5,6 +5,19 @@
 
 #include "cache/read.h"
 
+struct footer {
+    struct entry *entry;
+    struct policy_node node;
+    struct layout *layout;
+    struct file_marks marks;
+    uint64_t start; /* in the file */
+    uint64_t first_piece;
+    size_t piece_count;
+    struct piece *pieces[];
+};
+
+enum footer_state { FOOTER_UNTRIED, FOOTER_LOADING, FOOTER_SEEN, FOOTER_INVALID };
+
 void footers_init(struct cache *cache);
 void footers_free(struct cache *cache);
 

@@ -1,6 +1,8 @@
 #include "cache/index.h"
 
+#include "base/check.h"
 #include "base/mem.h"
+#include "cache/state.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -100,10 +102,20 @@ static struct block_list *block_bucket(struct cache *cache, const struct entry *
     return &cache->index.blocks[(entry->version + number) % cache->index.bucket_count];
 }
 
+static void sweep_later(struct cache *cache, struct block *block) {
+    if (block->to_sweep)
+        return;
+    block->to_sweep = true;
+    block->next_to_sweep = cache->index.blocks_to_sweep;
+    cache->index.blocks_to_sweep = block;
+}
+
 struct block *block_find(struct cache *cache, const struct entry *entry, uint64_t number) {
     struct block *block = LIST_FIRST(block_bucket(cache, entry, number));
     while (block && (block->entry != entry || block->number != number))
         block = LIST_NEXT(block, bucket_link);
+    if (CHECKS_ON && block) /* the sweep verifies whatever the caller does to it */
+        sweep_later(cache, block);
     return block;
 }
 
@@ -129,20 +141,18 @@ struct block *block_get(struct cache *cache, struct entry *entry, uint64_t numbe
 }
 
 void block_note_loss(struct cache *cache, struct block *block) {
-    unsigned lost = block->unread & ~(block_held(block) | block->map.pieces | block->requested);
+    unsigned lost = block->unread & ~block_at_hand(block);
     if (lost && !block->writing) {
         cache->stats.prefetch_wasted_bytes += pieces_bytes(block->map.length, lost);
         block->unread &= (uint16_t)~lost;
     }
-    if (block->to_sweep)
-        return;
-    block->to_sweep = true;
-    block->next_to_sweep = cache->index.blocks_to_sweep;
-    cache->index.blocks_to_sweep = block;
+    sweep_later(cache, block);
 }
 
 static void free_block_if_empty(struct cache *cache, struct block *block) {
     block->to_sweep = false;
+    if (CHECKS_ON)
+        block_verify(block);
     if (block->frame || block->map.pieces || block->requested || block->writing)
         return;
     if (coverage_started(&block->coverage))

@@ -179,3 +179,10 @@ void piece_release(struct piece *piece) {
     }
     lock_release(&pool->lock);
 }
+
+void pieces_release(struct piece **pieces, unsigned mask) {
+    for (; mask; mask &= mask - 1) {
+        piece_release(pieces[__builtin_ctz(mask)]);
+        pieces[__builtin_ctz(mask)] = NULL;
+    }
+}

@@ -34,5 +34,7 @@ void piece_seal(struct piece *piece);
 struct piece *piece_share(struct piece *piece);
 /* NULL is fine. */
 void piece_release(struct piece *piece);
+/* Releases those of a block's pieces that are in the mask, and sets them to NULL. */
+void pieces_release(struct piece **pieces, unsigned mask);
 
 #endif

@@ -1,12 +1,9 @@
 #include "cache/read.h"
 
 #include "base/mem.h"
-#include "cache/activity.h"
 #include "cache/disk/load.h"
 #include "cache/fetch.h"
-#include "cache/footers.h"
-#include "cache/index.h"
-#include "cache/tiers.h"
+#include "cache/state.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -153,20 +150,14 @@ static void load_block(struct read *read, uint64_t number, unsigned wanted) {
     struct piece *pieces[BLOCK_PIECES] = {0};
     unsigned along = disk_claim_ahead(cache, activity_block(cache, read->activity, number),
                                       pieces_touched(read->along, number) & ~wanted);
-    bool loaded = disk_load(cache, read->activity, number, wanted | along, pieces);
-    struct block *block = activity_block(cache, read->activity, number);
-    disk_keep_ahead(cache, block, along, pieces);
+    bool loaded = disk_load(read->activity, number, wanted, along, pieces);
     for (unsigned i = 0; i < BLOCK_PIECES; i++) {
         if (!(wanted & piece_bit(i)))
             continue;
         struct slot *slot = &read->slots[base + i - read->first];
         slot->state = loaded ? SLOT_FILLED : SLOT_EMPTY;
         slot->piece = pieces[i];
-        if (loaded)
-            tiers_add(cache, block, i, pieces[i]);
     }
-    tiers_admit(cache, block);
-    buffer_trim(cache);
 }
 
 static void load_from_disk(struct read *read) {

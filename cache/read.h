@@ -6,7 +6,8 @@
 #ifndef TARN_CACHE_READ_H
 #define TARN_CACHE_READ_H
 
-#include "cache/state.h"
+#include "cache/index.h"
+#include "cache/plan/columns.h"
 
 enum slot_state { SLOT_EMPTY, SLOT_ON_DISK, SLOT_AWAITED, SLOT_FILLED };
 enum slot_source { FROM_MEMORY, FROM_DISK, FROM_STORE };
@@ -40,6 +41,8 @@ struct read {
     uint64_t first, count;
     struct slot slots[];
 };
+
+LIST_HEAD(read_list, read);
 
 /* Holds the activity. `span` is not empty, and lies inside the object. */
 struct read *read_new(struct cache *cache, struct activity *activity, struct span span,

@@ -2,10 +2,8 @@
 
 #include "base/mem.h"
 #include "base/text.h"
-#include "cache/activity.h"
 #include "cache/fetch.h"
-#include "cache/footers.h"
-#include "cache/index.h"
+#include "cache/state.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -14,19 +12,19 @@
 #define SEQUENCE_BYTES (32 * MIB)
 enum {
     SEQUENCE_COUNT = 16,
-    NEARBY = 6, /* files; threads that take turns are this far apart */
+    NEARBY = 6, /* threads that share a list of files may be this many files apart */
     STEPS_TO_START = 2,
     FIRST_CREDIT = 4,
     MAX_AHEAD = 64,
-    FORGET_AFTER = 8, /* other files, for a sequence that has not started */
+    FORGET_AFTER = 8, /* a sequence that has not started ends after this many other files */
     READ_TO_LEAVE_FOLDER = 16,
 };
 
 struct sequence {
-    uint64_t id; /* 0: unused */
-    char *first, *last, *frontier;
-    bool backward, whole;
-    unsigned steps, credit;
+    uint64_t id;                   /* 0: unused */
+    char *first, *last, *frontier; /* read first, read farthest, fetched farthest */
+    bool backward, whole;          /* `whole`: its files are read whole, not just their footers */
+    unsigned steps, credit;        /* `credit`: how many more files it may fetch */
     unsigned fetched, read;
     uint64_t last_event;
 };
@@ -148,8 +146,7 @@ static size_t list_next(const struct cache *cache, const struct sequence *sequen
     const struct cache_hints *hints = &cache->hints;
     size_t max = least(sequence->credit, MAX_AHEAD);
     if (sequence->backward)
-        return hints->preceding ? hints->preceding(hints->context, sequence->frontier, out, max)
-                                : 0;
+        return hints->preceding(hints->context, sequence->frontier, out, max);
     char *prefix = xstrndup(sequence->last, key_folder_length(sequence->last));
     /* A reader that has gone through this many files is likely to go on in the next folder. */
     if (sequence->read >= READ_TO_LEAVE_FOLDER && !key_is_hidden(sequence->last, 0))
@@ -164,8 +161,7 @@ static bool fetch_file(struct cache *cache, struct sequence *sequence, const str
     bool suits = sequence->whole ? file->size <= SMALL_FILE : key_is_parquet(file->key);
     if (!suits || file->size == 0)
         return true;
-    struct activity *activity = activity_acquire(cache, file);
-    cache_lock(cache);
+    struct activity *activity = activity_lock(cache, file);
     bool room = cache->incoming_bytes < SEQUENCE_BYTES;
     bool wanted = !activity->entry->dead && activity->opens == 0 &&
                   !piece_is_at_hand(cache, activity, (file->size - 1) / PIECE_BYTES);
@@ -217,7 +213,7 @@ static void take_step(void *argument) {
 void sequences_note_end(struct cache *cache, struct activity *activity, bool whole) {
     whole = whole && activity->object.size <= SMALL_FILE;
     bool counts = activity->sequence || whole || key_is_parquet(activity->object.key);
-    if (!counts || !cache->hints.following || cache->closing)
+    if (!counts || cache->closing)
         return;
     struct step *step = xmalloc(sizeof *step);
     *step = (struct step){cache, xstrdup(activity->object.key), activity->sequence, whole};

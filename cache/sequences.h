@@ -4,7 +4,7 @@
 #ifndef TARN_CACHE_SEQUENCES_H
 #define TARN_CACHE_SEQUENCES_H
 
-#include "cache/state.h"
+#include "cache/index.h"
 
 struct sequences *sequences_new(void);
 void sequences_free(struct sequences *sequences);

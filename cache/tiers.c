@@ -1,10 +1,7 @@
 #include "cache/tiers.h"
 
 #include "base/mem.h"
-#include "cache/activity.h"
-#include "cache/disk/queue.h"
-#include "cache/disk/tier.h"
-#include "cache/index.h"
+#include "cache/state.h"
 
 #include <stdlib.h>
 
@@ -25,35 +22,15 @@ static struct policy *home_of(struct cache *cache, const struct frame *frame) {
     return frame->in_memory_tier ? &cache->memory : &cache->buffer;
 }
 
-static uint32_t frame_weight(const struct frame *frame) {
-    uint32_t weight = 0;
-    for (unsigned i = 0; i < BLOCK_PIECES; i++)
-        if (frame->pieces[i])
-            weight += piece_footprint(frame->pieces[i]->length);
-    return weight;
-}
-
-static void release_pieces(struct frame *frame, unsigned pieces) {
-    for (unsigned i = 0; i < BLOCK_PIECES; i++) {
-        if (pieces & piece_bit(i)) {
-            piece_release(frame->pieces[i]);
-            frame->pieces[i] = NULL;
-        }
-    }
-    frame->held &= (uint16_t)~pieces;
-}
-
 static void frame_drop(struct cache *cache, struct frame *frame) {
     struct block *block = frame->block;
-    queue_withdraw(cache, frame);
+    queue_move(cache, frame, WRITE_NONE);
     policy_remove(home_of(cache, frame), &frame->node);
     /* Pieces that are still on their way keep their mark. */
     block->preloaded &= (uint16_t)~frame->held;
-    release_pieces(frame, frame->held);
+    block_release(block, frame->held);
     free(frame);
     block->frame = NULL;
-    block->spilled = false;
-    block->protect = false;
     block_note_loss(cache, block);
 }
 
@@ -69,33 +46,33 @@ static void frame_move(struct cache *cache, struct frame *frame, bool to_memory_
 }
 
 static bool is_unread(const struct block *block) {
-    return !block->written &&
+    return !block->merit.written &&
            (!coverage_started(&block->coverage) || !(block_held(block) & ~block->unread));
 }
 
 static const struct admission *judge(const struct cache *cache, const struct block *block) {
     struct admission_facts facts = {
         .populate = cache->options.populate,
-        .written = block->written,
-        .asked_again = block->asked_again,
+        .written = block->merit.written,
+        .asked_again = block->merit.asked_again,
         .unread = is_unread(block),
-        .hurried = block->hurried,
+        .hurried = block->merit.hurried,
     };
     activity_add_facts(block->entry->activity, &facts);
     return admission_judge(&facts);
 }
 
-/* Judges the block, and records the result. */
+/* Judges the block, and records the verdict for `tarn why`. */
 static enum admission_right earn_right(struct cache *cache, struct block *block) {
     struct entry *entry = block->entry;
     if (entry->forgotten)
         return ADMIT_NOWHERE;
-    if (block->admitted)
+    if (block->merit.admitted)
         return ADMIT_EVICTING;
     const struct admission *admission = judge(cache, block);
     if (!entry->admission || !is_unread(block))
         entry->admission = admission;
-    block->admitted = admission->right == ADMIT_EVICTING;
+    block->merit.admitted = admission->right == ADMIT_EVICTING;
     if (admission->right == ADMIT_UNDECIDED)
         activity_defer_admission(cache, entry->activity);
     return admission->right;
@@ -103,15 +80,14 @@ static enum admission_right earn_right(struct cache *cache, struct block *block)
 
 static bool awaits_decision(const struct cache *cache, const struct block *block) {
     const struct activity *activity = block->entry->activity;
-    if (!activity || !activity->undecided || block->admitted || block->entry->forgotten)
+    if (!activity || !activity->undecided || block->merit.admitted || block->entry->forgotten)
         return false;
-    bool could_gain = cache->memory.capacity > 0 ||
-                      (disk_enabled(cache) && (block_held(block) & ~block->map.pieces));
+    bool could_gain = cache->memory.capacity > 0 || (disk_enabled(cache) && block_unsaved(block));
     return could_gain && judge(cache, block)->right == ADMIT_UNDECIDED;
 }
 
 static bool awaits_disk(const struct block *block) {
-    return block->frame->dirty || block->writing;
+    return block->frame->write.state != WRITE_NONE || block->writing;
 }
 
 void tiers_tidy(struct cache *cache, struct block *block) {
@@ -122,8 +98,9 @@ void tiers_tidy(struct cache *cache, struct block *block) {
     if (awaits_decision(cache, block))
         needed = frame->held;
     else if (awaits_disk(block))
-        needed |= frame->held & ~block->map.pieces;
-    release_pieces(frame, coverage_finished_pieces(&block->coverage, block->map.length) & ~needed);
+        needed |= block_unsaved(block);
+    unsigned finished = coverage_finished_pieces(&block->coverage, block->map.length);
+    block_release(block, frame->held & finished & ~needed);
     if (!frame->held) {
         frame_drop(cache, frame);
         return;
@@ -133,8 +110,8 @@ void tiers_tidy(struct cache *cache, struct block *block) {
 }
 
 static void offer_to_disk_again(struct cache *cache, struct block *block) {
-    block->spilled = false;
-    block->hurried = true;
+    block->frame->spilled = false;
+    block->merit.hurried = true;
     disk_offer(cache, block->frame, earn_right(cache, block));
     queue_if_ready(cache, block->frame);
 }
@@ -144,7 +121,7 @@ static void evict_from_memory(struct cache *cache, struct frame *frame) {
     cache->stats.memory.evicted_bytes += frame->node.weight;
     if (!block->entry->dead)
         offer_to_disk_again(cache, block);
-    if (awaits_disk(block) || (frame->held & block->unread & ~block->map.pieces)) {
+    if (awaits_disk(block) || (block_unsaved(block) & block->unread)) {
         frame_move(cache, frame, false);
         tiers_tidy(cache, block);
     } else {
@@ -152,16 +129,16 @@ static void evict_from_memory(struct cache *cache, struct frame *frame) {
     }
 }
 
-/* Memory could keep only the tail of such a scan, which the next would evict before it got there.
- * Passing through a few buffers that stay in the processor's cache is also much the faster. */
+/* A scan that is longer than the memory tier goes to the disk alone. Memory could keep only its
+ * tail, and the next scan would evict that before it got there. It is also much faster to pass
+ * through a few buffers that stay in the processor's cache. */
 static bool bypasses_memory(const struct cache *cache, const struct frame *frame) {
     const struct block *block = frame->block;
     const struct activity *activity = block->entry->activity;
-    if (!activity || frame->in_memory_tier ||
-        (!awaits_disk(block) && (frame->held & ~block->map.pieces)))
+    if (!activity || frame->in_memory_tier || (!awaits_disk(block) && block_unsaved(block)))
         return false;
     /* But memory is the place for what the disk is slow to take. */
-    if (awaits_disk(block) && cache->disk.due_count > LONG_BACKLOG)
+    if (awaits_disk(block) && cache->queue.due_count > LONG_BACKLOG)
         return false;
     bool bulk = cache->bulk.activity == activity && activity->object.size > cache->memory.capacity;
     return activity->overflows || bulk;
@@ -191,23 +168,11 @@ static void place(struct cache *cache, struct frame *frame, enum admission_right
         evict_from_memory(cache, frame_of(victim));
 }
 
-void tiers_add(struct cache *cache, struct block *block, unsigned number, struct piece *piece) {
-    if (!block->frame) {
-        block->frame = xcalloc(1, sizeof *block->frame);
-        block->frame->block = block;
-    }
-    struct frame *frame = block->frame;
-    if (!frame->pieces[number])
-        frame->pieces[number] = piece_share(piece);
-    frame->held |= piece_bit(number);
-    frame->filled_us = cache_now_us(cache);
-}
-
 void tiers_admit(struct cache *cache, struct block *block) {
     if (!block->frame)
         return;
     enum admission_right right = earn_right(cache, block);
-    if (!block->spilled)
+    if (!block->frame->spilled)
         disk_offer(cache, block->frame, right);
     place(cache, block->frame, right);
     queue_if_ready(cache, block->frame);
@@ -222,13 +187,13 @@ void tiers_touch(struct cache *cache, struct block *block) {
 
 void tiers_access(struct cache *cache, struct block *block) {
     struct frame *frame = block->frame;
-    block->asked_again = true;
+    block->merit.asked_again = true;
     /* A block that had to be fetched again was not there to be hit. */
     if (!((block_held(block) | block->map.pieces) & ~block->unread))
         return;
     policy_promote(&cache->disk.policy, &block->disk_node);
     if (frame && (frame->held & ~block->preloaded)) {
-        block->protect = block->disk_node.segment == SEGMENT_NONE;
+        frame->protect = block->disk_node.segment == SEGMENT_NONE;
         policy_promote(home_of(cache, frame), &frame->node);
     }
 }
@@ -262,7 +227,7 @@ void tiers_flush(struct cache *cache) {
     for (size_t i = 0; i < COUNT_OF(homes); i++) {
         for (struct policy_node *node = NULL; (node = policy_next(homes[i], node));) {
             struct block *block = frame_of(node)->block;
-            block->protect |= node->segment == SEGMENT_PROTECTED;
+            block->frame->protect |= node->segment == SEGMENT_PROTECTED;
             if (homes[i] == &cache->memory)
                 policy_touch(&cache->disk.policy, &block->disk_node);
             offer_to_disk_again(cache, block);
@@ -279,7 +244,7 @@ void tiers_free(struct cache *cache) {
 
 /* Read-ahead that only the buffer has, and that its reader may still come for. */
 static bool awaits_reader(const struct block *block, int64_t now_us) {
-    if (!(block->frame->held & block->unread & ~block->map.pieces))
+    if (!(block_unsaved(block) & block->unread))
         return false;
     const struct activity *activity = block->entry->activity;
     bool reading = activity && now_us - activity->dataset->last_read_us < QUIET_US;
@@ -314,7 +279,7 @@ static void decide_oldest(struct cache *cache, uint64_t bytes) {
         struct block *block = frame_of(node)->block;
         if (awaits_decision(cache, block)) {
             bytes = excess(bytes, node->weight);
-            block->hurried = true;
+            block->merit.hurried = true;
             tiers_admit(cache, block);
         }
     }

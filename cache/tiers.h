@@ -1,14 +1,18 @@
 /* cache/tiers.h: where a block's pieces are kept: the memory tier, the buffer, and the moves
  * between those and the disk. Admitted pieces are written to disk at once, so that they outlive a
- * crash; what memory evicts is written again if the disk has dropped it since. */
+ * crash; what memory evicts is written again if the disk has dropped it since.
+ *
+ * The buffer holds whatever the memory tier does not: read-ahead, data that waits for the disk or
+ * for its admission, and the unread rest of a piece. One budget bounds it and the requests under
+ * way, and it may borrow room that the memory tier has free. */
 #ifndef TARN_CACHE_TIERS_H
 #define TARN_CACHE_TIERS_H
 
-#include "cache/state.h"
+#include "cache/index.h"
 
-/* Gives the block a reference to the piece. tiers_admit() must follow before the lock is
- * released. */
-void tiers_add(struct cache *cache, struct block *block, unsigned number, struct piece *piece);
+#define BUFFER_BYTES (80 * MIB)
+#define LARGEST_LOAN (48 * MIB)
+
 /* Judges the block's frame, if it has one, and puts it where it may be. buffer_trim() must
  * follow. */
 void tiers_admit(struct cache *cache, struct block *block);

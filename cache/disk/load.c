@@ -1,15 +1,13 @@
 #include "cache/disk/load.h"
 
 #include "base/mem.h"
-#include "cache/activity.h"
-#include "cache/disk/tier.h"
-#include "cache/index.h"
-#include "cache/tiers.h"
+#include "cache/state.h"
 
 #include <stdlib.h>
 
-bool disk_load(struct cache *cache, struct activity *activity, uint64_t number, unsigned wanted,
-               struct piece *pieces[BLOCK_PIECES]) {
+/* Lets go of the lock meanwhile. If it fails, `pieces` stays empty. */
+static bool read_pieces(struct cache *cache, struct activity *activity, uint64_t number,
+                        unsigned wanted, struct piece *pieces[BLOCK_PIECES]) {
     struct block *block = activity_block(cache, activity, number);
     if (wanted & ~block->map.pieces)
         return false;
@@ -27,10 +25,8 @@ bool disk_load(struct cache *cache, struct activity *activity, uint64_t number, 
     if (!error)
         error = block_file_read(cache->disk.folder, &id, &map, pieces);
     int64_t ended_us = cache_now_us(cache);
-    for (unsigned i = 0; i < BLOCK_PIECES && error; i++) {
-        piece_release(pieces[i]);
-        pieces[i] = NULL;
-    }
+    if (error)
+        pieces_release(pieces, wanted);
 
     cache_lock(cache);
     int64_t parts = (int64_t)most(1, (unsigned)__builtin_popcount(wanted) / ADAPTOR_PIECES);
@@ -56,20 +52,22 @@ unsigned disk_claim_ahead(struct cache *cache, struct block *block, unsigned pie
     return pieces;
 }
 
-/* A reader that has come meanwhile has read its pieces by itself. */
-void disk_keep_ahead(struct cache *cache, struct block *block, unsigned claimed,
-                     struct piece *const pieces[BLOCK_PIECES]) {
-    for (unsigned i = 0; i < BLOCK_PIECES; i++) {
-        if (!(claimed & piece_bit(i)))
-            continue;
-        if (pieces[i] && (block->preloaded & piece_bit(i)))
-            tiers_add(cache, block, i, pieces[i]);
-        piece_release(pieces[i]);
-    }
+bool disk_load(struct activity *activity, uint64_t number, unsigned wanted, unsigned claimed,
+               struct piece *pieces[BLOCK_PIECES]) {
+    struct cache *cache = activity->cache;
+    bool loaded = read_pieces(cache, activity, number, wanted | claimed, pieces);
+    struct block *block = activity_block(cache, activity, number);
+    /* A claimed piece that has lost its mark was read meanwhile, so it is not needed any more. */
+    for (unsigned i = 0; i < BLOCK_PIECES; i++)
+        if (pieces[i] && ((wanted | block->preloaded) & piece_bit(i)))
+            block_hold(block, i, pieces[i], cache_now_us(cache));
+    pieces_release(pieces, claimed);
+    tiers_admit(cache, block);
+    buffer_trim(cache);
+    return loaded;
 }
 
 struct preload {
-    struct cache *cache;
     struct activity *activity;
     uint64_t number;
     unsigned pieces;
@@ -77,15 +75,11 @@ struct preload {
 
 static void run_preload(void *argument) {
     struct preload *job = argument;
-    struct cache *cache = job->cache;
+    struct cache *cache = job->activity->cache;
     struct piece *pieces[BLOCK_PIECES] = {0};
     cache_lock(cache);
-    disk_load(cache, job->activity, job->number, job->pieces, pieces);
-    struct block *block = activity_block(cache, job->activity, job->number);
-    disk_keep_ahead(cache, block, job->pieces, pieces);
-    tiers_admit(cache, block);
+    disk_load(job->activity, job->number, 0, job->pieces, pieces);
     cache->disk.preloads--;
-    buffer_trim(cache);
     activity_release(cache, job->activity);
     cache_unlock(cache);
     free(job);
@@ -94,6 +88,6 @@ static void run_preload(void *argument) {
 void disk_preload(struct cache *cache, struct activity *activity, struct block *block) {
     cache->disk.preloads++;
     struct preload *job = xmalloc(sizeof *job);
-    *job = (struct preload){cache, activity_hold(cache, activity), block->number, block->preloaded};
+    *job = (struct preload){activity_hold(cache, activity), block->number, block->preloaded};
     pool_submit(cache->io, run_preload, job);
 }

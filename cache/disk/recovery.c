@@ -2,8 +2,7 @@
 
 #include "base/mem.h"
 #include "cache/disk/folder.h"
-#include "cache/disk/tier.h"
-#include "cache/index.h"
+#include "cache/state.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -38,7 +37,7 @@ static struct block *recover(struct cache *cache, const struct block_id *id) {
     return block;
 }
 
-/* One more of the files that were counted at their largest has been looked at. */
+/* Until a file has been looked at, it counts as being of the largest size. */
 static void count_down(struct cache *cache, size_t files_left) {
     cache->disk.unrecovered_bytes = files_left * (BLOCK_BYTES + 2 * (uint64_t)cache->disk.unit);
     disk_recount(cache);
@@ -102,11 +101,9 @@ void recovery_start(struct cache *cache) {
 void recovery_probe(struct cache *cache, struct activity *activity) {
     uint64_t blocks = least(units_in(activity->object.size, BLOCK_BYTES), MAX_PROBES);
     struct block_id id = {activity->entry->name, activity->entry->version, 0};
-    cache_lock(cache);
     for (; id.number < blocks && cache->disk.recovering; id.number++)
         recover(cache, &id);
     activity->entry->probed = true;
-    cache_unlock(cache);
 }
 
 void recovery_finish(struct cache *cache) {

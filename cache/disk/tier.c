@@ -2,12 +2,9 @@
 
 #include "base/log.h"
 #include "base/mem.h"
-#include "cache/ahead.h"
 #include "cache/disk/folder.h"
-#include "cache/disk/queue.h"
 #include "cache/disk/recovery.h"
-#include "cache/index.h"
-#include "cache/tiers.h"
+#include "cache/state.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -67,7 +64,7 @@ void disk_drop(struct cache *cache, struct block *block) {
     struct block_id id = block_identity(block);
     disk_discard(cache, &id);
     policy_remove(&cache->disk.policy, &block->disk_node);
-    block->map = (struct block_map){.length = block->map.length};
+    block_set_file(block, &(struct block_map){.length = block->map.length});
     block->generation = ++cache->disk.last_generation;
     block_note_loss(cache, block);
 }
@@ -75,19 +72,20 @@ void disk_drop(struct cache *cache, struct block *block) {
 static void weigh(struct cache *cache, struct block *block, uint32_t weight) {
     policy_put(&cache->disk.policy, &block->disk_node, weight);
     policy_set_doomed(&cache->disk.policy, &block->disk_node, block->entry->dead);
-    if (block->protect)
+    if (block->frame && block->frame->protect) {
         policy_promote(&cache->disk.policy, &block->disk_node);
-    block->protect = false;
+        block->frame->protect = false;
+    }
 }
 
 void disk_adopt(struct cache *cache, struct block *block, const struct block_map *map) {
-    block->map = *map;
+    block_set_file(block, map);
     /* It was read before, so its next read is its second. */
     coverage_fill(&block->coverage, map->pieces);
     weigh(cache, block, file_weight(&cache->disk, map->length, map->pieces));
 }
 
-/* While files are still being found, the tier's use is overstated: no ground for evicting. */
+/* Nothing is evicted while recovery runs, because the tier's use is overstated until it ends. */
 static bool can_take(struct cache *cache, const struct block *block, bool evicts) {
     struct disk *disk = &cache->disk;
     if (disk->paused_until_us && cache_now_us(cache) < disk->paused_until_us)
@@ -101,11 +99,12 @@ static bool can_take(struct cache *cache, const struct block *block, bool evicts
 
 void disk_offer(struct cache *cache, struct frame *frame, enum admission_right right) {
     const struct block *block = frame->block;
-    if (!disk_enabled(cache) || right == ADMIT_NOWHERE || !(frame->held & ~block->map.pieces))
+    if (!disk_enabled(cache) || right == ADMIT_NOWHERE || !block_unsaved(block))
         return;
-    frame->disk_evicts = right == ADMIT_EVICTING;
-    if (!frame->queued)
-        frame->dirty = can_take(cache, block, frame->disk_evicts);
+    frame->write.evicts = right == ADMIT_EVICTING;
+    if (!queue_has(frame))
+        queue_move(cache, frame,
+                   can_take(cache, block, frame->write.evicts) ? WRITE_WANTED : WRITE_NONE);
 }
 
 static void evict_overflow(struct cache *cache, const struct block *spared) {
@@ -115,7 +114,8 @@ static void evict_overflow(struct cache *cache, const struct block *spared) {
          (node = policy_victim(policy, spared ? &spared->disk_node : NULL));) {
         struct block *block = CONTAINER_OF(node, struct block, disk_node);
         cache->stats.disk.evicted_bytes += node->weight;
-        block->spilled = block->frame != NULL;
+        if (block->frame)
+            block->frame->spilled = true;
         disk_drop(cache, block);
     }
 }
@@ -154,10 +154,10 @@ static void write_failed(struct cache *cache, struct block *block, int error) {
     }
 }
 
-/* The disk takes what it can directly, and the page cache absorbs the rest. */
+/* Writes use direct I/O while the disk keeps up. When it does not, the page cache absorbs them. */
 static bool writes_directly(const struct cache *cache) {
-    const struct disk *disk = &cache->disk;
-    return disk->due_count < DIRECT_BACKLOG && cache_now_us(cache) >= disk->buffered_until_us;
+    return cache->queue.due_count < DIRECT_BACKLOG &&
+           cache_now_us(cache) >= cache->disk.buffered_until_us;
 }
 
 /* One block's write. The block is kept alive by `writing`, but its frame may go. */
@@ -179,7 +179,7 @@ static void begin_write(struct cache *cache, struct block *block, struct block_w
         .block = block,
         .id = block_identity(block),
         .map = block->map,
-        .added = block->frame->held & ~block->map.pieces,
+        .added = block_unsaved(block),
         .generation = block->generation,
     };
     for (unsigned i = 0; i < BLOCK_PIECES; i++)
@@ -202,8 +202,7 @@ static void run_write(void *argument) {
 
 static void end_write(struct cache *cache, struct block_write *write) {
     struct block *block = write->block;
-    for (unsigned i = 0; i < BLOCK_PIECES; i++)
-        piece_release(write->pieces[i]);
+    pieces_release(write->pieces, write->added);
     block->writing = false;
     queue_note_written(cache, block, write->added);
     if (block->generation != write->generation)
@@ -211,7 +210,7 @@ static void end_write(struct cache *cache, struct block_write *write) {
     else if (write->error)
         write_failed(cache, block, write->error);
     else
-        block->map = write->map;
+        block_set_file(block, &write->map);
     block_note_loss(cache, block);
     tiers_tidy(cache, block);
 }
@@ -219,14 +218,13 @@ static void end_write(struct cache *cache, struct block_write *write) {
 /* Takes blocks off the queue, up to the first that is not written directly. A batch is a small part
  * of the tier, so that its blocks need not evict each other. */
 static unsigned begin_batch(struct cache *cache, struct block_write writes[BATCH_BLOCKS]) {
-    struct disk *disk = &cache->disk;
-    uint64_t limit = least(BATCH_BLOCKS, 1 + disk->policy.capacity / (16 * BLOCK_BYTES));
+    uint64_t limit = least(BATCH_BLOCKS, 1 + cache->disk.policy.capacity / (16 * BLOCK_BYTES));
     unsigned count = 0;
-    while (count < limit && !TAILQ_EMPTY(&disk->due)) {
-        struct frame *frame = TAILQ_FIRST(&disk->due);
+    while (count < limit && !TAILQ_EMPTY(&cache->queue.due)) {
+        struct frame *frame = TAILQ_FIRST(&cache->queue.due);
         struct block *block = frame->block;
-        queue_withdraw(cache, frame);
-        if (!(frame->held & ~block->map.pieces) || !can_take(cache, block, frame->disk_evicts)) {
+        queue_move(cache, frame, WRITE_NONE);
+        if (!block_unsaved(block) || !can_take(cache, block, frame->write.evicts)) {
             tiers_tidy(cache, block);
             continue;
         }
@@ -256,7 +254,7 @@ static void run_batch(struct cache *cache, struct block_write *writes, unsigned 
         end_write(cache, &writes[i]);
     if (!writes[0].map.in_page_cache && ended_us - started_us > SLOW_DIRECT_BATCH_US) {
         disk->buffered_until_us = ended_us + (ended_us - started_us) * 4;
-        disk->backlog = (struct backlog){.exists = true, .since_us = ended_us};
+        cache->queue.backlog = (struct backlog){.exists = true, .since_us = ended_us};
     }
     disk_recount(cache);
 }
@@ -270,6 +268,17 @@ static void write_next(struct cache *cache) {
     pthread_cond_broadcast(&cache->changed);
 }
 
+static void await_work(struct cache *cache) {
+    int64_t left_us = queue_advance(cache, BATCH_BLOCKS);
+    if (cache->queue.due_count > 0)
+        return;
+    cache->queue.backlog.exists = false;
+    if (left_us > 0)
+        lock_wait_us(&cache->disk.work, &cache->lock, left_us);
+    else
+        lock_wait(&cache->disk.work, &cache->lock);
+}
+
 static void *run_writer(void *argument) {
     struct cache *cache = argument;
     struct disk *disk = &cache->disk;
@@ -278,12 +287,12 @@ static void *run_writer(void *argument) {
         evict_overflow(cache, NULL);
         if (disk->removal_count > 0) {
             remove_files(cache);
-        } else if (!TAILQ_EMPTY(&disk->due)) {
+        } else if (!TAILQ_EMPTY(&cache->queue.due)) {
             write_next(cache);
-        } else if (disk->stopping && TAILQ_EMPTY(&disk->deferred)) {
+        } else if (disk->stopping && TAILQ_EMPTY(&cache->queue.deferred)) {
             break;
         } else {
-            queue_await_work(cache, BATCH_BLOCKS);
+            await_work(cache);
         }
     }
     cache_unlock(cache);
@@ -308,7 +317,7 @@ int disk_open(struct cache *cache, size_t max_blocks, struct err *err) {
     policy_init(&disk->policy, options->policy, options->disk_size, max_blocks);
     disk->unit = cache_folder_unit(disk->folder);
     disk->folder_bytes = cache_folder_overhead(disk->folder);
-    queue_init(disk);
+    queue_init(&cache->queue);
     pthread_cond_init(&disk->work, NULL);
     disk->helpers = pool_new("cache-writer", BATCH_BLOCKS - 1);
     recovery_start(cache);

@@ -3,7 +3,28 @@
 #ifndef TARN_CACHE_DISK_TIER_H
 #define TARN_CACHE_DISK_TIER_H
 
-#include "cache/state.h"
+#include "cache/index.h"
+
+#include <pthread.h>
+
+struct disk {
+    int folder; /* -1: the tier is off */
+    uint32_t unit;
+    struct policy policy;
+    pthread_t writer, recoverer;
+    struct pool *helpers; /* the writer's */
+    pthread_cond_t work;
+    unsigned preloads;         /* that are running in the background */
+    struct block_id *removals; /* files that the writer is to remove */
+    size_t removal_count;
+    uint32_t last_generation;
+    uint64_t folder_bytes;
+    int64_t paused_until_us, buffered_until_us;
+    uint64_t shortfall; /* of the capacity, on a disk that turned out full */
+    int64_t shortfall_until_us, warned_us;
+    uint64_t unrecovered_bytes; /* at most this much lies in files that are not indexed yet */
+    bool recovering, stopping;
+};
 
 /* Unlocked. Leaves the tier off, with a warning, if the disk is full, or if another mount has
  * the folder. */
@@ -11,7 +32,8 @@ int disk_open(struct cache *cache, size_t max_blocks, struct err *err);
 /* Unlocked. Finishes the writes that are queued, and saves the order of eviction. */
 void disk_close(struct cache *cache);
 
-/* Marks the frame dirty, if it has pieces that the disk lacks, and the right and the room allow. */
+/* Makes the frame WANTED, if it has pieces that the disk lacks, and the right and the room allow.
+ */
 void disk_offer(struct cache *cache, struct frame *frame, enum admission_right right);
 
 /* Indexes a file that was found in the folder. */

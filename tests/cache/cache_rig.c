@@ -3,8 +3,7 @@
 #include "backend/ops.h"
 #include "base/mem.h"
 #include "base/text.h"
-#include "cache/disk/queue.h"
-#include "cache/index.h"
+#include "cache/state.h"
 
 #include <fts.h>
 #include <sys/stat.h>
@@ -206,10 +205,10 @@ struct cache_origin cache_rig_read(struct cache_rig *rig, const struct object *o
 static bool is_busy(struct cache *cache) {
     cache_lock(cache);
     const struct disk *disk = &cache->disk;
-    while (!TAILQ_EMPTY(&disk->deferred))
-        queue_hurry(cache, TAILQ_FIRST(&disk->deferred));
+    while (!TAILQ_EMPTY(&cache->queue.deferred))
+        queue_hurry(cache, TAILQ_FIRST(&cache->queue.deferred));
     bool busy = cache->incoming_bytes > 0 || cache->queued_offers > 0 || disk->preloads > 0 ||
-                disk->recovering || disk->backlog.exists || disk->removal_count > 0;
+                disk->recovering || cache->queue.backlog.exists || disk->removal_count > 0;
     cache_unlock(cache);
     return busy;
 }

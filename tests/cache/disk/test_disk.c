@@ -5,7 +5,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "cache/disk/block_file.h"
-#include "cache/index.h"
+#include "cache/state.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -251,7 +251,8 @@ static void files_of_others_stay_and_a_newer_format_is_refused(void **state) {
 
     write_file(rig->cache_dir, "tarn-blocks-v2/a", "", 0);
     struct err err;
-    assert_fails(cache_open(&rig->cache, &rig->options, rig->store, NULL, clock_system(), &err),
+    assert_fails(cache_open(&rig->cache, &rig->options, rig->store, &(struct cache_hints){0},
+                            clock_system(), &err),
                  err, ERR_UNSUPPORTED, "newer release");
 }
 

@@ -1,47 +1,55 @@
 /* When a block that the memory tier has is written to the disk. The cache's clock stands still. */
 #include "tests/cache/cache_rig.h"
 
-#include "cache/index.h"
+#include "cache/state.h"
 
 static const int64_t MS = 1000;
+
+/* Looks at the queue as the writer does, so the answer does not depend on when the writer runs. */
+static bool is_deferred(struct cache_rig *rig) {
+    cache_lock(rig->cache);
+    queue_advance(rig->cache, 1);
+    bool deferred = !TAILQ_EMPTY(&rig->cache->queue.deferred);
+    cache_unlock(rig->cache);
+    return deferred;
+}
 
 static const struct object *read_first_block(struct cache_rig *rig, uint64_t memory_size) {
     const struct object *object = cache_rig_make(rig, "a", MIB);
     rig->stopped_at_us = 1;
     cache_rig_open(rig, memory_size, 64 * MIB);
     cache_rig_read(rig, object, 0, MIB);
+    assert_true(is_deferred(rig));
+    assert_int_equal(cache_rig_stats(rig).disk.used, 0);
     return object;
 }
 
-/* Wakes the writer, whose own waits are in real time, and gives it that long to write. */
-static bool is_written_within(struct cache_rig *rig, int ms) {
-    cache_lock(rig->cache);
-    pthread_cond_signal(&rig->cache->disk.work);
-    cache_unlock(rig->cache);
-    while (cache_rig_stats(rig).disk.used == 0 && ms-- > 0)
+/* The writer must get there by itself. The limit only keeps a failure from hanging. */
+static void await_write(struct cache_rig *rig) {
+    for (int ms = 0; cache_rig_stats(rig).disk.used == 0; ms++) {
+        assert_true(ms < 60000);
         clock_system()->sleep_ms(clock_system(), 1);
-    return cache_rig_stats(rig).disk.used > 0;
+    }
 }
 
 static void the_write_waits_for_a_pause_in_the_reads(void **state) {
     struct cache_rig *rig = *state;
     read_first_block(rig, 8 * MIB);
-    rig->stopped_at_us += 150 * MS;
-    assert_false(is_written_within(rig, 100));
-    rig->stopped_at_us += 100 * MS;
-    assert_true(is_written_within(rig, 20000));
+    rig->stopped_at_us += 200 * MS - 1;
+    assert_true(is_deferred(rig));
+    rig->stopped_at_us += 1;
+    await_write(rig);
 }
 
 static void reads_that_never_pause_hold_it_up_for_five_seconds(void **state) {
     struct cache_rig *rig = *state;
     const struct object *object = read_first_block(rig, 8 * MIB);
-    for (int step = 1; step <= 51; step++) {
+    for (int step = 0; step < 50; step++) {
+        assert_true(is_deferred(rig));
         rig->stopped_at_us += 100 * MS;
         cache_rig_read(rig, object, 0, 1);
-        if (step == 49)
-            assert_false(is_written_within(rig, 100));
     }
-    assert_true(is_written_within(rig, 20000));
+    await_write(rig);
 }
 
 static void a_block_that_memory_evicts_is_written_at_once(void **state) {
@@ -49,9 +57,8 @@ static void a_block_that_memory_evicts_is_written_at_once(void **state) {
     const struct object *other = cache_rig_make(rig, "b", MIB);
     rig->options.populate = POPULATE_ALWAYS;
     read_first_block(rig, MIB);
-    assert_false(is_written_within(rig, 100));
     cache_rig_read(rig, other, 0, MIB);
-    assert_true(is_written_within(rig, 20000));
+    await_write(rig);
 }
 
 static void a_later_scan_does_not_take_its_room_on_the_disk(void **state) {
