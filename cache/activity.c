@@ -66,14 +66,13 @@ static size_t dataset_length(const char *key) {
     return length;
 }
 
-static void place_in_dataset(struct cache *cache, struct activity *activity,
-                             const struct cache_hint *hint) {
+static void place_in_dataset(struct activity *activity, const struct cache_hint *hint) {
     const char *key = activity->object.key;
     size_t folder = key_folder_length(key);
     size_t root = hint->in_table ? least(hint->table_length, folder) : dataset_length(key);
     bool is_metadata = key_is_hidden(key, root);
     struct dataset *before = activity->dataset;
-    activity->dataset = dataset_join(cache, key, is_metadata ? folder : root);
+    activity->dataset = dataset_join(activity->cache, key, is_metadata ? folder : root);
     dataset_leave(before);
     activity->in_table = hint->in_table;
     activity->partition = is_metadata ? 0 : XXH3_64bits(key, folder) | 1;
@@ -81,8 +80,9 @@ static void place_in_dataset(struct cache *cache, struct activity *activity,
         activity->dataset->partitions = hint->partition_count;
 }
 
-static void activity_free(struct cache *cache, struct activity *activity) {
-    activity_decide(cache, activity);
+static void activity_free(struct activity *activity) {
+    struct cache *cache = activity->cache;
+    activity_decide(activity);
     TAILQ_REMOVE(&cache->activities.idle, activity, link);
     cache->activities.idle_count--;
     if (cache->bulk.activity == activity)
@@ -94,16 +94,16 @@ static void activity_free(struct cache *cache, struct activity *activity) {
     free(activity);
 }
 
-void activity_drop_idle(struct cache *cache, struct entry *entry) {
+void activity_drop_idle(struct entry *entry) {
     if (entry->activity && entry->activity->holds == 0)
-        activity_free(cache, entry->activity);
+        activity_free(entry->activity);
 }
 
 void activities_free(struct cache *cache) {
     for (struct activity *activity = TAILQ_FIRST(&cache->activities.idle), *next; activity;
          activity = next) {
         next = TAILQ_NEXT(activity, link);
-        activity_free(cache, activity);
+        activity_free(activity);
     }
 }
 
@@ -123,16 +123,17 @@ struct activity *activity_lock(struct cache *cache, const struct object *object)
         TAILQ_INSERT_TAIL(&cache->activities.idle, activity, link);
         cache->activities.idle_count++;
     }
-    activity_hold(cache, activity);
-    place_in_dataset(cache, activity, &hint);
+    activity_hold(activity);
+    place_in_dataset(activity, &hint);
     if (activity->reads == 0)
         activity->streams.usual_length = activity->dataset->usual_run;
     if (cache->disk.recovering && !entry->probed)
-        recovery_probe(cache, activity);
+        recovery_probe(activity);
     return activity;
 }
 
-struct activity *activity_hold(struct cache *cache, struct activity *activity) {
+struct activity *activity_hold(struct activity *activity) {
+    struct cache *cache = activity->cache;
     if (activity->holds++ == 0) {
         TAILQ_REMOVE(&cache->activities.idle, activity, link);
         cache->activities.idle_count--;
@@ -141,15 +142,22 @@ struct activity *activity_hold(struct cache *cache, struct activity *activity) {
     return activity;
 }
 
-void activity_release(struct cache *cache, struct activity *activity) {
+void activity_release(struct activity *activity) {
+    struct cache *cache = activity->cache;
     if (--activity->holds > 0)
         return;
     TAILQ_REMOVE(&cache->activities.held, activity, link);
     TAILQ_INSERT_TAIL(&cache->activities.idle, activity, link);
     if (++cache->activities.idle_count > MAX_IDLE_ACTIVITIES)
-        activity_free(cache, TAILQ_FIRST(&cache->activities.idle));
+        activity_free(TAILQ_FIRST(&cache->activities.idle));
     if (cache->closing)
         pthread_cond_broadcast(&cache->changed);
+}
+
+void activity_unlock(struct activity *activity) {
+    struct cache *cache = activity->cache;
+    activity_release(activity);
+    cache_unlock(cache);
 }
 
 /* What the last query did says nothing about the next. Its columns are kept longer, since a slow
@@ -170,7 +178,8 @@ static void dataset_note_read(struct dataset *dataset, int64_t now_us) {
     }
 }
 
-void activity_note_read(struct cache *cache, struct activity *activity) {
+void activity_note_read(struct activity *activity) {
+    struct cache *cache = activity->cache;
     int64_t now_us = cache_now_us(cache);
     if (now_us - activity->last_read_us > FORGET_QUERY_US) {
         activity->scatter = (struct scatter){0};
@@ -199,8 +208,8 @@ void activity_note_data(struct activity *activity) {
     dataset->partition_bits[bit / 8] |= 1U << bit % 8;
 }
 
-struct block *activity_block(struct cache *cache, struct activity *activity, uint64_t number) {
-    struct block *block = block_get(cache, activity->entry, number);
+struct block *activity_block(struct activity *activity, uint64_t number) {
+    struct block *block = block_get(activity->cache, activity->entry, number);
     if (!block->map.pieces && !block->writing)
         block->map.length =
             (uint32_t)least(BLOCK_BYTES, activity->object.size - number * BLOCK_BYTES);
@@ -228,7 +237,8 @@ void activity_add_facts(const struct activity *activity, struct admission_facts 
     }
 }
 
-void activity_defer_admission(struct cache *cache, struct activity *activity) {
+void activity_defer_admission(struct activity *activity) {
+    struct cache *cache = activity->cache;
     if (activity->undecided)
         return;
     if (LIST_EMPTY(&cache->activities.undecided))
@@ -237,7 +247,8 @@ void activity_defer_admission(struct cache *cache, struct activity *activity) {
     LIST_INSERT_HEAD(&cache->activities.undecided, activity, undecided_link);
 }
 
-void activity_decide(struct cache *cache, struct activity *activity) {
+void activity_decide(struct activity *activity) {
+    struct cache *cache = activity->cache;
     if (!activity->undecided)
         return;
     activity->undecided = false;
@@ -256,7 +267,7 @@ static void decide_quiet(struct cache *cache) {
         next = LIST_NEXT(activity, undecided_link);
         if (now_us - activity->dataset->last_read_us > QUIET_US ||
             now_us - activity->last_read_us > LONGEST_DEFERRAL_US)
-            activity_decide(cache, activity);
+            activity_decide(activity);
     }
 }
 

@@ -20,7 +20,7 @@ static bool reads_the_end(const struct read *read) {
     return read->span.end == read->activity->object.size;
 }
 
-struct stream *ahead_observe(struct cache *cache, struct read *read) {
+struct stream *ahead_observe(struct read *read) {
     struct activity *activity = read->activity;
     struct stream *stream = streams_observe(&activity->streams, read->span);
     activity->read_to_end = reads_the_end(read) && stream->fetched > 0;
@@ -28,10 +28,10 @@ struct stream *ahead_observe(struct cache *cache, struct read *read) {
         activity->knows_footer = true;
     activity->copied = !activity->knows_footer && stream->span.start == 0 &&
                        stream->bytes >= least(activity->object.size, MIB);
-    uint64_t memory = cache->memory.capacity;
+    uint64_t memory = read->activity->cache->memory.capacity;
     activity->overflows = stream->bytes > most(memory / 8, 2 * MIB) &&
                           activity->object.size - stream->span.start > memory;
-    footer_expect(cache, read);
+    footer_expect(read);
     read->news.chunk = NO_CHUNK;
     if (is_parquet(activity))
         read->news = chunks_observe(activity, read->span);
@@ -67,7 +67,8 @@ static uint64_t request_size(uint64_t window, uint64_t rest) {
 }
 
 /* The object's share of the buffer. */
-static uint64_t fair_window(struct cache *cache, struct activity *activity) {
+static uint64_t fair_window(struct activity *activity) {
+    struct cache *cache = activity->cache;
     struct stream_census *census = &cache->census;
     uint64_t second = (uint64_t)(activity->last_read_us / QUIET_US) + 1;
     if (census->second != second)
@@ -82,10 +83,9 @@ static uint64_t fair_window(struct cache *cache, struct activity *activity) {
     return most(widest / most(1, most(census->now, census->before)), 2 * SMALLEST_REQUEST);
 }
 
-static void fetch_stream(struct cache *cache, const struct read *read, struct stream *stream,
-                         uint64_t window) {
+static void fetch_stream(const struct read *read, struct stream *stream, uint64_t window) {
     struct activity *activity = read->activity;
-    window = least(window, fair_window(cache, activity));
+    window = least(window, fair_window(activity));
     struct fetch_order order = {
         FETCH_AHEAD, request_size(window, activity->object.size - stream->span.end), NULL};
     /* A miss shows that what was fetched ahead is gone. */
@@ -95,33 +95,34 @@ static void fetch_stream(struct cache *cache, const struct read *read, struct st
     if (stream->span.end + window >= activity->object.size)
         end = activity->object.size;
     if (start < end)
-        stream->fetched = fetch_span(cache, activity, (struct span){start, end}, &order);
+        stream->fetched = fetch_span(activity, (struct span){start, end}, &order);
 }
 
 /* While the disk is slow, the store supplies its share of a scan's blocks too. */
-static void preload_block(struct cache *cache, struct activity *activity, struct block *block) {
+static void preload_block(struct activity *activity, struct block *block) {
+    struct cache *cache = activity->cache;
     if (block->preloaded || cache->disk.preloads >= MAX_PRELOADS)
         return;
     unsigned pieces = disk_claim_ahead(cache, block, block->map.pieces);
     if (!pieces)
         return;
     if (!adaptor_diverts(&cache->adaptor, cache_now_us(cache))) {
-        disk_preload(cache, activity, block);
+        disk_preload(activity, block);
         return;
     }
     unsigned first = (unsigned)__builtin_ctz(pieces);
     unsigned count = (unsigned)__builtin_ctz(~(pieces >> first));
-    fetch_pieces(cache, activity, block->number * BLOCK_PIECES + first, count,
+    fetch_pieces(activity, block->number * BLOCK_PIECES + first, count,
                  &(struct fetch_order){.kind = FETCH_DIVERTED});
 }
 
-static void preload_from_disk(struct cache *cache, const struct read *read, uint64_t window) {
+static void preload_from_disk(const struct read *read, uint64_t window) {
     uint64_t current = read->span.end / BLOCK_BYTES;
     uint64_t last = least(current + PRELOADED_BLOCKS, (read->span.end + window) / BLOCK_BYTES);
     for (uint64_t number = current + 1; number <= last; number++) {
-        struct block *block = block_find(cache, read->activity->entry, number);
+        struct block *block = block_find(read->activity->cache, read->activity->entry, number);
         if (block)
-            preload_block(cache, read->activity, block);
+            preload_block(read->activity, block);
     }
 }
 
@@ -134,7 +135,8 @@ static uint64_t bulk_room(const struct cache *cache, bool evicts) {
     return excess(tier->capacity, tier->overhead + tier->segment_used[SEGMENT_PROTECTED]);
 }
 
-static void start_bulk(struct cache *cache, struct activity *activity) {
+static void start_bulk(struct activity *activity) {
+    struct cache *cache = activity->cache;
     const struct admission *admission = activity->entry->admission;
     if (cache->bulk.activity || !admission || admission->right == ADMIT_NOWHERE)
         return;
@@ -154,13 +156,8 @@ static void start_bulk(struct cache *cache, struct activity *activity) {
 
 static void grow_pool(void *argument) {
     struct cache *cache = argument;
-    cache_lock(cache);
-    uint64_t goal = cache->pool_goal;
-    cache_unlock(cache);
-    piece_pool_grow(cache->pieces, goal);
-    cache_lock(cache);
+    piece_pool_grow(cache->pieces, cache->pool_goal);
     cache->pool_goal = 0;
-    cache_unlock(cache);
 }
 
 /* The processor is idle while misses wait for the store, and will be the limit once they turn into
@@ -173,12 +170,12 @@ static void prepare_for_bulk(struct cache *cache, struct span span) {
     pool_submit(cache->io, grow_pool, cache);
 }
 
-static void note_stray_miss(struct cache *cache, struct activity *activity, struct span read) {
+static void note_stray_miss(struct activity *activity, struct span read) {
     enum density density = scatter_observe(&activity->scatter, read);
     if (density == THICKENING)
-        prepare_for_bulk(cache, activity->scatter.span);
+        prepare_for_bulk(activity->cache, activity->scatter.span);
     else if (density == DENSE)
-        start_bulk(cache, activity);
+        start_bulk(activity);
 }
 
 static bool bulk_is_wanted(const struct cache *cache) {
@@ -200,48 +197,48 @@ void ahead_resume(struct cache *cache) {
         }
         struct span step = {bulk->rest.start,
                             least(bulk->rest.start + order.request_bytes, bulk->rest.end)};
-        struct activity *activity = activity_hold(cache, bulk->activity);
-        bulk->rest.start = fetch_span(cache, activity, step, &order);
-        activity_release(cache, activity);
+        struct activity *activity = activity_hold(bulk->activity);
+        bulk->rest.start = fetch_span(activity, step, &order);
+        activity_release(activity);
         if (bulk->rest.start < step.end)
             return;
     }
 }
 
 /* Requests that take the read's own pieces along, which saves it a request of its own. */
-static void fetch_around(struct cache *cache, struct read *read) {
+static void fetch_around(struct read *read) {
     struct activity *activity = read->activity;
     uint64_t size = activity->object.size;
     bool eager = read->span.end >= PIECE_BYTES && size <= MIB && !is_parquet(activity);
     if (read->news.chunk != NO_CHUNK)
-        chunks_fetch_current(cache, activity, read->span, &read->news);
+        chunks_fetch_current(activity, read->span, &read->news);
     else if (read->missed && read->span.start == 0 && (size <= TINY_FILE || eager))
-        fetch_span(cache, activity, (struct span){0, size},
-                   &(struct fetch_order){FETCH_AHEAD, MIB, NULL});
+        fetch_span(activity, (struct span){0, size}, &(struct fetch_order){FETCH_AHEAD, MIB, NULL});
 }
 
-void ahead_fetch(struct cache *cache, struct read *read, struct stream *stream) {
+void ahead_fetch(struct read *read, struct stream *stream) {
     struct activity *activity = read->activity;
     if (read->cold)
-        fetch_around(cache, read);
+        fetch_around(read);
     read_request(read);
     if (read->on_disk && read->news.chunk != NO_CHUNK)
-        read->along = chunks_rest_of_current(activity, read->span, &read->news);
+        read->along = (struct span){read->span.end, chunks_current(activity, &read->news).end};
 
     uint64_t window = may_stream(activity, stream) ? stream_window(&activity->streams, stream) : 0;
     if (window > 0 && (read->on_disk || read->preloaded || read->cold))
-        preload_from_disk(cache, read, window);
+        preload_from_disk(read, window);
     if (!read->cold)
         return;
     if (window > 0)
-        fetch_stream(cache, read, stream, window);
+        fetch_stream(read, stream, window);
     if (read->news.progress)
-        chunks_fetch_ahead(cache, activity, read->news.group);
+        chunks_fetch_ahead(activity, read->news.group);
     bool stray = stream->reads == 1;
-    if (read->missed && stray && !is_parquet(activity) && cache->bulk.activity != activity)
-        note_stray_miss(cache, activity, read->span);
+    if (read->missed && stray && !is_parquet(activity) &&
+        read->activity->cache->bulk.activity != activity)
+        note_stray_miss(activity, read->span);
     if (reads_the_end(read))
-        sequences_note_end(cache, activity, stream->span.start == 0);
+        sequences_note_end(activity, stream->span.start == 0);
 }
 
 void ahead_note_close(struct activity *activity) {

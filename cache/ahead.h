@@ -19,9 +19,9 @@ struct stream_census {
 };
 
 /* Learns from a reader's gathered read, and returns the stream that it is part of. */
-struct stream *ahead_observe(struct cache *cache, struct read *read);
+struct stream *ahead_observe(struct read *read);
 /* Requests what the read lacks, along with what is likely to be read next. */
-void ahead_fetch(struct cache *cache, struct read *read, struct stream *stream);
+void ahead_fetch(struct read *read, struct stream *stream);
 /* The object's last open was closed. */
 void ahead_note_close(struct activity *activity);
 /* The buffer may have room again. */

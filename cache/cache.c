@@ -67,7 +67,7 @@ static void end_requests(struct cache *cache) {
     pthread_cond_signal(&cache->activities.wake_decider);
     struct activity *activity;
     TAILQ_FOREACH (activity, &cache->activities.held, link)
-        fetch_cancel_all(cache, activity);
+        fetch_cancel_all(activity);
     cache_unlock(cache);
     pool_drain(cache->planner);
     cache_lock(cache);
@@ -98,7 +98,7 @@ void cache_forget(struct cache *cache, const char *key) {
     cache_lock(cache);
     index_set_dead(cache, name, false);
     for (struct entry *entry = NULL; (entry = entry_next_version(cache, name, entry));) {
-        activity_drop_idle(cache, entry);
+        activity_drop_idle(entry);
         entry->forgotten = true;
         entry->admission = NULL;
         tiers_drop(cache, entry);
@@ -132,7 +132,7 @@ void cache_explain(struct cache *cache, const struct object *object,
                    struct cache_explanation *out) {
     *out = (struct cache_explanation){0};
     struct activity *activity = activity_lock(cache, object);
-    activity_decide(cache, activity);
+    activity_decide(activity);
     const struct entry *entry = activity->entry;
     const struct block *block;
     LIST_FOREACH (block, &entry->blocks, entry_link)
@@ -141,8 +141,7 @@ void cache_explain(struct cache *cache, const struct object *object,
         out->decision = admission_decision(entry->admission);
         out->reason = entry->admission->reason;
     }
-    activity_release(cache, activity);
-    cache_unlock(cache);
+    activity_unlock(activity);
 }
 
 static void describe_tier(const struct policy *policy, struct cache_tier_stats *out) {

@@ -51,21 +51,14 @@ struct column_news chunks_observe(struct activity *activity, struct span read) {
     return news;
 }
 
-struct span chunks_rest_of_current(const struct activity *activity, struct span read,
-                                   const struct column_news *news) {
-    const struct footer *footer = activity->entry->footer;
-    if (!footer)
-        return (struct span){0};
-    return (struct span){
-        read.end, columns_extent(&activity->dataset->columns, footer->layout, news->chunk).end};
+struct span chunks_current(const struct activity *activity, const struct column_news *news) {
+    return columns_extent(&activity->dataset->columns, activity->entry->footer->layout,
+                          news->chunk);
 }
 
-void chunks_fetch_current(struct cache *cache, struct activity *activity, struct span read,
+void chunks_fetch_current(struct activity *activity, struct span read,
                           const struct column_news *news) {
-    const struct footer *footer = activity->entry->footer;
-    if (!footer)
-        return;
-    struct span span = columns_extent(&activity->dataset->columns, footer->layout, news->chunk);
+    struct span span = chunks_current(activity, news);
     /* What a run has passed was read already, and may have been dropped since. */
     if (!news->jumped || span.end - span.start > CHUNK_WINDOW)
         span.start = read.start;
@@ -73,12 +66,11 @@ void chunks_fetch_current(struct cache *cache, struct activity *activity, struct
     if (span.end > span.start + CHUNK_WINDOW)
         span.end = (span.start + CHUNK_WINDOW) / CHUNK_STEP * CHUNK_STEP;
     span.end = most(span.end, read.end);
-    fetch_span(cache, activity, span, &SOON);
+    fetch_span(activity, span, &SOON);
 }
 
 /* Chunks that touch, or nearly, are fetched together. */
 struct batch {
-    struct cache *cache;
     struct activity *activity;
     const struct fetch_order *order;
     struct span span;
@@ -87,29 +79,30 @@ struct batch {
 
 static void batch_flush(struct batch *batch) {
     if (!batch->refused)
-        batch->refused =
-            fetch_span(batch->cache, batch->activity, batch->span, batch->order) < batch->span.end;
+        batch->refused = fetch_span(batch->activity, batch->span, batch->order) < batch->span.end;
     batch->span = (struct span){0};
 }
 
-static void batch_add(struct batch *batch, struct span span) {
+/* Takes at most a window of the chunk, and returns how much that is. */
+static uint64_t batch_add(struct batch *batch, struct span span) {
+    span.end = least(span.end, span.start + CHUNK_WINDOW);
     uint64_t gap = excess(span.start / PIECE_BYTES, units_in(batch->span.end, PIECE_BYTES));
     uint64_t joined = excess(span.end, batch->span.start) / PIECE_BYTES;
     if (batch->span.end > 0 && span.start >= batch->span.start && gap <= joined / PIECES_PER_GAP) {
         batch->span.end = most(batch->span.end, span.end);
-        return;
+    } else {
+        batch_flush(batch);
+        batch->span = span;
     }
-    batch_flush(batch);
-    batch->span = span;
+    return span.end - span.start;
 }
 
 /* Fetches the columns in use from that row group on, and takes what that uses out of `reach`. */
-static void fetch_groups(struct cache *cache, struct activity *activity, uint32_t group,
-                         struct reach *reach) {
+static void fetch_groups(struct activity *activity, uint32_t group, struct reach *reach) {
     const struct footer *footer = activity->entry->footer;
     const struct layout *layout = footer->layout;
     const struct column_scan *columns = &activity->dataset->columns;
-    struct batch batch = {.cache = cache, .activity = activity, .order = &LATER};
+    struct batch batch = {.activity = activity, .order = &LATER};
     uint32_t end = (uint32_t)least(
         layout->groups, group + (uint64_t)MAX_CHUNKS_WALKED / most(layout->columns, 1) + 2);
     for (; group < end && reach->groups > 0 && reach->bytes > 0; group++, reach->groups--) {
@@ -117,12 +110,8 @@ static void fetch_groups(struct cache *cache, struct activity *activity, uint32_
         uint64_t limit = most(reach->bytes, CHUNK_WINDOW), bytes = 0;
         for (uint32_t column = 0; column < layout->columns && bytes < limit; column++) {
             uint32_t chunk = group * layout->columns + column;
-            if (!columns_expect(columns, &footer->marks, layout, chunk))
-                continue;
-            struct span span = columns_extent(columns, layout, chunk);
-            span.end = least(span.end, span.start + CHUNK_WINDOW);
-            bytes += span.end - span.start;
-            batch_add(&batch, span);
+            if (columns_expect(columns, &footer->marks, layout, chunk))
+                bytes += batch_add(&batch, columns_extent(columns, layout, chunk));
         }
         reach->bytes = excess(reach->bytes, bytes);
     }
@@ -133,20 +122,17 @@ static void fetch_groups(struct cache *cache, struct activity *activity, uint32_
 
 /* Engines ask for columns one after another, each a round trip. A query that has begun with the
  * first few is given as many bytes again, in the first few row groups that it reads. */
-static void guess_columns(struct cache *cache, struct activity *activity, uint32_t group) {
+static void guess_columns(struct activity *activity, uint32_t group) {
     const struct footer *footer = activity->entry->footer;
     struct column_scan *columns = &activity->dataset->columns;
     uint32_t guess = columns_guess(columns, footer->layout, group);
-    struct batch batch = {.cache = cache, .activity = activity, .order = &SOON};
+    struct batch batch = {.activity = activity, .order = &SOON};
     uint64_t bytes = 0;
     for (uint32_t column = 0; column < guess && bytes < CHUNK_WINDOW; column++) {
         uint32_t chunk = group * footer->layout->columns + column;
         struct span span = footer->layout->chunks[chunk];
-        if (footer->marks.chunks[chunk] || span.end == 0)
-            continue;
-        span.end = least(span.end, span.start + CHUNK_WINDOW);
-        bytes += span.end - span.start;
-        batch_add(&batch, span);
+        if (!footer->marks.chunks[chunk] && span.end > 0)
+            bytes += batch_add(&batch, span);
     }
     batch_flush(&batch);
 }
@@ -163,18 +149,18 @@ static bool predict(struct dataset *dataset, struct activity *activity) {
 }
 
 /* Until its footer says otherwise, a file is taken to be like the one that is being read. */
-static void fetch_file(struct cache *cache, const struct activity *current,
-                       struct activity *activity, struct reach *reach) {
+static void fetch_file(const struct activity *current, struct activity *activity,
+                       struct reach *reach) {
     if (activity->dataset != current->dataset || activity->entry->dead)
         return;
     if (!predict(activity->dataset, activity)) {
         reach->groups = 0;
     } else if (activity->entry->footer) {
-        fetch_groups(cache, activity, 0, reach);
+        fetch_groups(activity, 0, reach);
     } else {
         const struct footer *model = current->entry->footer;
         activity->chunks.first_groups = *reach;
-        footer_load(cache, activity);
+        footer_load(activity);
         reach->groups = (uint32_t)excess(reach->groups, model ? model->layout->groups : UINT32_MAX);
         if (model)
             reach->bytes =
@@ -203,27 +189,26 @@ static void fetch_next_files(void *argument) {
         if (reach.groups > 0 && reach.bytes > 0 &&
             (key_is_parquet(files[i].key) || !key_is_parquet(key))) {
             struct activity *activity = activity_lock(cache, &files[i]);
-            fetch_file(cache, current, activity, &reach);
-            activity_release(cache, activity);
-            cache_unlock(cache);
+            fetch_file(current, activity, &reach);
+            activity_unlock(activity);
         }
         object_free(&files[i]);
     }
     free(prefix);
     cache_lock(cache);
-    activity_release(cache, current);
-    cache_unlock(cache);
+    activity_unlock(current);
 }
 
-void chunks_fetch_ahead(struct cache *cache, struct activity *activity, uint32_t group) {
+void chunks_fetch_ahead(struct activity *activity, uint32_t group) {
+    struct cache *cache = activity->cache;
     struct dataset *dataset = activity->dataset;
     if (!activity->entry->footer || (!activity->knows_footer && activity->copied))
         return;
-    guess_columns(cache, activity, group);
+    guess_columns(activity, group);
     if (columns_unsettled(&dataset->columns, activity->entry->footer->layout))
         return;
     struct reach reach = {dataset->columns.depth + 1, SCAN_WINDOW};
-    fetch_groups(cache, activity, group, &reach);
+    fetch_groups(activity, group, &reach);
     /* In a plain folder, a query may well be about this one file. */
     if (dataset->files_scanned < 2 && !(activity->in_table && activity->partition))
         reach.groups = (uint32_t)least(reach.groups, 1);
@@ -234,10 +219,10 @@ void chunks_fetch_ahead(struct cache *cache, struct activity *activity, uint32_t
     if (activity->chunks.next_files_queued)
         return;
     activity->chunks.next_files_queued = true;
-    pool_submit(cache->planner, fetch_next_files, activity_hold(cache, activity));
+    pool_submit(cache->planner, fetch_next_files, activity_hold(activity));
 }
 
-void chunks_note_footer(struct cache *cache, struct activity *activity) {
+void chunks_note_footer(struct activity *activity) {
     unsigned count = activity->chunks.early_read_count;
     struct reach reach = activity->chunks.first_groups;
     activity->chunks.early_read_count = 0;
@@ -247,12 +232,13 @@ void chunks_note_footer(struct cache *cache, struct activity *activity) {
     for (unsigned i = 0; i < count; i++) {
         struct span read = activity->chunks.early_reads[i];
         struct column_news news = chunks_observe(activity, read);
-        const struct block *block = block_find(cache, activity->entry, read.start / BLOCK_BYTES);
+        const struct block *block =
+            block_find(activity->cache, activity->entry, read.start / BLOCK_BYTES);
         bool cold = !block || (block->downloaded & piece_bit(read.start / PIECE_BYTES));
         if (cold && news.chunk != NO_CHUNK)
-            chunks_fetch_current(cache, activity, read, &news);
+            chunks_fetch_current(activity, read, &news);
         if (cold && news.progress)
-            chunks_fetch_ahead(cache, activity, news.group);
+            chunks_fetch_ahead(activity, news.group);
     }
-    fetch_groups(cache, activity, 0, &reach);
+    fetch_groups(activity, 0, &reach);
 }

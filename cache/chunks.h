@@ -27,15 +27,14 @@ struct chunks_ahead {
 /* Learns from a read of a file whose footer is loaded, or saves it until it is. */
 struct column_news chunks_observe(struct activity *activity, struct span read);
 /* The footer's loading has ended, well or not. */
-void chunks_note_footer(struct cache *cache, struct activity *activity);
+void chunks_note_footer(struct activity *activity);
 
-/* What the reader will go on to read of the chunk that the read is for. */
-struct span chunks_rest_of_current(const struct activity *activity, struct span read,
-                                   const struct column_news *news);
-/* Fetches the chunk that the read is for. */
-void chunks_fetch_current(struct cache *cache, struct activity *activity, struct span read,
+/* What the reader will read of the chunk that the news names. It must name one. */
+struct span chunks_current(const struct activity *activity, const struct column_news *news);
+/* Fetches that chunk. */
+void chunks_fetch_current(struct activity *activity, struct span read,
                           const struct column_news *news);
 /* Fetches the columns in use from that row group on. */
-void chunks_fetch_ahead(struct cache *cache, struct activity *activity, uint32_t group);
+void chunks_fetch_ahead(struct activity *activity, uint32_t group);
 
 #endif

@@ -14,7 +14,6 @@ enum { PIECES_PER_BRIDGED = 16 };
 
 struct fetch {
     struct store_request request;
-    struct cache *cache;
     struct activity *activity;
     LIST_ENTRY(fetch) link;
     enum fetch_kind kind;
@@ -38,10 +37,10 @@ static uint32_t length_of(const struct fetch *fetch, uint64_t piece) {
 
 /* The piece is no longer on its way. */
 static struct block *end_piece(struct fetch *fetch, uint64_t piece) {
-    struct block *block = activity_block(fetch->cache, fetch->activity, piece / BLOCK_PIECES);
+    struct block *block = activity_block(fetch->activity, piece / BLOCK_PIECES);
     fetch->wanted[piece - fetch->first] = false;
     block_end_request(block, piece_bit(piece));
-    fetch->cache->incoming_bytes -= piece_footprint(length_of(fetch, piece));
+    fetch->activity->cache->incoming_bytes -= piece_footprint(length_of(fetch, piece));
     return block;
 }
 
@@ -50,7 +49,7 @@ static bool is_to_deliver(const struct fetch *fetch, uint64_t piece) {
 }
 
 static void deliver(struct fetch *fetch, struct piece *piece) {
-    struct cache *cache = fetch->cache;
+    struct cache *cache = fetch->activity->cache;
     struct read_list ready = {0};
     cache_lock(cache);
     uint64_t number = fetch->next++;
@@ -78,7 +77,8 @@ static void take_bytes(struct store_request *request, const void *bytes, size_t 
     fetch->other_size |= request->get.object.size != fetch->activity->object.size;
     while (length > 0 && fetch->next < fetch->end && !fetch->other_size) {
         if (!fetch->arriving)
-            fetch->arriving = piece_new(fetch->cache->pieces, length_of(fetch, fetch->next));
+            fetch->arriving =
+                piece_new(fetch->activity->cache->pieces, length_of(fetch, fetch->next));
         struct piece *piece = fetch->arriving;
         uint32_t taken = (uint32_t)least(length, piece->length - fetch->filled);
         memcpy(piece->bytes + fetch->filled, rest, taken);
@@ -97,7 +97,7 @@ static void take_bytes(struct store_request *request, const void *bytes, size_t 
 
 /* Gives up the pieces that did not come. */
 static void fail(struct fetch *fetch, struct read_list *ready) {
-    struct cache *cache = fetch->cache;
+    struct cache *cache = fetch->activity->cache;
     struct err err = fetch->request.err;
     if (err.code == ERR_NONE || err.code == ERR_NOT_FOUND || fetch->other_size)
         err_set(&err, ERR_STALE, "%s was deleted or replaced while it was being read",
@@ -122,7 +122,7 @@ static void fail(struct fetch *fetch, struct read_list *ready) {
 
 static void finish(struct store_request *request) {
     struct fetch *fetch = request->context;
-    struct cache *cache = fetch->cache;
+    struct cache *cache = fetch->activity->cache;
     piece_release(fetch->arriving);
     if (request->err.code == ERR_NONE)
         object_free(&request->get.object);
@@ -140,7 +140,7 @@ static void finish(struct store_request *request) {
     if (fetch->tally)
         fetch->tally->running--;
     ahead_resume(cache);
-    activity_release(cache, fetch->activity);
+    activity_release(fetch->activity);
     pthread_cond_broadcast(&cache->changed);
     cache_unlock(cache);
     free(fetch);
@@ -148,8 +148,8 @@ static void finish(struct store_request *request) {
 
 /* Returns whether a reader waits for the piece. */
 static bool begin_piece(struct fetch *fetch, uint64_t piece) {
-    struct cache *cache = fetch->cache;
-    struct block *block = activity_block(cache, fetch->activity, piece / BLOCK_PIECES);
+    struct cache *cache = fetch->activity->cache;
+    struct block *block = activity_block(fetch->activity, piece / BLOCK_PIECES);
     unsigned bit = piece_bit(piece);
     bool awaited = reads_await(fetch->activity, piece);
     fetch->wanted[piece - fetch->first] = true;
@@ -168,18 +168,18 @@ static bool begin_piece(struct fetch *fetch, uint64_t piece) {
     return awaited;
 }
 
-void fetch_pieces(struct cache *cache, struct activity *activity, uint64_t first, uint64_t count,
+void fetch_pieces(struct activity *activity, uint64_t first, uint64_t count,
                   const struct fetch_order *order) {
+    struct cache *cache = activity->cache;
     struct fetch *fetch = xcalloc(1, sizeof *fetch + count * sizeof *fetch->wanted);
-    fetch->cache = cache;
-    fetch->activity = activity_hold(cache, activity);
+    fetch->activity = activity_hold(activity);
     fetch->kind = order->kind;
     fetch->tally = order->tally;
     fetch->first = fetch->next = first;
     fetch->end = first + count;
     fetch->started_us = cache_now_us(cache);
     for (uint64_t piece = first; piece < fetch->end; piece++)
-        if (order->kind != FETCH_BULK || !piece_is_at_hand(cache, activity, piece))
+        if (order->kind != FETCH_BULK || !piece_is_at_hand(activity, piece))
             fetch->hurried |= begin_piece(fetch, piece);
     fetch->needed = fetch->hurried && order->kind != FETCH_DIVERTED;
     LIST_INSERT_HEAD(&activity->fetches, fetch, link);
@@ -203,26 +203,26 @@ void fetch_pieces(struct cache *cache, struct activity *activity, uint64_t first
     cache->store->submit(cache->store, request);
 }
 
-bool piece_is_at_hand(struct cache *cache, const struct activity *activity, uint64_t piece) {
-    const struct block *block = block_find(cache, activity->entry, piece / BLOCK_PIECES);
+bool piece_is_at_hand(const struct activity *activity, uint64_t piece) {
+    const struct block *block = block_find(activity->cache, activity->entry, piece / BLOCK_PIECES);
     if (block && (block_at_hand(block) & piece_bit(piece)))
         return true;
     return footer_piece(activity->entry, piece) != NULL;
 }
 
-uint64_t tail_at_hand(struct cache *cache, const struct activity *activity, uint64_t limit) {
+uint64_t tail_at_hand(const struct activity *activity, uint64_t limit) {
     uint64_t piece = units_in(activity->object.size, PIECE_BYTES);
-    while (piece > limit / PIECE_BYTES && piece_is_at_hand(cache, activity, piece - 1))
+    while (piece > limit / PIECE_BYTES && piece_is_at_hand(activity, piece - 1))
         piece--;
     return excess(activity->object.size, piece * PIECE_BYTES);
 }
 
 /* How many pieces one request from `first` should take, up to `limit`; 0 if `first` is at hand. */
-static uint64_t run_length(struct cache *cache, const struct activity *activity, uint64_t first,
-                           uint64_t limit, enum fetch_kind kind) {
+static uint64_t run_length(const struct activity *activity, uint64_t first, uint64_t limit,
+                           enum fetch_kind kind) {
     uint64_t count = 0, bridges = kind == FETCH_BULK ? limit / PIECES_PER_BRIDGED : 0;
     for (uint64_t i = 0; i < limit; i++) {
-        if (!piece_is_at_hand(cache, activity, first + i))
+        if (!piece_is_at_hand(activity, first + i))
             count = i + 1;
         else if (count == 0 || bridges-- == 0)
             break;
@@ -230,8 +230,8 @@ static uint64_t run_length(struct cache *cache, const struct activity *activity,
     return count;
 }
 
-uint64_t fetch_span(struct cache *cache, struct activity *activity, struct span span,
-                    const struct fetch_order *order) {
+uint64_t fetch_span(struct activity *activity, struct span span, const struct fetch_order *order) {
+    struct cache *cache = activity->cache;
     uint64_t end = units_in(least(span.end, activity->object.size), PIECE_BYTES);
     uint64_t limit = most(1, order->request_bytes / PIECE_BYTES);
     if (span.start >= least(span.end, activity->object.size))
@@ -239,7 +239,7 @@ uint64_t fetch_span(struct cache *cache, struct activity *activity, struct span 
     for (uint64_t piece = span.start / PIECE_BYTES; piece < end;) {
         /* A remainder would cost a whole request for a few bytes. */
         uint64_t wanted = end - piece <= limit + limit / 4 ? end - piece : limit;
-        uint64_t count = run_length(cache, activity, piece, wanted, order->kind);
+        uint64_t count = run_length(activity, piece, wanted, order->kind);
         if (count == 0) {
             piece++;
             continue;
@@ -247,13 +247,14 @@ uint64_t fetch_span(struct cache *cache, struct activity *activity, struct span 
         uint64_t bytes = least(count * PIECE_BYTES, activity->object.size - piece * PIECE_BYTES);
         if (cache->closing || !buffer_make_room(cache, bytes, order->kind != FETCH_AHEAD))
             return most(span.start, piece * PIECE_BYTES);
-        fetch_pieces(cache, activity, piece, count, order);
+        fetch_pieces(activity, piece, count, order);
         piece += count;
     }
     return span.end;
 }
 
-void fetch_hurry(struct cache *cache, struct activity *activity, uint64_t piece) {
+void fetch_hurry(struct activity *activity, uint64_t piece) {
+    struct cache *cache = activity->cache;
     struct fetch *fetch;
     LIST_FOREACH (fetch, &activity->fetches, link) {
         if (!fetch->hurried && !fetch->ended && is_to_deliver(fetch, piece)) {
@@ -263,7 +264,8 @@ void fetch_hurry(struct cache *cache, struct activity *activity, uint64_t piece)
     }
 }
 
-void fetch_cancel_all(struct cache *cache, struct activity *activity) {
+void fetch_cancel_all(struct activity *activity) {
+    struct cache *cache = activity->cache;
     struct fetch *fetch;
     LIST_FOREACH (fetch, &activity->fetches, link) {
         if (!fetch->ended)

@@ -31,19 +31,18 @@ struct fetch_order {
 
 /* One request for `count` pieces, none of which is on its way. A bulk request may span some that
  * are at hand, and passes over those. */
-void fetch_pieces(struct cache *cache, struct activity *activity, uint64_t first, uint64_t count,
+void fetch_pieces(struct activity *activity, uint64_t first, uint64_t count,
                   const struct fetch_order *order);
 /* Fetches what is neither cached nor on its way, as far as the buffer has room, and returns the
  * offset that it reached. `span` may pass the object's end. */
-uint64_t fetch_span(struct cache *cache, struct activity *activity, struct span span,
-                    const struct fetch_order *order);
+uint64_t fetch_span(struct activity *activity, struct span span, const struct fetch_order *order);
 /* A reader now waits for this piece, which is on its way. */
-void fetch_hurry(struct cache *cache, struct activity *activity, uint64_t piece);
-void fetch_cancel_all(struct cache *cache, struct activity *activity);
+void fetch_hurry(struct activity *activity, uint64_t piece);
+void fetch_cancel_all(struct activity *activity);
 
 /* Whether the piece is cached, or on its way. */
-bool piece_is_at_hand(struct cache *cache, const struct activity *activity, uint64_t piece);
+bool piece_is_at_hand(const struct activity *activity, uint64_t piece);
 /* The length of the run of such pieces at the file's end, looking back as far as `limit`. */
-uint64_t tail_at_hand(struct cache *cache, const struct activity *activity, uint64_t limit);
+uint64_t tail_at_hand(const struct activity *activity, uint64_t limit);
 
 #endif

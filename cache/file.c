@@ -9,11 +9,11 @@
 enum { SILENT_OPENS_PER_ACCESS = 2, INLINE_PARTS = 18 };
 
 #define BULK_FILE_BYTES (256 * MIB)
-/* From this size on, a trip to the daemon for each read costs less than the page cache. */
+/* From this size on, a trip to the daemon for each read costs less than the page cache. With
+ * reads of 8 KiB, a scan that goes past the page cache takes 40% longer. */
 #define BULK_READ_BYTES (48 * KIB)
 
 struct cache_file {
-    struct cache *cache;
     struct activity *activity;
     uint64_t reads_at_open;
     bool skips_kernel;
@@ -25,7 +25,8 @@ static void doom_other_versions(struct cache *cache, struct entry *current) {
         tiers_set_dead(cache, entry, entry != current || index_is_dead(cache, entry->name));
 }
 
-static bool disk_can_hold(const struct cache *cache, const struct activity *activity) {
+static bool disk_can_hold(const struct activity *activity) {
+    struct cache *cache = activity->cache;
     uint64_t bytes = policy_room(&cache->disk.policy);
     const struct block *block;
     LIST_FOREACH (block, &activity->entry->blocks, entry_link)
@@ -34,16 +35,16 @@ static bool disk_can_hold(const struct cache *cache, const struct activity *acti
 }
 
 /* Small or scattered reads, and engines, do best with the kernel's read-ahead and its pages. */
-static bool is_bulk_scan(const struct cache *cache, const struct activity *activity) {
+static bool is_bulk_scan(const struct activity *activity) {
     return activity->object.size >= BULK_FILE_BYTES && !activity->in_page_cache &&
            2 * activity->bulk_reads >= activity->reads && !key_is_parquet(activity->object.key) &&
-           !activity->entry->footer && disk_can_hold(cache, activity);
+           !activity->entry->footer && disk_can_hold(activity);
 }
 
 struct cache_file *cache_file_open(struct cache *cache, const struct object *object) {
     struct cache_file *file = xmalloc(sizeof *file);
     struct activity *activity = activity_lock(cache, object);
-    *file = (struct cache_file){cache, activity, activity->reads, is_bulk_scan(cache, activity)};
+    *file = (struct cache_file){activity, activity->reads, is_bulk_scan(activity)};
     activity->opens++;
     activity->entry->forgotten = false;
     doom_other_versions(cache, activity->entry);
@@ -72,7 +73,7 @@ static void note_silent_open(struct cache *cache, struct entry *entry) {
 }
 
 void cache_file_close(struct cache_file *file) {
-    struct cache *cache = file->cache;
+    struct cache *cache = file->activity->cache;
     struct activity *activity = file->activity;
     cache_lock(cache);
     activity->opens--;
@@ -80,8 +81,7 @@ void cache_file_close(struct cache_file *file) {
         note_silent_open(cache, activity->entry);
     else if (activity->opens == 0)
         ahead_note_close(activity);
-    activity_release(cache, activity);
-    cache_unlock(cache);
+    activity_unlock(activity);
     free(file);
 }
 
@@ -114,7 +114,7 @@ static struct cache_origin lay_out(const struct read *read, struct iovec *parts)
 }
 
 static void answer(struct read *read) {
-    struct cache *cache = read->cache;
+    struct cache *cache = read->activity->cache;
     struct cache_origin origin = {0};
     struct iovec inline_parts[INLINE_PARTS];
     struct iovec *parts =
@@ -132,14 +132,14 @@ static void answer(struct read *read) {
 
     cache_lock(cache);
     if (!read->err)
-        footer_recognise(cache, read);
+        footer_recognise(read);
     read_free(read);
     cache_unlock(cache);
 }
 
 void cache_read(struct cache_file *file, uint64_t offset, size_t length, cache_read_fn done,
                 void *context) {
-    struct cache *cache = file->cache;
+    struct cache *cache = file->activity->cache;
     struct activity *activity = file->activity;
     struct span span = {offset, offset + least(length, excess(activity->object.size, offset))};
     if (span.start == span.end) {
@@ -149,20 +149,20 @@ void cache_read(struct cache_file *file, uint64_t offset, size_t length, cache_r
     uint64_t end_block = units_in(span.end, BLOCK_BYTES);
 
     cache_lock(cache);
-    struct read *read = read_new(cache, activity, span, answer);
+    struct read *read = read_new(activity, span, answer);
     read->reply = done;
     read->context = context;
-    activity_note_read(cache, activity);
+    activity_note_read(activity);
     activity->in_page_cache |= !file->skips_kernel;
     for (uint64_t number = offset / BLOCK_BYTES; number < end_block; number++)
-        record_access(cache, activity_block(cache, activity, number), span);
+        record_access(cache, activity_block(activity, number), span);
     read_gather(read);
-    struct stream *stream = ahead_observe(cache, read);
+    struct stream *stream = ahead_observe(read);
     activity->bulk_reads += stream->reads > 1 && stream->bytes / stream->reads >= BULK_READ_BYTES;
     for (uint64_t number = offset / BLOCK_BYTES; number < end_block; number++)
-        tiers_admit(cache, activity_block(cache, activity, number));
+        tiers_admit(cache, activity_block(activity, number));
     buffer_trim(cache);
-    ahead_fetch(cache, read, stream);
+    ahead_fetch(read, stream);
     cache_unlock(cache);
     read_run(read);
 }

@@ -65,7 +65,7 @@ static bool offer_block(const struct offer *offer, struct activity *activity, ui
     cache_unlock(cache);
     bool whole = read_block(offer, number, pieces);
     cache_lock(cache);
-    struct block *block = activity_block(cache, activity, number);
+    struct block *block = activity_block(activity, number);
     block->merit.written = !coverage_started(&block->coverage);
     for (unsigned i = 0; i < BLOCK_PIECES && pieces[i]; i++) {
         if (whole)
@@ -88,9 +88,9 @@ static void run_offer(void *argument) {
     for (uint64_t number = 0; number < blocks && offer_block(offer, activity, number);)
         number++;
     cache->queued_offers--;
-    activity_release(cache, activity);
+    activity_release(activity);
     if (activity->reads == 0 && !activity->overflows) /* it has nothing to tell anyone */
-        activity_drop_idle(cache, activity->entry);
+        activity_drop_idle(activity->entry);
     cache_unlock(cache);
     close(offer->fd);
     object_free(&offer->object);
@@ -163,15 +163,15 @@ static size_t add_columns(struct ranges *ranges, const struct footer *footer,
 }
 
 /* Admits what is at hand in the ranges already, and returns its bytes. */
-static uint64_t admit_present(struct cache *cache, struct activity *activity,
-                              const struct ranges *ranges) {
+static uint64_t admit_present(struct activity *activity, const struct ranges *ranges) {
+    struct cache *cache = activity->cache;
     uint64_t bytes = 0;
     for (const struct span *span = ranges->items; span < ranges->items + ranges->count; span++) {
         for (uint64_t piece = span->start / PIECE_BYTES; piece * PIECE_BYTES < span->end; piece++) {
-            if (!piece_is_at_hand(cache, activity, piece))
+            if (!piece_is_at_hand(activity, piece))
                 continue;
             bytes += piece_length(activity->object.size, piece);
-            struct block *block = activity_block(cache, activity, piece / BLOCK_PIECES);
+            struct block *block = activity_block(activity, piece / BLOCK_PIECES);
             struct piece *kept = footer_piece(activity->entry, piece);
             if (kept && !(block->map.pieces & piece_bit(piece)))
                 block_hold(block, piece % BLOCK_PIECES, kept, cache_now_us(cache));
@@ -185,15 +185,16 @@ static uint64_t admit_present(struct cache *cache, struct activity *activity,
     return bytes;
 }
 
-static void fetch_ranges(struct cache *cache, struct activity *activity,
-                         const struct ranges *ranges, struct fetch_tally *tally) {
+static void fetch_ranges(struct activity *activity, const struct ranges *ranges,
+                         struct fetch_tally *tally) {
+    struct cache *cache = activity->cache;
     struct fetch_order order = {FETCH_WARM, WARM_REQUEST, tally};
     for (size_t i = 0; i < ranges->count; i++) {
         struct span rest = ranges->items[i];
         while (rest.start < rest.end && tally->err.code == ERR_NONE) {
             struct span step = {rest.start, least(rest.start + WARM_REQUEST, rest.end)};
             if (cache->incoming_bytes < WARM_INCOMING)
-                rest.start = fetch_span(cache, activity, step, &order);
+                rest.start = fetch_span(activity, step, &order);
             if (rest.start < step.end)
                 wait_for_change(cache);
         }
@@ -215,10 +216,10 @@ static bool hurry_to_disk(struct cache *cache, const struct entry *entry) {
     return any;
 }
 
-static void await_footer(struct cache *cache, struct activity *activity) {
-    footer_load(cache, activity);
+static void await_footer(struct activity *activity) {
+    footer_load(activity);
     while (activity->footer_state == FOOTER_LOADING)
-        wait_for_change(cache);
+        wait_for_change(activity->cache);
 }
 
 int cache_warm(struct cache *cache, const struct object *object, const struct strings *columns,
@@ -235,9 +236,9 @@ int cache_warm(struct cache *cache, const struct object *object, const struct st
 
     uint64_t footer_bytes = 0;
     if (columns && columns->count > 0) {
-        uint64_t before = tail_at_hand(cache, activity, 0);
-        await_footer(cache, activity);
-        footer_bytes = excess(tail_at_hand(cache, activity, 0), before);
+        uint64_t before = tail_at_hand(activity, 0);
+        await_footer(activity);
+        footer_bytes = excess(tail_at_hand(activity, 0), before);
     }
     if (columns && columns->count > 0 && activity->entry->footer)
         out->columns_found = add_columns(&ranges, activity->entry->footer, columns, object->size);
@@ -245,17 +246,16 @@ int cache_warm(struct cache *cache, const struct object *object, const struct st
         ranges_add(&ranges, (struct span){0, object->size}, object->size);
     ranges_add(&ranges, (struct span){object->size - footer_bytes, object->size}, object->size);
 
-    out->cached_bytes = excess(admit_present(cache, activity, &ranges), footer_bytes);
-    fetch_ranges(cache, activity, &ranges, &tally);
+    out->cached_bytes = excess(admit_present(activity, &ranges), footer_bytes);
+    fetch_ranges(activity, &ranges, &tally);
     out->fetched_bytes = tally.bytes + footer_bytes;
     if (tally.err.code == ERR_NONE && key_is_parquet(object->key))
-        await_footer(cache, activity);
+        await_footer(activity);
     /* Warm data is on disk when the call returns, so that it outlives a crash. */
     while (hurry_to_disk(cache, activity->entry))
         wait_for_change(cache);
     activity->entry->admission = admission_judge(&(struct admission_facts){.warmed = true});
-    activity_release(cache, activity);
-    cache_unlock(cache);
+    activity_unlock(activity);
     free(ranges.items);
     if (tally.err.code == ERR_NONE)
         return 0;

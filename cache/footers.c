@@ -68,8 +68,8 @@ static bool keeps_bytes(const struct cache *cache) {
 }
 
 /* Takes the layout. Some engines read the last 64 KiB, whatever the footer's length. */
-static void keep(struct cache *cache, const struct read *read, struct layout *layout,
-                 uint64_t start) {
+static void keep(const struct read *read, struct layout *layout, uint64_t start) {
+    struct cache *cache = read->activity->cache;
     struct entry *entry = read->activity->entry;
     uint64_t first =
         most(read->first, least(start, excess(read->span.end, PIECE_BYTES)) / PIECE_BYTES);
@@ -120,11 +120,11 @@ static struct span locate(const struct read *read) {
     return (struct span){size - sizeof tail - length, size - sizeof tail};
 }
 
-static void read_tail(struct cache *cache, struct activity *activity, uint64_t start);
+static void read_tail(struct activity *activity, uint64_t start);
 
 static void examine_tail(void *argument) {
     struct read *read = argument;
-    struct cache *cache = read->cache;
+    struct cache *cache = read->activity->cache;
     struct activity *activity = read->activity;
     struct span span = read->err ? (struct span){0} : locate(read);
     bool found = span.start < span.end;
@@ -135,14 +135,14 @@ static void examine_tail(void *argument) {
     if (found)
         activity->dataset->footer_length = span.end - span.start;
     if (found && !whole) {
-        read_tail(cache, activity, span.start);
+        read_tail(activity, span.start);
     } else {
         activity->footer_state = layout ? FOOTER_SEEN : read->err ? FOOTER_UNTRIED : FOOTER_INVALID;
         if (layout && !activity->entry->forgotten)
-            keep(cache, read, layout, span.start);
+            keep(read, layout, span.start);
         else
             layout_free(layout);
-        chunks_note_footer(cache, activity);
+        chunks_note_footer(activity);
         pthread_cond_broadcast(&cache->changed);
     }
     read_free(read);
@@ -150,15 +150,15 @@ static void examine_tail(void *argument) {
 }
 
 static void tail_arrived(struct read *read) {
-    pool_submit(read->cache->io, examine_tail, read);
+    pool_submit(read->activity->cache->io, examine_tail, read);
 }
 
-static void read_tail(struct cache *cache, struct activity *activity, uint64_t start) {
+static void read_tail(struct activity *activity, uint64_t start) {
     struct read *read =
-        read_new(cache, activity, (struct span){start, activity->object.size}, tail_arrived);
+        read_new(activity, (struct span){start, activity->object.size}, tail_arrived);
     read_gather(read);
     read_request(read);
-    pool_submit(cache->io, read_run, read);
+    pool_submit(activity->cache->io, read_run, read);
 }
 
 /* The files of a table have footers of much the same length. For the first, a larger file is likely
@@ -171,39 +171,37 @@ static uint64_t guess_start(const struct activity *activity) {
     return size <= length + 2 * PIECE_BYTES ? 0 : size - length;
 }
 
-static bool can_load(const struct cache *cache, const struct activity *activity) {
-    return !activity->entry->footer && !activity->entry->forgotten && !cache->closing &&
+static bool can_load(const struct activity *activity) {
+    return !activity->entry->footer && !activity->entry->forgotten && !activity->cache->closing &&
            activity->object.size > PARQUET_TAIL_SIZE && activity->footer_state != FOOTER_LOADING &&
            activity->footer_state != FOOTER_INVALID;
 }
 
-void footer_load(struct cache *cache, struct activity *activity) {
-    if (!can_load(cache, activity))
+void footer_load(struct activity *activity) {
+    if (!can_load(activity))
         return;
     activity->footer_state = FOOTER_LOADING;
     uint64_t guess = guess_start(activity);
-    uint64_t cached = tail_at_hand(cache, activity, guess);
+    uint64_t cached = tail_at_hand(activity, guess);
     /* A tail that is cached tells the length, so nothing is downloaded on a guess. */
-    read_tail(cache, activity,
-              cached >= PARQUET_TAIL_SIZE ? activity->object.size - cached : guess);
+    read_tail(activity, cached >= PARQUET_TAIL_SIZE ? activity->object.size - cached : guess);
 }
 
-void footer_expect(struct cache *cache, const struct read *read) {
+void footer_expect(const struct read *read) {
     struct activity *activity = read->activity;
-    footer_touch(cache, activity->entry);
-    if (!can_load(cache, activity) ||
+    footer_touch(read->activity->cache, activity->entry);
+    if (!can_load(activity) ||
         !(activity->footer_state == FOOTER_SEEN || key_is_parquet(activity->object.key)))
         return;
-    if (read->missed ||
-        piece_is_at_hand(cache, activity, (activity->object.size - 1) / PIECE_BYTES))
-        footer_load(cache, activity);
+    if (read->missed || piece_is_at_hand(activity, (activity->object.size - 1) / PIECE_BYTES))
+        footer_load(activity);
 }
 
-void footer_recognise(struct cache *cache, const struct read *read) {
+void footer_recognise(const struct read *read) {
     struct activity *activity = read->activity;
     if (read->span.end < activity->object.size || activity->footer_state != FOOTER_UNTRIED ||
         key_is_parquet(activity->object.key))
         return;
     if (locate(read).end > 0)
-        footer_load(cache, activity);
+        footer_load(activity);
 }

@@ -25,11 +25,11 @@ bool key_is_parquet(const char *key);
 
 /* Starts to load the footer, unless it is there, on its way, or known to be invalid. When that
  * ends, `footer_state` changes and `changed` is signalled. */
-void footer_load(struct cache *cache, struct activity *activity);
+void footer_load(struct activity *activity);
 /* For a gathered read: loads the footer of a file that is named or known as Parquet. */
-void footer_expect(struct cache *cache, const struct read *read);
+void footer_expect(const struct read *read);
 /* For a completed read: loads the footer of any other file that turns out to end like one. */
-void footer_recognise(struct cache *cache, const struct read *read);
+void footer_recognise(const struct read *read);
 
 /* The piece, if it is kept with the entry's footer; else NULL. */
 struct piece *footer_piece(const struct entry *entry, uint64_t piece);

@@ -20,7 +20,7 @@ struct piece_pool *piece_pool_new(void);
 void piece_pool_free(struct piece_pool *pool);
 /* The bytes that lie idle in partly used slabs. */
 uint64_t piece_pool_slack(struct piece_pool *pool);
-/* In use or not. It never shrinks. */
+/* In use or not. It never shrinks, or the next burst would pay to touch the memory again. */
 uint64_t piece_pool_size(struct piece_pool *pool);
 /* Brings it up to that size, with memory that is resident: the first touch is slow. */
 void piece_pool_grow(struct piece_pool *pool, uint64_t bytes);

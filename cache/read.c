@@ -11,13 +11,12 @@
 /* From this attempt on, a read leaves the disk alone, and any failure is final. */
 enum { LAST_ATTEMPT = 4 };
 
-struct read *read_new(struct cache *cache, struct activity *activity, struct span span,
+struct read *read_new(struct activity *activity, struct span span,
                       void (*complete)(struct read *read)) {
     uint64_t first = span.start / PIECE_BYTES;
     uint64_t count = units_in(span.end, PIECE_BYTES) - first;
     struct read *read = xcalloc(1, sizeof *read + count * sizeof *read->slots);
-    read->cache = cache;
-    read->activity = activity_hold(cache, activity);
+    read->activity = activity_hold(activity);
     read->span = span;
     read->complete = complete;
     read->first = first;
@@ -28,7 +27,7 @@ struct read *read_new(struct cache *cache, struct activity *activity, struct spa
 void read_free(struct read *read) {
     for (uint64_t i = 0; i < read->count; i++)
         piece_release(read->slots[i].piece);
-    activity_release(read->cache, read->activity);
+    activity_release(read->activity);
     free(read->err);
     free(read);
 }
@@ -48,9 +47,9 @@ static enum slot_source buffer_source(const struct cache *cache, bool on_disk) {
 }
 
 static void gather_slot(struct read *read, uint64_t piece) {
-    struct cache *cache = read->cache;
+    struct cache *cache = read->activity->cache;
     struct slot *slot = &read->slots[piece - read->first];
-    const struct block *block = activity_block(cache, read->activity, piece / BLOCK_PIECES);
+    const struct block *block = activity_block(read->activity, piece / BLOCK_PIECES);
     unsigned bit = piece_bit(piece);
     bool on_disk = (block->map.pieces & bit) && read->attempts < LAST_ATTEMPT;
     struct piece *kept = footer_piece(read->activity->entry, piece);
@@ -88,7 +87,7 @@ static void divert(struct read *read) {
 }
 
 void read_gather(struct read *read) {
-    struct cache *cache = read->cache;
+    struct cache *cache = read->activity->cache;
     read->running = true;
     read->on_disk = read->diverted = false;
     read->attempts++;
@@ -121,12 +120,12 @@ static bool lacks(struct read *read, uint64_t piece) {
         read->slots[piece - read->first].state != SLOT_AWAITED)
         return false;
     const struct block *block =
-        block_find(read->cache, read->activity->entry, piece / BLOCK_PIECES);
+        block_find(read->activity->cache, read->activity->entry, piece / BLOCK_PIECES);
     return !block || !(block->requested & piece_bit(piece));
 }
 
 void read_request(struct read *read) {
-    if (read->awaited > 0 && read->cache->closing) {
+    if (read->awaited > 0 && read->activity->cache->closing) {
         fail_read(read, &(struct err){ERR_CANCELLED, "the cache is closing"});
         return;
     }
@@ -136,19 +135,19 @@ void read_request(struct read *read) {
         while (lacks(read, piece + count))
             count++;
         if (count > 0)
-            fetch_pieces(read->cache, read->activity, piece, count, &order);
+            fetch_pieces(read->activity, piece, count, &order);
         else if (read->slots[piece - read->first].state == SLOT_AWAITED)
-            fetch_hurry(read->cache, read->activity, piece);
+            fetch_hurry(read->activity, piece);
         piece += most(count, 1);
     }
 }
 
 /* Fills the slots of one block that are on disk, which no other thread changes. */
 static void load_block(struct read *read, uint64_t number, unsigned wanted) {
-    struct cache *cache = read->cache;
+    struct cache *cache = read->activity->cache;
     uint64_t base = number * BLOCK_PIECES;
     struct piece *pieces[BLOCK_PIECES] = {0};
-    unsigned along = disk_claim_ahead(cache, activity_block(cache, read->activity, number),
+    unsigned along = disk_claim_ahead(cache, activity_block(read->activity, number),
                                       pieces_touched(read->along, number) & ~wanted);
     bool loaded = disk_load(read->activity, number, wanted, along, pieces);
     for (unsigned i = 0; i < BLOCK_PIECES; i++) {
@@ -175,10 +174,10 @@ static void load_from_disk(struct read *read) {
 
 static void run_again(void *argument) {
     struct read *read = argument;
-    cache_lock(read->cache);
+    cache_lock(read->activity->cache);
     read_gather(read);
     read_request(read);
-    cache_unlock(read->cache);
+    cache_unlock(read->activity->cache);
     read_run(read);
 }
 
@@ -190,12 +189,12 @@ static void conclude(struct read *read) {
     if (whole || read->err)
         read->complete(read);
     else
-        pool_submit(read->cache->io, run_again, read);
+        pool_submit(read->activity->cache->io, run_again, read);
 }
 
 void read_run(void *argument) {
     struct read *read = argument;
-    struct cache *cache = read->cache;
+    struct cache *cache = read->activity->cache;
     cache_lock(cache);
     if (read->on_disk)
         load_from_disk(read);

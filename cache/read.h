@@ -19,7 +19,6 @@ struct slot {
 };
 
 struct read {
-    struct cache *cache;
     struct activity *activity;
     struct span span;
     /* Called unlocked and once, with `err` set or every slot filled. It must not block, and must
@@ -45,7 +44,7 @@ struct read {
 LIST_HEAD(read_list, read);
 
 /* Holds the activity. `span` is not empty, and lies inside the object. */
-struct read *read_new(struct cache *cache, struct activity *activity, struct span span,
+struct read *read_new(struct activity *activity, struct span span,
                       void (*complete)(struct read *read));
 void read_free(struct read *read);
 

@@ -164,18 +164,17 @@ static bool fetch_file(struct cache *cache, struct sequence *sequence, const str
     struct activity *activity = activity_lock(cache, file);
     bool room = cache->incoming_bytes < SEQUENCE_BYTES;
     bool wanted = !activity->entry->dead && activity->opens == 0 &&
-                  !piece_is_at_hand(cache, activity, (file->size - 1) / PIECE_BYTES);
+                  !piece_is_at_hand(activity, (file->size - 1) / PIECE_BYTES);
     if (room && wanted && sequence->whole)
-        room = fetch_span(cache, activity, (struct span){0, file->size},
+        room = fetch_span(activity, (struct span){0, file->size},
                           &(struct fetch_order){FETCH_AHEAD, SMALL_FILE, NULL}) == file->size;
     else if (room && wanted)
-        footer_load(cache, activity);
+        footer_load(activity);
     if (room && wanted) {
         activity->sequence = sequence->id;
         sequence->fetched++;
     }
-    activity_release(cache, activity);
-    cache_unlock(cache);
+    activity_unlock(activity);
     return room;
 }
 
@@ -210,7 +209,8 @@ static void take_step(void *argument) {
     free(step);
 }
 
-void sequences_note_end(struct cache *cache, struct activity *activity, bool whole) {
+void sequences_note_end(struct activity *activity, bool whole) {
+    struct cache *cache = activity->cache;
     whole = whole && activity->object.size <= SMALL_FILE;
     bool counts = activity->sequence || whole || key_is_parquet(activity->object.key);
     if (!counts || cache->closing)

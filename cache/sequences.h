@@ -10,6 +10,6 @@ struct sequences *sequences_new(void);
 void sequences_free(struct sequences *sequences);
 
 /* A reader has come to the file's end, and that came from the store. `whole`: from its start. */
-void sequences_note_end(struct cache *cache, struct activity *activity, bool whole);
+void sequences_note_end(struct activity *activity, bool whole);
 
 #endif

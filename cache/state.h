@@ -23,6 +23,7 @@ struct cache {
     struct pool *io, *planner, *offers;
     struct sequences *sequences; /* only the planner uses it, without the lock */
     _Atomic uint64_t memory_hit_bytes, disk_hit_bytes, miss_bytes;
+    _Atomic uint64_t pool_goal; /* the size that the piece pool is being brought to; 0: it is not */
 
     struct lock lock;
     pthread_cond_t changed; /* a request or a write ended, or an activity was let go */
@@ -36,7 +37,6 @@ struct cache {
     struct adaptor adaptor;
     struct bulk bulk;
     struct stream_census census;
-    uint64_t pool_goal;       /* the size that the piece pool is being brought to; 0: it is not */
     struct cache_stats stats; /* the counters only */
     unsigned queued_offers;
     bool closing;

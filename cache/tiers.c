@@ -74,7 +74,7 @@ static enum admission_right earn_right(struct cache *cache, struct block *block)
         entry->admission = admission;
     block->merit.admitted = admission->right == ADMIT_EVICTING;
     if (admission->right == ADMIT_UNDECIDED)
-        activity_defer_admission(cache, entry->activity);
+        activity_defer_admission(entry->activity);
     return admission->right;
 }
 

@@ -6,9 +6,10 @@
 #include <stdlib.h>
 
 /* Lets go of the lock meanwhile. If it fails, `pieces` stays empty. */
-static bool read_pieces(struct cache *cache, struct activity *activity, uint64_t number,
-                        unsigned wanted, struct piece *pieces[BLOCK_PIECES]) {
-    struct block *block = activity_block(cache, activity, number);
+static bool read_pieces(struct activity *activity, uint64_t number, unsigned wanted,
+                        struct piece *pieces[BLOCK_PIECES]) {
+    struct cache *cache = activity->cache;
+    struct block *block = activity_block(activity, number);
     if (wanted & ~block->map.pieces)
         return false;
     struct block_id id = block_identity(block);
@@ -32,7 +33,7 @@ static bool read_pieces(struct cache *cache, struct activity *activity, uint64_t
     int64_t parts = (int64_t)most(1, (unsigned)__builtin_popcount(wanted) / ADAPTOR_PIECES);
     if (!cache->options.no_io_adaptor)
         adaptor_disk_took(&cache->adaptor, (ended_us - started_us) / parts, ended_us);
-    block = activity_block(cache, activity, number);
+    block = activity_block(activity, number);
     /* If the file was evicted meanwhile, nothing is wrong. */
     if (error && block->generation == generation && block->map.pieces) {
         disk_note_error(cache, "read", error);
@@ -55,8 +56,8 @@ unsigned disk_claim_ahead(struct cache *cache, struct block *block, unsigned pie
 bool disk_load(struct activity *activity, uint64_t number, unsigned wanted, unsigned claimed,
                struct piece *pieces[BLOCK_PIECES]) {
     struct cache *cache = activity->cache;
-    bool loaded = read_pieces(cache, activity, number, wanted | claimed, pieces);
-    struct block *block = activity_block(cache, activity, number);
+    bool loaded = read_pieces(activity, number, wanted | claimed, pieces);
+    struct block *block = activity_block(activity, number);
     /* A claimed piece that has lost its mark was read meanwhile, so it is not needed any more. */
     for (unsigned i = 0; i < BLOCK_PIECES; i++)
         if (pieces[i] && ((wanted | block->preloaded) & piece_bit(i)))
@@ -80,14 +81,14 @@ static void run_preload(void *argument) {
     cache_lock(cache);
     disk_load(job->activity, job->number, 0, job->pieces, pieces);
     cache->disk.preloads--;
-    activity_release(cache, job->activity);
-    cache_unlock(cache);
+    activity_unlock(job->activity);
     free(job);
 }
 
-void disk_preload(struct cache *cache, struct activity *activity, struct block *block) {
+void disk_preload(struct activity *activity, struct block *block) {
+    struct cache *cache = activity->cache;
     cache->disk.preloads++;
     struct preload *job = xmalloc(sizeof *job);
-    *job = (struct preload){activity_hold(cache, activity), block->number, block->preloaded};
+    *job = (struct preload){activity_hold(activity), block->number, block->preloaded};
     pool_submit(cache->io, run_preload, job);
 }

@@ -9,7 +9,7 @@
 bool disk_load(struct activity *activity, uint64_t number, unsigned wanted, unsigned claimed,
                struct piece *pieces[BLOCK_PIECES]);
 /* Loads the pieces that are marked `preloaded` in the background. */
-void disk_preload(struct cache *cache, struct activity *activity, struct block *block);
+void disk_preload(struct activity *activity, struct block *block);
 
 /* Marks as preloaded those of the pieces that only the disk has and that nobody is loading ahead,
  * if the buffer has room, and returns them. */

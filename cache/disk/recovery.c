@@ -98,7 +98,8 @@ void recovery_start(struct cache *cache) {
     cache_unlock(cache);
 }
 
-void recovery_probe(struct cache *cache, struct activity *activity) {
+void recovery_probe(struct activity *activity) {
+    struct cache *cache = activity->cache;
     uint64_t blocks = least(units_in(activity->object.size, BLOCK_BYTES), MAX_PROBES);
     struct block_id id = {activity->entry->name, activity->entry->version, 0};
     for (; id.number < blocks && cache->disk.recovering; id.number++)

@@ -9,7 +9,7 @@
 /* Unlocked. Waits a moment, which is enough for all but a very large cache. */
 void recovery_start(struct cache *cache);
 /* Looks for one object's files. Lets go of the lock meanwhile. */
-void recovery_probe(struct cache *cache, struct activity *activity);
+void recovery_probe(struct activity *activity);
 /* Unlocked. Once the writer has stopped: ends the search, and saves the order for the next one. */
 void recovery_finish(struct cache *cache);
 

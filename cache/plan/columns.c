@@ -4,7 +4,6 @@
 #include "cache/cache.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #define KERNEL_WINDOW ((uint64_t)CACHE_KERNEL_REQUEST)
 #define FOOTER_GUESS (320 * KIB)

@@ -13,7 +13,9 @@
 #define LONG_RUN (256 * MIB)
 /* Parallel ranges bring about this much in the time that one miss takes. */
 #define BYTES_PER_MISS (16 * MIB)
-enum { ABANDONED_AFTER_READS = 24, MANY_READS = 6, GAIN = 4, DENSE_MISSES = 64, FEWEST_MISSES = 8 };
+/* Waiting for this many misses costs a dense reader half a second, and keeps sparse reads small. */
+enum { DENSE_MISSES = 64, FEWEST_MISSES = 8 };
+enum { ABANDONED_AFTER_READS = 24, MANY_READS = 6, GAIN = 4 };
 
 static bool continues(const struct stream *stream, struct span read) {
     return stream->bytes > 0 && read.start <= stream->span.end + REORDER_BYTES &&

@@ -11,8 +11,7 @@ static void assert_caught(struct cache_rig *rig, void (*mistake)(void *block), c
     struct block *block = block_find(rig->cache, activity->entry, 0);
     assert_int_equal(block_held(block) & block->map.pieces, 0x3);
     assert_check_catches(mistake, block, part);
-    activity_release(rig->cache, activity);
-    cache_unlock(rig->cache);
+    activity_unlock(activity);
 }
 
 static void request_what_is_held(void *block) {
