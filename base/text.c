@@ -3,6 +3,7 @@
 #include "base/buf.h"
 #include "base/mem.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -61,6 +62,34 @@ size_t key_folder_length(const char *key) {
     while (length > 0 && key[length - 1] != '/')
         length--;
     return length;
+}
+
+size_t key_parent_length(const char *key, size_t length) {
+    const char *slash = length > 0 ? memrchr(key, '/', length - 1) : NULL;
+    return slash ? (size_t)(slash - key) + 1 : 0;
+}
+
+bool key_directly_in(const char *key, const char *folder, size_t *above) {
+    size_t length = key_parent_length(key, (size_t)(key_name(key) - key));
+    if (!text_starts_with(key + length, folder))
+        return false;
+    *above = length;
+    return true;
+}
+
+bool key_anywhere_in(const char *key, const char *folder, size_t *above) {
+    const char *at = strstr(key, folder);
+    while (at && at > key && at[-1] != '/')
+        at = strstr(at + 1, folder);
+    if (at)
+        *above = (size_t)(at - key);
+    return at != NULL;
+}
+
+bool name_matches(const char *name, const char *const *patterns) {
+    while (patterns && *patterns && fnmatch(*patterns, name, 0) != 0)
+        patterns++;
+    return patterns && *patterns;
 }
 
 int hex_digit(char c) {

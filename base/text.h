@@ -21,10 +21,19 @@ size_t edit_distance(const char *a, const char *b);
 const char *key_name(const char *key);
 /* The length of the key's folder with its '/': 4 for "a/b/c" and for "a/b/c/", 0 for "c". */
 size_t key_folder_length(const char *key);
+/* The length of the folder above the one that the first `length` bytes of the key name. */
+size_t key_parent_length(const char *key, size_t length);
+/* Whether the key's own folder is called `folder` ("log/"); if so, the length of the one above. */
+bool key_directly_in(const char *key, const char *folder, size_t *above);
+/* The same for a folder at any height above the key. The outermost of that name counts. */
+bool key_anywhere_in(const char *key, const char *folder, size_t *above);
+/* Whether one of the fnmatch() patterns fits. The list ends with NULL, or is NULL. */
+bool name_matches(const char *name, const char *const *patterns);
 
 /* The value of a hexadecimal digit, or -1. */
 int hex_digit(char c);
 /* A UUID is 8-4-4-4-12 hexadecimal digits, in either case. */
+enum { UUID_LENGTH = 36 };
 bool text_starts_with_uuid(const char *text);
 bool text_holds_uuid(const char *text);
 /* Writes 2 * length lower-case digits and a NUL. */

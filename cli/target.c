@@ -9,6 +9,7 @@
 #include "cli/policy.h"
 #include "cli/remote.h"
 #include "fs/mountpoint.h"
+#include "table/format.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -38,32 +39,30 @@ int target_work(const struct command *command, struct job *job, struct settings 
     return rc;
 }
 
-/* Enough to reach "_delta_log/" behind a table's own files, and not to list a whole bucket. */
+/* Enough to reach a table's log behind its own files, and not to list a whole bucket. */
 enum { MOST_NAMES = 20000 };
 
-struct names {
-    const char *prefix;
-    struct strings list;
+struct table_search {
+    size_t prefix_length, names;
+    bool found;
 };
 
-static int collect_names(void *context, struct listing *page, struct err *err) {
-    struct names *names = context;
-    size_t skip = strlen(names->prefix);
+static int look_for_marker(void *context, struct listing *page, struct err *err) {
+    struct table_search *search = context;
     for (size_t i = 0; i < page->count; i++)
-        strings_add(&names->list, page->objects[i].key + skip);
+        search->found |= entry_marks_table(page->objects[i].key + search->prefix_length);
     for (size_t i = 0; i < page->folders.count; i++)
-        strings_add(&names->list, page->folders.items[i] + skip);
-    return names->list.count < MOST_NAMES ? 0 : err_set(err, ERR_CANCELLED, "enough names");
+        search->found |= entry_marks_table(page->folders.items[i] + search->prefix_length);
+    search->names += page->count + page->folders.count;
+    return search->names < MOST_NAMES ? 0 : err_set(err, ERR_CANCELLED, "enough names");
 }
 
 static bool is_table(const struct source *source) {
-    struct names names = {.prefix = source->prefix};
+    struct table_search search = {.prefix_length = strlen(source->prefix)};
     struct err ignored;
-    store_list(source->store, STORE_WAITED, source->prefix, true, NULL, collect_names, &names,
+    store_list(source->store, STORE_WAITED, source->prefix, true, NULL, look_for_marker, &search,
                &ignored);
-    bool found = gc_looks_like_table((const char *const *)names.list.items, names.list.count);
-    strings_free(&names.list);
-    return found;
+    return search.found;
 }
 
 /* A file names no SOURCE, so the innermost table above it serves as one, or else its own folder.

@@ -119,8 +119,7 @@ static void visit(struct settling *settling, const struct unsent *file) {
 /* Data goes before the commits and markers that speak of it. */
 static int compare_files(const void *a, const void *b) {
     const char *one = ((const struct unsent *)a)->key, *other = ((const struct unsent *)b)->key;
-    size_t root;
-    int order = (key_seal(one, &root) != SEAL_NONE) - (key_seal(other, &root) != SEAL_NONE);
+    int order = key_info(one).publishes - key_info(other).publishes;
     return order ? order : strcmp(one, other);
 }
 

@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "cli/options.h"
 #include "gc/gc.h"
+#include "table/format.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -210,10 +211,8 @@ int add_retain(void *policy, const char *value, struct err *err) {
         retain->format = xstrndup(value, strcspn(value, " ="));
         for (char *c = retain->format; *c; c++)
             *c = (char)tolower((unsigned char)*c);
-        if (!gc_format_exists(retain->format))
-            return err_set(err, ERR_USAGE,
-                           "'%s' is not a format that Tarn reaps; write one like delta=7d",
-                           retain->format);
+        if (format_check_name(retain->format, err) < 0)
+            return -1;
     }
     return parse_duration(equals ? equals + 1 : value, &retain->ms, err);
 }

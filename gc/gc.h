@@ -18,10 +18,4 @@ const char *gc_state_dir(const struct gc *gc);
  * root. It never waits, so a read may ask. */
 bool gc_table_of(struct gc *gc, const char *key, size_t *root_length);
 
-/* Whether `name` is a format that `--retain FORMAT=` can name. */
-bool gc_format_exists(const char *name);
-/* Whether a folder with these entries (a folder's name ends in '/') is likely a table's root. A
- * guess without I/O, for the cache's hints. */
-bool gc_looks_like_table(const char *const *names, size_t count);
-
 #endif

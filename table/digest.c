@@ -74,7 +74,7 @@ static XXH64_canonical_t seal(const struct digest_job *job, size_t index, const 
 }
 
 static bool recall(struct run *run, size_t index, struct buf *out) {
-    if (!format_memo_get(run->scan, run->job->objects[index], out) ||
+    if (!run->scan->sink->memo_get(run->scan, run->job->objects[index], out) ||
         out->length < sizeof(XXH64_canonical_t))
         return false;
     size_t length = out->length - sizeof(XXH64_canonical_t);
@@ -89,7 +89,7 @@ static void remember(struct run *run, size_t index, struct buf *digest) {
     size_t length = digest->length;
     XXH64_canonical_t sum = seal(run->job, index, buf_text(digest), length);
     buf_add(digest, &sum, sizeof sum);
-    format_memo_put(run->scan, run->job->objects[index], digest->data, digest->length);
+    run->scan->sink->memo_put(run->scan, run->job->objects[index], digest->data, digest->length);
     buf_truncate(digest, length);
 }
 
@@ -171,7 +171,7 @@ int digest_run(struct format_scan *scan, const struct digest_job *job, struct er
         look_ahead(&run);
         rc = use_next(&run, err);
         if (rc == 0)
-            rc = format_step(scan, run.finished, job->count, err);
+            rc = scan->sink->step(scan, run.finished, job->count, err);
     }
     for (size_t i = 0; i < WINDOW_FILES; i++)
         buf_free(&run.slots[i].digest);

@@ -22,6 +22,10 @@ bool digest_more(const struct digest *digest);
 int64_t digest_number(struct digest *digest);
 const char *digest_text(struct digest *digest);
 
+/* Appends the digest of a file's `content` to `out`. */
+typedef int (*digest_make_fn)(void *context, size_t index, const struct buf *content,
+                              struct buf *out, struct err *err);
+
 struct digest_job {
     const struct object *const *objects;
     size_t count;
@@ -30,9 +34,7 @@ struct digest_job {
     void *context;
     /* Optional: a hash of whatever else make() depends on for this file. */
     uint64_t (*stamp)(void *context, size_t index);
-    /* Appends the digest of the file's `content`. It runs just before the file's use(). */
-    int (*make)(void *context, size_t index, const struct buf *content, struct buf *out,
-                struct err *err);
+    digest_make_fn make; /* runs just before the file's use() */
     /* Gets each file in order. `fault` is NULL, or says why `digest` is empty: the file has gone or
      * changed (ERR_NOT_FOUND), or the store keeps it back (ERR_DENIED). Or it is ERR_CORRUPT or
      * ERR_UNSUPPORTED, and `digest` is what make() had appended. -1 ends the job. */

@@ -1,27 +1,6 @@
-/* table/format.c: the formats that Tarn knows. */
 #include "table/format.h"
 
-#include "base/mem.h"
 #include "base/text.h"
-#include "gc/gc.h"
-
-#include <string.h>
-
-extern const struct format format_hudi;
-extern const struct format format_paimon;
-extern const struct format format_lance;
-extern const struct format format_ducklake;
-extern const struct format format_delta;
-extern const struct format format_iceberg;
-extern const struct format format_starrocks;
-
-/* A format that is never reaped comes first, so that a root which two formats mark is left alone.
- */
-const struct format *const formats[] = {
-    &format_hudi,  &format_paimon,  &format_lance,     &format_ducklake,
-    &format_delta, &format_iceberg, &format_starrocks,
-};
-const size_t format_count = COUNT_OF(formats);
 
 const struct format *format_named(const char *name) {
     for (size_t i = 0; i < format_count; i++)
@@ -30,23 +9,23 @@ const struct format *format_named(const char *name) {
     return NULL;
 }
 
-bool gc_format_exists(const char *name) {
+int format_check_name(const char *name, struct err *err) {
     const struct format *format = format_named(name);
-    return format && format->read;
+    if (format && format->read)
+        return 0;
+    return err_set(err, ERR_USAGE, "'%s' is not a format that Tarn reaps; write one like delta=7d",
+                   name);
 }
 
-static bool begins_marker(const struct format *format, const char *entry) {
-    for (const char *const *marker = format->markers; *marker; marker++)
-        if (text_starts_with(entry, *marker) ||
-            (text_ends_with(entry, "/") && text_starts_with(*marker, entry)))
-            return true;
-    return false;
+bool marker_is_hidden(const char *marker) {
+    return *marker == '_' || *marker == '.';
 }
 
-bool gc_looks_like_table(const char *const *names, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        for (size_t f = 0; f < format_count; f++)
-            if (begins_marker(formats[f], names[i]))
+bool entry_marks_table(const char *entry) {
+    for (size_t i = 0; i < format_count; i++)
+        for (const char *const *marker = formats[i]->markers; *marker; marker++)
+            if (text_starts_with(entry, *marker) ||
+                (text_ends_with(entry, "/") && text_starts_with(*marker, entry)))
                 return true;
     return false;
 }

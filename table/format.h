@@ -1,16 +1,21 @@
-/* table/format.h: the one interface between the reaper and a table format.
+/* table/format.h: the one interface between Tarn and a table format.
  *
- * A reader says which versions a table has, and which files each needs until when. It never
- * deletes, sees no SQL and does not ask the time: the classifier applies the grace period to what
- * it reports. So a report serves any moment, and says when each file will fall due.
+ * A reader says which versions a table has, and which files each needs until when. It hands that to
+ * a sink. It never deletes, sees no SQL and does not ask the time: the classifier applies the grace
+ * period to what it reports. So a report serves any moment, and says when each file will fall due.
  *
- * Threads: one read() runs on a table at a time, but several tables are read at once. The
- * format_*() calls that take a scan are for the thread that read() was called on. */
+ * Threads: one read() runs on a table at a time, but several tables are read at once. Only the
+ * thread that read() was called on may use its sink and its address book. */
 #ifndef TARN_TABLE_FORMAT_H
 #define TARN_TABLE_FORMAT_H
 
-#include "gc/model/policy.h"
+#include "backend/store.h"
+#include "base/clock.h"
+#include "table/address.h"
+#include "table/role.h"
 
+/* A version, a time or a number that is not known, or was not given. */
+#define FORMAT_UNSET INT64_C(-1)
 /* As a last version: the current one needs the file. As a time: never. */
 #define FORMAT_OPEN INT64_MAX
 
@@ -31,14 +36,14 @@ enum ref_kind {
  * `dropped_ms` and the file's own time are both before the grace period, and `last` is below the
  * versions that --keep-versions keeps. */
 struct format_ref {
-    const char *name; /* a key of the store, or what format_resolve() gave */
+    const char *name; /* a key of the store, or what address_resolve() gave */
     /* Tells apart references to one file that come and go separately. NULL is "". For REF_DATA it
      * is "" unless deletions that lie elsewhere apply to the file in these versions. */
     const char *identity;
     enum ref_kind kind;
     uint64_t size; /* by the metadata, for the history of files that have gone; 0 if not known */
-    /* The versions that read it, both included. `first` is GC_UNSET if none is known to; `last` is
-     * then the newest that might, or GC_UNSET too. */
+    /* The versions that read it, both included. `first` is FORMAT_UNSET if none is known to; `last`
+     * is then the newest that might, or FORMAT_UNSET too. */
     int64_t first, last;
     /* When it stopped being needed. FORMAT_OPEN keeps it at any age, though it is live only if
      * `last` is FORMAT_OPEN: a snapshot that is still listed, a version above the floor. */
@@ -48,7 +53,7 @@ struct format_ref {
     bool tentative;
     /* Optional, for `why` while it is kept: "the log of transaction 7 names it". */
     const char *reason;
-    /* Set only in what the catalog gives back: data with an identity, whose rows would be wrong if
+    /* Set only in what the index gives back: data with an identity, whose rows would be wrong if
      * it were read alone. */
     bool masked;
 };
@@ -61,18 +66,70 @@ struct format_version {
     int64_t replaced_ms;
 };
 
+/* What the pass's listing, which is older than anything that read() fetches, says about a key.
+ * LISTED_UNKNOWN: there is no listing of it, and no delete will rest on this read. */
+enum in_listing { LISTED_UNKNOWN, LISTED_NO, LISTED_YES };
+
+struct format_scan;
+
+/* Takes a reader's reports, which come into effect together and in order once read() succeeds. */
+struct format_sink {
+    /* Forgets every version and reference so far: the table was replaced, its log was rewritten, or
+     * the reader tells the whole story each time. The memos stay. */
+    void (*restart)(struct format_scan *scan);
+    /* A second report of one version replaces the first. */
+    void (*version)(struct format_scan *scan, const struct format_version *version);
+    /* A whole interval. Of two with one name, identity and `first`, the longer-lived counts. */
+    void (*reference)(struct format_scan *scan, const struct format_ref *ref);
+
+    /* For a reader that replays a log; these take the name, identity, kind and size of `ref`.
+     * `version` needs the file from now on. Nothing changes if it already does. An interval that
+     * ended at `version` - 1 goes on, so report a commit's removals before its additions. */
+    void (*add)(struct format_scan *scan, const struct format_ref *ref, int64_t version);
+    /* `version` is the first not to need it. If it was not open, this is a tombstone: it is kept
+     * for a grace period from `time_ms`, or from the time already known if that is later. */
+    void (*drop)(struct format_scan *scan, const struct format_ref *ref, int64_t version,
+                 int64_t time_ms);
+    /* Drops all that is open. For a checkpoint after a gap, whose files are then added again. */
+    void (*drop_all)(struct format_scan *scan, int64_t version, int64_t time_ms);
+
+    /* A memo is what the reader made of one version of one object, kept so that the object is
+     * fetched once. Begin it with a version number of your own. A memo that a successful read()
+     * neither got nor put is forgotten. memo_get() replaces the content of `out`. */
+    bool (*memo_get)(struct format_scan *scan, const struct object *object, struct buf *out);
+    void (*memo_put)(struct format_scan *scan, const struct object *object, const void *bytes,
+                     size_t length);
+
+    /* `size` may be NULL. */
+    enum in_listing (*listed)(struct format_scan *scan, const char *key, uint64_t *size);
+    /* The grace period that applies to this table, given its own. For the expirable figure. */
+    int64_t (*grace_ms)(struct format_scan *scan, int64_t retention_ms);
+    /* Call it between files. Shows progress; fails if the work was cancelled or a report lost. */
+    int (*step)(struct format_scan *scan, uint64_t done, uint64_t total, struct err *err);
+};
+
+/* The operator's options of the same names. */
+struct format_options {
+    bool any_orphan, trust_newest_metadata, ignore_snapshots;
+    int64_t visible_version, min_active_txn; /* each may be FORMAT_UNSET */
+};
+
 /* What a reader knows while it reads one table. All of it is borrowed. */
 struct format_scan {
     struct store *store;
     enum store_priority priority;
     const char *root; /* a prefix */
+    /* Where the current version is, as a catalog says it: for Iceberg, the address of a metadata
+     * file. NULL: find it in the root. */
+    const char *locator;
     /* The SOURCE's own; list and read nothing outside it without cause. */
     const char *source_prefix;
-    /* For a table of --references-from, one without locations or a coordinator's facts. */
-    const struct gc_policy *policy;
+    const struct format_sink *sink;
+    struct address_book *addresses;
+    struct format_options options;
     int64_t now_ms; /* only for the expirable figure */
-    /* `state` of the last read that succeeded, whose reports are all still in the catalog; NULL if
-     * the catalog holds nothing. */
+    /* `state` of the last read that succeeded, whose reports are all still in the index; NULL if
+     * the index holds nothing. */
     const void *state;
     size_t state_length;
 };
@@ -85,12 +142,12 @@ enum unread {
     UNREAD_WITHHELD,  /* the store would not give it: a failure, or a link in its place */
 };
 
-/* What read() found. It starts zeroed, with the versions and `horizon_ms` GC_UNSET. The core frees
- * every field, whatever read() returns. */
+/* What read() found. It starts zeroed, with the versions and `horizon_ms` FORMAT_UNSET. The core
+ * frees every field, whatever read() returns. */
 struct format_table {
     bool not_a_table; /* the marker misled, as a view's does, or has gone: nothing else counts */
     int64_t version;  /* the current one */
-    /* Why nothing may be deleted, or NULL. Every file is then unmanaged, and the catalog keeps what
+    /* Why nothing may be deleted, or NULL. Every file is then unmanaged, and the index keeps what
      * it had; files that this read added or reported are spared in other tables too. */
     char *refused;
     enum unread unread;
@@ -104,8 +161,8 @@ struct format_table {
 
     int64_t retention_ms; /* the table's own */
     /* Any file may have been needed until this time, by versions whose record is gone; so none goes
-     * until a grace period after it. Without this, losing the catalog would hasten a deletion.
-     * GC_UNSET if the whole history is known. */
+     * until a grace period after it. Without this, losing the index would hasten a deletion.
+     * FORMAT_UNSET if the whole history is known. */
     int64_t horizon_ms;
     /* When a writer last committed data, at the earliest; 0 if none is known to have. A file that
      * is not older than this may be waiting for its commit (safety rule 4). */
@@ -120,7 +177,7 @@ struct format_table {
         int64_t first, last;
     } * gaps;
     size_t gap_count;
-    /* Optional: how many open REF_DATA references the table's own checksum promises. If the catalog
+    /* Optional: how many open REF_DATA references the table's own checksum promises. If the index
      * has another number, the table is refused. */
     bool has_file_count;
     uint64_t file_count;
@@ -132,7 +189,7 @@ struct format_table {
     void *detail;     /* for judge_name() */
 };
 
-enum name_kind {
+enum name_class {
     NAME_ORDINARY, /* a writer's name in a writer's folder: unreferenced, it may be an orphan */
     NAME_FOREIGN,  /* any other: unreferenced, it is unmanaged, or with --orphans any ordinary */
     NAME_UNPROVEN, /* unreferenced, it is pending at any age */
@@ -142,12 +199,22 @@ enum name_kind {
 };
 
 struct name_verdict {
-    enum name_kind kind;
+    enum name_class kind;
     const char *reason;    /* optional static text, for `why` */
     enum ref_kind goes_as; /* its place in the order of deletion, if it is unreferenced */
     /* Optional, from malloc: the path of a file in the same table that keeps this one while it is
      * kept itself. */
     char *kept_with;
+};
+
+/* A commit that is about to be published. */
+struct format_commit {
+    struct store *store;
+    const char *root;
+    struct buf content;
+    /* Gets a file that it needs, on any thread. If `below_root`, the path is relative to the root.
+     * Otherwise only its last name can be relied on. */
+    void (*needs)(struct format_commit *commit, const char *path, bool below_root);
 };
 
 struct format {
@@ -157,18 +224,26 @@ struct format {
      * quick: it sees every key of a listing. */
     bool (*recognise)(const char *key, size_t *root_length);
     /* What the marking keys start with, below the root: "_delta_log/", "schema/schema-". Ends with
-     * NULL. A search by folders lists only these. */
+     * NULL. A search by folders lists only these. For a format with a reader they are its log
+     * folders, each directly in the root, and the first is one that every commit changes. */
     const char *const *markers;
     /* Optional: fnmatch() patterns for the folders of data in the root, such as "data/". The search
      * for other tables does not go into those. Ends with NULL. */
     const char *const *data_folders;
+    /* Optional: fnmatch() patterns for the names of its data files. Ends with NULL. */
+    const char *const *data_names;
 
     /* The rest is unset for a format that is only recognised. Its whole tree is never touched. */
 
+    /* KEY_LOG or a later role, for a path that starts with one of `markers`. Pure. */
+    enum key_role (*log_role)(const char *path);
+    /* Optional: gives at least the files that a KEY_COMMIT or KEY_VERSION adds to the table.
+     * Without it, or if it fails, the commit is taken to need every file under the root. */
+    int (*list_added)(struct format_commit *commit, struct err *err);
     /* Lists the metadata afresh, reads what is new, and reports it. A table that is not understood
      * is a refusal: set out->refused and return 0, or fail with ERR_CORRUPT or ERR_UNSUPPORTED,
      * which comes to the same. Any other failure is the store's. Either way nothing that was
-     * reported replaces what the catalog had, but it keeps other tables' files: so read on past a
+     * reported replaces what the index had, but it keeps other tables' files: so read on past a
      * fault, and report all that can be read. */
     int (*read)(struct format_scan *scan, struct format_table *out, struct err *err);
     /* Whether the metadata has changed since the read that gave `tip`, or was replaced. At most 2
@@ -176,7 +251,7 @@ struct format {
     int (*tip_moved)(struct store *store, enum store_priority priority, const char *root,
                      const char *tip, bool *moved, struct err *err);
     /* Optional: looks for a cause of `held` that the tip does not show, before a batch. Sets
-     * *reason, from malloc, or leaves it alone. The scan is not one for the format_*() calls. */
+     * *reason, from malloc, or leaves it alone. The scan has no sink and no addresses. */
     int (*find_hold)(const struct format_scan *scan, char **reason, struct err *err);
     /* `path` is relative to the root, and never under `_tarn/`. Pure. `orphans_asked` says that the
      * operator gave an orphan age for this table. */
@@ -186,6 +261,8 @@ struct format {
 
     int64_t trash_ms; /* the default of --trash, if it is not the usual one */
 
+    /* Its KEY_POINTER tells readers that other files in the log are complete. */
+    bool pointer_publishes;
     /* The table is refused if another lies in its root or below it, or a Delta table or one that is
      * only recognised lies above it. */
     bool owns_folder;
@@ -207,70 +284,20 @@ struct format {
     const char *prune_below;
 };
 
-/* Reports. They take effect together, in the order given, once read() has succeeded. */
-
-/* Forgets every version and reference so far: the table was replaced, its log was rewritten, or the
- * reader tells the whole story each time. The memos stay. */
-void format_restart(struct format_scan *scan);
-/* A second report of one version replaces the first. */
-void format_version(struct format_scan *scan, const struct format_version *version);
-/* A whole interval. Reports of one name, identity and `first` merge into the one that keeps longer.
- */
-void format_reference(struct format_scan *scan, const struct format_ref *ref);
-
-/* For a reader that replays a log; these take the name, identity, kind and size of `ref`. */
-
-/* `version` needs the file from now on. Nothing changes if it already does. An interval that ended
- * at `version` - 1 goes on, so report a commit's removals before its additions. */
-void format_add(struct format_scan *scan, const struct format_ref *ref, int64_t version);
-/* `version` is the first not to need it. If it was not open, this is a tombstone: it is kept for a
- * grace period from `time_ms`, or from the time already known if that is later. */
-void format_drop(struct format_scan *scan, const struct format_ref *ref, int64_t version,
-                 int64_t time_ms);
-/* Drops all that is open. For a checkpoint after a gap, whose files are then added again. */
-void format_drop_all(struct format_scan *scan, int64_t version, int64_t time_ms);
-
-/* A memo is what the reader made of one version of one object, kept in the catalog so that it is
- * fetched once. Begin it with a version number of your own. A memo that a successful read() neither
- * got nor put is forgotten. format_memo_get() replaces the content of `out`. */
-bool format_memo_get(struct format_scan *scan, const struct object *object, struct buf *out);
-void format_memo_put(struct format_scan *scan, const struct object *object, const void *bytes,
-                     size_t length);
-
-/* What the pass's listing, which is older than anything that read() fetches, says about a key.
- * LISTED_UNKNOWN: there is no listing of it, and no delete will rest on this read. */
-enum listed { LISTED_UNKNOWN, LISTED_NO, LISTED_YES };
-/* `size` may be NULL. */
-enum listed format_listed(struct format_scan *scan, const char *key, uint64_t *size);
-
-/* Call it between files. Shows progress; fails if the work was cancelled or a report was lost. */
-int format_step(struct format_scan *scan, uint64_t done, uint64_t total, struct err *err);
-
-enum resolve_flags {
-    RESOLVE_DECODE = 1,    /* undo %XX once */
-    RESOLVE_NORMALISE = 2, /* fold "//", "." and ".." */
-    /* A path with no scheme and no leading '/' starts at the root. Without this flag it is an
-     * address like any other, which only --location can place. */
-    RESOLVE_RELATIVE = 4,
-};
-
-/* From a path or URI in the metadata to a name for a reference: the key, if it lies anywhere in
- * this store by the store's own address, --location or the mount point; else a name for the address
- * elsewhere. s3, s3a and s3n are one scheme; file:/p, file:///p and /p are one path. Replaces the
- * content of `out`. ERR_CORRUPT for an empty path or a bad escape. If the locations change, the
- * core drops `state` by itself; so keep URIs in memos, and not names. */
-int format_resolve(struct format_scan *scan, const char *uri, unsigned flags, struct buf *out,
-                   struct err *err);
-/* The address, if the name is of a file that is not in the store; else NULL, and it is a key. */
-const char *format_address(const char *name);
-/* Whether the name is a key that starts with the prefix. */
-bool format_is_under(const char *name, const char *prefix);
-
 /* The registry, in the order of precedence among formats that mark the same root. */
 extern const struct format *const formats[];
 extern const size_t format_count;
 
 /* NULL if there is none. */
 const struct format *format_named(const char *name);
+/* ERR_USAGE unless it is the name of a format with a reader. */
+int format_check_name(const char *name, struct err *err);
+/* Whether a marker starts with '_' or '.', so that nobody else has a folder of that name. */
+bool marker_is_hidden(const char *marker);
+/* Whether this entry of a folder (a subfolder's ends in '/') suggests that it is a table's root. */
+bool entry_marks_table(const char *entry);
+
+/* The error for a coordinator's facts that were given for anything but one table which has one. */
+extern const char COORDINATOR_USAGE[];
 
 #endif

@@ -5,32 +5,16 @@
 
 #include <string.h>
 
-/* The length of the folder above the one that the first `length` bytes of the key name. */
-static size_t parent_length(const char *key, size_t length) {
-    if (length > 0)
-        length--;
-    while (length > 0 && key[length - 1] != '/')
-        length--;
-    return length;
-}
-
 /* Whether the key is ROOT/`stem`<digits>, where the stem spans one folder. */
 static bool is_numbered(const char *key, const char *stem, size_t *root_length) {
-    *root_length = parent_length(key, key_folder_length(key));
+    *root_length = key_parent_length(key, key_folder_length(key));
     const char *digits = text_after(key + *root_length, stem);
     return digits && *digits && digits[strspn(digits, "0123456789")] == '\0';
 }
 
 /* The outermost one counts: Hudi's metadata table has a .hoodie of its own, inside the first. */
 static bool recognise_hudi(const char *key, size_t *root_length) {
-    if (text_starts_with(key, ".hoodie/")) {
-        *root_length = 0;
-        return true;
-    }
-    const char *marker = strstr(key, "/.hoodie/");
-    if (marker)
-        *root_length = (size_t)(marker - key) + 1;
-    return marker != NULL;
+    return key_anywhere_in(key, ".hoodie/", root_length);
 }
 
 static bool recognise_paimon(const char *key, size_t *root_length) {
@@ -39,16 +23,13 @@ static bool recognise_paimon(const char *key, size_t *root_length) {
         !is_numbered(key, "snapshot/snapshot-", &root))
         return false;
     /* A branch has schemas and snapshots of its own, and is part of its table. */
-    size_t above = parent_length(key, parent_length(key, root));
+    size_t above = key_parent_length(key, key_parent_length(key, root));
     *root_length = text_starts_with(key + above, "branch/branch-") ? above : root;
     return true;
 }
 
 static bool recognise_lance(const char *key, size_t *root_length) {
-    if (!text_ends_with(key, ".manifest"))
-        return false;
-    *root_length = parent_length(key, key_folder_length(key));
-    return text_starts_with(key + *root_length, "_versions/");
+    return text_ends_with(key, ".manifest") && key_directly_in(key, "_versions/", root_length);
 }
 
 /* DuckLake keeps its metadata in a database, so only its data files show where a table is. */
@@ -58,8 +39,8 @@ static bool recognise_ducklake(const char *key, size_t *root_length) {
         !(text_ends_with(name, ".parquet") || text_ends_with(name, ".puffin")))
         return false;
     size_t root = key_folder_length(key);
-    for (size_t above = parent_length(key, root); memchr(key + above, '=', root - above);
-         above = parent_length(key, root))
+    for (size_t above = key_parent_length(key, root); memchr(key + above, '=', root - above);
+         above = key_parent_length(key, root))
         root = above;
     *root_length = root;
     return true;
@@ -84,6 +65,7 @@ const struct format format_lance = {
     .recognise = recognise_lance,
     .markers = (const char *const[]){"_versions/", NULL},
     .data_folders = (const char *const[]){"data/", "_*/", NULL},
+    .data_names = (const char *const[]){"*.lance", NULL},
 };
 
 const struct format format_ducklake = {

@@ -52,6 +52,6 @@ void spans_report(struct format_scan *scan, const struct spans *spans, const int
     for (size_t i = 0; i < spans->count; i++) {
         ref.first = numbers[spans->items[i].first];
         ref.last = current && i + 1 == spans->count ? FORMAT_OPEN : numbers[spans->items[i].last];
-        format_reference(scan, &ref);
+        scan->sink->reference(scan, &ref);
     }
 }

@@ -61,17 +61,15 @@ static int check_named(struct fs *fs, const char *key, struct node *source,
 }
 
 int change_admit(struct fs *fs, const char *key, struct node *source) {
-    size_t root_length;
-    enum seal seal = key_seal(key, &root_length);
-    if (seal == SEAL_NONE || (seal != SEAL_ALL && !source))
+    struct key_info info = key_info(key);
+    if (!info.publishes || (info.readable && !source))
         return 0;
     struct strings all = {0}, failed = {0};
     failures_list_keys(fs, &all);
     for (size_t i = 0; i < all.count; i++)
         if (!text_equal(all.items[i], key))
             strings_add(&failed, all.items[i]);
-    int error =
-        failed.count > 0 ? check_named(fs, key, seal == SEAL_ALL ? NULL : source, &failed) : 0;
+    int error = failed.count > 0 ? check_named(fs, key, info.readable ? source : NULL, &failed) : 0;
     strings_free(&all);
     strings_free(&failed);
     return error;
@@ -80,8 +78,7 @@ int change_admit(struct fs *fs, const char *key, struct node *source) {
 void change_written(struct fs *fs, const struct object *object) {
     names_note_written(&fs->tree.names, object);
     failures_clear(fs, object->key);
-    if (!key_is_commit(object->key) && !text_ends_with(object->key, ".metadata.json") &&
-        !text_ends_with(object->key, ".meta"))
+    if (key_info(object->key).role < KEY_VERSION)
         return;
     tree_unlock(&fs->tree);
     reaper_note_commit(fs->parts.reaper, object->key);

@@ -296,7 +296,7 @@ static bool is_due(const struct fs *fs, const struct node *node) {
     if (!node->attached || !node->edit || !edit_is_dirty(node->edit))
         return false;
     char *key = node_key(&fs->tree.nodes, node);
-    bool stays = key_stays_local(key) && !node->etag;
+    bool stays = key_is_draft(key) && !node->etag;
     free(key);
     return !stays;
 }

@@ -150,7 +150,7 @@ static int rename_file(struct call *call, const struct path_lock *lock) {
     struct node *target = NULL;
     if (mode == WRITE_REPLACE)
         preserve_target(fs, lock, &target);
-    if (lock->node->etag || !key_stays_local(lock->new_key) ||
+    if (lock->node->etag || !key_is_draft(lock->new_key) ||
         (target && (target->etag || target->standing > 0)))
         result = move_content(fs, lock, mode);
     if (result == 0) {

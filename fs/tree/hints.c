@@ -2,7 +2,7 @@
 
 #include "base/mem.h"
 #include "base/text.h"
-#include "gc/gc.h"
+#include "table/format.h"
 
 #include <limits.h>
 
@@ -12,15 +12,23 @@ enum { MAX_STEPS = 2048 };
 static bool looks_like_table(struct folder *folder) {
     if (folder->table == TABLE_UNTESTED && folder->span_count > 0) {
         const struct page *page = folder->spans[0]->page;
-        const char **names = xcalloc(page->count + 1, sizeof *names);
-        for (size_t i = 0; i < page->count; i++)
-            names[i] = page->entries[i].name;
-        folder->table = gc_looks_like_table(names, page->count) ? TABLE_LIKELY : TABLE_UNLIKELY;
-        free((void *)names);
+        folder->table = TABLE_UNLIKELY;
+        for (size_t i = 0; i < page->count && folder->table == TABLE_UNLIKELY; i++)
+            if (entry_marks_table(page->entries[i].name))
+                folder->table = TABLE_LIKELY;
     }
     /* A root that is large, or newer than its listing, may have shown its log only to a lookup. */
-    const struct fact *log = folder_fact(folder, "_delta_log");
-    return folder->table == TABLE_LIKELY || (log && log->known.kind == NAME_FOLDER);
+    bool likely = folder->table == TABLE_LIKELY;
+    for (size_t i = 0; !likely && i < format_count; i++) {
+        const char *log = formats[i]->markers[0];
+        if (!formats[i]->read || !marker_is_hidden(log))
+            continue;
+        char *name = xstrndup(log, strlen(log) - 1);
+        const struct fact *fact = folder_fact(folder, name);
+        likely = fact && fact->known.kind == NAME_FOLDER;
+        free(name);
+    }
+    return likely;
 }
 
 /* Takes each level of partition folders to be as wide everywhere as it is on the way to `key`. */

@@ -2,7 +2,7 @@
 
 #include "base/mem.h"
 #include "base/text.h"
-#include "fs/write/keys.h"
+#include "table/format.h"
 
 #include <limits.h>
 #include <sys/param.h>
@@ -27,39 +27,8 @@ enum {
     UNIQUE_FILE_TRUST_US = 60 * 1000 * 1000,
 };
 
-/* Where a table has several, the first is the one that every commit changes. */
-static const char *const COMMIT_FOLDERS[] = {"_delta_log", "metadata", "meta"};
-
-static bool last_name_is(const char *prefix, size_t length, const char *name) {
-    size_t size = strlen(name) + 1;
-    return length >= size && memcmp(prefix + length - size, name, size - 1) == 0 &&
-           (length == size || prefix[length - size - 1] == '/');
-}
-
-static bool any_name_is(const char *prefix, size_t length, const char *name) {
-    for (size_t end = 1; end <= length; end++)
-        if (prefix[end - 1] == '/' && last_name_is(prefix, end, name))
-            return true;
-    return false;
-}
-
-static bool prefix_is_log(const char *prefix, size_t length) {
-    return last_name_is(prefix, length, "metadata") || last_name_is(prefix, length, "meta") ||
-           last_name_is(prefix, length, "log") || any_name_is(prefix, length, "_delta_log");
-}
-
-bool key_in_log_folder(const char *key) {
-    return prefix_is_log(key, key_folder_length(key));
-}
-
-/* Spark's tasks write there from many hosts, and at once its driver publishes what it finds. */
-static bool is_job_scratch(const char *prefix) {
-    return any_name_is(prefix, strlen(prefix), "_temporary") ||
-           text_starts_with(prefix, ".spark-staging-") || strstr(prefix, "/.spark-staging-");
-}
-
 static bool changes_often(const char *prefix) {
-    return prefix_is_log(prefix, strlen(prefix)) || is_job_scratch(prefix);
+    return key_in_log_folder(prefix) || folder_is_job_scratch(prefix);
 }
 
 static int64_t brief_us(const struct names *names) {
@@ -68,7 +37,7 @@ static int64_t brief_us(const struct names *names) {
 
 /* For how long a folder is trusted to hold nothing else than was seen. */
 static int64_t absence_trust_us(const struct names *names, const char *prefix) {
-    return is_job_scratch(prefix) ? 0 : brief_us(names);
+    return folder_is_job_scratch(prefix) ? 0 : brief_us(names);
 }
 
 int64_t names_trust_us(const struct names *names, const char *prefix) {
@@ -83,6 +52,15 @@ static bool holds_anything(const struct folder *folder) {
     return folder && folder->span_count > 0 && folder->spans[0]->page->count > 0;
 }
 
+/* `entry` ends in '/', and `parent` may be NULL. */
+static bool shows_folder(struct names *names, const struct folder *parent, const char *entry) {
+    char name[NAME_MAX + 1];
+    *(char *)mempcpy(name, entry, strlen(entry) - 1) = '\0';
+    struct known known;
+    return parent && folder_know(&names->folders, parent, name, &known) &&
+           known.kind == NAME_FOLDER;
+}
+
 /* The prefix of the log of the innermost table around a folder, as far as listings at hand tell. */
 static bool find_log(struct names *names, const char *prefix, struct buf *log) {
     size_t top = strlen(names->fetcher.source->prefix);
@@ -90,14 +68,13 @@ static bool find_log(struct names *names, const char *prefix, struct buf *log) {
         if (length > 0 && prefix[length - 1] != '/')
             continue;
         const struct folder *root = folders_find(&names->folders, prefix, length);
-        for (size_t i = 0; i < COUNT_OF(COMMIT_FOLDERS); i++) {
+        for (size_t i = 0; i < format_count; i++) {
+            if (!formats[i]->read)
+                continue;
             buf_truncate(log, 0);
             buf_add(log, prefix, length);
-            buf_add_text(log, COMMIT_FOLDERS[i]);
-            buf_add_char(log, '/');
-            struct known known;
-            if ((root && folder_know(&names->folders, root, COMMIT_FOLDERS[i], &known) &&
-                 known.kind == NAME_FOLDER) ||
+            buf_add_text(log, formats[i]->markers[0]);
+            if (shows_folder(names, root, formats[i]->markers[0]) ||
                 holds_anything(find(names, log->data)))
                 return true;
         }
@@ -154,7 +131,7 @@ static void renew_subfolder(struct names *names, const char *prefix, const char 
     buf_printf(&inner, "%s%s/", prefix, name);
     const struct folder *folder = find(names, inner.data);
     const struct span *span = folder && !folder->large ? folder_span_after(folder, "") : NULL;
-    if (span && span->page->count <= CHEAP_PAGE_NAMES && !is_job_scratch(inner.data) &&
+    if (span && span->page->count <= CHEAP_PAGE_NAMES && !folder_is_job_scratch(inner.data) &&
         fetcher_date(&names->fetcher) - span->at_us > names->ttl_us && names->ttl_us > 0 &&
         !find_log(names, prefix, &log))
         fetch_page(&names->fetcher, inner.data, "", NULL, STORE_AHEAD);

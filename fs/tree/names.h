@@ -14,6 +14,7 @@
 #define TARN_FS_TREE_NAMES_H
 
 #include "fs/tree/fetch.h"
+#include "table/role.h"
 
 /* Below one second, with room for the kernel's rounding and for the reader to ask again. */
 enum { BRIEF_TRUST_US = 700 * 1000 };
@@ -23,9 +24,6 @@ struct names {
     struct fetcher fetcher;
     int64_t ttl_us;
 };
-
-/* Whether engines commit by writing to the folder that holds this key. */
-bool key_in_log_folder(const char *key);
 
 /* The latest word on a name, however old, and when the trust in it ends: NEVER_US if it is in
  * doubt. False if there is none. */

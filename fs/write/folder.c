@@ -37,7 +37,7 @@ struct folder_move {
 static enum phase phase_of(const char *key) {
     if (text_ends_with(key, "/"))
         return PHASE_MARKER;
-    return key_in_log(key) ? PHASE_LOG : PHASE_DATA;
+    return key_info(key).certain ? PHASE_LOG : PHASE_DATA;
 }
 
 static int note_page(void *context, struct listing *page, struct err *err) {

@@ -46,7 +46,7 @@ static void set_size(struct staged *file, uint64_t size) {
 
 void staged_aim(struct staged *file, const char *key) {
     char *final = key ? xstrndup(key, key_final_length(key)) : NULL;
-    bool streams = final && !key_is_commit(final) && !key_stays_local(final);
+    bool streams = final && !key_is_commit(final) && !key_is_draft(final);
     lock(file);
     stream_aim(&file->stream, streams ? final : NULL);
     file->unlinked = !key;
@@ -405,10 +405,7 @@ int writer_send_unsent(struct writer *writer, const char *state_dir, const struc
     struct staged *file = NULL;
     if (open_unsent(writer, state_dir, kept, &file, err) < 0)
         return -1;
-    size_t root_length;
-    const char *named = key_seal(kept->key, &root_length) == SEAL_NONE
-                            ? NULL
-                            : staged_may_name(writer, file, kept->key, missing);
+    const char *named = staged_may_name(writer, file, kept->key, missing);
     struct object object = {0};
     int rc = named ? err_set(err, ERR_BUSY, "it has to wait for %s", named)
                    : staged_update(file, kept->key, kept->etag, &object, err);

@@ -10,7 +10,7 @@
 #define TARN_FS_WRITE_WRITE_H
 
 #include "fs/fs.h"
-#include "fs/write/keys.h"
+#include "table/role.h"
 
 #define STAGED_MAX_SIZE (UINT64_C(5) << 40)
 
@@ -63,8 +63,8 @@ int staged_truncate(struct staged *file, uint64_t size, struct err *err);
 /* `*got` is short only at the end of the file. */
 int staged_read(struct staged *file, uint64_t offset, void *bytes, size_t length, size_t *got,
                 struct err *err);
-/* Waits. One of the `wanted` keys that the file names if it is published at `key`, which has a
- * seal; else NULL. If `file` is NULL or cannot be read, it names all that are in its table. */
+/* Waits. One of the `wanted` keys that the file would publish if it were stored at `key`, or NULL.
+ * If `file` is NULL or cannot be read, it is taken to publish all that are in its table. */
 const char *staged_may_name(struct writer *writer, struct staged *file, const char *key,
                             const struct strings *wanted);
 /* After a publish has failed: sets the size, token and reason, and the kind if it is incomplete. */

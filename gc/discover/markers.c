@@ -29,7 +29,7 @@ void markers_add_tables(struct known_tables *tables, const char *root, format_se
  */
 static bool is_hidden_marker_folder(const struct format *format, const char *name) {
     for (const char *const *marker = format->markers; *marker; marker++)
-        if (strchr("._", **marker) && text_equal(text_after(*marker, name), "/"))
+        if (marker_is_hidden(*marker) && text_equal(text_after(*marker, name), "/"))
             return true;
     return false;
 }

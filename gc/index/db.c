@@ -1,7 +1,7 @@
 #include "gc/index/db.h"
 
 #include "base/mem.h"
-#include "gc/index/address.h"
+#include "table/address.h"
 
 #include <pthread.h>
 #include <stdarg.h>

@@ -3,8 +3,8 @@
 #include "backend/scheme.h"
 #include "base/mem.h"
 #include "base/text.h"
-#include "gc/index/address.h"
 #include "gc/index/db.h"
+#include "gc/model/policy.h"
 
 #include <stdlib.h>
 #include <string.h>

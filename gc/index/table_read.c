@@ -4,9 +4,10 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "gc/discover/finder.h"
-#include "gc/index/address.h"
 #include "gc/index/journal.h"
 #include "gc/model/changes.h"
+#include "gc/model/rules.h"
+#include "table/address.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -25,22 +26,22 @@ struct scan {
     struct record *record;
     struct journal *journal;
     struct address_book book;
-    bool absolute; /* a name in the record depends on the book */
+    const char *format;
 };
 
 static struct scan *scan_of(struct format_scan *scan) {
     return CONTAINER_OF(scan, struct scan, public);
 }
 
-void format_restart(struct format_scan *scan) {
+static void on_restart(struct format_scan *scan) {
     journal_restart(scan_of(scan)->journal);
 }
 
-void format_version(struct format_scan *scan, const struct format_version *version) {
+static void on_version(struct format_scan *scan, const struct format_version *version) {
     journal_version(scan_of(scan)->journal, version);
 }
 
-void format_reference(struct format_scan *scan, const struct format_ref *ref) {
+static void on_reference(struct format_scan *scan, const struct format_ref *ref) {
     journal_ref(scan_of(scan)->journal, JOURNAL_REFERENCE, ref);
 }
 
@@ -56,31 +57,31 @@ static void replay(struct format_scan *scan, enum journal_op op, const struct fo
                                      .dropped_ms = dropped_ms});
 }
 
-void format_add(struct format_scan *scan, const struct format_ref *ref, int64_t version) {
+static void on_add(struct format_scan *scan, const struct format_ref *ref, int64_t version) {
     replay(scan, JOURNAL_ADD, ref, (struct gc_span){version, FORMAT_OPEN}, FORMAT_OPEN);
 }
 
-void format_drop(struct format_scan *scan, const struct format_ref *ref, int64_t version,
-                 int64_t time_ms) {
+static void on_drop(struct format_scan *scan, const struct format_ref *ref, int64_t version,
+                    int64_t time_ms) {
     replay(scan, JOURNAL_DROP, ref, (struct gc_span){GC_UNSET, version - 1}, time_ms);
 }
 
-void format_drop_all(struct format_scan *scan, int64_t version, int64_t time_ms) {
+static void on_drop_all(struct format_scan *scan, int64_t version, int64_t time_ms) {
     journal_drop_all(scan_of(scan)->journal, version, time_ms);
 }
 
-bool format_memo_get(struct format_scan *scan, const struct object *object, struct buf *out) {
+static bool on_memo_get(struct format_scan *scan, const struct object *object, struct buf *out) {
     journal_keep_memo(scan_of(scan)->journal, object->key);
     return record_memo_get(scan_of(scan)->record, object, out);
 }
 
-void format_memo_put(struct format_scan *scan, const struct object *object, const void *bytes,
-                     size_t length) {
+static void on_memo_put(struct format_scan *scan, const struct object *object, const void *bytes,
+                        size_t length) {
     journal_keep_memo(scan_of(scan)->journal, object->key);
     record_memo_put(scan_of(scan)->record, object, bytes, length);
 }
 
-enum listed format_listed(struct format_scan *scan, const char *key, uint64_t *size) {
+static enum in_listing on_listed(struct format_scan *scan, const char *key, uint64_t *size) {
     struct inventory *listing = scan_of(scan)->terms->listing;
     if (!listing || !format_is_under(key, scan->root))
         return LISTED_UNKNOWN;
@@ -99,16 +100,30 @@ static int check_own_side(struct scan *scan, struct err *err) {
     return journal_check(scan->journal, err) < 0 ? -1 : record_check(scan->record, err);
 }
 
-int format_step(struct format_scan *scan, uint64_t done, uint64_t total, struct err *err) {
+static int on_step(struct format_scan *scan, uint64_t done, uint64_t total, struct err *err) {
     if (check_own_side(scan_of(scan), err) < 0)
         return -1;
     return work_step(scan_of(scan)->terms->work, "reading metadata", done, total, err);
 }
 
-int format_resolve(struct format_scan *scan, const char *uri, unsigned flags, struct buf *out,
-                   struct err *err) {
-    return address_resolve(&scan_of(scan)->book, uri, flags, out, &scan_of(scan)->absolute, err);
+static int64_t on_grace_ms(struct format_scan *scan, int64_t retention_ms) {
+    const struct scan *own = scan_of(scan);
+    return rules_for(own->terms->policy, scan->root, own->format, retention_ms).retain_ms;
 }
+
+static const struct format_sink index_sink = {
+    .restart = on_restart,
+    .version = on_version,
+    .reference = on_reference,
+    .add = on_add,
+    .drop = on_drop,
+    .drop_all = on_drop_all,
+    .memo_get = on_memo_get,
+    .memo_put = on_memo_put,
+    .listed = on_listed,
+    .grace_ms = on_grace_ms,
+    .step = on_step,
+};
 
 /* The record was current at `since_us` or later. */
 static void mark_checked(struct gc *gc, const struct table_place *place, struct record *record,
@@ -163,9 +178,11 @@ void table_read_free(struct table_read *read) {
     *read = (struct table_read){0};
 }
 
-static void open_book(struct address_book *book, const struct table_place *place,
-                      const struct gc_policy *policy) {
-    address_book_init(book, place->source->store->url, place->source->prefix, place->root, policy);
+void table_address_book(struct address_book *book, const struct source *source, const char *root,
+                        const struct gc_policy *policy) {
+    struct address_aliases aliases = {policy->mountpoint, policy->locations,
+                                      policy->location_prefix};
+    address_book_init(book, source->store->url, source->prefix, root, &aliases);
 }
 
 static bool fits_book(const struct record *record, const struct address_book *book) {
@@ -176,7 +193,7 @@ static bool fits_book(const struct record *record, const struct address_book *bo
 static bool fits_policy(const struct record *record, const struct table_place *place,
                         const struct gc_policy *policy) {
     struct address_book book;
-    open_book(&book, place, policy);
+    table_address_book(&book, place->source, place->root, policy);
     bool fits = fits_book(record, &book);
     address_book_free(&book);
     return fits;
@@ -194,7 +211,7 @@ static int call_reader(struct scan *scan, const struct format *format, struct ta
     if (record->state.length > 0 && fits_book(record, &scan->book)) {
         scan->public.state = record->state.data;
         scan->public.state_length = record->state.length;
-        scan->absolute = record->numbers.addresses != 0;
+        scan->book.consulted = record->numbers.addresses != 0;
     } else {
         journal_restart(scan->journal);
     }
@@ -234,7 +251,7 @@ static int run_reader(struct scan *scan, const struct format *format, struct tab
 static int store_reports(struct scan *scan, struct format_table *table, struct err *err) {
     struct record *record = scan->record;
     struct work *work = scan->terms->work;
-    int64_t addresses = scan->absolute ? (int64_t)scan->book.fingerprint : 0;
+    int64_t addresses = scan->book.consulted ? (int64_t)scan->book.fingerprint : 0;
     struct format_table stored = *table;
     stored.tip = table->tip && table->unread == UNREAD_NONE
                      ? xasprintf("%s%s", table->refused ? TIP_REFUSED : TIP_READ, table->tip)
@@ -281,11 +298,17 @@ static void note_status(struct gc *gc, const struct table_place *place, struct r
 
 struct format_scan table_read_scan(const struct table_place *place,
                                    const struct read_terms *terms) {
+    const struct gc_policy *policy = terms->policy;
     return (struct format_scan){.store = place->source->store,
                                 .priority = terms->work->priority,
                                 .root = place->root,
                                 .source_prefix = place->source->prefix,
-                                .policy = terms->policy,
+                                .locator = terms->locator,
+                                .options = {.any_orphan = policy->any_orphan,
+                                            .trust_newest_metadata = policy->trust_newest_metadata,
+                                            .ignore_snapshots = policy->ignore_snapshots,
+                                            .visible_version = policy->visible_version,
+                                            .min_active_txn = policy->min_active_txn},
                                 .now_ms = terms->now_ms};
 }
 
@@ -295,8 +318,11 @@ int table_read_run(struct gc *gc, const struct table_place *place, struct record
         .public = table_read_scan(place, terms),
         .terms = terms,
         .record = record,
+        .format = place->format->name,
     };
-    open_book(&scan.book, place, terms->policy);
+    scan.public.sink = &index_sink;
+    scan.public.addresses = &scan.book;
+    table_address_book(&scan.book, place->source, place->root, terms->policy);
     int64_t start_us = gc_steady_us(gc);
     int rc = run_reader(&scan, place->format, out, err);
     if (rc == 0)
@@ -321,7 +347,8 @@ static bool is_current(struct gc *gc, const struct table_place *place, struct re
     }
     const char *read = record->tip ? text_after(record->tip, TIP_READ) : NULL;
     const char *tip = read || !record->tip ? read : text_after(record->tip, TIP_REFUSED);
-    if (!tip || !fits_policy(record, place, terms->policy))
+    /* A tip does not show where a catalog points. */
+    if (!tip || terms->locator || !fits_policy(record, place, terms->policy))
         return false;
     *out = read ? READ_WHOLE : READ_REFUSED;
     if (table_state(gc->states, place, STATE_CHECKED_US) > since_us)

@@ -17,6 +17,7 @@ struct read_terms {
     int64_t now_ms;
     struct inventory *listing; /* of the whole table, or NULL */
     struct work *work;
+    const char *locator; /* as in struct format_scan */
 };
 
 struct table_read {
@@ -51,5 +52,8 @@ int table_read_run(struct gc *gc, const struct table_place *place, struct record
 void table_read_free(struct table_read *read);
 /* What a reader is told of the table, without any state. */
 struct format_scan table_read_scan(const struct table_place *place, const struct read_terms *terms);
+/* The addresses by which tables under `root` know the source's store. The caller frees it. */
+void table_address_book(struct address_book *book, const struct source *source, const char *root,
+                        const struct gc_policy *policy);
 
 #endif

@@ -4,8 +4,9 @@
 #define TARN_GC_MODEL_POLICY_H
 
 #include "backend/source.h"
+#include "table/format.h"
 
-#define GC_UNSET INT64_C(-1)
+#define GC_UNSET FORMAT_UNSET
 
 enum file_class {
     CLASS_LIVE,

@@ -83,9 +83,7 @@ static int check_coordinator(const struct survey *survey, struct err *err) {
     if (survey->found.count == 1 && survey->found.items[0].format->has_coordinator &&
         text_equal(survey->found.items[0].root, target))
         return 0;
-    return err_set(err, ERR_USAGE,
-                   "--visible-version and --min-active-txn describe one StarRocks partition; name "
-                   "exactly one, by the folder that holds its data/, meta/ and log/");
+    return err_set(err, ERR_USAGE, "%s", COORDINATOR_USAGE);
 }
 
 static int check_table(const struct survey *survey, const struct survey_table *table, bool mixed,

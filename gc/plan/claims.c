@@ -249,8 +249,7 @@ int claims_gather(struct survey *survey, struct err *err) {
     const struct source *source = survey->gc->source;
     struct claims *claims = survey->claims = xcalloc(1, sizeof *claims);
     lock_init(&claims->lock, LOCK_CLAIMS);
-    address_book_init(&claims->book, source->store->url, source->prefix, survey->prefix,
-                      survey->terms.policy);
+    table_address_book(&claims->book, source, survey->prefix, survey->terms.policy);
     if (referrers_begin(survey, err) < 0 || recall_referrers(survey, false, err) < 0)
         return -1;
     struct round round = {.survey = survey, .work = survey->terms.work};

@@ -3,8 +3,8 @@
 #ifndef TARN_GC_PLAN_CLASSIFY_H
 #define TARN_GC_PLAN_CLASSIFY_H
 
+#include "gc/model/policy.h"
 #include "gc/model/reserved.h"
-#include "table/format.h"
 
 /* Which of the files that are due must wait for the search for other tables (safety rule 5). */
 struct search_limit {

@@ -1,9 +1,9 @@
 /* gc/plan/judge_file.c: the facts about one file. */
 #include "base/mem.h"
 #include "base/text.h"
-#include "gc/index/address.h"
 #include "gc/model/trash_manifest.h"
 #include "gc/plan/judge.h"
+#include "table/address.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,8 +2,8 @@
 
 #include "backend/ops.h"
 #include "base/mem.h"
-#include "gc/index/address.h"
 #include "gc/plan/judge.h"
+#include "table/address.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -4,9 +4,9 @@
 #define TARN_GC_PLAN_REFERRERS_H
 
 #include "base/lock.h"
-#include "gc/index/address.h"
 #include "gc/model/changes.h"
 #include "gc/plan/survey.h"
+#include "table/address.h"
 
 struct referrer {
     char *root, *address;

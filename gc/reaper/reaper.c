@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "gc/reaper/state.h"
+#include "table/format.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -184,16 +185,16 @@ void reaper_note_use(struct reaper *reaper, const char *key) {
     lock_release(&reaper->lock);
 }
 
-/* A commit lies in a log folder in its table's root, so it shows a new table at no cost. */
+/* A commit lies in a log folder in its table's root, so it shows a new table at no cost. The many
+ * partitions that a coordinator writes are left to the search. */
 static struct watched_table *table_of_commit(struct reaper *reaper, const char *key) {
-    char *folder = xstrndup(key, key_folder_length(key));
-    size_t root_length = key_folder_length(folder);
-    const char *name = folder + root_length;
-    bool is_log = (text_equal(name, "_delta_log/") || text_equal(name, "metadata/")) &&
-                  root_length >= strlen(reaper->gc->source->prefix);
-    folder[root_length] = '\0';
-    struct watched_table *table = is_log ? reaper_watch(reaper, folder) : reaper_find(reaper, key);
-    free(folder);
+    struct key_info info = key_info(key);
+    if (!info.format || info.format->has_coordinator ||
+        info.root_length < strlen(reaper->gc->source->prefix))
+        return reaper_find(reaper, key);
+    char *root = xstrndup(key, info.root_length);
+    struct watched_table *table = reaper_watch(reaper, root);
+    free(root);
     return table;
 }
 

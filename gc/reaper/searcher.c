@@ -5,6 +5,7 @@
 #include "gc/discover/finder.h"
 #include "gc/reaper/search.h"
 #include "gc/reaper/state.h"
+#include "table/role.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -19,19 +20,9 @@ enum { WATCH_REST = 20 };
 #define MISS_COST_US (5 * SECOND_MS * 1000)
 #define SOON_US (SECOND_MS * 1000)
 
-/* A mount of logs or pictures should cost no probe at all. */
-static bool may_be_in_table(const char *key) {
-    static const char *const endings[] = {".parquet", ".orc",   ".avro",         ".dat",
-                                          ".meta",    ".lance", ".metadata.json"};
-    for (size_t i = 0; i < COUNT_OF(endings); i++)
-        if (text_ends_with(key, endings[i]))
-            return true;
-    return strstr(key, "_delta_log/") != NULL;
-}
-
 void searcher_note_use(struct reaper *reaper, const char *key) {
     struct searcher *searcher = &reaper->searcher;
-    if (searcher->keys.count >= MAX_WAITING_KEYS || !may_be_in_table(key))
+    if (searcher->keys.count >= MAX_WAITING_KEYS || !key_suggests_table(key))
         return;
     int64_t now_us = reaper_now_us(reaper);
     if (now_us >= searcher->forget_us || searcher->probed_count >= MAX_PROBED_FOLDERS) {

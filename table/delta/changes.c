@@ -25,11 +25,11 @@ static uint64_t hash_of(const struct format_ref *ref) {
 static void report_end(struct delta_changes *changes, struct format_ref ref, int64_t time_ms) {
     ref.dropped_ms = MAX(time_ms, changes->earliest_ms);
     if (ref.kind == REF_CHANGES || changes->keep_only) {
-        ref.first = ref.last = ref.kind == REF_CHANGES ? changes->version : GC_UNSET;
-        format_reference(changes->scan, &ref);
+        ref.first = ref.last = ref.kind == REF_CHANGES ? changes->version : FORMAT_UNSET;
+        changes->scan->sink->reference(changes->scan, &ref);
     } else if (!hashes_contain(&changes->added, hash_of(&ref))) {
         /* What one commit both adds and removes stays. */
-        format_drop(changes->scan, &ref, changes->version, ref.dropped_ms);
+        changes->scan->sink->drop(changes->scan, &ref, changes->version, ref.dropped_ms);
     }
 }
 
@@ -37,7 +37,7 @@ static void report(struct delta_changes *changes, const struct delta_action *act
                    const struct format_ref *ref) {
     if (action->kind == ACTION_ADD) {
         hashes_add(&changes->added, hash_of(ref));
-        format_add(changes->scan, ref, changes->version);
+        changes->scan->sink->add(changes->scan, ref, changes->version);
     } else if (action->kind == ACTION_REMOVE && action->deletion_ms > 0) {
         report_end(changes, *ref, delta_time(action->deletion_ms));
     } else if (changes->timed) {
@@ -56,8 +56,9 @@ static int take_vector(struct delta_changes *changes, const struct delta_action 
         return -1;
     if (changes->vector_path.length == 0)
         return 0;
-    if (format_resolve(changes->scan, changes->vector_path.data,
-                       PATH_FLAGS | (encoded ? RESOLVE_DECODE : 0), &changes->vector_name, err) < 0)
+    if (address_resolve(changes->scan->addresses, changes->vector_path.data,
+                        PATH_FLAGS | (encoded ? RESOLVE_DECODE : 0), &changes->vector_name,
+                        err) < 0)
         return -1;
     buf_truncate(&changes->vector_identity, 0);
     buf_printf(&changes->vector_identity, "%s %s", buf_text(&changes->identity),
@@ -71,8 +72,8 @@ static int take_vector(struct delta_changes *changes, const struct delta_action 
 
 int delta_changes_take(struct delta_changes *changes, const struct delta_action *action,
                        struct err *err) {
-    if (format_resolve(changes->scan, action->path, PATH_FLAGS | RESOLVE_DECODE, &changes->name,
-                       err) < 0)
+    if (address_resolve(changes->scan->addresses, action->path, PATH_FLAGS | RESOLVE_DECODE,
+                        &changes->name, err) < 0)
         return -1;
     /* A file can be both change data and data, and then has two references. */
     bool cdc = action->kind == ACTION_CDC;
@@ -91,8 +92,8 @@ int delta_changes_take(struct delta_changes *changes, const struct delta_action 
 
 bool delta_resolve_loosely(struct format_scan *scan, const char *uri, struct buf *out) {
     struct err ignored;
-    return format_resolve(scan, uri, PATH_FLAGS | RESOLVE_DECODE, out, &ignored) == 0 ||
-           format_resolve(scan, uri, PATH_FLAGS, out, &ignored) == 0;
+    return address_resolve(scan->addresses, uri, PATH_FLAGS | RESOLVE_DECODE, out, &ignored) == 0 ||
+           address_resolve(scan->addresses, uri, PATH_FLAGS, out, &ignored) == 0;
 }
 
 void delta_changes_set_time(struct delta_changes *changes, int64_t time_ms) {

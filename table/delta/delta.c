@@ -11,14 +11,24 @@
 #include <stdlib.h>
 #include <string.h>
 
+extern const struct format format_delta;
+
 static bool recognise(const char *key, size_t *root_length) {
-    for (const char *at = key; (at = strstr(at, DELTA_LOG_FOLDER)); at++) {
-        if (at == key || at[-1] == '/') {
-            *root_length = (size_t)(at - key);
-            return true;
-        }
-    }
-    return false;
+    return key_anywhere_in(key, DELTA_LOG_FOLDER, root_length);
+}
+
+/* Hadoop writes .NAME.UUID.tmp and then renames it, and delta-rs does the same with NAME#1. */
+static enum key_role log_role(const char *path) {
+    const char *rest = path + strlen(DELTA_LOG_FOLDER), *name = key_name(path);
+    size_t length = strlen(name), tail = strlen(".") + UUID_LENGTH + strlen(".tmp");
+    bool is_hadoop_draft = *name == '.' && length > 1 + tail && text_ends_with(name, ".tmp") &&
+                           name[length - tail] == '.' &&
+                           text_starts_with_uuid(name + length - tail + 1);
+    if (is_hadoop_draft || path[key_final_length(path)])
+        return KEY_DRAFT;
+    if (text_equal(rest, "_last_checkpoint"))
+        return KEY_POINTER;
+    return delta_parse_name(rest).kind == FILE_COMMIT ? KEY_COMMIT : KEY_LOG;
 }
 
 /* A listing is no snapshot: while commits are made, it can show one and miss the one before. */
@@ -35,7 +45,7 @@ static int list_log(struct format_scan *scan, struct delta_log *log, struct err 
 /* A version can be opened if commits lead up to it from version 0 or from a checkpoint. */
 static void find_gaps(const struct delta_log *log, const struct delta_state *state,
                       struct format_table *out) {
-    int64_t last_readable = GC_UNSET;
+    int64_t last_readable = FORMAT_UNSET;
     int64_t next = out->first_version = log->versions[0].number;
     for (size_t i = 0; i < log->version_count; i++) {
         const struct delta_version *version = &log->versions[i];
@@ -55,7 +65,7 @@ static int read_checksum(struct format_scan *scan, const struct delta_log *log,
     const struct delta_file *checksum = log->versions[log->version_count - 1].checksum;
     if (delta_state_has_seen(state, checksum))
         return 0;
-    state->file_count = GC_UNSET;
+    state->file_count = FORMAT_UNSET;
     return checksum ? delta_read_file_count(scan, checksum, &state->file_count, err) : 0;
 }
 
@@ -76,7 +86,7 @@ static void describe(const struct delta_log *log, struct delta_state *state,
     add_notes(log, state, out);
     delta_writers_report(&state->writers, out);
     out->horizon_ms = state->horizon_ms;
-    out->has_file_count = state->file_count != GC_UNSET;
+    out->has_file_count = state->file_count != FORMAT_UNSET;
     out->file_count = out->has_file_count ? (uint64_t)state->file_count : 0;
     out->mirrored = delta_settings_mirror(&state->settings, "iceberg") ||
                     delta_settings_mirror(&state->settings, "hudi");
@@ -102,7 +112,7 @@ static int replay_log(struct format_scan *scan, const struct delta_log *log,
             return rc;
     }
     delta_state_free(state);
-    format_restart(scan);
+    scan->sink->restart(scan);
     return delta_replay(scan, log, state, true, err);
 }
 
@@ -160,7 +170,7 @@ static int read_table(struct format_scan *scan, struct format_table *out, struct
 static struct name_verdict judge_name(const struct format_table *table, const char *path,
                                       bool orphans_asked) {
     (void)orphans_asked;
-    if (text_starts_with(path, DELTA_LOG_FOLDER))
+    if (format_role(&format_delta, path) >= KEY_LOG)
         return (struct name_verdict){.kind = NAME_METADATA,
                                      .reason = "it is in Delta's log, which Tarn never touches"};
     const char *hidden = delta_why_hidden(table->detail, path);
@@ -171,8 +181,7 @@ static struct name_verdict judge_name(const struct format_table *table, const ch
 }
 
 static void free_detail(void *detail) {
-    if (detail)
-        delta_settings_free(detail);
+    delta_settings_free(detail);
     free(detail);
 }
 
@@ -181,9 +190,13 @@ const struct format format_delta = {
     .recognise = recognise,
     .markers = (const char *const[]){DELTA_LOG_FOLDER, NULL},
     .data_folders = (const char *const[]){"*=*/", "_change_data/", NULL},
+    .data_names = (const char *const[]){"*.parquet", "deletion_vector_*.bin", NULL},
+    .log_role = log_role,
+    .list_added = delta_list_added,
     .read = read_table,
     .tip_moved = delta_tip_moved,
     .judge_name = judge_name,
     .free_detail = free_detail,
+    .pointer_publishes = true,
     .prune_below = "",
 };

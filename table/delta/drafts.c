@@ -2,6 +2,7 @@
 #include "table/delta/drafts.h"
 
 #include "base/mem.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "table/delta/changes.h"
 #include "table/delta/legible.h"
@@ -28,7 +29,7 @@ static struct format_ref reference_to(const char *name) {
         .name = name,
         .identity = "draft",
         .kind = REF_CHANGES,
-        .first = GC_UNSET,
+        .first = FORMAT_UNSET,
         .last = FORMAT_OPEN,
         .dropped_ms = FORMAT_OPEN,
         .tentative = true,
@@ -40,36 +41,58 @@ static void put_path(void *digest, const char *uri) {
     digest_put_text(digest, uri, strlen(uri));
 }
 
-static int put_paths(void *digest, const struct delta_action *action, struct err *err) {
+static int give_paths(void *context, const struct delta_action *action, struct err *err) {
+    const struct delta_finds *finds = context;
     if (action->kind != ACTION_ADD && action->kind != ACTION_CDC)
         return 0;
-    put_path(digest, action->path);
+    finds->take(finds->context, action->path);
     struct buf path = {0};
     bool encoded = false;
     int rc = delta_vector_path(&action->vector, &path, &encoded, err);
     if (rc == 0 && path.length > 0)
-        put_path(digest, path.data);
+        finds->take(finds->context, path.data);
     buf_free(&path);
     return rc;
+}
+
+/* Gives the path of each file that the commit in `text` adds. */
+static int find_added(const struct buf *text, struct delta_finds finds, struct err *err) {
+    struct delta_lines lines = {.sink = {give_paths, &finds}};
+    int rc = delta_lines_feed(&lines, buf_text(text), text->length, err);
+    if (rc == 0)
+        rc = delta_lines_end(&lines, err);
+    delta_lines_free(&lines);
+    return rc;
+}
+
+static void note_needed(void *context, const char *uri) {
+    struct format_commit *commit = context;
+    char *decoded = xstrdup(uri);
+    const char *path = percent_decode(decoded) ? decoded : uri;
+    commit->needs(commit, path, *path != '/' && !strstr(path, ":/") && !strstr(path, "./"));
+    free(decoded);
+}
+
+int delta_list_added(struct format_commit *commit, struct err *err) {
+    if (commit->content.length == 0)
+        return 0;
+    return find_added(&commit->content, (struct delta_finds){note_needed, commit}, err);
 }
 
 static int make_digest(void *context, size_t index, const struct buf *content, struct buf *out,
                        struct err *err) {
     (void)context;
     (void)index;
-    struct delta_lines lines = {.sink = {put_paths, out}};
+    struct delta_finds finds = {put_path, out};
     struct err fault;
-    bool sound = delta_lines_feed(&lines, buf_text(content), content->length, &fault) == 0 &&
-                 delta_lines_end(&lines, &fault) == 0;
-    delta_lines_free(&lines);
+    bool sound = find_added(content, finds, &fault) == 0;
     if (!sound && fault.code != ERR_CORRUPT) {
         *err = fault;
         return -1;
     }
     if (!sound) {
         struct buf rest = {0};
-        delta_legible_json(&rest, buf_text(content), content->length,
-                           (struct delta_finds){put_path, out});
+        delta_legible_json(&rest, buf_text(content), content->length, finds);
         buf_free(&rest);
     }
     put_path(out, "");
@@ -91,7 +114,7 @@ static int use_digest(void *context, size_t index, struct digest digest, const s
     for (const char *uri; *(uri = digest_text(&digest));) {
         if (delta_resolve_loosely(drafts->scan, uri, &name)) {
             struct format_ref ref = reference_to(buf_text(&name));
-            format_reference(drafts->scan, &ref);
+            drafts->scan->sink->reference(drafts->scan, &ref);
             strings_add(drafts->drafted, ref.name);
         }
     }
@@ -110,8 +133,8 @@ int delta_report_drafts(struct format_scan *scan, const struct delta_log *log,
     for (size_t i = 0; i < drafted->count; i++) {
         /* Dropping what is not open would leave a tombstone, which says that it was committed. */
         struct format_ref ref = reference_to(drafted->items[i]);
-        format_reference(scan, &ref);
-        format_drop(scan, &ref, 0, 0);
+        scan->sink->reference(scan, &ref);
+        scan->sink->drop(scan, &ref, 0, 0);
     }
     strings_free(drafted);
     const struct object **objects = xcalloc(log->draft_count + 1, sizeof(const struct object *));

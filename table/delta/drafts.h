@@ -9,5 +9,7 @@
  * damaged, or still being written, holds the table. */
 int delta_report_drafts(struct format_scan *scan, const struct delta_log *log,
                         struct strings *drafted, struct format_table *out, struct err *err);
+/* The format's list_added(). */
+int delta_list_added(struct format_commit *commit, struct err *err);
 
 #endif

@@ -56,12 +56,12 @@ static bool parse_draft_name(const char *name, int64_t *version) {
             return text_starts_with(rest, "json") ||
                    (*name == '_' && text_ends_with(rest, ".json"));
     }
-    *version = GC_UNSET;
+    *version = FORMAT_UNSET;
     return text_starts_with(name, "_commit_") && text_ends_with(name, ".json.tmp");
 }
 
 struct delta_name delta_parse_name(const char *name) {
-    struct delta_name parsed = {.version = GC_UNSET};
+    struct delta_name parsed = {.version = FORMAT_UNSET};
     const char *rest = after_number(name, VERSION_DIGITS, &parsed.version);
     if (!rest)
         parsed.kind = text_starts_with(name, SIDECAR_FOLDER) ? FILE_SIDECAR : FILE_OTHER;
@@ -171,7 +171,7 @@ static bool may_be_committed(const struct delta_log *log, const struct delta_fil
                              int64_t last_checkpoint) {
     if (draft->object.size == 0 || log->version_count == 0)
         return draft->object.size > 0;
-    if (draft->is.version != GC_UNSET)
+    if (draft->is.version != FORMAT_UNSET)
         return draft->is.version > last_checkpoint &&
                !bsearch(&draft->is.version, log->versions, log->version_count,
                         sizeof *log->versions, compare_version);
@@ -203,16 +203,17 @@ static int list_after(struct store *store, enum store_priority priority, const c
     return rc;
 }
 
-/* Lists all of the log, or if `from` is not GC_UNSET, the files of that version and later ones. */
+/* Lists all of the log, or if `from` is not FORMAT_UNSET, the files of that version and later ones.
+ */
 static int list_from(struct delta_log *out, struct store *store, enum store_priority priority,
                      const char *root, int64_t from, struct err *err) {
     *out = (struct delta_log){0};
     char *folder = xasprintf("%s" DELTA_LOG_FOLDER, root);
     char *drafts = xasprintf("%s" DRAFT_FOLDER, folder);
     struct collector collector = {out, strlen(folder)};
-    int rc = from == GC_UNSET ? store_walk(store, priority, folder, collect, &collector, err)
-                              : list_after(store, priority, drafts, from + 1, &collector, err);
-    if (rc == 0 && from != GC_UNSET)
+    int rc = from == FORMAT_UNSET ? store_walk(store, priority, folder, collect, &collector, err)
+                                  : list_after(store, priority, drafts, from + 1, &collector, err);
+    if (rc == 0 && from != FORMAT_UNSET)
         rc = list_after(store, priority, folder, from, &collector, err);
     free(drafts);
     free(folder);
@@ -227,7 +228,7 @@ static int list_from(struct delta_log *out, struct store *store, enum store_prio
 
 int delta_log_list(struct delta_log *out, struct store *store, enum store_priority priority,
                    const char *root, struct err *err) {
-    return list_from(out, store, priority, root, GC_UNSET, err);
+    return list_from(out, store, priority, root, FORMAT_UNSET, err);
 }
 
 void delta_log_free(struct delta_log *log) {
@@ -246,7 +247,7 @@ int64_t delta_log_last_checkpoint(const struct delta_log *log) {
     for (size_t i = log->version_count; i-- > 0;)
         if (log->versions[i].checkpoint)
             return log->versions[i].number;
-    return GC_UNSET;
+    return FORMAT_UNSET;
 }
 
 /* The part of the check that holds for the end of a log too. */
@@ -287,7 +288,7 @@ int delta_log_check(const struct delta_log *log, struct err *err) {
 
 const struct delta_file *delta_log_sidecar(const struct delta_log *log, const char *name) {
     char *path = xasprintf(SIDECAR_FOLDER "%s", name);
-    const struct delta_file wanted = {.name = path, .is.version = GC_UNSET};
+    const struct delta_file wanted = {.name = path, .is.version = FORMAT_UNSET};
     const struct delta_file *found =
         bsearch(&wanted, log->files, log->file_count, sizeof *log->files, compare_files);
     free(path);
@@ -344,7 +345,7 @@ char *delta_log_tip(const struct delta_log *log, bool refused) {
 int delta_tip_moved(struct store *store, enum store_priority priority, const char *root,
                     const char *tip, bool *moved, struct err *err) {
     const size_t stem = strlen("end:") + FINGERPRINT_DIGITS;
-    int64_t from = GC_UNSET;
+    int64_t from = FORMAT_UNSET;
     if (strlen(tip) > stem && text_starts_with(tip, "end:"))
         text_to_int64(tip + stem + 1, strlen(tip + stem + 1), &from);
     struct delta_log log;

@@ -18,7 +18,7 @@ enum delta_file_kind {
 
 struct delta_name {
     enum delta_file_kind kind;
-    int64_t version;     /* GC_UNSET for a sidecar, and for a draft that does not say */
+    int64_t version;     /* FORMAT_UNSET for a sidecar, and for a draft that does not say */
     int64_t part, parts; /* of a checkpoint; 1 and 1 if it has no others */
     bool v2;             /* a checkpoint named by a UUID */
 };
@@ -59,7 +59,7 @@ void delta_log_free(struct delta_log *log);
 
 /* Fails, with the reason, unless the newest version is certain and can be rebuilt. */
 int delta_log_check(const struct delta_log *log, struct err *err);
-/* The newest version that has a checkpoint, or GC_UNSET. */
+/* The newest version that has a checkpoint, or FORMAT_UNSET. */
 int64_t delta_log_last_checkpoint(const struct delta_log *log);
 const struct delta_file *delta_log_sidecar(const struct delta_log *log, const char *name);
 

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <strings.h>
 
-enum { DEFAULT_PREFIX_LENGTH = 2, UUID_LENGTH = 36 };
+enum { DEFAULT_PREFIX_LENGTH = 2 };
 
 #define DATA_FOLDER "data/"
 #define CHANGES_FOLDER "_change_data/"

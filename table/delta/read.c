@@ -143,19 +143,19 @@ int delta_read_checkpoint(const struct format_scan *scan, const struct delta_log
 
 static int64_t parse_file_count(const struct buf *text) {
     struct json_scan scan = json_scan_open(buf_text(text), text->length);
-    int64_t count = GC_UNSET;
+    int64_t count = FORMAT_UNSET;
     for (struct json_member member = {0}; json_scan_member(&scan, &member);) {
         if (text_equal(member.name, "numFiles"))
             json_scan_integer(&scan, &count);
         else
             json_scan_skip(&scan);
     }
-    return json_scan_end(&scan) && count >= 0 ? count : GC_UNSET;
+    return json_scan_end(&scan) && count >= 0 ? count : FORMAT_UNSET;
 }
 
 int delta_read_file_count(const struct format_scan *scan, const struct delta_file *checksum,
                           int64_t *count, struct err *err) {
-    *count = GC_UNSET;
+    *count = FORMAT_UNSET;
     if (checksum->object.size > MAX_CHECKSUM)
         return 0;
     struct buf text = {0};

@@ -25,8 +25,8 @@ int delta_read_checkpoint(const struct format_scan *scan, const struct delta_log
                           const struct delta_version *version, struct delta_sink sink,
                           struct err *err);
 
-/* How many files a version's checksum promises, or GC_UNSET. A checksum is optional, so one that
- * does not parse, is large or has gone promises nothing. */
+/* How many files a version's checksum promises, or FORMAT_UNSET. A checksum is optional, so one
+ * that does not parse, is large or has gone promises nothing. */
 int delta_read_file_count(const struct format_scan *scan, const struct delta_file *checksum,
                           int64_t *count, struct err *err);
 

@@ -36,7 +36,8 @@ struct replay {
 };
 
 static int step(struct replay *replay, struct err *err) {
-    return format_step(replay->scan, replay->versions_done, replay->log->version_count, err);
+    return replay->scan->sink->step(replay->scan, replay->versions_done, replay->log->version_count,
+                                    err);
 }
 
 static void take_commit_info(struct replay *replay, const struct delta_action *action) {
@@ -76,9 +77,10 @@ static int take_from_checkpoint(void *context, const struct delta_action *action
 
 static void report_version(struct replay *replay, int64_t replaced_ms) {
     const struct delta_state *state = replay->state;
-    if (state->version != GC_UNSET && !replay->silent)
-        format_version(replay->scan, &(struct format_version){state->version, state->time_ms,
-                                                              state->operation, replaced_ms});
+    if (state->version != FORMAT_UNSET && !replay->silent)
+        replay->scan->sink->version(replay->scan,
+                                    &(struct format_version){state->version, state->time_ms,
+                                                             state->operation, replaced_ms});
 }
 
 /* Makes this the current version, and takes `replay->operation` for it. */
@@ -155,7 +157,8 @@ static int restart_from_checkpoint(struct replay *replay, const struct delta_ver
         enter_version(replay, version->number, time_ms);
     /* By the retention known so far. If the checkpoint has a shorter one, the horizon mends it. */
     if (!replay->silent)
-        format_drop_all(replay->scan, version->number, latest_lost_removal(replay, time_ms));
+        replay->scan->sink->drop_all(replay->scan, version->number,
+                                     latest_lost_removal(replay, time_ms));
     if (read_checkpoint(replay, version, MIN(time_ms, replay->gap_end_ms), err) == 0) {
         state->horizon_ms = MAX(state->horizon_ms, latest_lost_removal(replay, time_ms));
         /* With this property, a checkpoint leaves out the sinks that have been silent. */
@@ -207,7 +210,7 @@ static int replay_versions(struct replay *replay, struct err *err) {
 
 static int run(struct replay replay, struct err *err) {
     replay.commits = prefetch_new(replay.scan->store, replay.scan->priority);
-    replay.fresh = replay.state->version == GC_UNSET;
+    replay.fresh = replay.state->version == FORMAT_UNSET;
     replay.last_checkpoint = delta_log_last_checkpoint(replay.log);
     replay.gap_end_ms = FORMAT_OPEN;
     int rc = replay_versions(&replay, err);

@@ -22,11 +22,12 @@ static void report(void *context, const char *uri) {
     struct salvage *salvage = context;
     if (hashes_add(&salvage->reported, XXH3_64bits(uri, strlen(uri))) &&
         delta_resolve_loosely(salvage->scan, uri, &salvage->name))
-        format_reference(salvage->scan, &(struct format_ref){.name = buf_text(&salvage->name),
-                                                             .kind = REF_DATA,
-                                                             .first = GC_UNSET,
-                                                             .last = GC_UNSET,
-                                                             .dropped_ms = FORMAT_OPEN});
+        salvage->scan->sink->reference(salvage->scan,
+                                       &(struct format_ref){.name = buf_text(&salvage->name),
+                                                            .kind = REF_DATA,
+                                                            .first = FORMAT_UNSET,
+                                                            .last = FORMAT_UNSET,
+                                                            .dropped_ms = FORMAT_OPEN});
 }
 
 static bool is_json(const struct delta_file *file) {
@@ -74,7 +75,7 @@ void delta_salvage(struct format_scan *scan, const struct delta_log *log,
     }
     for (size_t i = 0; i < count && faults_allow_more(faults); i++) {
         struct err fault;
-        if (format_step(scan, i, count, &fault) < 0) {
+        if (scan->sink->step(scan, i, count, &fault) < 0) {
             faults_note(faults, &fault);
             break;
         }

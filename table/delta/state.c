@@ -15,12 +15,12 @@ struct delta_mark {
 };
 
 static struct delta_state new_state(void) {
-    return (struct delta_state){.version = GC_UNSET,
-                                .time_ms = GC_UNSET,
-                                .stored_ms = GC_UNSET,
-                                .horizon_ms = GC_UNSET,
-                                .damaged_checkpoint = GC_UNSET,
-                                .file_count = GC_UNSET};
+    return (struct delta_state){.version = FORMAT_UNSET,
+                                .time_ms = FORMAT_UNSET,
+                                .stored_ms = FORMAT_UNSET,
+                                .horizon_ms = FORMAT_UNSET,
+                                .damaged_checkpoint = FORMAT_UNSET,
+                                .file_count = FORMAT_UNSET};
 }
 
 void delta_state_free(struct delta_state *state) {
@@ -153,7 +153,7 @@ bool delta_state_has_seen(const struct delta_state *state, const struct delta_fi
 
 enum delta_lineage delta_state_lineage(const struct delta_state *state,
                                        const struct delta_log *log) {
-    if (state->version == GC_UNSET)
+    if (state->version == FORMAT_UNSET)
         return LINEAGE_BROKEN;
     for (size_t i = 0; i < log->file_count; i++) {
         const struct delta_file *file = &log->files[i];

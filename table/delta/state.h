@@ -7,7 +7,7 @@
 #include "table/delta/settings.h"
 #include "table/delta/writers.h"
 
-/* It owns what it points to. Each number is GC_UNSET until it is known. */
+/* It owns what it points to. Each number is FORMAT_UNSET until it is known. */
 struct delta_state {
     int64_t version, time_ms; /* the last version that was replayed, and the time that it states */
     char *operation;

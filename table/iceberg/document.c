@@ -221,6 +221,7 @@ static void read_refs(struct document *out) {
 
 static void read_paths(struct document *out) {
     const json_t *log = field(out->json, "metadata-log");
+    out->previous_ms = number_or(json_array_get(log, json_array_size(log) - 1), "timestamp-ms", 0);
     for (size_t i = 0; i < json_array_size(log); i++) {
         const char *path = path_of(field(json_array_get(log, i), "metadata-file"));
         if (!path)

@@ -47,6 +47,7 @@ struct document {
     const char *uuid, *location; /* each may be NULL */
     bool is_view, encrypted;
     int64_t updated_ms, current_snapshot_id;
+    int64_t previous_ms; /* of the last entry in `log`, or 0 */
     struct document_snapshot *snapshots;
     struct document_ref *refs;
     struct document_statistics *statistics; /* of partitions too */

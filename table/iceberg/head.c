@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "base/text.h"
-#include "gc/model/rules.h"
 #include "table/digest.h"
 
 #include <ctype.h>
@@ -18,6 +17,33 @@ enum { MAX_HINT_BYTES = 4096, HINT_DIGEST_VERSION = 1 };
 
 static const char *name_of(const struct metadata_file *file) {
     return key_name(file->object->key);
+}
+
+/* Whether the head is known to have been committed. */
+static bool is_proven(const struct table *table) {
+    return table->located || table->metadata[0].naming == NAMING_PATH;
+}
+
+void head_locate(struct table *table) {
+    const char *key = table_resolve(table, table->scan->locator);
+    for (size_t i = 0; !table->located && i < table->metadata_count; i++) {
+        struct metadata_file file = table->metadata[i];
+        if (!text_equal(file.object->key, key))
+            continue;
+        if (file.naming == NAMING_PATH && i > 0) {
+            table_refuse(table, "its catalog points to %s, but %s has been committed by its name",
+                         name_of(&file), name_of(&table->metadata[0]));
+            return;
+        }
+        memmove(table->metadata + 1, table->metadata, i * sizeof file);
+        table->metadata[0] = file;
+        table->located = true;
+    }
+    if (table->located)
+        return;
+    table_refuse(table, "its catalog points to %s, which is no metadata file in " ICEBERG_FOLDER,
+                 table->scan->locator);
+    table->undecoded = true;
 }
 
 static int trim_hint(void *context, size_t index, const struct buf *content, struct buf *out,
@@ -77,6 +103,7 @@ static int check_hint(void *context, size_t index, struct digest digest, const s
 
 int head_check_names(struct table *table, struct err *err) {
     const struct metadata_file *head = &table->metadata[0];
+    bool is_chosen_by_catalog = table->located && head->naming == NAMING_CATALOG;
     for (size_t i = 0; i < table->metadata_count; i++) {
         const struct metadata_file *file = &table->metadata[i];
         if (file->naming == NAMING_OTHER)
@@ -85,7 +112,7 @@ int head_check_names(struct table *table, struct err *err) {
         else if (file->naming != head->naming)
             table_refuse(table, "%s and %s follow two naming schemes, so either may be current",
                          name_of(head), name_of(file));
-        else if (i > 0 && file->number == head->number)
+        else if (i > 0 && file->number == head->number && !is_chosen_by_catalog)
             table_refuse(table, "%s and %s share the highest number, so either may be current",
                          name_of(head), name_of(file));
     }
@@ -202,22 +229,22 @@ struct expiry head_adopt(struct table *table, const struct document *head) {
         out->retention_ms = DEFAULT_RETENTION_MS;
     }
     document_partition_folders(head, &table->layout->fields);
-    if (table->metadata[0].naming != NAMING_PATH && !table->scan->policy->trust_newest_metadata)
+    if (!is_proven(table) && !table->scan->options.trust_newest_metadata)
         out->refused_to_delete =
             xasprintf("only its catalog knows whether " ICEBERG_FOLDER "%s is current; if the "
                       "catalog has no branches and was not pointed elsewhere, pass "
                       "--trust-newest-metadata",
                       name_of(&table->metadata[0]));
 
-    const struct format_scan *scan = table->scan;
-    struct rules rules = rules_for(scan->policy, scan->root, "iceberg", out->retention_ms);
-    struct expiry expiry = expiry_plan(head, scan->now_ms, rules.retain_ms);
+    struct format_scan *scan = table->scan;
+    struct expiry expiry =
+        expiry_plan(head, scan->now_ms, scan->sink->grace_ms(scan, out->retention_ms));
     check_snapshots(table, head, &expiry);
     return expiry;
 }
 
 int64_t head_unproven_parent(struct table *table, const struct document *head) {
-    if (table->metadata[0].naming == NAMING_PATH || head->log_count == 0)
+    if (is_proven(table) || head->log_count == 0)
         return INT64_MAX;
     const char *parent = table_resolve(table, head->log[head->log_count - 1]);
     for (size_t i = 1; i < table->metadata_count; i++)

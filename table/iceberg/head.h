@@ -1,11 +1,14 @@
-/* table/iceberg/head.h: whether the highest metadata file can be taken for the current one,
- * and whether its table may be reaped. Each check refuses the table if it does not hold. */
+/* table/iceberg/head.h: which metadata file is the current one, and whether its table may be
+ * reaped. Each check refuses the table if it does not hold. */
 #ifndef TARN_TABLE_ICEBERG_HEAD_H
 #define TARN_TABLE_ICEBERG_HEAD_H
 
 #include "table/iceberg/document.h"
 #include "table/iceberg/expiry.h"
 #include "table/iceberg/table.h"
+
+/* Makes the file that the scan's locator names the head. */
+void head_locate(struct table *table);
 
 /* The names of the metadata files, and the version hint. */
 int head_check_names(struct table *table, struct err *err);

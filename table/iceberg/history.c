@@ -3,7 +3,8 @@
  * With path names every file was. With catalog names, those were that the log of any file names,
  * since a writer starts from the current one. Any other lost a race or outlived all mention of it;
  * it protects what it names for a grace period, but does not show that a write has ended, since
- * the loser of a race tries again. */
+ * the loser of a race tries again. A file that is not below a located head may be committed at any
+ * moment, so what it names stays until the table has passed its number. */
 #include "base/mem.h"
 #include "base/text.h"
 #include "table/digest.h"
@@ -32,7 +33,7 @@ struct walk {
     struct commit latest;    /* the committed file that was read last */
     struct commit successor; /* the lowest one above the file being read */
     /* The version of `latest` waits here: the file before it shows whether it made a snapshot. */
-    struct format_version waiting; /* none if its number is GC_UNSET */
+    struct format_version waiting; /* none if its number is FORMAT_UNSET */
     int64_t waiting_snapshot;
     char *waiting_operation;
 };
@@ -40,8 +41,12 @@ struct walk {
 /* Every file lists the whole history, so memos of all of it would grow with the square of their
  * number. A memo leaves out what the files above it name, and lasts while its neighbours do. */
 static uint64_t stamp_neighbours(void *context, size_t index) {
-    const struct metadata_file *files = ((struct walk *)context)->table->metadata;
+    const struct table *table = ((struct walk *)context)->table;
+    const struct metadata_file *files = table->metadata;
     uint64_t stamp = 0;
+    /* If the head is not the highest file, the neighbours do not show which files came before. */
+    if (index > 0 && files[1].number >= files[0].number && table->located)
+        stamp = XXH64(files[0].object->key, strlen(files[0].object->key), 0);
     for (size_t i = index; i-- > 0 && files[i].place <= files[index].place + 1;) {
         const struct object *object = files[i].object;
         stamp = XXH64(object->key, strlen(object->key), stamp);
@@ -158,8 +163,8 @@ static void note_metadata_files(struct walk *walk, const struct step *step) {
 static void report_waiting(struct walk *walk, const struct document *earlier) {
     if (!earlier || earlier->current_snapshot_id != walk->waiting_snapshot)
         walk->waiting.operation = walk->waiting_operation;
-    if (walk->waiting.version != GC_UNSET)
-        format_version(walk->table->scan, &walk->waiting);
+    if (walk->waiting.version != FORMAT_UNSET)
+        walk->table->scan->sink->version(walk->table->scan, &walk->waiting);
     free(walk->waiting_operation);
     walk->waiting_operation = NULL;
 }
@@ -196,7 +201,7 @@ static void compare_with_head(struct walk *walk, const struct step *step) {
                      ICEBERG_FOLDER "%s has another table-uuid: two tables share the folder, or "
                                     "one was dropped and made again",
                      name);
-    if (document->updated_ms > walk->head_updated_ms &&
+    if (!walk->table->located && document->updated_ms > walk->head_updated_ms &&
         !json_is_true(json_object_get(walk->logged, name)))
         table_refuse(walk->table,
                      ICEBERG_FOLDER "%s is outside the log but newer than the highest file, so the "
@@ -232,11 +237,14 @@ static int take_step(struct walk *walk, struct step *step, bool head, struct err
         walk->successor = walk->latest;
     /* The writer's clock and the store's: the later one keeps files longer. */
     int64_t time_ms = MAX(step->document.updated_ms, file->object->mtime_ms);
-    bool committed = head || file->naming == NAMING_PATH ||
-                     json_object_get(walk->logged, key_name(file->object->key)) ||
-                     was_built_on(walk, step);
+    int64_t current = walk->table->metadata[0].number;
+    bool is_ahead = walk->table->located && file->number >= current;
+    bool committed =
+        head || (!is_ahead && (file->naming == NAMING_PATH ||
+                               json_object_get(walk->logged, key_name(file->object->key)) ||
+                               was_built_on(walk, step)));
     step->is_parent = !head && committed && file->number >= walk->parent_number;
-    step->need = (struct need){.last_version = file->number,
+    step->need = (struct need){.last_version = MIN(file->number, current),
                                .dropped_ms = MAX(walk->successor.time_ms, time_ms),
                                .committed = committed,
                                .listed = head};
@@ -295,9 +303,9 @@ int table_read_history(struct table *table, struct err *err) {
         .table = table,
         .named = json_object(),
         .logged = json_object(),
-        .latest = {GC_UNSET, FORMAT_OPEN},
-        .successor = {GC_UNSET, FORMAT_OPEN},
-        .waiting = {.version = GC_UNSET},
+        .latest = {FORMAT_UNSET, FORMAT_OPEN},
+        .successor = {FORMAT_UNSET, FORMAT_OPEN},
+        .waiting = {.version = FORMAT_UNSET},
     };
     struct digest_job job = {
         .objects = objects,

@@ -2,25 +2,17 @@
  * snapshot reaches stays, and what an expiry dropped goes after the grace period. */
 #include "base/mem.h"
 #include "base/text.h"
+#include "table/iceberg/added.h"
 #include "table/iceberg/head.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-static bool is_metadata_file(const char *path) {
-    int64_t number;
-    const char *name = text_after(path, ICEBERG_FOLDER);
-    return name == key_name(path) && iceberg_naming_of(name, &number) != NAMING_NONE;
-}
-
 static bool recognise(const char *key, size_t *root_length) {
-    size_t folder = key_folder_length(key);
-    if (folder < strlen(ICEBERG_FOLDER))
-        return false;
-    *root_length = folder - strlen(ICEBERG_FOLDER);
-    return (*root_length == 0 || key[*root_length - 1] == '/') &&
-           is_metadata_file(key + *root_length);
+    int64_t number;
+    return key_directly_in(key, ICEBERG_FOLDER, root_length) &&
+           iceberg_naming_of(key_name(key), &number) != NAMING_NONE;
 }
 
 /* In a large folder only the head's number and the next are watched: a commit takes the next. */
@@ -50,12 +42,14 @@ static int read_steps(struct table *table, struct err *err) {
     struct format_table *out = table->out;
     if (table_list(table, err) < 0)
         return -1;
+    if (table->scan->locator)
+        head_locate(table);
     out->not_a_table = table->metadata_count == 0 && !out->refused;
     if (table->metadata_count == 0)
         return 0;
     out->version = table->metadata[0].number;
     out->tip = make_tip(table);
-    format_restart(table->scan);
+    table->scan->sink->restart(table->scan);
     if (head_check_names(table, err) < 0 || table_read_history(table, err) < 0)
         return -1;
     table_weigh_writers(table);
@@ -66,8 +60,7 @@ static int read_steps(struct table *table, struct err *err) {
 }
 
 static void free_detail(void *layout) {
-    if (layout)
-        iceberg_layout_free(layout);
+    iceberg_layout_free(layout);
     free(layout);
 }
 
@@ -101,6 +94,9 @@ const struct format format_iceberg = {
     .recognise = recognise,
     .markers = (const char *const[]){ICEBERG_FOLDER, NULL},
     .data_folders = (const char *const[]){"data/", NULL},
+    .data_names = iceberg_data_names,
+    .log_role = iceberg_log_role,
+    .list_added = iceberg_list_added,
     .read = read_table,
     .tip_moved = folder_tip_moved,
     .judge_name = judge_name,

@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "table/iceberg/names.h"
 
-#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -22,7 +21,6 @@ static const char *const data_stems[] = {
     "data-" UUID "[-.]*",
     "delete-" UUID "[-.]*",
     NULL};
-static const char *const data_endings[] = {"*.parquet", "*.orc", "*.avro", "*.puffin", NULL};
 static const char *const metadata_names[] = {"*.avro",
                                              "*.stats",
                                              "*.puffin",
@@ -31,12 +29,6 @@ static const char *const metadata_names[] = {"*.avro",
                                              "[0-9]*.metadata.json",
                                              "[0-9]*.metadata.json.gz",
                                              NULL};
-
-static bool matches(const char *name, const char *const *patterns) {
-    while (*patterns && fnmatch(*patterns, name, 0) != 0)
-        patterns++;
-    return *patterns != NULL;
-}
 
 /* Writers add no space or bracket, as a copy made by hand has. */
 static bool is_machine_made(const char *name) {
@@ -106,7 +98,8 @@ struct name_verdict iceberg_layout_judge(const struct iceberg_layout *layout, co
     const char *name = key_name(path);
     bool among_metadata = is_in_metadata_folder(layout, path);
     bool among_data = is_in_data_folder(layout, path);
-    if (text_equal(path, ICEBERG_HINT))
+    enum key_role role = among_metadata ? iceberg_log_role(path) : KEY_OTHER;
+    if (role == KEY_POINTER)
         return (struct name_verdict){.kind = NAME_METADATA};
     if (among_metadata && text_starts_with(name, "dremio-partitionStats"))
         return (struct name_verdict){
@@ -115,12 +108,11 @@ struct name_verdict iceberg_layout_judge(const struct iceberg_layout *layout, co
         return (struct name_verdict){.kind = NAME_HIDDEN};
 
     struct name_verdict verdict = {.kind = NAME_FOREIGN, .goes_as = REF_DATA};
-    int64_t number;
     if (among_metadata)
-        verdict.goes_as =
-            iceberg_naming_of(name, &number) == NAMING_NONE ? REF_MANIFEST : REF_METADATA;
-    bool fits = (among_metadata && matches(name, metadata_names)) ||
-                (among_data && matches(name, data_stems) && matches(name, data_endings));
+        verdict.goes_as = role >= KEY_VERSION ? REF_METADATA : REF_MANIFEST;
+    bool fits =
+        (among_metadata && name_matches(name, metadata_names)) ||
+        (among_data && name_matches(name, data_stems) && name_matches(name, iceberg_data_names));
     if (fits && is_machine_made(name))
         verdict.kind = NAME_ORDINARY;
     else if (among_metadata || among_data)

@@ -8,6 +8,8 @@
 #include <string.h>
 #include <strings.h>
 
+const char *const iceberg_data_names[] = {"*.parquet", "*.orc", "*.avro", "*.puffin", NULL};
+
 /* The length of a metadata file's name without its endings, or 0. */
 static size_t stem_length(const char *name) {
     static const char *const endings[] = {".gz.metadata.json", ".metadata.json",
@@ -29,6 +31,14 @@ enum iceberg_naming iceberg_naming_of(const char *name, int64_t *number) {
         return NAMING_CATALOG;
     *number = -1;
     return stem > 0 ? NAMING_OTHER : NAMING_NONE;
+}
+
+enum key_role iceberg_log_role(const char *path) {
+    int64_t number;
+    enum iceberg_naming naming = iceberg_naming_of(key_name(path), &number);
+    if (naming == NAMING_NONE)
+        return text_equal(path, ICEBERG_HINT) ? KEY_POINTER : KEY_LOG;
+    return naming == NAMING_PATH && !text_ends_with(path, ".gz") ? KEY_COMMIT : KEY_VERSION;
 }
 
 /* No table has this many commits. */

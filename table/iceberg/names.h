@@ -3,6 +3,7 @@
 #define TARN_TABLE_ICEBERG_NAMES_H
 
 #include "base/buf.h"
+#include "table/role.h"
 
 #include <stdint.h>
 
@@ -18,6 +19,10 @@ enum iceberg_naming {
 
 /* What kind of metadata file has this bare name. *number is -1 if it has none. */
 enum iceberg_naming iceberg_naming_of(const char *name, int64_t *number);
+
+/* The format's data_names and log_role(). */
+extern const char *const iceberg_data_names[];
+enum key_role iceberg_log_role(const char *path);
 
 /* Whether the number is the time of an export, as BigQuery makes them. The table's real commits
  * are then elsewhere. */

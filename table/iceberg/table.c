@@ -3,7 +3,7 @@
 #include "backend/ops.h"
 #include "base/mem.h"
 #include "base/text.h"
-#include "gc/index/address.h"
+#include "table/address.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -74,9 +74,10 @@ const char *table_show(const struct table *table, const char *name) {
 static void place(struct table *table, const char *path) {
     struct err unused; /* the path is not empty, and is not decoded */
     unsigned flags = table->relative ? RESOLVE_RELATIVE : 0;
-    (void)format_resolve(table->scan, path, flags, &table->name, &unused);
+    (void)address_resolve(table->scan->addresses, path, flags, &table->name, &unused);
     if (format_address(buf_text(&table->name))) /* "//" may come before the store's own folder */
-        (void)format_resolve(table->scan, path, flags | RESOLVE_NORMALISE, &table->name, &unused);
+        (void)address_resolve(table->scan->addresses, path, flags | RESOLVE_NORMALISE, &table->name,
+                              &unused);
     const char *name = buf_text(&table->name);
     const char *below = table->location ? iceberg_path_below(table->location, path) : NULL;
     if (!below || (table_holds(table, name) && !table->misplaced))
@@ -94,7 +95,7 @@ static void fold(struct table *table) {
     struct buf folded = {0};
     if (!format_address(name) && address_is_ambiguous(name) && address_fold(name, &folded)) {
         bool literal = strstr(name, "/../") || folder_find(&table->folder, name) ||
-                       format_listed(table->scan, name, NULL) == LISTED_YES;
+                       table->scan->sink->listed(table->scan, name, NULL) == LISTED_YES;
         struct buf *target = literal ? &table->elsewhere : &table->name;
         if (!literal || target->length == 0) {
             buf_truncate(target, 0);
@@ -147,7 +148,7 @@ const struct object *table_namesake(const struct table *table, const char *name)
 void table_check_namesakes(struct table *table) {
     for (const struct table_file *file = table->files; file; file = file->hh.next) {
         if (!file->need.listed || !table_holds(table, file->name) ||
-            format_listed(table->scan, file->name, NULL) != LISTED_NO)
+            table->scan->sink->listed(table->scan, file->name, NULL) != LISTED_NO)
             continue;
         const struct object *namesake = table_namesake(table, file->name);
         const struct table_file *known = NULL;
@@ -177,7 +178,8 @@ static int locate(struct table *table, const struct table_file *file, struct obj
         key_name(file->name) == text_after(table_show(table, file->name), ICEBERG_FOLDER))
         return 0;
     /* Some stores fold "//" and "..", and would answer for another key. */
-    if (address_is_ambiguous(file->name) && format_listed(scan, file->name, NULL) != LISTED_YES)
+    if (address_is_ambiguous(file->name) &&
+        scan->sink->listed(scan, file->name, NULL) != LISTED_YES)
         return 0;
     if (store_head(scan->store, scan->priority, file->name, out, err) == 0)
         return 0;
@@ -278,8 +280,8 @@ static void report_file(struct table *table, const struct table_file *file) {
         .name = file->name,
         .kind = file->kind,
         .size = file->size,
-        .first = GC_UNSET,
-        .last = need->committed ? need->last_version : GC_UNSET,
+        .first = FORMAT_UNSET,
+        .last = need->committed ? need->last_version : FORMAT_UNSET,
         /* Where the current version is in doubt, any of them may be it. */
         .dropped_ms = table->out->refused ? FORMAT_OPEN : need->dropped_ms,
         .tentative = !need->committed,
@@ -293,14 +295,14 @@ static void report_file(struct table *table, const struct table_file *file) {
     const struct spans *spans = &need->read_by;
     spans_report(table->scan, spans, table->numbers, need->current, ref);
     if (spans->count == 0 || table->numbers[spans->items[spans->count - 1].last] < ref.last)
-        format_reference(table->scan, &ref);
+        table->scan->sink->reference(table->scan, &ref);
     if (file->kind == REF_DATA && !table->out->refused)
         report_masked(table, file, ref);
 }
 
 static void count_expirable(struct table *table, const struct table_file *file) {
     uint64_t size = 0;
-    enum listed listed = format_listed(table->scan, file->name, &size);
+    enum in_listing listed = table->scan->sink->listed(table->scan, file->name, &size);
     if (listed == LISTED_NO || !table_holds(table, file->name))
         return;
     table->out->expirable_files++;

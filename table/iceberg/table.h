@@ -1,7 +1,8 @@
-/* table/iceberg/table.h: one reading of an Iceberg table, shared by the steps that make it.
+/* table/iceberg/table.h: one read of an Iceberg table, shared by the steps that make it.
  *
- * The "head" is the metadata file with the highest number. Needs flow one way: from metadata files
- * to snapshots, to manifests, to data files. Each of those is read once, whatever shares it.
+ * The "head" is the metadata file that the locator names, or else the one with the highest number.
+ * A "need" is a reason to keep a file. Needs flow one way: from metadata files to snapshots, to
+ * manifests, to data files. Each of those is read once, whatever shares it.
  * A refusal does not end the reading, since a refused table still protects what it names. */
 #ifndef TARN_TABLE_ICEBERG_TABLE_H
 #define TARN_TABLE_ICEBERG_TABLE_H
@@ -67,8 +68,9 @@ struct table {
     struct format_scan *scan;
     struct format_table *out;
     struct folder folder;
-    struct metadata_file *metadata; /* highest first */
+    struct metadata_file *metadata; /* the head, then the others, highest first */
     size_t metadata_count;
+    bool located;     /* the locator chose the head */
     int64_t *numbers; /* each once, lowest first */
     size_t number_count;
 

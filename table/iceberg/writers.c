@@ -31,12 +31,12 @@ static bool is_later(const struct snapshot *a, const struct snapshot *b) {
 static void report_sink(struct table *table, const struct snapshot *latest) {
     *ARRAY_ADD(table->out->sinks_ms, table->out->sink_count) = latest->time_ms;
     if (!latest->need.listed)
-        format_reference(table->scan,
-                         &(struct format_ref){
+        table->scan->sink->reference(
+            table->scan, &(struct format_ref){
                              .name = latest->listed_by->object->key,
                              .kind = REF_METADATA,
-                             .first = GC_UNSET,
-                             .last = GC_UNSET,
+                             .first = FORMAT_UNSET,
+                             .last = FORMAT_UNSET,
                              .dropped_ms = remembered_until(latest->time_ms),
                              .tentative = true,
                              .reason = "it is the last record of a streaming job that may resume",
@@ -77,7 +77,7 @@ void table_weigh_writers(struct table *table) {
     }
     for (sink = sinks; sink; sink = sink->hh.next)
         report_sink(table, sink->latest);
-    if (!table->scan->policy->any_orphan) {
+    if (!table->scan->options.any_orphan) {
         for (size_t i = 0; i < table->folder.count; i++)
             if (awaits_commit(sinks, &table->folder.objects[i]))
                 add_checkpoint(table, &table->folder.objects[i]);

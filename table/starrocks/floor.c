@@ -7,7 +7,7 @@ void lake_plan_floors(struct lake_version *versions, size_t count, int64_t visib
     bool superseded = false;
     for (size_t i = count; i-- > 0;) {
         struct lake_version *version = &versions[i];
-        bool was_visible = visible == GC_UNSET ? superseded : version->number <= visible;
+        bool was_visible = visible == FORMAT_UNSET ? superseded : version->number <= visible;
         if (version->complete && was_visible)
             reached_ms = MIN(reached_ms, MAX(version->commit_ms, version->written_ms));
         version->reached_ms = reached_ms;

@@ -18,7 +18,7 @@ struct lake_version {
     int64_t reached_ms;
 };
 
-/* `versions` are oldest first. `visible` is what the operator supplied, or GC_UNSET. */
+/* `versions` are oldest first. `visible` is what the operator supplied, or FORMAT_UNSET. */
 void lake_plan_floors(struct lake_version *versions, size_t count, int64_t visible);
 
 #endif

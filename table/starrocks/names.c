@@ -50,7 +50,7 @@ size_t lake_data_name_length(const char *text) {
     const char *uuid = lake_txn_of(text) == LAKE_NO_ID ? text : text + ID_DIGITS + 1;
     if (!text_starts_with_uuid(uuid))
         return 0;
-    const char *rest = uuid + LAKE_UUID_LENGTH;
+    const char *rest = uuid + UUID_LENGTH;
     for (size_t i = 0; i < COUNT_OF(data_extensions); i++)
         if (text_starts_with(rest, data_extensions[i]))
             return (size_t)(rest - text) + strlen(data_extensions[i]);
@@ -62,7 +62,7 @@ static void read_data_name(const char *path, const char *name, struct lake_name 
     const char *uuid = txn == LAKE_NO_ID ? name : name + ID_DIGITS + 1;
     if (!text_starts_with_uuid(uuid))
         return;
-    const char *rest = uuid + LAKE_UUID_LENGTH;
+    const char *rest = uuid + UUID_LENGTH;
     bool known = *rest == '_' && text_ends_with(rest, ".vi");
     if (known)
         out->stem_length = (size_t)(rest - path);

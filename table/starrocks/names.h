@@ -38,6 +38,4 @@ int64_t lake_txn_of(const char *name);
 /* The length of the data file's bare name that the text starts with, or 0. */
 size_t lake_data_name_length(const char *text);
 
-enum { LAKE_UUID_LENGTH = 36 };
-
 #endif

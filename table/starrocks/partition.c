@@ -57,11 +57,11 @@ static void note_record(struct loader *loader, size_t place, struct lake_record 
     partition->chained |= (record->flags & LAKE_CHAINED) != 0;
 
     struct tablet *tablet = tablet_named(loader, record->tablet);
-    int64_t visible = loader->scan->policy->visible_version;
+    int64_t visible = loader->scan->options.visible_version;
     if (tablet->last_seen != place)
         loader->tablets_at[place]++;
     tablet->last_seen = place;
-    if (tablet->newest == NOWHERE && (visible == GC_UNSET || version->number <= visible))
+    if (tablet->newest == NOWHERE && (visible == FORMAT_UNSET || version->number <= visible))
         tablet->newest = place;
 
     while (digest_more(&record->needed)) {
@@ -186,7 +186,7 @@ static int load(struct loader *loader, struct err *err) {
         return -1;
     for (size_t i = 0; i < p->version_count; i++)
         p->versions[i].complete |= loader->tablets_at[i] == HASH_COUNT(loader->tablets);
-    lake_plan_floors(p->versions, p->version_count, loader->scan->policy->visible_version);
+    lake_plan_floors(p->versions, p->version_count, loader->scan->options.visible_version);
     return 0;
 }
 

@@ -42,7 +42,8 @@ static struct txn *find_txn(const struct detail *detail, int64_t id) {
 }
 
 static bool has_ended(const struct detail *detail, int64_t txn) {
-    return txn != LAKE_NO_ID && detail->min_active_txn != GC_UNSET && txn < detail->min_active_txn;
+    return txn != LAKE_NO_ID && detail->min_active_txn != FORMAT_UNSET &&
+           txn < detail->min_active_txn;
 }
 
 static struct detail *find_transactions(const struct partition *partition, int64_t min_active_txn) {
@@ -78,7 +79,7 @@ static int64_t floor_reaches(const struct reporter *reporter, size_t place) {
 
 /* The newest version that could need what a floor at `place` does not. */
 static int64_t version_before(const struct reporter *reporter, size_t place) {
-    return place > 0 ? reporter->numbers[place - 1] : GC_UNSET;
+    return place > 0 ? reporter->numbers[place - 1] : FORMAT_UNSET;
 }
 
 /* Transactions do not commit in the order of their ids, and a committed one can wait without limit,
@@ -104,7 +105,7 @@ static bool links_old_files(const struct lake_file *log) {
 static char *find_log_hold(const struct reporter *reporter, int64_t *horizon_ms) {
     for (size_t i = 0; i < reporter->partition->log_count; i++) {
         const struct lake_file *log = &reporter->partition->logs[i];
-        int64_t settled_ms = links_old_files(log) ? settled_at(reporter, log) : GC_UNSET;
+        int64_t settled_ms = links_old_files(log) ? settled_at(reporter, log) : FORMAT_UNSET;
         if (settled_ms == FORMAT_OPEN || log->name.kind == LAKE_VERSION_LOG ||
             log->name.kind == LAKE_REPLICATION_LOG)
             return xasprintf("log/%s shows a schema change or a replication in progress",
@@ -116,7 +117,7 @@ static char *find_log_hold(const struct reporter *reporter, int64_t *horizon_ms)
 
 static char *find_hold(const struct reporter *reporter, int64_t *horizon_ms) {
     const struct partition *partition = reporter->partition;
-    int64_t visible = reporter->scan->policy->visible_version;
+    int64_t visible = reporter->scan->options.visible_version;
     char *log_hold = find_log_hold(reporter, horizon_ms);
     if (log_hold)
         return log_hold;
@@ -130,9 +131,9 @@ static char *find_hold(const struct reporter *reporter, int64_t *horizon_ms) {
                        "incremental materialized view, may need any old one");
     for (size_t i = 0; i < partition->version_count; i++)
         if (partition->versions[i].complete &&
-            (visible == GC_UNSET || visible == partition->versions[i].number))
+            (visible == FORMAT_UNSET || visible == partition->versions[i].number))
             return NULL;
-    if (visible != GC_UNSET)
+    if (visible != FORMAT_UNSET)
         return xasprintf("--visible-version is %" PRId64 ", but not every tablet has that version",
                          visible);
     return xstrdup("its tablets have no version in common, as after a schema change or a split");
@@ -151,12 +152,12 @@ static void report_versions(const struct reporter *reporter, struct format_table
                                                : "CREATE",
             .replaced_ms = MAX(floor_reaches(reporter, i + 1), 1),
         };
-        format_version(reporter->scan, &report);
+        reporter->scan->sink->version(reporter->scan, &report);
         if (superseded && !version->complete)
             *ARRAY_ADD(out->gaps, out->gap_count) =
                 (struct format_gap){version->number, version->number};
         superseded |= version->complete;
-        if (version->number == reporter->scan->policy->visible_version)
+        if (version->number == reporter->scan->options.visible_version)
             out->version = version->number;
     }
     out->first_version = partition->versions[0].number;
@@ -187,7 +188,7 @@ static void report_data(struct reporter *reporter, const struct lake_data *data)
     struct format_ref ref = {
         .name = data_key(reporter, data->name),
         .kind = deletes ? REF_DELETES : REF_DATA,
-        .first = GC_UNSET,
+        .first = FORMAT_UNSET,
         .last = version_before(reporter, data->free_from),
         .dropped_ms = floor_reaches(reporter, data->free_from),
     };
@@ -195,7 +196,7 @@ static void report_data(struct reporter *reporter, const struct lake_data *data)
         ref.reason = above_floor;
     spans_report(reporter->scan, &data->live, reporter->numbers, data->current, ref);
     if (data->live.count == 0 || data->live.items[data->live.count - 1].last + 1 < data->free_from)
-        format_reference(reporter->scan, &ref);
+        reporter->scan->sink->reference(reporter->scan, &ref);
 }
 
 static void report_metadata(const struct reporter *reporter, const struct lake_file *file) {
@@ -208,7 +209,7 @@ static void report_metadata(const struct reporter *reporter, const struct lake_f
     };
     if (ref.dropped_ms == FORMAT_OPEN)
         ref.reason = "its version may be the visible one, or is later";
-    format_reference(reporter->scan, &ref);
+    reporter->scan->sink->reference(reporter->scan, &ref);
 }
 
 static void report_log(struct reporter *reporter, const struct lake_file *log) {
@@ -217,13 +218,13 @@ static void report_log(struct reporter *reporter, const struct lake_file *log) {
     struct format_ref ref = {
         .name = log->object->key,
         .kind = REF_LOG,
-        .first = GC_UNSET,
-        .last = by_floor ? version_before(reporter, txn->published) : GC_UNSET,
+        .first = FORMAT_UNSET,
+        .last = by_floor ? version_before(reporter, txn->published) : FORMAT_UNSET,
         .dropped_ms = settled_at(reporter, log),
     };
     if (ref.dropped_ms == FORMAT_OPEN)
         ref.reason = "its transaction may still be open";
-    format_reference(reporter->scan, &ref);
+    reporter->scan->sink->reference(reporter->scan, &ref);
 
     char *reason = xasprintf("the transaction log log/%s names it", key_name(log->object->key));
     ref.kind = REF_DATA;
@@ -234,7 +235,7 @@ static void report_log(struct reporter *reporter, const struct lake_file *log) {
     for (struct lake_record record; lake_next_record(&digest, &record);) {
         while (digest_more(&record.needed)) {
             ref.name = data_key(reporter, digest_text(&record.needed));
-            format_reference(reporter->scan, &ref);
+            reporter->scan->sink->reference(reporter->scan, &ref);
         }
     }
     free(reason);
@@ -245,19 +246,19 @@ void partition_report(struct format_scan *scan, const struct partition *partitio
     struct reporter reporter = {
         .scan = scan,
         .partition = partition,
-        .detail = find_transactions(partition, scan->policy->min_active_txn),
+        .detail = find_transactions(partition, scan->options.min_active_txn),
         .numbers = xcalloc(partition->version_count, sizeof *reporter.numbers),
     };
     for (size_t i = 0; i < partition->version_count; i++)
         reporter.numbers[i] = partition->versions[i].number;
-    reporter.detail->any_orphan = scan->policy->any_orphan;
+    reporter.detail->any_orphan = scan->options.any_orphan;
     out->detail = reporter.detail;
     /* The coordinator's word on which transactions have ended needs no later commit to back it. */
     out->written_ms =
-        scan->policy->min_active_txn == GC_UNSET ? last_load_ms(partition) : FORMAT_OPEN;
+        scan->options.min_active_txn == FORMAT_UNSET ? last_load_ms(partition) : FORMAT_OPEN;
     out->held = find_hold(&reporter, &out->horizon_ms);
 
-    format_restart(scan);
+    scan->sink->restart(scan);
     report_versions(&reporter, out);
     for (const struct lake_data *data = partition->data; data; data = data->hh.next)
         report_data(&reporter, data);
@@ -277,7 +278,7 @@ static struct name_verdict judge_data(const struct detail *detail, int64_t txn,
     const char *reason = NULL;
     if (!detail || find_txn(detail, txn))
         reason = "no metadata names it, but its transaction has a log";
-    else if (txn != LAKE_NO_ID && detail->min_active_txn != GC_UNSET)
+    else if (txn != LAKE_NO_ID && detail->min_active_txn != FORMAT_UNSET)
         reason = "no metadata names it, and its transaction is not below --min-active-txn";
     else if (!orphans_asked && txn == LAKE_NO_ID)
         reason = "nothing names it, but its writer may still be at work; it goes only with "
@@ -305,7 +306,7 @@ struct name_verdict partition_judge_name(const struct format_table *table, const
                                      .reason = "it was not there when the partition was read"};
     /* A newer release may derive a name that no metadata holds, so --orphans any takes none. */
     const struct detail *detail = table->detail;
-    enum name_kind in_data = detail && detail->any_orphan ? NAME_UNPROVEN : NAME_FOREIGN;
+    enum name_class in_data = detail && detail->any_orphan ? NAME_UNPROVEN : NAME_FOREIGN;
     return (struct name_verdict){.kind = key_name(path) == text_after(path, "data/") ? in_data
                                                                                      : NAME_HIDDEN,
                                  .reason = "its name is none that StarRocks is known to write"};

@@ -16,11 +16,11 @@ struct salvage {
 
 static void report(struct format_scan *scan, const char *name, size_t length) {
     char *key = xasprintf("%sdata/%.*s", scan->root, (int)length, name);
-    format_reference(scan, &(struct format_ref){.name = key,
-                                                .kind = REF_DATA,
-                                                .first = GC_UNSET,
-                                                .last = GC_UNSET,
-                                                .dropped_ms = FORMAT_OPEN});
+    scan->sink->reference(scan, &(struct format_ref){.name = key,
+                                                     .kind = REF_DATA,
+                                                     .first = FORMAT_UNSET,
+                                                     .last = FORMAT_UNSET,
+                                                     .dropped_ms = FORMAT_OPEN});
     free(key);
 }
 

@@ -11,14 +11,17 @@
 
 #define RETENTION_MS (30 * MINUTE_MS)
 
+const char COORDINATOR_USAGE[] =
+    "--visible-version and --min-active-txn describe one StarRocks partition; name exactly one, by "
+    "the folder that holds its data/, meta/ and log/";
+
 static bool recognise(const char *key, size_t *root_length) {
-    size_t folder = key_folder_length(key);
-    if (folder < strlen("meta/") || !text_ends_with(key, ".meta"))
-        return false;
-    *root_length = folder - strlen("meta/");
-    const char *path = key + *root_length;
-    return (*root_length == 0 || path[-1] == '/') && text_starts_with(path, "meta/") &&
-           lake_name_of(path).kind != LAKE_UNKNOWN;
+    return text_ends_with(key, ".meta") && key_directly_in(key, "meta/", root_length) &&
+           lake_name_of(key + *root_length).kind != LAKE_UNKNOWN;
+}
+
+static enum key_role log_role(const char *path) {
+    return text_starts_with(path, "meta/") && text_ends_with(path, ".meta") ? KEY_VERSION : KEY_LOG;
 }
 
 /* A backlog is not listed again around each batch: no version becomes visible without every tablet,
@@ -68,7 +71,7 @@ static int read_partition(struct format_scan *scan, struct format_table *out, st
     out->not_a_table = rc == 0 && partition.version_count == 0 && !out->refused;
     if (rc == 0 && partition.version_count > 0) {
         partition_report(scan, &partition, out);
-        if (!out->held && !scan->policy->ignore_snapshots)
+        if (!out->held && !scan->options.ignore_snapshots)
             rc = lake_find_snapshot(scan, &out->held, err);
     }
     partition_free(&partition);
@@ -79,7 +82,7 @@ static int read_partition(struct format_scan *scan, struct format_table *out, st
 static int find_hold(const struct format_scan *scan, char **reason, struct err *err) {
     if (partition_find_lock(scan, reason, err) < 0)
         return -1;
-    return *reason || scan->policy->ignore_snapshots ? 0 : lake_find_snapshot(scan, reason, err);
+    return *reason || scan->options.ignore_snapshots ? 0 : lake_find_snapshot(scan, reason, err);
 }
 
 const struct format format_starrocks = {
@@ -87,6 +90,8 @@ const struct format format_starrocks = {
     .recognise = recognise,
     .markers = (const char *const[]){"meta/", "log/", NULL},
     .data_folders = (const char *const[]){"data/", NULL},
+    .data_names = (const char *const[]){"*.dat", NULL},
+    .log_role = log_role,
     .read = read_partition,
     .tip_moved = folder_tip_moved,
     .find_hold = find_hold,

@@ -3,7 +3,6 @@
 #include "backend/ops.h"
 #include "base/mem.h"
 #include "base/text.h"
-#include "table/starrocks/names.h"
 
 #include <errno.h>
 #include <ftw.h>
@@ -30,8 +29,7 @@ static struct place place_of(const struct format_scan *scan) {
 static size_t above(const char *path, unsigned levels) {
     size_t length = strlen(path);
     for (; levels > 0 && length > 1; levels--)
-        for (length--; length > 0 && path[length - 1] != '/';)
-            length--;
+        length = key_parent_length(path, length);
     return length;
 }
 
@@ -46,7 +44,7 @@ static bool is_id(const char *name) {
 }
 
 static bool is_service(const char *name) {
-    return text_starts_with_uuid(name) && name[LAKE_UUID_LENGTH] == '/';
+    return text_starts_with_uuid(name) && name[UUID_LENGTH] == '/';
 }
 
 bool lake_root_is_shared(const struct format_scan *scan) {
@@ -94,8 +92,8 @@ static struct strings image_folders(const char *path) {
     const char *service = path + above(path, SERVICE_LEVEL + 1);
     size_t volume = above(path, SERVICE_LEVEL + 2);
     if (is_service(service) && consists_of(path + volume, "0123456789abcdef"))
-        strings_adopt(&folders, xasprintf("%.*s%.*s/meta/image/", (int)volume, path,
-                                          LAKE_UUID_LENGTH, service));
+        strings_adopt(&folders,
+                      xasprintf("%.*s%.*s/meta/image/", (int)volume, path, UUID_LENGTH, service));
     return folders;
 }
 

@@ -2,8 +2,8 @@
 #include "tests/support/unit.h"
 
 #include "base/mem.h"
-#include "fs/write/keys.h"
 #include "fs/write/stream.h"
+#include "table/role.h"
 
 #define COMMIT "00000000000000000012.json"
 #define UUID "0a1b2c3d-0000-4000-8000-00000000abcd"
@@ -43,10 +43,10 @@ static void a_name_says_how_it_is_written(void **state) {
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         const char *key = cases[i].key;
-        if (key_is_commit(key) != cases[i].commit || key_stays_local(key) != cases[i].local ||
+        if (key_is_commit(key) != cases[i].commit || key_is_draft(key) != cases[i].local ||
             key_table_length(key) != strlen(cases[i].table))
             fail_msg("%s: commit %d, local %d, table %zu", key, key_is_commit(key),
-                     key_stays_local(key), key_table_length(key));
+                     key_is_draft(key), key_table_length(key));
     }
 }
 

@@ -1,6 +1,5 @@
 /* The classifier on single files, and the rules and addresses that feed it. */
 #include "base/mem.h"
-#include "gc/index/address.h"
 #include "gc/model/rules.h"
 #include "gc/plan/classify.h"
 #include "tests/support/unit.h"
@@ -241,70 +240,13 @@ static void the_most_particular_setting_wins(void **state) {
     assert_int_equal(rules.orphan_age_ms, 3 * DAY_MS);
 }
 
-static void a_path_leads_to_its_key(void **state) {
-    (void)state;
-    enum { DELTA = RESOLVE_DECODE | RESOLVE_NORMALISE | RESOLVE_RELATIVE };
-    static const struct {
-        const char *uri;
-        unsigned flags;
-        const char *name;
-    } cases[] = {
-        {"p=a+b%20%253A/f", DELTA, "lake/t/p=a+b %3A/f"},
-        {"s3://b/lake/t/p=x%2Fy/f", 0, "lake/t/p=x%2Fy/f"},
-        {"t=12:00/f", DELTA, "lake/t/t=12:00/f"},
-        {"./a//b/../f", DELTA, "lake/t/a/f"},
-        {"../u/f", DELTA, "lake/u/f"},
-        {"../../../../f", DELTA, "f"},
-        {"S3A://b/lake/t/f", DELTA, "lake/t/f"},
-        {"s3n://b/other/f", DELTA, "other/f"},
-        {"s3://b2/lake/t/f", DELTA, ADDRESS_MARK "s3://b2/lake/t/f"},
-        {"/lake/t/f", DELTA, "lake/t/f"},
-        {"/mnt/lake/t/f", 0, "lake/t/f"},
-        {"file:/mnt/lake/t/f", 0, "lake/t/f"},
-        {"file://localhost/mnt/lake/u/f", 0, "lake/u/f"},
-        {"file:///mnt/lake2/t/f", 0, ADDRESS_MARK "file:///mnt/lake2/t/f"},
-        {"s3a://b/old/f", 0, "lake/t/f"},
-        {"s3://b/older/f", 0, "older/f"},
-        {"hdfs://host:9000/w/t/f", 0, "lake/t/f"},
-        {"./data/rel/f", 0, "lake/t/f"},
-        {"data/f", 0, ADDRESS_MARK "data/f"},
-    };
-    struct gc_policy policy = {.mountpoint = "/mnt/lake", .location_prefix = "lake/t/"};
-    strings_add(&policy.locations, "s3://b/old/");
-    strings_add(&policy.locations, "hdfs://host:9000/w/t");
-    strings_add(&policy.locations, "data/rel");
-    struct address_book book;
-    address_book_init(&book, "s3://b", "lake/", "lake/t/", &policy);
-    struct buf name = {0};
-    struct err err;
-    bool absolute = false;
-    for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        assert_ok(address_resolve(&book, cases[i].uri, cases[i].flags, &name, &absolute, &err),
-                  err);
-        assert_string_equal(buf_text(&name), cases[i].name);
-    }
-    assert_fails(address_resolve(&book, "a%zz", DELTA, &name, &absolute, &err), err, ERR_CORRUPT,
-                 "escape");
-    assert_fails(address_resolve(&book, "", DELTA, &name, &absolute, &err), err, ERR_CORRUPT,
-                 "empty");
-    address_book_free(&book);
-
-    /* The table that was copied keeps its own address. */
-    address_book_init(&book, "s3://b", "", "old/", &policy);
-    address_place(&book, "s3://b/old/f", &name);
-    assert_string_equal(buf_text(&name), "old/f");
-    address_book_free(&book);
-    buf_free(&name);
-    strings_free(&policy.locations);
-}
-
 /* It is day 100, the orphan age is 3 days, and the file was written on day 20. */
 static void an_orphan_is_what_the_writers_have_passed_by(void **state) {
     (void)state;
     const struct {
         const char *name;
         int64_t written_day, sink_day; /* 0: none */
-        enum name_kind kind;
+        enum name_class kind;
         bool any_orphan;
         enum file_class class;
         int64_t due_ms;
@@ -344,7 +286,6 @@ int main(void) {
         cmocka_unit_test(a_file_gets_its_class_cause_and_time),
         cmocka_unit_test(data_goes_before_the_metadata_that_names_it),
         cmocka_unit_test(the_most_particular_setting_wins),
-        cmocka_unit_test(a_path_leads_to_its_key),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -61,11 +61,11 @@ static void the_floor_needs_a_complete_version_that_was_visible(void **state) {
         const char *name, *complete;
         int64_t visible, commit_ms[4], written_ms[4], want[4];
     } cases[] = {
-        {"not the newest", "yyyy", GC_UNSET, {1, 2, 3, 4}, {0}, {1, 2, 3, NEVER}},
-        {"a stalled publish", "yyyn", GC_UNSET, {1, 2, 3, 4}, {0}, {1, 2, NEVER, NEVER}},
-        {"a tablet lacks one", "ynyy", GC_UNSET, {1, 2, 3, 4}, {0}, {1, 3, 3, NEVER}},
-        {"published late", "yyyy", GC_UNSET, {1, 2, 3, 4}, {1, 8, 9, 9}, {1, 8, 9, NEVER}},
-        {"times out of order", "yyyy", GC_UNSET, {5, 6, 3, 4}, {0}, {3, 3, 3, NEVER}},
+        {"not the newest", "yyyy", FORMAT_UNSET, {1, 2, 3, 4}, {0}, {1, 2, 3, NEVER}},
+        {"a stalled publish", "yyyn", FORMAT_UNSET, {1, 2, 3, 4}, {0}, {1, 2, NEVER, NEVER}},
+        {"a tablet lacks one", "ynyy", FORMAT_UNSET, {1, 2, 3, 4}, {0}, {1, 3, 3, NEVER}},
+        {"published late", "yyyy", FORMAT_UNSET, {1, 2, 3, 4}, {1, 8, 9, 9}, {1, 8, 9, NEVER}},
+        {"times out of order", "yyyy", FORMAT_UNSET, {5, 6, 3, 4}, {0}, {3, 3, 3, NEVER}},
         {"the newest is visible", "yyyy", 8, {1, 2, 3, 4}, {0}, {1, 2, 3, 4}},
         {"an old one is visible", "yyyy", 3, {1, 2, 3, 4}, {0}, {1, 2, NEVER, NEVER}},
     };

@@ -1,4 +1,4 @@
-#include "gc/index/address.h"
+#include "table/address.h"
 
 #include "backend/scheme.h"
 #include "base/mem.h"
@@ -80,16 +80,16 @@ static void add_entry(struct address_book *book, const char *uri, const char *pr
 }
 
 void address_book_init(struct address_book *book, const char *store_url, const char *source_prefix,
-                       const char *root, const struct gc_policy *policy) {
+                       const char *root, const struct address_aliases *aliases) {
     *book = (struct address_book){.root = xstrdup(root)};
     add_entry(book, store_url, "");
-    if (policy->mountpoint)
-        add_entry(book, policy->mountpoint, source_prefix);
+    if (aliases->mountpoint)
+        add_entry(book, aliases->mountpoint, source_prefix);
     /* A table elsewhere in the source may be the very one that the target was copied from. */
-    const char *located = policy->location_prefix ? policy->location_prefix : source_prefix;
+    const char *located = aliases->location_prefix ? aliases->location_prefix : source_prefix;
     if (text_starts_with(root, located))
-        for (size_t i = 0; i < policy->locations.count; i++)
-            add_entry(book, policy->locations.items[i], located);
+        for (size_t i = 0; i < aliases->locations.count; i++)
+            add_entry(book, aliases->locations.items[i], located);
 }
 
 void address_book_free(struct address_book *book) {
@@ -162,8 +162,8 @@ static void resolve_absolute(const struct address_book *book, const char *uri, u
     buf_free(&address);
 }
 
-int address_resolve(const struct address_book *book, const char *uri, unsigned flags,
-                    struct buf *out, bool *absolute, struct err *err) {
+int address_resolve(struct address_book *book, const char *uri, unsigned flags, struct buf *out,
+                    struct err *err) {
     if (!*uri)
         return err_set(err, ERR_CORRUPT, "the metadata names a file by an empty path");
     bool relative = (flags & RESOLVE_RELATIVE) && *uri != '/' && uri_scheme_length(uri) == 0;
@@ -180,7 +180,7 @@ int address_resolve(const struct address_book *book, const char *uri, unsigned f
         resolve_relative(book, uri, flags & RESOLVE_NORMALISE, out);
     } else {
         resolve_absolute(book, uri, flags, out);
-        *absolute = true;
+        book->consulted = true;
     }
     free(decoded);
     return 0;
