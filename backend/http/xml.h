@@ -1,4 +1,4 @@
-/* backend/http/xml.h: the shallow XML documents that S3 and STS speak. Pure. */
+/* backend/http/xml.h: the shallow XML documents that stores and token services speak. Pure. */
 #ifndef TARN_BACKEND_HTTP_XML_H
 #define TARN_BACKEND_HTTP_XML_H
 

@@ -32,7 +32,8 @@ static bool is_metadata_header(const char *name) {
     return text_starts_with(name, "x-amz-meta-") && !text_equal(name, TOKEN_HEADER);
 }
 
-static void inherit_headers(struct s3_call *call) {
+static void inherit_headers(struct http_call *call) {
+    struct s3_call *state = s3_state(call);
     const struct http_reply *reply = &call->exchange.reply;
     bool is_copy = call->request->op == STORE_COPY;
     const char *name, *value;
@@ -40,10 +41,10 @@ static void inherit_headers(struct s3_call *call) {
         /* A header that is empty or comes twice cannot be signed as it is. */
         if (*value && value == http_header(reply, name) &&
             (is_storage_header(name) || (!is_copy && is_metadata_header(name))))
-            strings_adopt(&call->inherited, xasprintf("%s: %s", name, value));
+            strings_adopt(&state->inherited, xasprintf("%s: %s", name, value));
     }
-    call->has_source = true;
-    call->inherits_encryption = http_header(reply, ENCRYPTION) != NULL;
+    state->has_source = true;
+    state->inherits_encryption = http_header(reply, ENCRYPTION) != NULL;
 }
 
 struct tag_reader {
@@ -63,59 +64,61 @@ static void on_tag_element(void *context, const char *parent, const char *name, 
 }
 
 /* Not every store has tags, and not everyone may read them. */
-static int after_tags(struct s3_call *call, struct err *err) {
+static int after_tags(struct http_call *call, struct err *err) {
+    struct s3_call *state = s3_state(call);
     if (s3_check(call, err) < 0) {
         bool passing = err_may_pass(err->code);
-        return passing ? -1 : call->after_source(call, err);
+        return passing ? -1 : state->after_source(call, err);
     }
     struct tag_reader tags = {0};
     int rc = xml_read(&call->exchange.reply.body, "Tagging", on_tag_element, &tags, err);
     if (rc == 0 && tags.all.length > 0)
-        strings_adopt(&call->inherited, xasprintf("x-amz-tagging: %s", tags.all.data));
+        strings_adopt(&state->inherited, xasprintf("x-amz-tagging: %s", tags.all.data));
     buf_free(&tags.key);
     buf_free(&tags.value);
     buf_free(&tags.all);
-    return rc < 0 ? -1 : call->after_source(call, err);
+    return rc < 0 ? -1 : state->after_source(call, err);
 }
 
 /* Only MinIO is known to count an object's tags in the reply to a HEAD. */
-static bool may_have_tags(const struct s3_call *call) {
+static bool may_have_tags(const struct http_call *call) {
     return http_header(&call->exchange.reply, "x-amz-tagging-count") ||
            !s3_server_is(call, "MinIO");
 }
 
 /* If a source that is needed has gone, the write's own condition says so. */
-static int after_source_head(struct s3_call *call, struct err *err) {
+static int after_source_head(struct http_call *call, struct err *err) {
     if (call->exchange.reply.status == 404)
-        return call->after_source(call, err);
+        return s3_state(call)->after_source(call, err);
     if (s3_check(call, err) < 0)
         return err_prefix(err, "from %s", call->request->write.source_key);
     inherit_headers(call);
     if (call->request->op == STORE_COPY || !may_have_tags(call))
-        return call->after_source(call, err);
-    s3_send(call, "GET", call->request->write.source_key, after_tags);
+        return s3_state(call)->after_source(call, err);
+    http_send(call, "GET", call->request->write.source_key, after_tags);
     url_add_parameter(&call->query, "tagging", "");
-    return S3_SENDING;
+    return CALL_SENDING;
 }
 
-int s3_read_attributes(struct s3_call *call, s3_step next, struct err *err) {
+int s3_read_attributes(struct http_call *call, call_step next, struct err *err) {
     const char *source = call->request->write.source_key;
     if (!source)
         return next(call, err);
     if (s3_check_key(source, err) < 0)
         return -1;
-    call->after_source = next;
-    return s3_send(call, "HEAD", source, after_source_head);
+    s3_state(call)->after_source = next;
+    return http_send(call, "HEAD", source, after_source_head);
 }
 
-void s3_add_attributes(struct s3_call *call) {
-    const struct s3 *s3 = call->s3;
-    for (size_t i = 0; i < call->inherited.count; i++)
-        s3_add_header(call, "%s", call->inherited.items[i]);
-    if (s3->sse && !call->inherits_encryption)
-        s3_add_header(call, ENCRYPTION ": %s", s3->sse);
-    if (s3->sse_kms_key_id && !call->inherits_encryption)
-        s3_add_header(call, ENCRYPTION "-aws-kms-key-id: %s", s3->sse_kms_key_id);
-    if (s3->storage_class && !call->has_source)
-        s3_add_header(call, STORAGE_CLASS ": %s", s3->storage_class);
+void s3_add_attributes(struct http_call *call) {
+    struct s3_call *state = s3_state(call);
+    const struct s3 *s3 = s3_of(call);
+    for (size_t i = 0; i < state->inherited.count; i++)
+        http_add_header(call, "%s", state->inherited.items[i]);
+    if (s3->sse && !state->inherits_encryption)
+        http_add_header(call, ENCRYPTION ": %s", s3->sse);
+    if (s3->sse_kms_key_id && !state->inherits_encryption)
+        http_add_header(call, ENCRYPTION "-aws-kms-key-id: %s", s3->sse_kms_key_id);
+    if (s3->storage_class && !state->has_source)
+        http_add_header(call, STORAGE_CLASS ": %s", s3->storage_class);
 }

@@ -8,35 +8,29 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *prefix_of(const struct s3_call *call) {
+static const char *prefix_of(const struct http_call *call) {
     return call->request->key ? call->request->key : "";
 }
 
-static int check_progress(const char *token, const char *next, struct err *err) {
-    if (next && text_equal(token, next))
-        return err_set(err, ERR_TRANSIENT, "the listing does not advance");
-    return 0;
-}
-
-static int after_list(struct s3_call *call, struct err *err) {
+static int after_list(struct http_call *call, struct err *err) {
     struct store_request *request = call->request;
     struct listing *page = &request->list.page;
     if (s3_check(call, err) < 0 ||
         s3_read_listing(&call->exchange.reply.body, prefix_of(call), page, err) < 0)
         return -1;
     /* These list folder by folder, which is not quite the order of keys, or in no order at all. */
-    if (s3_server_is(call, "SeaweedFS") || text_ends_with(call->s3->address.bucket, "--x-s3"))
+    if (s3_server_is(call, "SeaweedFS") || text_ends_with(s3_of(call)->address.bucket, "--x-s3"))
         page->seekable = false;
-    return check_progress(request->list.token, page->next, err);
+    return 0;
 }
 
-int s3_list(struct s3_call *call, struct err *err) {
+int s3_list(struct http_call *call, struct err *err) {
     (void)err;
     const struct store_request *request = call->request;
     const char *token = request->list.token, *start_after = request->list.start_after;
     char max_keys[16];
     snprintf(max_keys, sizeof max_keys, "%u", request->list.max_keys);
-    s3_send(call, "GET", NULL, after_list);
+    http_send(call, "GET", NULL, after_list);
     url_add_parameter(&call->query, "continuation-token", token);
     url_add_parameter(&call->query, "delimiter", request->list.by_folder ? "/" : NULL);
     url_add_parameter(&call->query, "encoding-type", "url");
@@ -46,11 +40,11 @@ int s3_list(struct s3_call *call, struct err *err) {
     /* MinIO refuses a start that lies before the prefix, and it would change nothing. */
     if (!token && start_after && strcmp(start_after, prefix_of(call)) >= 0 && *start_after)
         url_add_parameter(&call->query, "start-after", start_after);
-    return S3_SENDING;
+    return CALL_SENDING;
 }
 
 /* Begins the query for a page of versions or uploads. Returns the id marker, or NULL. */
-static char *add_page_parameters(struct s3_call *call, const char *markers, const char *prefix) {
+static char *add_page_parameters(struct http_call *call, const char *markers, const char *prefix) {
     const char *line_feed = markers ? strchr(markers, '\n') : NULL;
     url_add_parameter(&call->query, "encoding-type", "url");
     url_add_parameter(&call->query, "key-marker", line_feed && line_feed[1] ? line_feed + 1 : NULL);
@@ -59,22 +53,21 @@ static char *add_page_parameters(struct s3_call *call, const char *markers, cons
                                             : NULL;
 }
 
-static int after_versions(struct s3_call *call, struct err *err) {
+static int after_versions(struct http_call *call, struct err *err) {
     struct version_page *page = &call->request->versions.page;
-    if (s3_check(call, err) < 0 ||
-        s3_read_versions(&call->exchange.reply.body, false, page, err) < 0)
+    if (s3_check(call, err) < 0)
         return -1;
-    return check_progress(call->request->versions.token, page->next, err);
+    return s3_read_versions(&call->exchange.reply.body, false, page, err);
 }
 
-int s3_list_versions(struct s3_call *call, struct err *err) {
+int s3_list_versions(struct http_call *call, struct err *err) {
     (void)err;
-    s3_send(call, "GET", NULL, after_versions);
+    http_send(call, "GET", NULL, after_versions);
     char *id = add_page_parameters(call, call->request->versions.token, prefix_of(call));
     url_add_parameter(&call->query, "version-id-marker", id);
     url_add_parameter(&call->query, "versions", "");
     free(id);
-    return S3_SENDING;
+    return CALL_SENDING;
 }
 
 /* MinIO finds uploads only by their whole key or with no prefix, and then adds those of other
@@ -90,53 +83,56 @@ static void drop_upload(struct version_page *page, size_t index) {
             (page->count - index) * sizeof *page->items);
 }
 
-static int after_parts(struct s3_call *call, struct err *err);
+static int after_parts(struct http_call *call, struct err *err);
 
-static int list_parts(struct s3_call *call, const char *marker) {
+static int list_parts(struct http_call *call, const char *marker) {
+    struct s3_call *state = s3_state(call);
     const struct version_page *page = &call->request->versions.page;
     struct err ignored;
-    while (call->index < page->count &&
-           s3_check_key(page->items[call->index].object.key, &ignored) < 0)
-        call->index++;
-    if (call->index == page->count)
+    while (state->index < page->count &&
+           s3_check_key(page->items[state->index].object.key, &ignored) < 0)
+        state->index++;
+    if (state->index == page->count)
         return 0;
-    s3_send(call, "GET", page->items[call->index].object.key, after_parts);
+    http_send(call, "GET", page->items[state->index].object.key, after_parts);
     url_add_parameter(&call->query, "part-number-marker", marker);
-    url_add_parameter(&call->query, "uploadId", page->items[call->index].id);
-    return S3_SENDING;
+    url_add_parameter(&call->query, "uploadId", page->items[state->index].id);
+    return CALL_SENDING;
 }
 
-static int after_parts(struct s3_call *call, struct err *err) {
+static int after_parts(struct http_call *call, struct err *err) {
+    struct s3_call *state = s3_state(call);
     struct version_page *page = &call->request->versions.page;
     if (s3_refused_with(call, "NoSuchUpload")) {
-        drop_upload(page, call->index);
+        drop_upload(page, state->index);
         return list_parts(call, NULL);
     }
     char *marker;
     if (s3_check(call, err) < 0 ||
-        s3_read_parts(&call->exchange.reply.body, &page->items[call->index].object.size, &marker,
+        s3_read_parts(&call->exchange.reply.body, &page->items[state->index].object.size, &marker,
                       err) < 0)
         return -1;
-    call->part_pages = marker ? call->part_pages + 1 : 0;
-    call->index += !marker;
-    int rc = call->part_pages > S3_CAPS.most_parts
+    state->part_pages = marker ? state->part_pages + 1 : 0;
+    state->index += !marker;
+    int rc = state->part_pages > S3_CAPS.most_parts
                  ? err_set(err, ERR_IO, "the listing of parts does not end")
                  : list_parts(call, marker);
     free(marker);
     return rc;
 }
 
-static int after_uploads(struct s3_call *call, struct err *err) {
+static int after_uploads(struct http_call *call, struct err *err) {
+    struct s3_call *state = s3_state(call);
     struct store_request *request = call->request;
     struct version_page *page = &request->versions.page;
     if (s3_check(call, err) < 0 ||
         s3_read_versions(&call->exchange.reply.body, true, page, err) < 0)
         return -1;
     bool minio = s3_server_is(call, "MinIO");
-    if (minio && page->count == 0 && !call->whole_bucket && !request->versions.token &&
+    if (minio && page->count == 0 && !state->whole_bucket && !request->versions.token &&
         *prefix_of(call)) {
         version_page_free(page);
-        call->whole_bucket = true;
+        state->whole_bucket = true;
         return s3_list_uploads(call, err);
     }
     for (size_t i = page->count; i-- > 0;)
@@ -144,25 +140,24 @@ static int after_uploads(struct s3_call *call, struct err *err) {
             drop_upload(page, i);
     if (page->next) {
         char *markers = page->next;
-        page->next = xasprintf("%c%s", call->whole_bucket ? WHOLE_BUCKET : BY_PREFIX, markers);
+        page->next = xasprintf("%c%s", state->whole_bucket ? WHOLE_BUCKET : BY_PREFIX, markers);
         free(markers);
     }
-    if (check_progress(request->versions.token, page->next, err) < 0)
-        return -1;
     return request->versions.with_sizes || minio ? list_parts(call, NULL) : 0;
 }
 
-int s3_list_uploads(struct s3_call *call, struct err *err) {
+int s3_list_uploads(struct http_call *call, struct err *err) {
     (void)err;
     const char *token = call->request->versions.token;
     if (token && *token)
-        call->whole_bucket = *token++ == WHOLE_BUCKET;
-    s3_send(call, "GET", NULL, after_uploads);
-    char *id = add_page_parameters(call, token, call->whole_bucket ? "" : prefix_of(call));
+        s3_state(call)->whole_bucket = *token++ == WHOLE_BUCKET;
+    http_send(call, "GET", NULL, after_uploads);
+    char *id =
+        add_page_parameters(call, token, s3_state(call)->whole_bucket ? "" : prefix_of(call));
     url_add_parameter(&call->query, "upload-id-marker", id);
     url_add_parameter(&call->query, "uploads", "");
     free(id);
-    return S3_SENDING;
+    return CALL_SENDING;
 }
 
 static void note_status(void *context, const char *parent, const char *name, const char *text) {
@@ -173,16 +168,16 @@ static void note_status(void *context, const char *parent, const char *name, con
         request->versioning.exempt_keys = true;
 }
 
-static int after_versioning(struct s3_call *call, struct err *err) {
+static int after_versioning(struct http_call *call, struct err *err) {
     call->request->versioning.enabled = call->request->versioning.exempt_keys = false;
     if (s3_check(call, err) < 0)
         return err->code == ERR_UNSUPPORTED ? 0 : -1;
     return xml_read(&call->exchange.reply.body, NULL, note_status, call->request, err);
 }
 
-int s3_versioning(struct s3_call *call, struct err *err) {
+int s3_versioning(struct http_call *call, struct err *err) {
     (void)err;
-    s3_send(call, "GET", NULL, after_versioning);
+    http_send(call, "GET", NULL, after_versioning);
     url_add_parameter(&call->query, "versioning", "");
-    return S3_SENDING;
+    return CALL_SENDING;
 }

@@ -32,7 +32,7 @@ static void read_entry_field(struct page_reader *reader, const char *name, const
     if (strcmp(name, "Key") == 0) {
         replace(&entry->object.key, xstrdup(text));
     } else if (strcmp(name, "ETag") == 0) {
-        replace(&entry->object.etag, s3_read_etag(text));
+        replace(&entry->object.etag, http_read_etag(text));
     } else if (strcmp(name, "Size") == 0) {
         reader->has_size = text_to_int64(text, strlen(text), &size);
         entry->object.size = (uint64_t)size;

@@ -74,54 +74,7 @@ enum err_code s3_error_kind(const char *code, int status) {
     for (size_t i = 0; i < COUNT_OF(known); i++)
         if (strcmp(code, known[i].code) == 0)
             return known[i].kind;
-    switch (status) {
-    case 401:
-    case 403:
-        return ERR_DENIED;
-    case 408:
-    case 409:
-        return ERR_TRANSIENT;
-    case 429:
-    case 503:
-        return ERR_THROTTLED;
-    case 501:
-        return ERR_UNSUPPORTED;
-    case 507:
-        return ERR_NO_SPACE;
-    default:
-        return status >= 500 || status / 100 == 2 ? ERR_TRANSIENT : ERR_IO;
-    }
-}
-
-/* Reads digits up to `stop`, and moves past that. */
-static bool read_number(const char **text, char stop, uint64_t *out) {
-    const char *end = strchr(*text, stop);
-    int64_t value;
-    if (!end || !text_to_int64(*text, (size_t)(end - *text), &value))
-        return false;
-    *out = (uint64_t)value;
-    *text = end + 1;
-    return true;
-}
-
-bool s3_read_content_range(const char *text, struct content_range *out) {
-    text = text ? text_after(text, "bytes ") : NULL;
-    return text && read_number(&text, '-', &out->first) && read_number(&text, '/', &out->last) &&
-           read_number(&text, '\0', &out->size) && out->first <= out->last && out->last < out->size;
-}
-
-char *s3_read_etag(const char *text) {
-    if (!text)
-        return NULL;
-    size_t length = strlen(text);
-    if (length >= 2 && text[0] == '"' && text[length - 1] == '"') {
-        text++;
-        length -= 2;
-    }
-    for (size_t i = 0; i < length; i++)
-        if ((unsigned char)text[i] < ' ')
-            return NULL;
-    return length ? xstrndup(text, length) : NULL;
+    return http_error_kind(status);
 }
 
 struct deletion_reader {

@@ -3,7 +3,7 @@
 #ifndef TARN_BACKEND_S3_REPLIES_H
 #define TARN_BACKEND_S3_REPLIES_H
 
-#include "backend/store.h"
+#include "backend/http/reply.h"
 
 struct s3_error {
     char code[64], message[200], region[64];
@@ -30,14 +30,5 @@ int s3_read_deletions(const struct buf *body, struct store_deletion *const *item
 /* What an error's code, or failing that the HTTP status (0: none), means. Never ERR_NOT_FOUND,
  * ERR_EXISTS or ERR_STALE, which depend on the request. */
 enum err_code s3_error_kind(const char *code, int status);
-
-struct content_range {
-    uint64_t first, last, size;
-};
-
-/* "bytes 0-9/100". */
-bool s3_read_content_range(const char *text, struct content_range *out);
-/* An ETag without its quotes. NULL if it is NULL or empty, or could not go back in a header. */
-char *s3_read_etag(const char *text);
 
 #endif

@@ -1,7 +1,6 @@
 #include "backend/s3/call.h"
 
 #include "base/mem.h"
-#include "base/pool.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -13,7 +12,7 @@
 
 #define LETTERS_AND_DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
-enum { WORKER_THREADS = 6, SLOTS = 80, LONGEST_BUCKET = 255 };
+enum { SLOTS = 80, LONGEST_BUCKET = 255 };
 
 const struct store_caps S3_CAPS = {
     .least_part = 5 * MIB,
@@ -23,99 +22,24 @@ const struct store_caps S3_CAPS = {
     .most_deletions = S3_MOST_DELETIONS,
 };
 
-static const struct {
-    s3_step first;
-    bool names_key;
-    bool quick; /* the step always sends, and is cheap enough for the submitter's thread */
-} OPERATIONS[] = {
-    [STORE_LIST] = {s3_list, .quick = true},
-    [STORE_HEAD] = {s3_head, .names_key = true, .quick = true},
-    [STORE_GET] = {s3_get, .names_key = true, .quick = true},
-    [STORE_PUT] = {s3_publish, .names_key = true},
-    [STORE_COPY] = {s3_copy, .names_key = true},
-    [STORE_DELETE] = {.first = s3_delete},
-    [STORE_UPLOAD_BEGIN] = {s3_upload_begin, .names_key = true},
-    [STORE_UPLOAD_PART] = {s3_upload_part, .names_key = true},
-    [STORE_UPLOAD_COPY_PART] = {s3_copy, .names_key = true},
-    [STORE_UPLOAD_COMPLETE] = {s3_publish, .names_key = true},
-    [STORE_UPLOAD_ABORT] = {s3_upload_abort, .names_key = true},
-    [STORE_LIST_UPLOADS] = {.first = s3_list_uploads},
-    [STORE_LIST_VERSIONS] = {.first = s3_list_versions},
-    [STORE_VERSIONING] = {.first = s3_versioning},
-};
-
-static int report_verdict(struct s3_call *call, struct err *err) {
-    *err = call->verdict;
-    return -1;
-}
-
-static void s3_submit(struct store *self, struct store_request *request) {
-    struct s3 *s3 = (struct s3 *)self;
-    struct s3_call *call = xcalloc(1, sizeof *call);
-    call->s3 = s3;
-    call->request = request;
-    call->step = OPERATIONS[request->op].first;
-    lock_take(&s3->lock);
-    request->state = call;
-    s3->calls++;
-    lock_release(&s3->lock);
-    if (OPERATIONS[request->op].names_key && s3_check_key(request->key, &call->verdict) < 0)
-        call->step = report_verdict;
-    if (OPERATIONS[request->op].quick && call->step != report_verdict)
-        s3_advance(call);
-    else
-        pool_submit(s3->workers, s3_advance, call);
-}
-
-static void s3_cancel(struct store *self, struct store_request *request) {
-    struct s3 *s3 = (struct s3 *)self;
-    lock_take(&s3->lock);
-    struct s3_call *call = request->state;
-    if (call)
-        http_cancel(s3->http, &call->exchange);
-    lock_release(&s3->lock);
-}
-
-static int64_t s3_now_ms(struct store *self) {
-    struct s3 *s3 = (struct s3 *)self;
-    int64_t epoch_ms = s3->epoch_ms;
-    return epoch_ms ? epoch_ms + s3->clock->steady_us(s3->clock) / 1000 : 0;
-}
-
-static void s3_stats(struct store *self, struct store_stats *out) {
-    *out = (struct store_stats){0};
-    http_stats(((struct s3 *)self)->http, out);
-}
-
 static void s3_close(struct store *self) {
     struct s3 *s3 = (struct s3 *)self;
-    if (s3->http)
-        http_cancel_all(s3->http);
-    lock_take(&s3->lock);
-    while (s3->calls > 0)
-        lock_wait(&s3->idle, &s3->lock);
-    lock_release(&s3->lock);
-    pool_drain(s3->workers);
+    http_store_stop(&s3->common);
     credentials_close(s3->credentials);
-    http_close(s3->http);
-    pool_free(s3->workers);
+    http_store_destroy(&s3->common);
     s3_address_free(&s3->address);
-    pthread_cond_destroy(&s3->idle);
-    lock_destroy(&s3->lock);
     free(s3->sse);
     free(s3->sse_kms_key_id);
     free(s3->storage_class);
-    free((char *)self->url);
-    free((char *)self->identity);
     free(s3);
 }
 
 static char *endpoint_text(struct s3 *s3) {
     if (s3->address.endpoint.host)
         return url_text(&s3->address.endpoint);
-    lock_take(&s3->lock);
+    lock_take(&s3->common.lock);
     char *host = aws_default_host(AWS_S3, s3->region);
-    lock_release(&s3->lock);
+    lock_release(&s3->common.lock);
     char *url = xasprintf("https://%s", host);
     free(host);
     return url;
@@ -136,12 +60,12 @@ static void explain_failure(struct store *store, const char *prefix, struct err 
 /* AWS's bucket names are unique whatever the region and the endpoint. */
 static void set_names(struct s3 *s3) {
     const struct url *endpoint = &s3->address.endpoint;
-    s3->base.url = xasprintf("s3://%s", s3->address.bucket);
+    s3->common.base.url = xasprintf("s3://%s", s3->address.bucket);
     if (!endpoint->host || aws_owns_host(endpoint->host))
-        s3->base.identity = xstrdup(s3->base.url);
+        s3->common.base.identity = xstrdup(s3->common.base.url);
     else
-        s3->base.identity =
-            xasprintf("%s at %s%s", s3->base.url, endpoint->authority, endpoint->path);
+        s3->common.base.identity =
+            xasprintf("%s at %s%s", s3->common.base.url, endpoint->authority, endpoint->path);
 }
 
 static int open_http(struct s3 *s3, const struct aws_config *config, struct err *err) {
@@ -152,7 +76,7 @@ static int open_http(struct s3 *s3, const struct aws_config *config, struct err 
     if (bundle && !realpath(bundle, path))
         return err_sys(err, errno, "cannot find the certificates %s that AWS_CA_BUNDLE names",
                        bundle);
-    return http_open(&s3->http, bundle ? path : NULL, s3->clock, err);
+    return http_open(&s3->common.http, bundle ? path : NULL, s3->common.clock, err);
 }
 
 static int take_object_options(struct s3 *s3, const struct source_options *options,
@@ -179,7 +103,7 @@ static int configure(struct s3 *s3, const char *bucket, const struct aws_config 
     set_names(s3);
     if (config->options->no_sign_request)
         return 0;
-    return credentials_open(&s3->credentials, config, s3->http, s3->clock, err);
+    return credentials_open(&s3->credentials, config, s3->common.http, s3->common.clock, err);
 }
 
 /* Finds the endpoint and the keys, which can block, and sends nothing to the bucket. */
@@ -189,25 +113,15 @@ static int open_bucket(struct store **out, const char *bucket, const struct sour
     if (aws_config_read(&config, options, err) < 0)
         return -1;
     struct s3 *s3 = xcalloc(1, sizeof *s3);
-    s3->base = (struct store){
-        .caps = S3_CAPS,
-        .submit = s3_submit,
-        .cancel = s3_cancel,
-        .hurry = store_never_queues,
-        .now_ms = s3_now_ms,
-        .stats = s3_stats,
-        .close = s3_close,
-    };
-    s3->clock = clock;
-    s3->workers = pool_new("s3", WORKER_THREADS);
-    lock_init(&s3->lock, LOCK_HTTP_STORE);
-    pthread_cond_init(&s3->idle, NULL);
+    http_store_init(&s3->common, &S3_DIALECT, clock);
+    s3->common.base.caps = S3_CAPS;
+    s3->common.base.close = s3_close;
     int rc = configure(s3, bucket, &config, err);
     aws_config_free(&config);
     if (rc < 0)
-        s3_close(&s3->base);
+        s3_close(&s3->common.base);
     else
-        *out = &s3->base;
+        *out = &s3->common.base;
     return rc;
 }
 

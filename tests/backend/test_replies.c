@@ -86,13 +86,13 @@ static void a_key_is_deleted_only_if_the_reply_says_so(void **state) {
 static void content_ranges(void **state) {
     (void)state;
     struct content_range range;
-    assert_true(s3_read_content_range("bytes 5-6000000000/7000000000", &range));
+    assert_true(http_read_content_range("bytes 5-6000000000/7000000000", &range));
     assert_true(range.first == 5 && range.last == 6000000000 && range.size == 7000000000);
     static const char *const bad[] = {NULL,           "bytes */10",    "bytes 0-9/*",
                                       "bytes 5-4/10", "bytes 0-10/10", "bytes -1-4/9",
                                       "items 0-1/10", "bytes 0-1/9x"};
     for (size_t i = 0; i < COUNT_OF(bad); i++)
-        assert_false(s3_read_content_range(bad[i], &range));
+        assert_false(http_read_content_range(bad[i], &range));
 }
 
 static void a_key_stays_text_in_xml(void **state) {

@@ -60,9 +60,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct s3_error error;
     s3_read_error(&body, &error);
     struct content_range range;
-    if (s3_read_content_range(buf_text(&body), &range) && range.last >= range.size)
+    if (http_read_content_range(buf_text(&body), &range) && range.last >= range.size)
         abort();
-    free(s3_read_etag(buf_text(&body)));
+    free(http_read_etag(buf_text(&body)));
     buf_free(&body);
     return 0;
 }

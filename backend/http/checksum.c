@@ -1,11 +1,7 @@
-/* Every store checks Content-MD5, so small bodies, commits among them, carry that. MD5 would cost a
- * large upload more than all the rest of it, so those carry a CRC-32, as from the AWS SDKs. */
-#include "backend/s3/call.h"
+#include "backend/http/call.h"
 
 #include "base/file.h"
-#include "base/log.h"
 #include "base/mem.h"
-#include "base/text.h"
 
 #include <arpa/inet.h>
 #include <libdeflate.h>
@@ -13,9 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define CRC_HEADER "x-amz-checksum-crc32"
-
-enum { LARGEST_FOR_MD5 = 1 << 20, STEP = 256 << 10 };
+enum { STEP = 256 << 10 };
 
 /* MD5 if there is a context for it, else the CRC. */
 struct checksum {
@@ -47,7 +41,7 @@ static int add_file(struct checksum *sum, const struct http_exchange *exchange, 
     return rc;
 }
 
-static void add_header(struct s3_call *call, const struct checksum *sum) {
+static void add_header(struct http_call *call, const struct checksum *sum, const char *crc_header) {
     unsigned char digest[EVP_MAX_MD_SIZE], text[2 * EVP_MAX_MD_SIZE];
     uint32_t crc = htonl(sum->crc);
     unsigned length = sizeof crc;
@@ -55,13 +49,13 @@ static void add_header(struct s3_call *call, const struct checksum *sum) {
     if (sum->md5)
         EVP_DigestFinal_ex(sum->md5, digest, &length);
     EVP_EncodeBlock(text, digest, (int)length);
-    s3_add_header(call, "%s: %s", sum->md5 ? "Content-MD5" : CRC_HEADER, text);
+    http_add_header(call, "%s: %s", sum->md5 ? "Content-MD5" : crc_header, text);
 }
 
-int s3_add_checksum(struct s3_call *call, struct err *err) {
+int http_add_checksum(struct http_call *call, bool md5, const char *crc_header, struct err *err) {
     const struct store_body *body = &call->exchange.body;
     struct checksum sum = {0};
-    if (body->length <= LARGEST_FOR_MD5 || call->s3->refuses_crc) {
+    if (md5) {
         sum.md5 = EVP_MD_CTX_new();
         if (sum.md5 && !EVP_DigestInit_ex(sum.md5, EVP_md5(), NULL)) { /* FIPS mode has no MD5 */
             EVP_MD_CTX_free(sum.md5);
@@ -75,21 +69,7 @@ int s3_add_checksum(struct s3_call *call, struct err *err) {
         add_bytes(&sum, body->bytes, body->length);
     else
         rc = add_file(&sum, &call->exchange, err);
-    add_header(call, &sum);
+    add_header(call, &sum, crc_header);
     EVP_MD_CTX_free(sum.md5);
-    return rc < 0 ? -1 : S3_SENDING;
-}
-
-bool s3_checksum_refused(struct s3_call *call) {
-    bool sent_crc = false;
-    for (size_t i = 0; i < call->headers.count; i++)
-        sent_crc = sent_crc || text_starts_with(call->headers.items[i], CRC_HEADER);
-    if (!sent_crc || call->checksum_changed ||
-        !(call->exchange.reply.status == 501 || s3_refused_with(call, "InvalidArgument") ||
-          s3_refused_with(call, "InvalidRequest")))
-        return false;
-    if (!atomic_exchange(&call->s3->refuses_crc, true))
-        log_info("the store takes no CRC-32 checksums, so uploads carry MD5");
-    call->checksum_changed = true;
-    return true;
+    return rc < 0 ? -1 : CALL_SENDING;
 }

@@ -1,61 +1,28 @@
 /* HEAD and GET. No byte reaches the sink before the reply has shown its version and its range. */
-#include "backend/s3/call.h"
+#include "backend/http/call.h"
 
 #include "base/mem.h"
 #include "base/text.h"
 
-#include <curl/curl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
-#define BUCKET_TRUSTED_US (2 * SECOND_MS * 1000)
-
-static int no_such_key(struct err *err) {
-    return err_set(err, ERR_NOT_FOUND, "no such key");
-}
-
-static int changed(struct err *err) {
-    return err_set(err, ERR_STALE, "the object has changed");
-}
-
-static int after_bucket_check(struct s3_call *call, struct err *err) {
-    return s3_check(call, err) < 0 ? -1 : no_such_key(err);
-}
-
-/* A 404 to a HEAD has no body, so it may as well be about the bucket. */
-int s3_check_found(struct s3_call *call, struct err *err) {
-    const struct http_reply *reply = &call->exchange.reply;
-    if (reply->status == 404 && s3_refused_with(call, "NoSuchKey"))
-        return no_such_key(err);
-    if (reply->status == 404 && !call->error.code[0] && text_equal(call->exchange.method, "HEAD")) {
-        if (reply->answered_us - call->s3->bucket_seen_us < BUCKET_TRUSTED_US)
-            return no_such_key(err);
-        const char *key = call->key;
-        s3_send(call, "GET", NULL, after_bucket_check);
-        url_add_parameter(&call->query, "list-type", "2");
-        url_add_parameter(&call->query, "max-keys", "1");
-        url_add_parameter(&call->query, "prefix", key);
-        return S3_SENDING;
-    }
-    return s3_precondition_failed(call) ? changed(err) : s3_check(call, err);
-}
-
 /* `range` is NULL if the reply is about the whole object. */
-static int read_object(const struct s3_call *call, const struct content_range *range,
+static int read_object(const struct http_call *call, const struct content_range *range,
                        struct object *out, struct err *err) {
     const struct http_reply *reply = &call->exchange.reply;
     const char *length = http_header(reply, "content-length");
-    const char *modified = http_header(reply, "last-modified");
-    time_t seconds = modified ? curl_getdate(modified, NULL) : -1;
+    int64_t mtime_ms = http_time_ms(reply, "last-modified");
+    struct clock *clock = call->store->clock;
     int64_t size = range ? (int64_t)range->size : 0;
     *out = (struct object){
         .key = xstrdup(call->request->key),
-        .etag = s3_read_etag(http_header(reply, "etag")),
-        /* An age that is not known counts as none, which is what keeps a file. */
-        .mtime_ms = seconds >= 0 ? seconds * SECOND_MS : call->s3->clock->now_ms(call->s3->clock),
+        .etag = http_read_etag(http_header(reply, "etag")),
+        /* An object of unknown age counts as new, so that no vacuum takes it for old. */
+        .mtime_ms = mtime_ms >= 0 ? mtime_ms : clock->now_ms(clock),
     };
-    if (!out->etag && text_ends_with(out->key, "/") && modified)
+    if (!out->etag && text_ends_with(out->key, "/") && http_header(reply, "last-modified"))
         out->etag = xstrdup(""); /* some stores give a marker none */
     if (!out->etag || (!range && !(length && text_to_int64(length, strlen(length), &size))))
         return err_set(err, ERR_TRANSIENT, "the reply lacks the object's ETag or size");
@@ -63,33 +30,34 @@ static int read_object(const struct s3_call *call, const struct content_range *r
     return 0;
 }
 
-static int after_head(struct s3_call *call, struct err *err) {
+static int after_head(struct http_call *call, struct err *err) {
     struct store_request *request = call->request;
-    int rc = s3_check_found(call, err);
+    int rc = call->store->dialect->check_found(call, err);
     if (rc != 0)
         return rc;
-    const char *token = http_header(&call->exchange.reply, TOKEN_HEADER);
+    const char *token = http_header(&call->exchange.reply, call->store->dialect->token_header);
     snprintf(request->head.token, sizeof request->head.token, "%s", token ? token : "");
     return read_object(call, NULL, &request->head.object, err);
 }
 
-int s3_head(struct s3_call *call, struct err *err) {
+int http_head(struct http_call *call, struct err *err) {
     (void)err;
-    return s3_send(call, "HEAD", call->request->key, after_head);
+    return http_send(call, "HEAD", call->request->key, after_head);
 }
 
-static int read_version(struct s3_call *call, const struct content_range *range, struct err *err) {
+static int read_version(struct http_call *call, const struct content_range *range,
+                        struct err *err) {
     struct store_request *request = call->request;
     if (read_object(call, range, &request->get.object, err) < 0)
         return -1;
     /* Not every store or proxy honours If-Match. */
     if (request->get.etag && strcmp(request->get.etag, request->get.object.etag) != 0)
-        return changed(err);
+        return err_set(err, ERR_STALE, "the object has changed");
     call->to_deliver = store_range_length(request, request->get.object.size);
     return 0;
 }
 
-static int accept_body(struct s3_call *call, struct err *err) {
+static int accept_body(struct http_call *call, struct err *err) {
     const struct http_reply *reply = &call->exchange.reply;
     const char *range_text = http_header(reply, "content-range");
     uint64_t offset = call->request->get.offset;
@@ -98,7 +66,7 @@ static int accept_body(struct s3_call *call, struct err *err) {
         call->to_skip = offset;
         return read_version(call, NULL, err);
     }
-    if (!s3_read_content_range(range_text, &range))
+    if (!http_read_content_range(range_text, &range))
         return err_set(err, ERR_TRANSIENT, "the reply does not say which bytes it holds");
     if (read_version(call, &range, err) < 0)
         return -1;
@@ -108,7 +76,7 @@ static int accept_body(struct s3_call *call, struct err *err) {
 }
 
 static bool take_bytes(struct http_exchange *exchange, const char *bytes, size_t length) {
-    struct s3_call *call = CONTAINER_OF(exchange, struct s3_call, exchange);
+    struct http_call *call = CONTAINER_OF(exchange, struct http_call, exchange);
     struct store_request *request = call->request;
     if (!request->get.object.key && accept_body(call, &call->verdict) < 0)
         return false;
@@ -121,8 +89,8 @@ static bool take_bytes(struct http_exchange *exchange, const char *bytes, size_t
     return call->to_deliver > 0 || skipped + taken == length;
 }
 
-static int after_empty_range(struct s3_call *call, struct err *err) {
-    int rc = s3_check_found(call, err);
+static int after_empty_range(struct http_call *call, struct err *err) {
+    int rc = call->store->dialect->check_found(call, err);
     if (rc != 0 || (rc = read_version(call, NULL, err)) < 0)
         return rc;
     if (call->to_deliver > 0)
@@ -130,34 +98,34 @@ static int after_empty_range(struct s3_call *call, struct err *err) {
     return 0;
 }
 
-static int after_get(struct s3_call *call, struct err *err) {
+static int after_get(struct http_call *call, struct err *err) {
     struct store_request *request = call->request;
     if (call->verdict.code != ERR_NONE) {
         *err = call->verdict;
         return -1;
     }
     if (call->exchange.reply.status == 416)
-        return s3_send(call, "HEAD", request->key, after_empty_range);
-    int rc = s3_check_found(call, err);
+        return http_send(call, "HEAD", request->key, after_empty_range);
+    int rc = call->store->dialect->check_found(call, err);
     if (rc != 0 || (!request->get.object.key && (rc = accept_body(call, err)) < 0))
         return rc;
     return call->to_deliver > 0 ? err_set(err, ERR_TRANSIENT, "the reply ends early") : 0;
 }
 
-int s3_get(struct s3_call *call, struct err *err) {
+int http_get(struct http_call *call, struct err *err) {
     (void)err;
     const struct store_request *request = call->request;
     uint64_t offset = request->get.offset, length = request->get.length;
     if (length == 0 || offset > INT64_MAX)
-        return s3_send(call, "HEAD", request->key, after_empty_range);
-    s3_send(call, "GET", request->key, after_get);
+        return http_send(call, "HEAD", request->key, after_empty_range);
+    http_send(call, "GET", request->key, after_get);
     call->exchange.sink = take_bytes;
     call->exchange.expected = length;
     if (request->get.etag)
-        s3_add_header(call, "If-Match: \"%s\"", request->get.etag);
+        http_add_header(call, "If-Match: \"%s\"", request->get.etag);
     if (length <= INT64_MAX - offset)
-        s3_add_header(call, "Range: bytes=%" PRIu64 "-%" PRIu64, offset, offset + length - 1);
+        http_add_header(call, "Range: bytes=%" PRIu64 "-%" PRIu64, offset, offset + length - 1);
     else if (offset > 0)
-        s3_add_header(call, "Range: bytes=%" PRIu64 "-", offset);
-    return S3_SENDING;
+        http_add_header(call, "Range: bytes=%" PRIu64 "-", offset);
+    return CALL_SENDING;
 }

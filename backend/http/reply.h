@@ -1,0 +1,26 @@
+/* backend/http/reply.h: what a reply's status and headers mean, for any store. Pure. */
+#ifndef TARN_BACKEND_HTTP_REPLY_H
+#define TARN_BACKEND_HTTP_REPLY_H
+
+#include "backend/http/http.h"
+
+/* The kind of failure for a status (0: none). Never ERR_NOT_FOUND, ERR_EXISTS or ERR_STALE, which
+ * depend on the request. */
+enum err_code http_error_kind(int status);
+
+/* The time in the header of that lower-case name, or -1. */
+int64_t http_time_ms(const struct http_reply *reply, const char *name);
+
+struct content_range {
+    uint64_t first, last, size;
+};
+
+/* Reads a header such as "bytes 0-9/100". */
+bool http_read_content_range(const char *text, struct content_range *out);
+/* An ETag without its quotes, for the caller to free. NULL if it is NULL or empty, or could not go
+ * back in a header. */
+char *http_read_etag(const char *text);
+/* Whether the reply has that ETag. */
+bool http_has_etag(const struct http_reply *reply, const char *etag);
+
+#endif
