@@ -1,9 +1,9 @@
 /* Copies inside a store: in one request, through memory, or in parts. */
 #include "backend/ops.h"
 
+#include "backend/waiter.h"
 #include "base/log.h"
 #include "base/mem.h"
-#include "base/parallel.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -14,8 +14,6 @@
  * own. */
 #define LARGEST_SINGLE_COPY GIB
 #define PART_SIZE (256 * MIB)
-
-enum { PARALLEL_PARTS = 16 };
 
 static struct store_request copy_request(const struct object_copy *copy, enum store_op op) {
     return (struct store_request){
@@ -45,32 +43,40 @@ int store_copy_through_memory(const struct object_copy *copy, char **etag, struc
     return rc;
 }
 
-struct parts {
-    const struct object_copy *copy;
-    const char *upload_id;
-    uint64_t size; /* of each but the last */
-    char **receipts;
-};
-
-static int copy_part(void *context, size_t index, struct err *err) {
-    const struct parts *parts = context;
-    struct store_request part = copy_request(parts->copy, STORE_UPLOAD_COPY_PART);
-    part.write.upload_id = parts->upload_id;
-    part.write.part_number = (unsigned)index + 1;
-    part.write.body.offset = index * parts->size;
-    part.write.body.length = MIN(parts->size, parts->copy->source->size - index * parts->size);
-    return store_write(parts->copy->store, &part, &parts->receipts[index], err);
-}
-
+/* The parts are submitted in order, which lets a local store write each at its final place. */
 int store_copy_parts(const struct object_copy *copy, const char *upload_id,
                      struct strings *receipts, struct err *err) {
     const struct store_caps *caps = &copy->store->caps;
-    uint64_t least = MAX(caps->least_part, copy->source->size / caps->most_parts + 1);
+    uint64_t size = copy->source->size;
+    uint64_t least = MAX(caps->least_part, size / caps->most_parts + 1);
     uint64_t part_size = MIN(MAX(copy->part_size, least), caps->largest_part);
-    receipts->count = howmany(copy->source->size, part_size);
+    receipts->count = howmany(size, part_size);
     receipts->items = xcalloc(receipts->count, sizeof *receipts->items);
-    struct parts parts = {copy, upload_id, part_size, receipts->items};
-    return parallel_try("copy", PARALLEL_PARTS, receipts->count, copy_part, &parts, err);
+
+    struct store_request slots[WAITER_MAX_PENDING];
+    struct waiter waiter = WAITER_INIT;
+    size_t started = 0;
+    int rc = 0;
+    while (waiter.pending > 0 || (rc == 0 && started < receipts->count)) {
+        struct store_request *part;
+        if (started < MIN(COUNT_OF(slots), receipts->count)) {
+            part = &slots[started];
+        } else if ((part = waiter_take(&waiter))->err.code == ERR_NONE) {
+            receipts->items[part->write.part_number - 1] = part->write.result;
+        } else if (rc == 0) {
+            *err = part->err;
+            rc = -1;
+        }
+        if (rc < 0 || started == receipts->count)
+            continue;
+        *part = copy_request(copy, STORE_UPLOAD_COPY_PART);
+        part->write.upload_id = upload_id;
+        part->write.body.offset = started * part_size;
+        part->write.body.length = MIN(part_size, size - started * part_size);
+        part->write.part_number = (unsigned)++started;
+        waiter_submit(&waiter, copy->store, part);
+    }
+    return rc;
 }
 
 int store_copy_in_parts(const struct object_copy *copy, char **etag, struct err *err) {

@@ -159,6 +159,21 @@ int store_delete_version(struct store *store, enum store_priority priority, cons
     return 0;
 }
 
+int store_has_keys(struct store *store, const char *prefix, int64_t timeout_ms, struct err *err) {
+    struct store_request request = {
+        .op = STORE_LIST,
+        .key = prefix,
+        .timeout_ms = timeout_ms,
+        .list = {.by_folder = true, .max_keys = 1},
+    };
+    if (store_run(store, &request, err) < 0)
+        return -1;
+    const struct listing *page = &request.list.page;
+    bool found = page->count > 0 || page->folders.count > 0 || page->next;
+    store_request_discard(&request);
+    return found;
+}
+
 int store_list(struct store *store, enum store_priority priority, const char *prefix,
                bool by_folder, const char *start_after, listing_fn visit, void *context,
                struct err *err) {

@@ -61,6 +61,10 @@ int store_delete(struct store *store, enum store_priority priority, const char *
 int store_delete_version(struct store *store, enum store_priority priority, const char *key,
                          const char *etag, struct err *err);
 
+/* 1 if there is a key under the prefix, 0 if there is none, or -1. It costs one request. A timeout
+ * of 0 is the store's own. */
+int store_has_keys(struct store *store, const char *prefix, int64_t timeout_ms, struct err *err);
+
 /* Gets each page on the calling thread, and may take what it holds. -1 ends the listing. */
 typedef int (*listing_fn)(void *context, struct listing *page, struct err *err);
 

@@ -16,7 +16,7 @@ struct scheme {
     bool local;           /* a path of this host follows the "://" */
     unsigned slots;       /* how many requests may run at once */
     /* Opens what follows the "://", as a store that tries each request once. The caller frees
-     * *prefix, which is "" or ends in '/'. */
+     * *prefix, which is "" or ends in '/', after a failure too. */
     int (*open)(struct store **out, char **prefix, const char *rest,
                 const struct source_options *options, struct clock *clock, struct err *err);
     /* Adds the server's address and the remedy to the failure of the first listing. A local store

@@ -13,18 +13,6 @@
 #define QUICK_PROBE_MS (2 * SECOND_MS)
 #define PATIENT_PROBE_MS (6 * SECOND_MS)
 
-static int list_one_key(const struct source *source, int64_t patience_ms, struct err *err) {
-    struct store_request request = {
-        .op = STORE_LIST,
-        .key = source->prefix,
-        .timeout_ms = patience_ms,
-        .list = {.by_folder = true, .max_keys = 1},
-    };
-    int rc = store_run(source->store, &request, err);
-    store_request_discard(&request);
-    return rc;
-}
-
 /* A store that is slow or in trouble gets more time than an address that refuses to connect. */
 static bool deserves_patience(const struct source *source, const struct err *err) {
     struct store_stats stats;
@@ -33,11 +21,10 @@ static bool deserves_patience(const struct source *source, const struct err *err
 }
 
 static int probe(const struct source *source, int64_t timeout, struct err *err) {
-    if (list_one_key(source, MIN(timeout, QUICK_PROBE_MS), err) == 0)
-        return 0;
-    if (timeout > QUICK_PROBE_MS && deserves_patience(source, err))
-        return list_one_key(source, MIN(timeout, PATIENT_PROBE_MS), err);
-    return -1;
+    int rc = store_has_keys(source->store, source->prefix, MIN(timeout, QUICK_PROBE_MS), err);
+    if (rc < 0 && timeout > QUICK_PROBE_MS && deserves_patience(source, err))
+        rc = store_has_keys(source->store, source->prefix, MIN(timeout, PATIENT_PROBE_MS), err);
+    return rc;
 }
 
 int source_open(struct source *out, const char *text, const struct source_options *options,
@@ -53,8 +40,10 @@ int source_open(struct source *out, const char *text, const struct source_option
                        (int)length, text);
     struct source source = {0};
     struct store *store;
-    if (scheme->open(&store, &source.prefix, rest, options, clock, err) < 0)
+    if (scheme->open(&store, &source.prefix, rest, options, clock, err) < 0) {
+        source_close(&source);
         return -1;
+    }
     struct retry_options retry = {
         .timeout_ms = options->io_timeout_ms > 0 ? options->io_timeout_ms : DEFAULT_TIMEOUT_MS,
         .slots = scheme->slots,

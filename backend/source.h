@@ -21,9 +21,9 @@ struct source {
     struct store *directory;   /* likewise, for backend/local/entries.h; NULL for a bucket */
 };
 
-/* Opens "s3://bucket[/prefix]", "s3a://..." or a local directory, and proves with one request that
- * it can be listed. Otherwise fails within seconds, with the cause and the remedy. Copies the
- * options and borrows the clock. Starts threads, so a daemon forks first. */
+/* Opens a URL with a scheme from backend/scheme.h, or a local directory, and proves with one
+ * request that it can be listed. Otherwise fails within seconds, with the cause and the remedy.
+ * Copies the options and borrows the clock. Starts threads, so a daemon forks first. */
 int source_open(struct source *out, const char *text, const struct source_options *options,
                 struct clock *clock, struct err *err);
 /* For a shutdown, which must not sit out an outage. From now on, a request that goes for `grace_ms`

@@ -18,21 +18,10 @@
 /* How much of a folder is read for a suggestion. */
 enum { MOST_NAMES = 5000 };
 
-int lookup_has_keys(struct store *store, const char *prefix, struct err *err) {
-    struct store_request request = {
-        .op = STORE_LIST, .key = prefix, .list = {.by_folder = true, .max_keys = 1}};
-    if (store_run(store, &request, err) < 0)
-        return -1;
-    const struct listing *page = &request.list.page;
-    bool found = page->count > 0 || page->folders.count > 0 || page->next;
-    store_request_discard(&request);
-    return found;
-}
-
 int lookup_exists(struct store *store, const char *address, struct err *err) {
     const char *path = uri_local_path(address);
     if (!path)
-        return lookup_has_keys(store, stores_key(store, address), err);
+        return store_has_keys(store, stores_key(store, address), 0, err);
     struct stat status;
     if (stat(path, &status) == 0)
         return 1;
@@ -74,37 +63,43 @@ size_t lookup_distance(const char *a, const char *b) {
     return distance;
 }
 
-struct subfolders {
-    struct strings names; /* each ends in '/' */
-    size_t skip, seen;
+struct name_list {
+    struct strings *names;
+    size_t skip, most;
 };
 
-static int collect_subfolders(void *context, struct listing *page, struct err *err) {
-    struct subfolders *found = context;
+static int collect_names(void *context, struct listing *page, struct err *err) {
+    struct name_list *list = context;
+    for (size_t i = 0; i < page->count; i++)
+        strings_add(list->names, page->objects[i].key + list->skip);
     for (size_t i = 0; i < page->folders.count; i++)
-        strings_add(&found->names, page->folders.items[i] + found->skip);
-    found->seen += page->count + page->folders.count;
-    return found->seen < MOST_NAMES ? 0 : err_set(err, ERR_CANCELLED, "enough names");
+        strings_add(list->names, page->folders.items[i] + list->skip);
+    return list->names->count < list->most ? 0 : err_set(err, ERR_CANCELLED, "enough names");
 }
 
-/* Extends the folder's address by its subfolder that is most like `name`. False if it shows none.
- */
+void lookup_names(struct store *store, const char *prefix, size_t most, struct strings *names) {
+    struct name_list list = {names, strlen(prefix), most};
+    struct err ignored;
+    store_list(store, STORE_WAITED, prefix, true, NULL, collect_names, &list, &ignored);
+}
+
+/* Extends the folder's address by its subfolder that is most like `name`. False if it has none. */
 static bool step_down(struct store *store, struct buf *folder, const char *name) {
     const char *path = uri_local_path(buf_text(folder)), *key = stores_key(store, buf_text(folder));
-    struct subfolders found = {.skip = key ? strlen(key) : 0};
-    struct err ignored; /* it only costs the suggestion */
+    struct strings names = {0};
     if (path)
-        list_directory(path, true, &found.names);
+        list_directory(path, true, &names);
     else if (key)
-        store_list(store, STORE_WAITED, key, true, NULL, collect_subfolders, &found, &ignored);
-    const char *best = strings_contain(&found.names, name) ? name : NULL;
-    for (size_t i = 0; i < found.names.count; i++)
-        if (!best || lookup_distance(found.names.items[i], name) < lookup_distance(best, name))
-            best = found.names.items[i];
+        lookup_names(store, key, MOST_NAMES, &names);
+    const char *best = strings_contain(&names, name) ? name : NULL;
+    for (size_t i = 0; i < names.count; i++)
+        if (text_ends_with(names.items[i], "/") &&
+            (!best || lookup_distance(names.items[i], name) < lookup_distance(best, name)))
+            best = names.items[i];
     bool any = best != NULL;
     if (any)
         buf_add_text(folder, best);
-    strings_free(&found.names);
+    strings_free(&names);
     return any;
 }
 

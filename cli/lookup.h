@@ -5,11 +5,14 @@
 
 #include "backend/scheme.h"
 
-/* 1 if the store has a key under the prefix, 0 if it has none, or -1. */
-int lookup_has_keys(struct store *store, const char *prefix, struct err *err);
-/* The same for a folder of this host, which may be empty, or for an address in the store. */
+/* 1 if there is such a folder on this host, even an empty one, or a key under that address in the
+ * store; else 0, or -1. */
 int lookup_exists(struct store *store, const char *address, struct err *err);
 bool lookup_is_empty(const char *path);
+
+/* Adds the names of the files and folders (with their '/') right under the prefix. It stops at
+ * about `most` of them, and at a failure. */
+void lookup_names(struct store *store, const char *prefix, size_t most, struct strings *names);
 
 /* The edit distance, where letter case makes no difference. */
 size_t lookup_distance(const char *a, const char *b);

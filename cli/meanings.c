@@ -1,5 +1,6 @@
 #include "cli/meanings.h"
 
+#include "backend/ops.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "cli/lookup.h"
@@ -208,7 +209,7 @@ static int check_other_bucket(const struct scope *scope, const char *address, st
     struct source other = {0};
     int found = source_open(&other, address, &scope->settings->source, scope->clock, err);
     if (found == 0)
-        found = *other.prefix ? lookup_has_keys(other.store, other.prefix, err) : 1;
+        found = *other.prefix ? store_has_keys(other.store, other.prefix, 0, err) : 1;
     source_close(&other);
     if (found < 0 && err_may_pass(err->code))
         return -1;

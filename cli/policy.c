@@ -1,5 +1,6 @@
 #include "cli/policy.h"
 
+#include "backend/ops.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "cli/folders.h"
@@ -29,7 +30,8 @@ static char *source_address(const struct settings *settings, const struct source
 /* A prefix that was mistyped opens like any other, and would keep no file. */
 static int check_reference(const struct source *reference, const struct policy_use *use,
                            struct err *err) {
-    int found = *reference->prefix ? lookup_has_keys(reference->store, reference->prefix, err) : 1;
+    int found =
+        *reference->prefix ? store_has_keys(reference->store, reference->prefix, 0, err) : 1;
     if (found != 0)
         return found < 0 ? -1 : 0;
     err_set(err, ERR_USAGE, "there is nothing at %s/%s; correct it, or leave it out",
@@ -84,7 +86,7 @@ static int open_search_at(struct source *out, const char *address, const struct 
     /* A command in a mount may name another endpoint than the mount's. */
     if (!uri_local_path(address) && !text_equal(out->store->identity, target->identity))
         return refuse_other_store(out->store->identity, target, err);
-    int found = lookup_has_keys(out->store, out->prefix, err);
+    int found = store_has_keys(out->store, out->prefix, 0, err);
     if (found == 0)
         return err_set(err, ERR_USAGE, "there is nothing at %s, so no table would be found there",
                        address);

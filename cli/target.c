@@ -1,11 +1,11 @@
 #include "cli/target.h"
 
-#include "backend/ops.h"
 #include "backend/scheme.h"
 #include "base/file.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "cli/folders.h"
+#include "cli/lookup.h"
 #include "cli/policy.h"
 #include "cli/remote.h"
 #include "fs/mountpoint.h"
@@ -42,27 +42,14 @@ int target_work(const struct command *command, struct job *job, struct settings 
 /* Enough to reach a table's log behind its own files, and not to list a whole bucket. */
 enum { MOST_NAMES = 20000 };
 
-struct table_search {
-    size_t prefix_length, names;
-    bool found;
-};
-
-static int look_for_marker(void *context, struct listing *page, struct err *err) {
-    struct table_search *search = context;
-    for (size_t i = 0; i < page->count; i++)
-        search->found |= entry_marks_table(page->objects[i].key + search->prefix_length);
-    for (size_t i = 0; i < page->folders.count; i++)
-        search->found |= entry_marks_table(page->folders.items[i] + search->prefix_length);
-    search->names += page->count + page->folders.count;
-    return search->names < MOST_NAMES ? 0 : err_set(err, ERR_CANCELLED, "enough names");
-}
-
 static bool is_table(const struct source *source) {
-    struct table_search search = {.prefix_length = strlen(source->prefix)};
-    struct err ignored;
-    store_list(source->store, STORE_WAITED, source->prefix, true, NULL, look_for_marker, &search,
-               &ignored);
-    return search.found;
+    struct strings names = {0};
+    lookup_names(source->store, source->prefix, MOST_NAMES, &names);
+    bool found = false;
+    for (size_t i = 0; i < names.count; i++)
+        found |= entry_marks_table(names.items[i]);
+    strings_free(&names);
+    return found;
 }
 
 /* A file names no SOURCE, so the innermost table above it serves as one, or else its own folder.

@@ -15,6 +15,9 @@
 #include <strings.h>
 #include <sys/param.h>
 
+/* The documented limit of --delete-batch. A store may take fewer. */
+enum { LARGEST_BATCH = 1000 };
+
 /* The position of `value` among the words of "a|b|c", in any letter case, or -1. */
 static int choose(const char *words, const char *value, struct err *err) {
     size_t length = strlen(value);
@@ -101,7 +104,7 @@ int set_parallelism(void *uint, const char *value, struct err *err) {
 }
 
 int set_batch(void *uint, const char *value, struct err *err) {
-    return read_unsigned(uint, value, 1, 1000, err);
+    return read_unsigned(uint, value, 1, LARGEST_BATCH, err);
 }
 
 int set_mode(void *mode, const char *value, struct err *err) {

@@ -5,7 +5,6 @@
 
 #include "base/text.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -131,10 +130,9 @@ static int check_condition(struct store_condition condition, const struct stat *
         return err_set(err, ERR_EXISTS, "the file exists");
     if (old && !S_ISREG(old->st_mode))
         return err_set(err, ERR_INVALID, "a folder, link or special file has that name");
-    char *etag = old ? etag_of(old) : NULL;
-    bool stale = condition.if_match && !text_equal(etag, condition.if_match);
-    free(etag);
-    return stale ? err_set(err, ERR_STALE, "the file has changed") : 0;
+    if (condition.if_match && !(old && has_etag(old, condition.if_match)))
+        return err_set(err, ERR_STALE, "the file has changed");
+    return 0;
 }
 
 /* Returns 1 if another program changed the folder meanwhile. */
@@ -192,12 +190,9 @@ int draft_publish(struct job *job, struct draft *draft, struct store_condition c
 
 void sweep_temporaries(int parent, const char *name) {
     int folder = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    DIR *dir = folder < 0 ? NULL : fdopendir(folder);
-    if (!dir) {
-        if (folder >= 0)
-            close(folder);
+    DIR *dir = read_folder(folder);
+    if (!dir)
         return;
-    }
     bool locked = flock(folder, LOCK_EX | LOCK_NB) == 0;
     for (const struct dirent *entry; locked && (entry = readdir(dir));) {
         if (key_is_path(entry->d_name))

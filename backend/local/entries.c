@@ -4,7 +4,6 @@
 #include "base/mem.h"
 #include "base/text.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -64,7 +63,7 @@ static int add_subfolders(const struct local *local, const char *from, const cha
                           struct strings *paths) {
     char *key = xasprintf("%s%s", from, path);
     int fd = open_folder(local, key, strlen(key), MISSING_FAILS);
-    DIR *dir = fd < 0 ? NULL : fdopendir(fd);
+    DIR *dir = read_folder(fd);
     int error = dir ? 0 : errno;
     struct stat status;
     for (const struct dirent *entry; dir && !error && (entry = readdir(dir));) {
@@ -78,8 +77,6 @@ static int add_subfolders(const struct local *local, const char *from, const cha
     }
     if (dir)
         closedir(dir);
-    else if (fd >= 0)
-        close(fd);
     free(key);
     return error;
 }

@@ -6,6 +6,7 @@
 #include "backend/local/local.h"
 #include "base/lock.h"
 
+#include <dirent.h>
 #include <limits.h>
 #include <stdatomic.h>
 #include <sys/stat.h>
@@ -48,6 +49,8 @@ enum if_missing { MISSING_FAILS, MISSING_IS_MADE, MISSING_STOPS };
  * ancestor that exists. Returns a descriptor, or -1 and errno, which is ELOOP for a link. */
 int open_folder(const struct local *local, const char *path, size_t length,
                 enum if_missing if_missing);
+/* Takes `fd`, which may be -1, to read its entries. NULL sets errno. */
+DIR *read_folder(int fd);
 /* Whether this errno from a path says that no object is there. */
 bool means_absent(int errnum);
 /* Fails if the directory itself was removed, which must not look like missing keys. */

@@ -6,7 +6,6 @@
 #include "base/mem.h"
 #include "base/text.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -143,14 +142,9 @@ static mode_t entry_type(int folder, const struct dirent *entry) {
 /* Collects the wanted names. *empty says that the folder holds no file or folder at all. */
 static int read_names(const struct lister *lister, struct level *level, bool *empty,
                       struct err *err) {
-    int fd = fcntl(level->fd, F_DUPFD_CLOEXEC, 0);
-    DIR *dir = fd < 0 ? NULL : fdopendir(fd);
-    if (!dir) {
-        int errnum = errno;
-        if (fd >= 0)
-            close(fd);
-        return folder_error(level->path, errnum, err);
-    }
+    DIR *dir = read_folder(fcntl(level->fd, F_DUPFD_CLOEXEC, 0));
+    if (!dir)
+        return folder_error(level->path, errno, err);
     struct buf key = {0};
     buf_add_text(&key, level->path);
     size_t path_length = key.length;

@@ -156,10 +156,8 @@ int local_store_open(struct store **out, const char *path, struct clock *clock, 
 static int open_path(struct store **out, char **prefix, const char *path,
                      const struct source_options *options, struct clock *clock, struct err *err) {
     (void)options;
-    if (local_store_open(out, path, clock, err) < 0)
-        return -1;
     *prefix = xstrdup("");
-    return 0;
+    return local_store_open(out, path, clock, err);
 }
 
 const struct scheme LOCAL_SCHEME = {

@@ -74,6 +74,15 @@ int open_folder(const struct local *local, const char *path, size_t length,
     return folder == local->root ? openat(folder, ".", FOLDER_FLAGS) : folder;
 }
 
+DIR *read_folder(int fd) {
+    DIR *dir = fd < 0 ? NULL : fdopendir(fd);
+    int errnum = errno;
+    if (!dir && fd >= 0)
+        close(fd);
+    errno = errnum;
+    return dir;
+}
+
 bool means_absent(int errnum) {
     return errnum == ENOENT || errnum == ENOTDIR || errnum == ELOOP || errnum == ENAMETOOLONG;
 }

@@ -106,25 +106,6 @@ static int configure(struct s3 *s3, const char *bucket, const struct aws_config 
     return credentials_open(&s3->credentials, config, s3->common.http, s3->common.clock, err);
 }
 
-/* Finds the endpoint and the keys, which can block, and sends nothing to the bucket. */
-static int open_bucket(struct store **out, const char *bucket, const struct source_options *options,
-                       struct clock *clock, struct err *err) {
-    struct aws_config config;
-    if (aws_config_read(&config, options, err) < 0)
-        return -1;
-    struct s3 *s3 = xcalloc(1, sizeof *s3);
-    http_store_init(&s3->common, &S3_DIALECT, clock);
-    s3->common.base.caps = S3_CAPS;
-    s3->common.base.close = s3_close;
-    int rc = configure(s3, bucket, &config, err);
-    aws_config_free(&config);
-    if (rc < 0)
-        s3_close(&s3->common.base);
-    else
-        *out = &s3->common.base;
-    return rc;
-}
-
 /* `rest` follows "s3://". A message quotes it only once it is known to hold no password. */
 static int split_bucket(const char *rest, char **bucket, char **prefix, struct err *err) {
     size_t length = strspn(rest, LETTERS_AND_DIGITS ".-_");
@@ -148,15 +129,27 @@ static int split_bucket(const char *rest, char **bucket, char **prefix, struct e
                 : 0;
 }
 
+/* Finds the endpoint and the keys, which can block, and sends nothing to the bucket. */
 static int s3_open(struct store **out, char **prefix, const char *rest,
                    const struct source_options *options, struct clock *clock, struct err *err) {
     char *bucket = NULL;
-    if (split_bucket(rest, &bucket, prefix, err) < 0)
+    struct aws_config config;
+    if (split_bucket(rest, &bucket, prefix, err) < 0 ||
+        aws_config_read(&config, options, err) < 0) {
+        free(bucket);
         return -1;
-    int rc = open_bucket(out, bucket, options, clock, err);
-    if (rc < 0)
-        free(*prefix);
+    }
+    struct s3 *s3 = xcalloc(1, sizeof *s3);
+    http_store_init(&s3->common, &S3_DIALECT, clock);
+    s3->common.base.caps = S3_CAPS;
+    s3->common.base.close = s3_close;
+    int rc = configure(s3, bucket, &config, err);
+    aws_config_free(&config);
     free(bucket);
+    if (rc < 0)
+        s3_close(&s3->common.base);
+    else
+        *out = &s3->common.base;
     return rc;
 }
 

@@ -4,6 +4,7 @@
 #include "backend/waiter.h"
 #include "base/file.h"
 #include "base/mem.h"
+#include "tests/support/fault_store.h"
 #include "tests/support/unit.h"
 
 #include <fcntl.h>
@@ -130,6 +131,43 @@ static void a_race_of_conditional_writes_has_one_winner(void **state) {
     }
 }
 
+static void a_copy_keeps_to_the_limits_of_the_store(void **state) {
+    struct rig *rig = *state;
+    struct store *store = rig->source.store = fault_store_wrap(rig->source.store);
+    static const struct {
+        uint64_t least_part, largest_part, wanted;
+        unsigned most_parts, parts;
+    } cases[] = {
+        {0, SIZE, SIZE / 32, 100, 32},
+        {SIZE / 2, SIZE, 1, 100, 2},
+        {0, SIZE / 4, SIZE, 100, 4},
+        {0, SIZE, 1, 3, 3},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        store->caps.least_part = cases[i].least_part;
+        store->caps.largest_part = cases[i].largest_part;
+        store->caps.most_parts = cases[i].most_parts;
+        fault_store_reset_counts(store);
+        struct object_copy copy = {store, STORE_WAITED, &rig->object, "copy",
+                                   .part_size = cases[i].wanted};
+        assert_ok(store_copy_in_parts(&copy, NULL, &rig->err), rig->err);
+        assert_int_equal(fault_store_count(store, FAULT_OP(STORE_UPLOAD_COPY_PART)),
+                         cases[i].parts);
+    }
+    store->caps.largest_copy = SIZE - 1;
+    assert_ok(store_copy(store, STORE_WAITED, &rig->object, "copy", NULL, &rig->err), rig->err);
+    assert_int_equal(fault_store_count(store, FAULT_OP(STORE_COPY)), 0);
+}
+
+static void a_conditional_copy_replaces_nothing(void **state) {
+    struct rig *rig = *state;
+    write_file(rig->folder, "taken", "mine", 4);
+    struct object_copy copy = {rig->store, STORE_WAITED,        &rig->object,
+                               "taken",    {.if_absent = true}, SIZE / 2};
+    assert_fails(store_copy_in_parts(&copy, NULL, &rig->err), rig->err, ERR_EXISTS, "taken");
+    assert_fails(store_copy_through_memory(&copy, NULL, &rig->err), rig->err, ERR_EXISTS, "taken");
+}
+
 #define TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void) {
@@ -138,6 +176,8 @@ int main(void) {
         TEST(a_range_is_filled_or_fails),
         TEST(a_file_that_is_edited_during_a_read_gives_no_mix),
         TEST(a_race_of_conditional_writes_has_one_winner),
+        TEST(a_copy_keeps_to_the_limits_of_the_store),
+        TEST(a_conditional_copy_replaces_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
