@@ -60,7 +60,7 @@ objects = $(patsubst %.c,$(OUT)/obj/%.o,$(1))
 .DELETE_ON_ERROR:
 all: $(OUT)/tarn
 units: $(UNIT_SOURCES:%.c=$(OUT)/%)
-tools: $(TOOL_SOURCES:%.c=$(OUT)/%)
+tools: $(TOOL_SOURCES:%.c=$(OUT)/%) $(OUT)/tests/table/toy/tarn
 fuzzers: $(FUZZ_SOURCES:%.c=$(OUT)/%)
 generated: $(GENERATED)
 
@@ -71,6 +71,16 @@ $(OUT)/tests/%: $(OUT)/obj/tests/%.o $(OUT)/libsupport.a $(OUT)/libtarn.a
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(if $(filter fuzz,$(VARIANT)),-fsanitize=fuzzer) $(LDFLAGS) -o $@ $^ \
 	    $(LIBS) -lcmocka
+
+# Tarn with the toy format: the same objects, and one more line in a copy of the registry.
+$(OUT)/tests/table/toy/tarn: $(call objects,cli/main.c $(OUT)/toy_registry.c tests/table/toy/toy.c) \
+                             $(OUT)/libtarn.a
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+$(OUT)/toy_registry.c: table/registry.c table/format.h
+	@mkdir -p $(@D)
+	sed '/^#define ALL_FORMATS/a FORMAT(toy) \\' $< >$@
 
 $(OUT)/libtarn.a: $(call objects,$(SOURCES) $(GENERATED))
 $(OUT)/libsupport.a: $(call objects,$(SUPPORT_SOURCES))

@@ -2,11 +2,31 @@
 
 #include "base/text.h"
 
+#include <stdlib.h>
+
 const struct format *format_named(const char *name) {
     for (size_t i = 0; i < format_count; i++)
         if (text_equal(formats[i]->name, name))
             return formats[i];
     return NULL;
+}
+
+struct format_table format_table_new(void) {
+    return (struct format_table){
+        .version = FORMAT_UNSET, .first_version = FORMAT_UNSET, .horizon_ms = FORMAT_UNSET};
+}
+
+void format_table_free(const struct format *format, struct format_table *table) {
+    if (table->detail && format->free_detail)
+        format->free_detail(table->detail);
+    free(table->refused);
+    free(table->refused_to_delete);
+    free(table->held);
+    strings_free(&table->notes);
+    free(table->gaps);
+    free(table->sinks_ms);
+    buf_free(&table->state);
+    free(table->tip);
 }
 
 int format_check_name(const char *name, struct err *err) {

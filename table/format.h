@@ -142,8 +142,7 @@ enum unread {
     UNREAD_WITHHELD,  /* the store would not give it: a failure, or a link in its place */
 };
 
-/* What read() found. It starts zeroed, with the versions and `horizon_ms` FORMAT_UNSET. The core
- * frees every field, whatever read() returns. */
+/* What read() found. Its caller frees every field, whatever read() returns. */
 struct format_table {
     bool not_a_table; /* the marker misled, as a view's does, or has gone: nothing else counts */
     int64_t version;  /* the current one */
@@ -283,6 +282,10 @@ struct format {
      * none does, since the format's writers expect them. */
     const char *prune_below;
 };
+
+/* What read() is given to fill: zeroed, with the versions and `horizon_ms` unset. */
+struct format_table format_table_new(void);
+void format_table_free(const struct format *format, struct format_table *table);
 
 /* The registry, in the order of precedence among formats that mark the same root. */
 extern const struct format *const formats[];

@@ -164,17 +164,7 @@ int gc_forget_record(struct gc *gc, struct record *record, const struct work *wo
 }
 
 void table_read_free(struct table_read *read) {
-    struct format_table *table = &read->table;
-    if (table->detail && read->format->free_detail)
-        read->format->free_detail(table->detail);
-    free(table->refused);
-    free(table->refused_to_delete);
-    free(table->held);
-    strings_free(&table->notes);
-    free(table->gaps);
-    free(table->sinks_ms);
-    buf_free(&table->state);
-    free(table->tip);
+    format_table_free(read->format, &read->table);
     *read = (struct table_read){0};
 }
 
@@ -203,7 +193,7 @@ static int call_reader(struct scan *scan, const struct format *format, struct ta
                        struct err *err) {
     table_read_free(out);
     out->format = format;
-    out->table.version = out->table.first_version = out->table.horizon_ms = GC_UNSET;
+    out->table = format_table_new();
     if (scan->journal)
         journal_free(scan->journal);
     scan->journal = journal_new();

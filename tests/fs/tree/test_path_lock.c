@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "base/pool.h"
+#include "table/format.h"
 #include "tests/fs/tree/bench.h"
 #include "tests/support/unit.h"
 
@@ -90,6 +91,22 @@ static void a_key_that_is_being_written_cannot_be_claimed(void **state) {
     end(bench, &write);
 }
 
+static void a_batch_holds_the_log_of_every_format(void **state) {
+    struct bench *bench = *state;
+    assert_true(path_locks_begin_batch(&bench->tree, "lake/t/"));
+    for (size_t i = 0; i < format_count; i++) {
+        for (const char *const *log = formats[i]->markers; formats[i]->read && *log; log++) {
+            char *key = xasprintf("lake/t/%sold", *log);
+            bench_put(bench, key, "");
+            bench_pass(bench, MINUTE_MS + 1);
+            *strrchr(key, '/') = '\0';
+            assert_false(is_free(bench, new_name(bench, key, "new")));
+            free(key);
+        }
+    }
+    path_locks_end_batch(&bench->tree, "lake/t/");
+}
+
 struct race {
     struct bench *bench;
     pthread_cond_t asking;
@@ -131,6 +148,7 @@ int main(void) {
         lock_test(a_batch_holds_commits_moves_and_its_own_keys),
         lock_test(nothing_is_reaped_or_changed_under_a_folder_that_moves),
         lock_test(a_key_that_is_being_written_cannot_be_claimed),
+        lock_test(a_batch_holds_the_log_of_every_format),
         lock_test(a_batch_waits_for_a_commit_under_way),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,9 +1,8 @@
-#include "backend/s3/s3.h"
-#include "tests/support/unit.h"
+#include "table/role.h"
 
 #include "base/mem.h"
-#include "fs/write/stream.h"
-#include "table/role.h"
+#include "table/format.h"
+#include "tests/support/unit.h"
 
 #define COMMIT "00000000000000000012.json"
 #define UUID "0a1b2c3d-0000-4000-8000-00000000abcd"
@@ -57,23 +56,57 @@ static void only_a_number_at_the_end_marks_a_draft(void **state) {
     assert_int_equal(key_final_length("a#1#2"), strlen("a#1"));
 }
 
-static void parts_cover_the_largest_object_within_the_limits_of_s3(void **state) {
+static void a_key_has_one_role_and_may_publish_others(void **state) {
     (void)state;
-    uint64_t end = 0;
-    for (size_t i = 0; i < S3_CAPS.most_parts; i++) {
-        struct range part = stream_part_range(&S3_CAPS, i);
-        assert_int_equal(part.start, end);
-        assert_in_range(part.end - part.start, 5 * MIB, 5 * GIB);
-        end = part.end;
+    static const struct {
+        const char *key;
+        enum key_role role;
+        const char *publishes_under;
+    } cases[] = {
+        {"t/_delta_log/" COMMIT, KEY_COMMIT, "t/"},
+        {"t/_delta_log/_last_checkpoint", KEY_POINTER, "t/_delta_log/"},
+        {"t/_delta_log/_sidecars/a.parquet", KEY_LOG, NULL},
+        {"t/metadata/00003-" UUID ".metadata.json", KEY_VERSION, "t/"},
+        {"t/metadata/v3.metadata.json.gz", KEY_VERSION, "t/"},
+        {"t/metadata/version-hint.text", KEY_POINTER, NULL},
+        {"t/metadata/", KEY_LOG, NULL},
+        {"t/metadata/below/a.json", KEY_OTHER, NULL},
+        {"t/meta/1_2.meta", KEY_VERSION, "t/"},
+        {"t/log/1_2.meta", KEY_LOG, NULL},
+        {"t/p=1/a.parquet", KEY_DATA, NULL},
+        {"t/deletion_vector_" UUID ".bin", KEY_DATA, NULL},
+        {"model.bin", KEY_OTHER, NULL},
+        {"out/_SUCCESS", KEY_JOB_MARKER, "out/"},
+        {"out/_spark_metadata/7", KEY_JOB_MARKER, "out/"},
+        {"out/_spark_metadata/", KEY_OTHER, NULL},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct key_info info = key_info(cases[i].key);
+        const char *under = cases[i].publishes_under;
+        if (info.role != cases[i].role || info.publishes != (under != NULL) ||
+            (under && info.root_length != strlen(under)))
+            fail_msg("%s: role %d, publishes %d, root %zu", cases[i].key, info.role, info.publishes,
+                     info.root_length);
     }
-    assert_true(end >= STAGED_MAX_SIZE);
+}
+
+/* The mount finds a table's log by these names alone. */
+static void the_markers_of_a_format_with_a_reader_are_folders_in_the_root(void **state) {
+    (void)state;
+    for (size_t i = 0; i < format_count; i++)
+        for (const char *const *marker = formats[i]->markers; formats[i]->read && *marker;
+             marker++) {
+            assert_ptr_equal(strchr(*marker, '/'), *marker + strlen(*marker) - 1);
+            assert_ptr_equal(key_info(*marker).format, formats[i]);
+        }
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_name_says_how_it_is_written),
         cmocka_unit_test(only_a_number_at_the_end_marks_a_draft),
-        cmocka_unit_test(parts_cover_the_largest_object_within_the_limits_of_s3),
+        cmocka_unit_test(a_key_has_one_role_and_may_publish_others),
+        cmocka_unit_test(the_markers_of_a_format_with_a_reader_are_folders_in_the_root),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
