@@ -48,8 +48,9 @@ static int check_place(const struct command *command, const char *path, const st
                        path, mountpoint);
     if (place_is_crashed(place))
         return 0; /* connecting says so */
-    /* The audit log outlives the folders that it speaks of. */
-    bool may_be_gone = command == &audit_command && !strstr(place->inside, "..");
+    /* The audit log outlives the folders that it speaks of, and an unsent file its name. */
+    bool may_be_gone =
+        (command == &audit_command || command == &unsent_command) && !strstr(place->inside, "..");
     if (!place->exists && !may_be_gone)
         return err_set(err, ERR_NOT_FOUND, "%s does not exist", path);
     if (path_within(place->inside, ".tarn"))

@@ -224,3 +224,16 @@ def test_a_duckdb_copy_that_met_an_outage_cannot_be_taken_for_stored(bucket, pro
     assert contents_of(bucket) == stored
     tarn.run("unsent", bucket.url, "--send")
     assert bucket.get("out/new.parquet") == stored["out/good.parquet"]
+
+
+def test_one_file_can_be_named_even_if_its_name_has_gone(bucket, tarn, lose):
+    bucket.put("deleted", b"old")
+    mount = tarn.mount(bucket.url, "--metadata-ttl", "0")
+    for name in ("one", "other"):
+        lose(mount / name)
+    with fails_with(errno.ESTALE), open(mount / "deleted", "ab", buffering=0) as file:
+        file.write(b"+")
+        bucket.delete("deleted")
+    assert tarn.json("unsent", mount / "one", "--send")["settled"] == ["one"]
+    assert tarn.json("unsent", mount / "deleted", "--discard")["settled"] == ["deleted"]
+    assert (contents_of(bucket), unsent_of(mount)) == ({"one": b"lost"}, ["other"])
