@@ -86,31 +86,24 @@ int give_permissions(int fd, struct permissions permissions) {
     return 0;
 }
 
-int copy_permissions(int fd, const struct stat *model) {
-    mode_t mode = model->st_mode & (S_ISDIR(model->st_mode) ? 07777 : 0777);
-    return give_permissions(fd, (struct permissions){model->st_uid, model->st_gid, mode});
-}
-
 int draft_take_permissions(const struct job *job, struct draft *draft, struct err *err) {
     const struct permissions *given = job->request->write.permissions;
     const char *source = job->request->write.source_key;
     struct stat model;
-    int rc;
-    if (given)
+    int root = job->local->root;
+    bool has_model = source && key_is_path(source) &&
+                     fstatat(root, source, &model, AT_SYMLINK_NOFOLLOW) == 0 &&
+                     S_ISREG(model.st_mode);
+    int rc = has_model ? copy_permissions(draft->fd, &model, root, source) : 0;
+    if (rc == 0 && given)
         rc = give_permissions(draft->fd, *given);
-    else if (source && key_is_path(source) &&
-             fstatat(job->local->root, source, &model, AT_SYMLINK_NOFOLLOW) == 0 &&
-             S_ISREG(model.st_mode))
-        rc = copy_permissions(draft->fd, &model);
-    else
-        return 0;
-    draft->has_permissions = true;
+    draft->has_permissions |= has_model || given;
     return rc < 0 ? path_error(err, errno) : 0;
 }
 
 /* The new file keeps the old one's owner and mode, as it would after a write in place. */
 static int place_over(struct draft *draft, int folder, const char *name, const struct stat *old) {
-    if (!draft->has_permissions && copy_permissions(draft->fd, old) < 0)
+    if (!draft->has_permissions && copy_permissions(draft->fd, old, folder, name) < 0)
         return -1;
     if (draft->name[0])
         return renameat(draft->folder, draft->name, folder, name);

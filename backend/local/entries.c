@@ -16,6 +16,11 @@ int local_status(struct store *store, const char *key, struct stat *out) {
     return fstatat(local->root, key, out, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) < 0 ? errno : 0;
 }
 
+bool local_has_version(struct store *store, const char *key, const char *etag) {
+    struct stat status;
+    return local_status(store, key, &status) == 0 && has_etag(&status, etag);
+}
+
 /* The folder that holds the key, or -1 and errno. */
 static int open_parent(struct store *store, const char *key) {
     errno = ENOENT;
@@ -86,8 +91,9 @@ static int mirror_folder(struct store *store, const char *from, const char *to, 
     struct stat status;
     int error = local_status(store, old_key, &status);
     if (!error) {
-        int made = open_folder((struct local *)store, new_key, strlen(new_key), MISSING_IS_MADE);
-        error = made < 0 || copy_permissions(made, &status) < 0 ? errno : 0;
+        const struct local *local = (struct local *)store;
+        int made = open_folder(local, new_key, strlen(new_key), MISSING_IS_MADE);
+        error = made < 0 || copy_permissions(made, &status, local->root, old_key) < 0 ? errno : 0;
         if (made >= 0)
             close(made);
     }
@@ -124,7 +130,9 @@ bool local_is_sheltered(struct store *store, const char *top, const char *key) {
     char *path = xstrdup(key);
     for (size_t length; !sheltered && (length = key_folder_length(path)) > strlen(top);) {
         path[length] = '\0';
-        sheltered = local_status(store, path, &status) != 0 || shuts_out_more(&status, &top_status);
+        sheltered =
+            local_status(store, path, &status) != 0 || shuts_out_more(&status, &top_status) ||
+            local_withheld_rights(store, path) & status.st_mode & ~(mode_t)(S_IWGRP | S_IWOTH);
     }
     free(path);
     return sheltered;

@@ -10,6 +10,12 @@
 
 /* Of a link itself, not of what it points to. */
 int local_status(struct store *store, const char *key, struct stat *out);
+bool local_has_version(struct store *store, const char *key, const char *etag);
+/* The rights that the mode must lose to give nobody more than the key's ACL does, or for a key that
+ * does not exist yet, the ACL that it will inherit. */
+mode_t local_withheld_rights(struct store *store, const char *key);
+/* The bits that the folder's default ACL leaves in the mode of something new. */
+mode_t local_mode_limit(struct store *store, const char *folder);
 /* Leaves alone each member that is -1. A file must have the version `etag`, else ESTALE, and gets
  * another, which the caller frees. */
 int local_set_permissions(struct store *store, const char *key, const char *etag,

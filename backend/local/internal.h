@@ -99,11 +99,16 @@ int draft_take_permissions(const struct job *job, struct draft *draft, struct er
 int draft_publish(struct job *job, struct draft *draft, struct store_condition condition,
                   struct err *err);
 void draft_close(struct draft *draft);
-/* Gives the file the model's mode and owner, as far as that is allowed. -1 sets errno. */
+/* Gives the file that mode and owner, as far as that is allowed. -1 sets errno. */
 int give_permissions(int fd, struct permissions permissions);
-int copy_permissions(int fd, const struct stat *model);
 /* Removes the temporaries that a killed process left in an otherwise empty folder. */
 void sweep_temporaries(int parent, const char *name);
+
+/* acl.c */
+
+/* As give_permissions(), with those of a model and its ACL. The model is `model_name` in the folder
+ * `model_fd`, or with no name that descriptor itself. */
+int copy_permissions(int fd, const struct stat *model, int model_fd, const char *model_name);
 
 /* write.c */
 

@@ -158,7 +158,7 @@ static int publish_reordered(struct job *job, const struct draft *parts, struct 
     }
     struct stat status;
     if (rc == 0 && fstat(parts->fd, &status) == 0)
-        rc = copy_permissions(draft.fd, &status) < 0 ? path_error(err, errno) : 0;
+        rc = copy_permissions(draft.fd, &status, parts->fd, NULL) < 0 ? path_error(err, errno) : 0;
     if (rc == 0)
         rc = draft_publish(job, &draft, job->request->write.condition, err);
     draft_close(&draft);

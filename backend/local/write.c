@@ -60,7 +60,7 @@ int write_source(struct job *job, const struct store_body *range, int fd, uint64
     if (version_check(&source, err) < 0)
         rc = err_prefix(err, "from %s", key);
     /* A copy is how a file is renamed or put in the trash, which must not open it to others. */
-    if (rc == 0 && copy_permissions(fd, &source.status) < 0)
+    if (rc == 0 && copy_permissions(fd, &source.status, source.fd, NULL) < 0)
         rc = path_error(err, errno);
     close(source.fd);
     return rc;
