@@ -82,6 +82,12 @@ typedef void (*cache_read_fn)(void *context, const struct iovec *parts, int coun
 void cache_read(struct cache_file *file, uint64_t offset, size_t length, cache_read_fn done,
                 void *context);
 
+/* Whether none of the version was cached when it was opened, so that any read needs the store. */
+bool cache_file_is_cold(const struct cache_file *file);
+/* Fetches now what a first read is likely to, and so learns whether the version is still there.
+ * Calls done() as cache_read() does, but with no bytes, and counts as no read. */
+void cache_file_confirm(struct cache_file *file, cache_read_fn done, void *context);
+
 /* The key was deleted or replaced: drops every version of it. */
 void cache_forget(struct cache *cache, const char *key);
 /* Blocks of a key that its table no longer references are evicted first. */

@@ -16,7 +16,7 @@ enum { SILENT_OPENS_PER_ACCESS = 2, INLINE_PARTS = 18 };
 struct cache_file {
     struct activity *activity;
     uint64_t reads_at_open;
-    bool skips_kernel;
+    bool skips_kernel, cold;
 };
 
 /* Blocks of the versions that this one replaced can still be read by whoever has them open. */
@@ -41,10 +41,20 @@ static bool is_bulk_scan(const struct activity *activity) {
            !activity->entry->footer && disk_can_hold(activity);
 }
 
+static bool is_cold(const struct activity *activity) {
+    const struct block *block;
+    LIST_FOREACH (block, &activity->entry->blocks, entry_link) {
+        if (block->map.pieces || block_held(block))
+            return false;
+    }
+    return activity->object.size > 0 && !activity->entry->footer;
+}
+
 struct cache_file *cache_file_open(struct cache *cache, const struct object *object) {
     struct cache_file *file = xmalloc(sizeof *file);
     struct activity *activity = activity_lock(cache, object);
-    *file = (struct cache_file){activity, activity->reads, is_bulk_scan(activity)};
+    *file =
+        (struct cache_file){activity, activity->reads, is_bulk_scan(activity), is_cold(activity)};
     activity->opens++;
     activity->entry->forgotten = false;
     doom_other_versions(cache, activity->entry);
@@ -54,6 +64,10 @@ struct cache_file *cache_file_open(struct cache *cache, const struct object *obj
 
 bool cache_file_skips_kernel(const struct cache_file *file) {
     return file->skips_kernel;
+}
+
+bool cache_file_is_cold(const struct cache_file *file) {
+    return file->cold;
 }
 
 /* The kernel has what was read before, so the open's reads were probably of that. */
@@ -163,6 +177,33 @@ void cache_read(struct cache_file *file, uint64_t offset, size_t length, cache_r
         tiers_admit(cache, activity_block(activity, number));
     buffer_trim(cache);
     ahead_fetch(read, stream);
+    cache_unlock(cache);
+    read_run(read);
+}
+
+static void confirm(struct read *read) {
+    struct cache *cache = read->activity->cache;
+    read->reply(read->context, NULL, 0, &(struct cache_origin){0}, read->err);
+    cache_lock(cache);
+    read_free(read);
+    cache_unlock(cache);
+}
+
+void cache_file_confirm(struct cache_file *file, cache_read_fn done, void *context) {
+    struct activity *activity = file->activity;
+    struct cache *cache = activity->cache;
+    uint64_t size = activity->object.size;
+    struct span span = {0, size <= MIB ? size : CACHE_KERNEL_REQUEST};
+    cache_lock(cache);
+    if (key_is_parquet(activity->object.key)) {
+        footer_load(activity);
+        span = (struct span){size - 1, size};
+    }
+    struct read *read = read_new(activity, span, confirm);
+    read->reply = done;
+    read->context = context;
+    read_gather(read);
+    read_request(read);
     cache_unlock(cache);
     read_run(read);
 }
