@@ -69,7 +69,7 @@ int fs_mount(struct fs *fs, const struct fs_parts *parts, struct err *err) {
         return -1;
     }
     fs->parts = *parts;
-    fs->views = views_new(options, fs->source, &fs->parts, open_for_view, fs->clock);
+    fs->views = views_new(options, fs->source, &fs->parts, &VIEWS_HOST, fs->clock);
     fs->workers = pool_new("fs-worker", MAX_WORKERS);
     fs->closers = pool_new("fs-closer", MAX_CLOSERS);
     pendings_start(&fs->pendings);

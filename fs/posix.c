@@ -29,18 +29,18 @@ int errno_of(const struct err *err) {
     }
 }
 
-struct stat stat_of(const struct fs_options *options, uint64_t inode, bool folder, uint64_t size,
+struct stat stat_of(struct permissions permissions, uint64_t inode, mode_t type, uint64_t size,
                     int64_t mtime_ms) {
-    if (folder)
+    if (S_ISDIR(type))
         size = 0;
     int64_t past_second = ((mtime_ms % SECOND_MS) + SECOND_MS) % SECOND_MS;
     struct timespec time = {(mtime_ms - past_second) / SECOND_MS, past_second * 1000000};
     return (struct stat){
         .st_ino = inode,
-        .st_mode = folder ? S_IFDIR | options->dir_mode : S_IFREG | options->file_mode,
+        .st_mode = type | permissions.mode,
         .st_nlink = 1, /* for a folder: the number of its subfolders is unknown */
-        .st_uid = options->uid,
-        .st_gid = options->gid,
+        .st_uid = permissions.uid,
+        .st_gid = permissions.gid,
         .st_size = (off_t)size,
         .st_blksize = PREFERRED_IO_SIZE,
         .st_blocks = (blkcnt_t)((size + STAT_BLOCK_SIZE - 1) / STAT_BLOCK_SIZE),

@@ -9,8 +9,8 @@
 /* Only ERR_NOT_FOUND gives ENOENT. */
 int errno_of(const struct err *err);
 
-/* With the mount's owner and modes. A folder has size 0. */
-struct stat stat_of(const struct fs_options *options, uint64_t inode, bool folder, uint64_t size,
+/* A folder has size 0. */
+struct stat stat_of(struct permissions permissions, uint64_t inode, mode_t type, uint64_t size,
                     int64_t mtime_ms);
 
 #endif

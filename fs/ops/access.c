@@ -6,17 +6,15 @@
 #include "base/text.h"
 #include "fs/modes.h"
 #include "fs/ops/edit.h"
+#include "gc/model/reserved.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 #include <unistd.h>
 
-#define TRASH "_tarn/trash/"
-
 /* No file is ever set-user-id or set-group-id; see fs/session.c. */
-enum { FILE_MODE_BITS = 01777, FOLDER_MODE_BITS = 07777, MOST_GROUPS = 256 };
+enum { FILE_MODE_BITS = 01777, FOLDER_MODE_BITS = 07777 };
 
 static mode_t mode_bits(bool is_folder) {
     return is_folder ? FOLDER_MODE_BITS : FILE_MODE_BITS;
@@ -65,9 +63,16 @@ static bool read_permissions(struct fs *fs, const char *key, struct permissions 
 /* A copy in the trash has left the name and the folders that kept others from it. */
 static bool look_up(struct fs *fs, const char *key, struct permissions *out, struct stat *status) {
     bool known = read_permissions(fs, key, out, status);
-    if (fs->options->allow_other && (text_equal(key, TRASH) || text_ends_with(key, "/" TRASH)))
+    if (fs->options->allow_other &&
+        (text_equal(key, RESERVED_TRASH) || text_ends_with(key, "/" RESERVED_TRASH)))
         *out = private_to_mount(true);
     return known;
+}
+
+/* The mount's own user needs no such care: the directory checks each request that it is sent. */
+static mode_t withheld_at(const struct fs *fs, const char *key) {
+    struct store *directory = fs->source->directory;
+    return directory && fs->options->allow_other ? local_withheld_rights(directory, key) : 0;
 }
 
 /* A local file gets another version, and so another node, with each chmod. A folder does not. */
@@ -79,6 +84,7 @@ void access_load(struct fs *fs, struct node *node) {
     struct permissions found;
     struct stat status = {0};
     bool known = look_up(fs, key, &found, &status);
+    node->withheld = withheld_at(fs, key);
     free(key);
     if (node->access == ACCESS_CHOSEN) {
         if (known)
@@ -95,43 +101,64 @@ void access_load(struct fs *fs, struct node *node) {
     }
 }
 
-static bool is_default(const struct fs *fs, const struct node *node) {
-    struct permissions usual = defaults(fs, node->is_folder), own = node->permissions;
+static bool is_default(const struct fs *fs, struct permissions own, bool is_folder) {
+    struct permissions usual = defaults(fs, is_folder);
     return own.uid == usual.uid && own.gid == usual.gid && own.mode == usual.mode;
+}
+
+mode_t access_limit_in(struct fs *fs, const struct node *folder) {
+    if (!fs->source->directory)
+        return FOLDER_MODE_BITS;
+    char *key = node_key(&fs->tree.nodes, folder);
+    mode_t limit = local_mode_limit(fs->source->directory, key);
+    free(key);
+    return limit;
 }
 
 void access_choose(struct fs *fs, struct node *node, struct permissions permissions) {
     permissions.mode &= mode_bits(node->is_folder);
     node->permissions = permissions;
     node->access = ACCESS_CHOSEN;
+    if (node->attached) {
+        char *key = node_key(&fs->tree.nodes, node);
+        node->withheld = withheld_at(fs, key);
+        free(key);
+    }
     /* A mount that is not root's cannot give a file away, so only the node knows whose it is. */
-    if (fs->source->directory && !is_default(fs, node))
+    if (fs->source->directory && !is_default(fs, permissions, node->is_folder))
         node_keep(&fs->tree.nodes, node, KEEP_ATTRIBUTES);
 }
 
-static int record_at(struct fs *fs, const struct node *node, const char *key) {
-    if (!fs->modes || node->access == ACCESS_UNKNOWN)
+static int record_at(struct fs *fs, const char *key, struct permissions permissions) {
+    if (!fs->modes)
         return 0;
     struct err err;
-    int rc = modes_set(fs->modes, key, is_default(fs, node) ? NULL : &node->permissions, &err);
+    bool usual = is_default(fs, permissions, !*key_name(key));
+    int rc = modes_set(fs->modes, key, usual ? NULL : &permissions, &err);
     if (rc < 0)
         log_error("%s", err.msg);
     return rc < 0 ? EIO : 0;
 }
 
 static int record(struct fs *fs, const struct node *node) {
-    if (!node->attached)
+    if (!node->attached || node->access == ACCESS_UNKNOWN)
         return 0;
     char *key = node_key(&fs->tree.nodes, node);
-    int error = record_at(fs, node, key);
+    int error = record_at(fs, key, node->permissions);
     free(key);
     return error;
 }
 
-void access_cover_copy(struct fs *fs, struct node *node, const char *key) {
+void access_cover_copy(struct fs *fs, struct node *node, const char *key, struct node *rival) {
     access_load(fs, node);
-    if (!is_default(fs, node))
-        record_at(fs, node, key);
+    struct permissions permissions = node->permissions;
+    if (rival) {
+        access_load(fs, rival);
+        permissions.mode &= rival->permissions.mode;
+        if (permissions.uid != rival->permissions.uid || permissions.gid != rival->permissions.gid)
+            permissions = private_to_mount(false);
+    }
+    record_at(fs, key, permissions);
 }
 
 void access_save(struct fs *fs, struct node *node) {
@@ -214,44 +241,17 @@ int access_prepare_move(struct fs *fs, const char *from, const char *to) {
     return EIO;
 }
 
-/* For when the group may and others may not, or the reverse. Unknown groups get the worse. */
-static bool group_decides(const struct call *call, gid_t gid, bool for_group) {
-    gid_t groups[MOST_GROUPS];
-    if (call->caller.gid == gid)
-        return for_group;
-    int count = fuse_req_getgroups(call->req, MOST_GROUPS, groups);
-    for (int i = 0; i < MIN(count, MOST_GROUPS); i++)
-        if (groups[i] == gid)
-            return for_group;
-    return !for_group && count >= 0 && count <= MOST_GROUPS;
-}
-
-/* `bit` is the one for others. A node speaks only for its own version of a file. */
-static bool allows(struct call *call, const char *key, const char *etag, mode_t bit) {
-    struct node *node = nodes_find(&call->fs->tree.nodes, key);
+/* A node speaks only for its own version of a file. */
+struct permissions access_of_key(struct fs *fs, const char *key, const char *etag) {
+    struct node *node = nodes_find(&fs->tree.nodes, key);
     struct permissions permissions;
     struct stat status;
     if (node && node->access == ACCESS_CHOSEN && text_equal(node->etag, etag)) {
-        access_load(call->fs, node);
+        access_load(fs, node);
         permissions = node->permissions;
-    } else if (!look_up(call->fs, key, &permissions, &status)) {
-        return false;
+    } else if (!look_up(fs, key, &permissions, &status)) {
+        permissions = private_to_mount(!etag);
     }
-    if (permissions.uid == call->caller.uid)
-        return permissions.mode & (bit << 6);
-    bool for_group = permissions.mode & (bit << 3), for_others = permissions.mode & bit;
-    return for_group == for_others ? for_others : group_decides(call, permissions.gid, for_group);
-}
-
-bool access_allows_reading(struct call *call, const char *key, const char *etag) {
-    const char *prefix = call->fs->source->prefix;
-    if (call->caller.uid == 0)
-        return true;
-    bool allowed = text_starts_with(key, prefix) && allows(call, key, etag, S_IROTH);
-    for (const char *slash = key + strlen(prefix); allowed && (slash = strchr(slash, '/'));) {
-        char *folder = xstrndup(key, (size_t)(++slash - key));
-        allowed = !*slash || allows(call, folder, NULL, S_IXOTH);
-        free(folder);
-    }
-    return allowed;
+    permissions.mode &= ~withheld_at(fs, key);
+    return permissions;
 }

@@ -15,15 +15,17 @@ int access_change(struct call *call, struct permissions wanted);
 
 /* The node is about to be in the store, or has got a new name there. */
 void access_save(struct fs *fs, struct node *node);
-/* A rename or link has failed, but may have left a copy of the node at `key`, which was free. */
-void access_cover_copy(struct fs *fs, struct node *node, const char *key);
+/* A rename or link has failed, but may have left a copy of the node at `key`. If the file `rival`
+ * may be there instead, the key gets only the rights that both give. */
+void access_cover_copy(struct fs *fs, struct node *node, const char *key, struct node *rival);
 /* The file, or the folder and all under it, has gone. */
 void access_forget(struct fs *fs, const char *key);
 /* Unlocks. What is in a folder is about to be copied to another, and must be no more open there. */
 int access_prepare_move(struct fs *fs, const char *from, const char *to);
 
-/* Whether the caller could read that version of a file, or with no `etag` list the folder, by its
- * own path, which a view's does not pass through. Only for a call's first try. */
-bool access_allows_reading(struct call *call, const char *key, const char *etag);
+/* What the own path of that version of a file shows, or with no `etag` that of the folder. */
+struct permissions access_of_key(struct fs *fs, const char *key, const char *etag);
+/* The bits that the mode of something new in that folder may have. */
+mode_t access_limit_in(struct fs *fs, const struct node *folder);
 
 #endif

@@ -96,6 +96,60 @@ static void send_reply(struct call *call, int result) {
     free(call->reply.bytes);
 }
 
+static void finish_open(void *argument) {
+    struct call *call = argument;
+    struct fs *fs = call->fs;
+    struct handle *handle = call->reply.handle;
+    int result = call->reply.error;
+    tree_lock(&fs->tree);
+    if (result == ESTALE)
+        result = handle_follow(fs, handle, handle->pin, &call->ask);
+    if (result != 0)
+        handle_release(fs, handle);
+    tree_unlock(&fs->tree);
+    send_reply(call, result);
+    free(call);
+}
+
+static void on_confirmed(void *context, const struct iovec *parts, int count,
+                         const struct cache_origin *origin, const struct err *err) {
+    (void)origin;
+    struct call *call = context;
+    struct fs *fs = call->fs;
+    call->reply.error = err ? errno_of_read(err) : 0;
+    tree_lock(&fs->tree);
+    bool ending = fs->ending;
+    if (!ending)
+        pool_submit(fs->workers, finish_open, call);
+    tree_unlock(&fs->tree);
+    if (ending) {
+        pending_reply(&fs->pendings, &call->pending, parts, count, EIO);
+        free(call);
+    }
+}
+
+static void make_pending(struct call *call) {
+    fuse_req_t req = call->req;
+    call->ask.may_wait = true;
+    call->req = NULL;
+    call->pending = (struct pending){.abandoned = &call->ask.abandoned};
+    pending_add(&call->fs->pendings, &call->pending, req);
+}
+
+/* A reader may rely on the size that it is told once a file is open, so only an open can still
+ * change to a newer version: after ESTALE the kernel looks the name up and repeats it. The open of
+ * a file that no cache has therefore waits for the request that its first read would make. */
+static void conclude(struct call *call, int result) {
+    if (result != 0 || !call->reply.unconfirmed || !call_commit(call)) {
+        send_reply(call, result);
+        return;
+    }
+    struct call *waiting = xmalloc(sizeof *waiting);
+    *waiting = *call;
+    make_pending(waiting);
+    cache_file_confirm(call->reply.handle->pin->file, on_confirmed, waiting);
+}
+
 static void begin_wait(struct node *node) {
     if (!node)
         return;
@@ -118,7 +172,7 @@ static void run_on_worker(void *argument) {
     /* The kernel's own reference to the handle lasts until the reply, and should be the last. */
     handle_release(fs, call->handle);
     tree_unlock(&fs->tree);
-    send_reply(call, result);
+    conclude(call, result);
     tree_lock(&fs->tree);
     end_wait(fs, call->node);
     end_wait(fs, call->new_folder);
@@ -144,10 +198,7 @@ static void defer(const struct call *tried) {
     call->name = append(&space, tried->name, name_size);
     call->new_name = append(&space, tried->new_name, new_name_size);
     call->bytes = append(&space, tried->bytes, bytes_size);
-    call->ask.may_wait = true;
-    call->req = NULL;
-    call->pending.abandoned = &call->ask.abandoned;
-    pending_add(&call->fs->pendings, &call->pending, tried->req);
+    make_pending(call);
     pool_submit(call->fs->workers, run_on_worker, call);
 }
 
@@ -166,5 +217,5 @@ void call_run(struct call *call, int (*operation)(struct call *call)) {
     if (result == MUST_WAIT)
         defer(call);
     else
-        send_reply(call, result);
+        conclude(call, result);
 }

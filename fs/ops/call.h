@@ -24,6 +24,8 @@ struct reply {
     enum reply_kind kind;
     struct fuse_entry_param entry; /* REPLY_ATTR uses its attributes */
     struct handle *handle;         /* newly opened */
+    bool unconfirmed;              /* the store has yet to show that it has the handle's version */
+    int error;                     /* of that attempt */
     struct fuse_file_info info;
     char *bytes; /* from malloc */
     size_t size;

@@ -204,7 +204,7 @@ struct permissions change_permissions(struct call *call, struct node *folder, mo
     if (passes_group && S_ISDIR(mode))
         mode |= S_ISGID;
     return (struct permissions){call->caller.uid, passes_group ? above.st_gid : call->caller.gid,
-                                mode & ~(mode_t)S_IFMT};
+                                mode & access_limit_in(call->fs, folder)};
 }
 
 struct node *change_add_node(struct call *call, struct node *folder, const char *name,

@@ -42,6 +42,7 @@ int edit_new(struct fs *fs, const char *key, struct edit **out) {
 void edit_attach(struct fs *fs, struct node *node, struct edit *edit) {
     node->edit = edit;
     node->edit_is_stored = false;
+    node->paged = true;
     node_hold(node);
     LIST_INSERT_HEAD(&fs->tree.nodes.edited, node, in_edited);
 }

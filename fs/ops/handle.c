@@ -5,6 +5,8 @@
 #include "fs/ops/edit.h"
 #include "fs/process.h"
 
+#include <errno.h>
+
 static bool is_file(const struct handle *handle) {
     return !handle->node || !handle->node->is_folder;
 }
@@ -94,6 +96,22 @@ bool handle_is_current(const struct fs *fs, struct handle *handle) {
     if (unmoved)
         pin->moves = fs->tree.nodes.moves;
     return unmoved;
+}
+
+int handle_follow(struct fs *fs, struct handle *handle, const struct pin *gone, struct ask *ask) {
+    int result = path_locks_wait_for(&fs->tree, handle->node, ask);
+    if (result != 0 || handle->node->edit || !handle_is_current(fs, handle) || handle->pin != gone)
+        return result;
+    node_went_stale(fs, handle->node);
+    return ESTALE;
+}
+
+int errno_of_read(const struct err *err) {
+    if (version_is_gone(err))
+        return ESTALE;
+    if (err->code != ERR_CANCELLED)
+        log_warn("%s", err->msg);
+    return err->code == ERR_DENIED ? EACCES : EIO;
 }
 
 bool handles_read_key(const struct fs *fs, const char *key) {

@@ -47,6 +47,11 @@ void handle_pin(struct fs *fs, struct handle *handle, const struct object *objec
 /* Unlocks. The same for the version that its node has now, which must be stored. */
 void handle_pin_node(struct fs *fs, struct handle *handle);
 bool handle_is_current(const struct fs *fs, struct handle *handle);
+/* Unlocks. The store no longer has a pin's version. Gives 0 if this mount has moved or rewritten
+ * the file, so that it can be read at its new place, and else an errno. */
+int handle_follow(struct fs *fs, struct handle *handle, const struct pin *gone, struct ask *ask);
+/* Needs no lock. Logs the cause. */
+int errno_of_read(const struct err *err);
 bool handles_read_key(const struct fs *fs, const char *key);
 
 /* Unlocks. A thread is about to write through the handle. Returns its process. */

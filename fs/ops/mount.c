@@ -23,11 +23,9 @@ struct node *node_of(const struct fs *fs, fuse_ino_t id) {
 
 struct stat node_stat(struct fs *fs, struct node *node) {
     access_load(fs, node);
-    struct stat stat =
-        stat_of(fs->options, node->inode, node->is_folder, node->size, node->mtime_ms);
-    stat.st_uid = node->permissions.uid;
-    stat.st_gid = node->permissions.gid;
-    stat.st_mode = (node_is_link(node) ? S_IFLNK : stat.st_mode & S_IFMT) | node->permissions.mode;
+    mode_t type = node->is_folder ? S_IFDIR : node_is_link(node) ? S_IFLNK : S_IFREG;
+    struct stat stat = stat_of(node->permissions, node->inode, type, node->size, node->mtime_ms);
+    stat.st_mode &= ~node->withheld;
     if (!node->attached)
         stat.st_nlink = 0;
     return stat;

@@ -1,13 +1,16 @@
 #include "fs/ops/ops.h"
 
+#include "backend/local/entries.h"
+#include "base/mem.h"
+#include "base/text.h"
 #include "fs/meters.h"
-#include "fs/ops/access.h"
 #include "fs/ops/change.h"
 #include "fs/ops/edit.h"
 #include "fs/process.h"
 
 #include <errno.h>
 #include <limits.h>
+#include <unistd.h>
 
 static bool is_for_writing(unsigned flags) {
     return (flags & O_ACCMODE) != O_RDONLY || (flags & O_TRUNC);
@@ -96,14 +99,39 @@ int op_open(struct call *call) {
     if (empties)
         node->edit->replaces = true;
     note_opener(call, handle, empties);
+    call->reply.unconfirmed = handle->pin && !node->paged && cache_file_is_cold(handle->pin->file);
     return reply_open(call, handle);
+}
+
+/* The kernel has checked the permissions that the key has now, which say nothing of a version that
+ * has gone but may still be cached. */
+static int check_view_is_current(struct call *call, const char *key, const char *etag) {
+    struct names *names = &call->fs->tree.names;
+    if (call->fs->source->directory)
+        return local_has_version(call->fs->source->directory, key, etag) ? 0 : ESTALE;
+    char *prefix = xstrndup(key, key_folder_length(key));
+    int result = 0;
+    while (result == 0) {
+        struct known known;
+        int64_t expires_us;
+        bool is_fresh = names_know(names, prefix, key_name(key), &known, &expires_us) &&
+                        expires_us >= call->ask.at_us;
+        if (is_fresh && known.kind == NAME_FILE && text_equal(known.etag, etag))
+            break;
+        result = is_fresh && known.at_us >= call->ask.at_us
+                     ? ESTALE
+                     : names_refresh(names, prefix, key_name(key), NAME_FILE, &call->ask, false);
+    }
+    free(prefix);
+    return result;
 }
 
 int op_open_view(struct call *call) {
     struct fs *fs = call->fs;
-    if (!call->ask.may_wait && !access_allows_reading(call, call->name, call->new_name))
-        return EACCES;
-    int result = path_locks_wait_for_claim(&fs->tree, call->name, &call->ask);
+    bool is_guest = call->caller.uid != 0 && call->caller.uid != geteuid();
+    int result = is_guest ? check_view_is_current(call, call->name, call->new_name) : 0;
+    if (result == 0)
+        result = path_locks_wait_for_claim(&fs->tree, call->name, &call->ask);
     if (result != 0)
         return result;
     struct object object = {(char *)call->name, (char *)call->new_name, call->offset, 0};

@@ -4,11 +4,11 @@
 #define TARN_FS_OPS_OPS_H
 
 #include "fs/ops/call.h"
+#include "fs/views/views.h"
 
 /* The table for libfuse, whose context is the struct fs. */
 extern const struct fuse_lowlevel_ops FS_OPERATIONS;
-/* A views_open_fn. */
-void open_for_view(fuse_req_t req, const struct object *object);
+extern const struct views_host VIEWS_HOST;
 
 /* browse.c */
 int op_lookup(struct call *call); /* name */

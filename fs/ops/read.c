@@ -1,6 +1,5 @@
 #include "fs/ops/ops.h"
 
-#include "base/log.h"
 #include "base/mem.h"
 #include "base/pool.h"
 #include "fs/meters.h"
@@ -10,7 +9,8 @@
 #include <errno.h>
 #include <unistd.h>
 
-struct reading {
+/* One read request of the kernel, until it is answered. */
+struct file_read {
     struct fs *fs;
     struct pending pending;
     struct ask ask;
@@ -21,31 +21,25 @@ struct reading {
     bool is_part; /* of a larger read, which the kernel sends one part after the other */
 };
 
-static void start(struct reading *reading);
+static void start(struct file_read *request);
 
 /* Without the lock. */
-static void finish(struct reading *reading, const struct iovec *parts, int count, int error) {
-    pending_reply(&reading->fs->pendings, &reading->pending, parts, count, error);
-    free(reading);
+static void finish(struct file_read *request, const struct iovec *parts, int count, int error) {
+    pending_reply(&request->fs->pendings, &request->pending, parts, count, error);
+    free(request);
 }
 
-/* The version is gone. If this mount has moved or rewritten it, the read goes on at its new place.
- */
 static void recover(void *argument) {
-    struct reading *reading = argument;
-    struct fs *fs = reading->fs;
-    struct handle *handle = reading->handle;
+    struct file_read *request = argument;
+    struct fs *fs = request->fs;
+    struct handle *handle = request->handle;
     tree_lock(&fs->tree);
-    int result = path_locks_wait_for(&fs->tree, handle->node, &reading->ask);
-    bool moved_on =
-        handle->node->edit || !handle_is_current(fs, handle) || handle->pin != reading->pin;
-    if (result == 0 && moved_on) {
-        start(reading);
+    int result = handle_follow(fs, handle, request->pin, &request->ask);
+    if (result == 0) {
+        start(request);
     } else {
-        if (result == 0)
-            node_went_stale(fs, handle->node);
         tree_unlock(&fs->tree);
-        finish(reading, NULL, 0, result ? result : ESTALE);
+        finish(request, NULL, 0, result);
     }
     tree_lock(&fs->tree);
     handle_release(fs, handle);
@@ -53,16 +47,16 @@ static void recover(void *argument) {
 }
 
 /* The handle can be touched only if the request has not been answered: then it is still open. */
-static bool start_recovery(struct reading *reading) {
-    struct fs *fs = reading->fs;
+static bool start_recovery(struct file_read *request) {
+    struct fs *fs = request->fs;
     tree_lock(&fs->tree);
-    fuse_req_t req = fs->ending ? NULL : pending_take(&fs->pendings, &reading->pending);
-    bool recovers = req && reading->handle->node;
+    fuse_req_t req = fs->ending ? NULL : pending_take(&fs->pendings, &request->pending);
+    bool recovers = req && request->handle->node;
     if (req)
-        pending_add(&fs->pendings, &reading->pending, req);
+        pending_add(&fs->pendings, &request->pending, req);
     if (recovers) {
-        reading->handle->holds++;
-        pool_submit(fs->workers, recover, reading);
+        request->handle->holds++;
+        pool_submit(fs->workers, recover, request);
     }
     tree_unlock(&fs->tree);
     return recovers;
@@ -70,70 +64,68 @@ static bool start_recovery(struct reading *reading) {
 
 static void on_read(void *context, const struct iovec *parts, int count,
                     const struct cache_origin *origin, const struct err *err) {
-    struct reading *reading = context;
+    struct file_read *request = context;
     if (!err) {
-        if (reading->meter)
-            meters_add(reading->fs->parts.meters, reading->meter, origin);
+        if (request->meter)
+            meters_add(request->fs->parts.meters, request->meter, origin);
         /* During a download the cores have better things to do. */
-        if (reading->is_part && origin->store == 0)
+        if (request->is_part && origin->store == 0)
             session_expect_request();
-        finish(reading, parts, count, 0);
-    } else if (!version_is_gone(err)) {
-        if (err->code != ERR_CANCELLED)
-            log_warn("%s", err->msg);
-        finish(reading, NULL, 0, err->code == ERR_DENIED ? EACCES : EIO);
-    } else if (!start_recovery(reading)) {
-        finish(reading, NULL, 0, ESTALE);
+        finish(request, parts, count, 0);
+    } else if (!version_is_gone(err) || !start_recovery(request)) {
+        finish(request, NULL, 0, errno_of_read(err));
     }
 }
 
-static void read_staged(struct reading *reading, struct edit *edit) {
-    struct fs *fs = reading->fs;
+static void read_staged(struct file_read *request, struct edit *edit) {
+    struct fs *fs = request->fs;
     edit->holds++;
     tree_unlock(&fs->tree);
-    struct iovec part = {.iov_base = xmalloc(reading->size)};
+    struct iovec part = {.iov_base = xmalloc(request->size)};
     struct err err;
     int rc =
-        staged_read(edit->file, reading->offset, part.iov_base, reading->size, &part.iov_len, &err);
+        staged_read(edit->file, request->offset, part.iov_base, request->size, &part.iov_len, &err);
     tree_lock(&fs->tree);
     edit_release(fs, edit);
     tree_unlock(&fs->tree);
-    finish(reading, &part, 1, rc < 0 ? errno_of(&err) : 0);
+    finish(request, &part, 1, rc < 0 ? errno_of(&err) : 0);
     free(part.iov_base);
 }
 
 /* Is called with the lock, and returns without it. */
-static void start(struct reading *reading) {
-    struct fs *fs = reading->fs;
-    struct handle *handle = reading->handle;
+static void start(struct file_read *request) {
+    struct fs *fs = request->fs;
+    struct handle *handle = request->handle;
     const struct node *node = handle->node;
     while (node && !node->edit && !handle_is_current(fs, handle))
         handle_pin_node(fs, handle);
     if (node && node->edit) {
-        read_staged(reading, node->edit);
+        read_staged(request, node->edit);
         return;
     }
-    reading->pin = handle->pin;
+    request->pin = handle->pin;
     tree_unlock(&fs->tree);
-    cache_read(reading->pin->file, reading->offset, reading->size, on_read, reading);
+    cache_read(request->pin->file, request->offset, request->size, on_read, request);
 }
 
 void read_file(struct fs *fs, fuse_req_t req, struct handle *handle, uint64_t offset, size_t size) {
-    struct reading *reading = xmalloc(sizeof *reading);
-    *reading = (struct reading){
+    struct file_read *request = xmalloc(sizeof *request);
+    *request = (struct file_read){
         .fs = fs,
-        .pending.abandoned = &reading->ask.abandoned,
+        .pending.abandoned = &request->ask.abandoned,
         .ask.may_wait = true,
         .handle = handle,
         .offset = offset,
         .size = size,
     };
     tree_lock(&fs->tree);
-    reading->meter = handle->meter;
-    reading->is_part = handle->direct && size > CACHE_KERNEL_REQUEST - (size_t)getpagesize();
+    request->meter = handle->meter;
+    request->is_part = handle->direct && size > CACHE_KERNEL_REQUEST - (size_t)getpagesize();
+    if (handle->node)
+        handle->node->paged = true;
     handle->holds++;
-    pending_add(&fs->pendings, &reading->pending, req);
-    start(reading);
+    pending_add(&fs->pendings, &request->pending, req);
+    start(request);
     tree_lock(&fs->tree);
     handle_release(fs, handle);
     tree_unlock(&fs->tree);

@@ -13,14 +13,13 @@
  */
 #define LARGEST_RESENT_FILE (8 * MIB)
 
-/* Copies the node's object to the new key, and with `moves` deletes the old one. */
+/* Copies the node's object to the new key. */
 static int copy_stored(struct fs *fs, const struct path_lock *lock, enum write_mode mode,
-                       bool moves, struct object *out) {
+                       struct object *out) {
     struct object source = node_object(&fs->tree.nodes, lock->node);
     struct err err;
     tree_unlock(&fs->tree);
-    int rc =
-        (moves ? writer_rename : writer_copy)(fs->writer, &source, lock->new_key, mode, out, &err);
+    int rc = writer_copy(fs->writer, &source, lock->new_key, mode, out, &err);
     tree_lock(&fs->tree);
     object_free(&source);
     if (rc == 0) {
@@ -94,31 +93,43 @@ static int delete_old_key(struct fs *fs, const struct path_lock *lock) {
     return 0;
 }
 
-static int move_staged(struct fs *fs, const struct path_lock *lock, enum write_mode mode,
-                       struct object *out) {
-    struct edit *edit = lock->node->edit;
-    uint64_t changes = edit->changes;
-    int result = edit_publish(fs, lock->node, lock->new_key, mode, out);
-    if (result == 0 && lock->node->etag)
-        result = delete_old_key(fs, lock);
-    if (result == 0)
-        edit_note_stored(lock->node, changes);
-    return result;
+/* A rename or link has failed, and a reply that was lost may hide that it made the copy. The name
+ * of a commit that failed is soon another writer's. */
+static void cover_copy(struct fs *fs, const struct path_lock *lock, int result) {
+    struct node *target = node_child(lock->folder, lock->name);
+    if (result != EEXIST && result != ESTALE && (!target || result == EIO) &&
+        !key_is_commit(lock->new_key))
+        access_cover_copy(fs, lock->node, lock->new_key, target);
+}
+
+/* The old key cannot be deleted, so the new one is a copy. */
+static void keep_copy(struct fs *fs, const struct path_lock *lock) {
+    struct node *target = node_child(lock->folder, lock->name);
+    access_cover_copy(fs, lock->node, lock->new_key, NULL);
+    if (target && !(target->edit && edit_is_dirty(target->edit))) {
+        target->superseded = true;
+        node_withdraw(fs, target, WITHDRAW_NOW);
+    }
 }
 
 static int move_content(struct fs *fs, const struct path_lock *lock, enum write_mode mode) {
     struct node *node = lock->node;
-    struct object object = {0};
-    int result;
-    if (is_sent_from_disk(node, mode)) {
-        result = move_staged(fs, lock, mode, &object);
-    } else {
-        result = copy_stored(fs, lock, mode, true, &object);
-        if (result == 0)
-            names_note_removed(&fs->tree.names, lock->key);
+    struct object object;
+    bool from_disk = is_sent_from_disk(node, mode);
+    uint64_t changes = from_disk ? node->edit->changes : 0;
+    int result = from_disk ? edit_publish(fs, node, lock->new_key, mode, &object)
+                           : copy_stored(fs, lock, mode, &object);
+    if (result != 0) {
+        cover_copy(fs, lock, result);
+        return result;
     }
-    if (result == 0)
+    result = node->etag ? delete_old_key(fs, lock) : 0;
+    if (result != 0)
+        keep_copy(fs, lock);
+    else
         node_set_etag(node, object.etag);
+    if (result == 0 && from_disk)
+        edit_note_stored(node, changes);
     object_free(&object);
     return result;
 }
@@ -130,13 +141,6 @@ static void aim_at_new_key(struct fs *fs, const struct path_lock *lock) {
     tree_unlock(&fs->tree);
     staged_aim(edit->file, lock->new_key);
     tree_lock(&fs->tree);
-}
-
-/* The name of a commit that failed is soon another writer's. */
-static void cover_copy(struct fs *fs, const struct path_lock *lock, int result) {
-    if (result != EEXIST && result != ESTALE && !key_is_commit(lock->new_key) &&
-        !node_child(lock->folder, lock->name))
-        access_cover_copy(fs, lock->node, lock->new_key);
 }
 
 static int rename_file(struct call *call, const struct path_lock *lock) {
@@ -159,8 +163,6 @@ static int rename_file(struct call *call, const struct path_lock *lock) {
         if (key_in_log_folder(lock->new_key) && !key_in_log_folder(lock->key))
             notifier_expire(&fs->notifier, lock->node, true);
         aim_at_new_key(fs, lock);
-    } else {
-        cover_copy(fs, lock, result);
     }
     release_target(fs, target);
     /* EINVAL is how a file system declines the flag, and mv then does without it. */
@@ -236,7 +238,7 @@ static int link_file(struct call *call, const struct path_lock *lock) {
     if (node->edit)
         result = edit_publish(fs, node, lock->new_key, WRITE_EXCLUSIVE, &object);
     else
-        result = copy_stored(fs, lock, WRITE_EXCLUSIVE, false, &object);
+        result = copy_stored(fs, lock, WRITE_EXCLUSIVE, &object);
     if (result != 0) {
         cover_copy(fs, lock, result);
         return result;

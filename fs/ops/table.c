@@ -8,7 +8,6 @@
 
 #include <errno.h>
 #include <limits.h>
-#include <unistd.h>
 
 static struct fs *fs_of(fuse_req_t req) {
     return fuse_req_userdata(req);
@@ -162,13 +161,23 @@ static void on_open(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *info
     call_run(&call, op_open);
 }
 
-void open_for_view(fuse_req_t req, const struct object *object) {
+static void open_for_view(fuse_req_t req, const struct object *object) {
     struct call call = call_of(req, 0);
     call.name = object->key;
     call.new_name = object->etag;
     call.offset = object->size;
     call_run(&call, op_open_view);
 }
+
+static struct permissions permissions_for_view(fuse_req_t req, const struct object *object) {
+    struct fs *fs = fs_of(req);
+    tree_lock(&fs->tree);
+    struct permissions permissions = access_of_key(fs, object->key, object->etag);
+    tree_unlock(&fs->tree);
+    return permissions;
+}
+
+const struct views_host VIEWS_HOST = {open_for_view, permissions_for_view};
 
 static void on_read(fuse_req_t req, fuse_ino_t node, size_t size, off_t offset,
                     struct fuse_file_info *info) {
@@ -206,24 +215,9 @@ static void on_release(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *i
     call_run(&call, op_release);
 }
 
-/* A view keeps other users from the names in a folder that they may not list. */
-static void open_view_folder(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *info) {
-    struct call call = call_of(req, 0);
-    struct fs *fs = call.fs;
-    char *key = fs->options->allow_other ? views_key(fs->views, node) : NULL;
-    tree_lock(&fs->tree);
-    bool allowed = !key || call.caller.uid == geteuid() || access_allows_reading(&call, key, NULL);
-    tree_unlock(&fs->tree);
-    free(key);
-    if (allowed)
-        views_opendir(fs->views, req, node, info);
-    else
-        fuse_reply_err(req, EACCES);
-}
-
 static void on_opendir(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *info) {
     if (views_own(node)) {
-        open_view_folder(req, node, info);
+        views_opendir(fs_of(req)->views, req, node, info);
         return;
     }
     struct call call = call_of(req, node);

@@ -29,6 +29,7 @@ struct node {
     bool moving;       /* a folder that is being renamed */
     bool awaits_stat;  /* a file that a listing has shown, and that nobody has looked up since */
     bool unchecked;    /* a file that was last looked up in a listing past its time */
+    bool paged;        /* a file that was read or written, so that the kernel may have its bytes */
     bool time_changed; /* a folder whose time the kernel has yet to hear */
     int64_t walked_us; /* when a folder was last read, or such a file in it looked up */
     enum keeping keeping;
@@ -39,6 +40,7 @@ struct node {
     int64_t mtime_ms;
     enum { ACCESS_UNKNOWN, ACCESS_LOADED, ACCESS_CHOSEN /* through this mount */ } access;
     struct permissions permissions;
+    mode_t withheld; /* the rights in that mode which an ACL takes from someone */
 
     unsigned opens, writers;
     unsigned busy;       /* operations that are changing it in the store */

@@ -26,7 +26,7 @@ static const char *const XATTRS[] = {
 
 struct views {
     const struct fs_options *options;
-    views_open_fn open_file;
+    const struct views_host *host;
     struct query query; /* but for its progress */
     struct places *places;
     struct pool *workers;
@@ -57,11 +57,11 @@ struct open_folder {
 };
 
 struct views *views_new(const struct fs_options *options, const struct source *source,
-                        const struct fs_parts *parts, views_open_fn open_file,
+                        const struct fs_parts *parts, const struct views_host *host,
                         struct clock *clock) {
     struct views *views = xcalloc(1, sizeof *views);
     views->options = options;
-    views->open_file = open_file;
+    views->host = host;
     views->query = (struct query){
         .source = source, .gc = parts->gc, .policy = parts->policy, .recent = snapshots_new(clock)};
     views->places = places_new();
@@ -154,26 +154,32 @@ static double timeout_of(const struct views *views, const struct place *place) {
                                   : FILE_TIMEOUT_S;
 }
 
-static struct stat stat_of_place(const struct views *views, const struct place *place,
-                                 uint64_t id) {
+/* A chmod reaches the kernel by the file's own path only, and must shut others out at once. */
+static double attribute_timeout_of(const struct views *views, const struct place *place) {
+    return views->options->allow_other ? 0 : timeout_of(views, place);
+}
+
+static struct stat stat_of_place(const struct views *views, fuse_req_t req,
+                                 const struct place *place, uint64_t id) {
     bool folder = place_is_folder(place);
-    struct stat attributes = stat_of(views->options, id, folder, place->object.size,
-                                     folder ? views->started_ms : place->object.mtime_ms);
-    attributes.st_mode &= ~(mode_t)(S_IWUSR | S_IWGRP | S_IWOTH);
-    return attributes;
+    struct permissions permissions = views->host->permissions(req, &place->object);
+    permissions.mode &= ~(mode_t)(S_IWUSR | S_IWGRP | S_IWOTH);
+    return stat_of(permissions, id, folder ? S_IFDIR : S_IFREG, place->object.size,
+                   folder ? views->started_ms : place->object.mtime_ms);
 }
 
 /* Counts a lookup. */
-static struct fuse_entry_param entry_of(struct views *views, const struct place *place) {
+static struct fuse_entry_param entry_of(struct views *views, fuse_req_t req,
+                                        const struct place *place) {
     uint64_t id = places_remember(views->places, place);
     return (struct fuse_entry_param){.ino = id,
-                                     .attr = stat_of_place(views, place, id),
-                                     .attr_timeout = timeout_of(views, place),
+                                     .attr = stat_of_place(views, req, place, id),
+                                     .attr_timeout = attribute_timeout_of(views, place),
                                      .entry_timeout = timeout_of(views, place)};
 }
 
 static void reply_entry(struct views *views, fuse_req_t req, const struct place *place) {
-    struct fuse_entry_param entry = entry_of(views, place);
+    struct fuse_entry_param entry = entry_of(views, req, place);
     if (fuse_reply_entry(req, &entry) != 0)
         places_forget(views->places, entry.ino, 1);
 }
@@ -204,20 +210,12 @@ void views_forget(struct views *views, fuse_ino_t node, uint64_t count) {
     places_forget(views->places, node, count);
 }
 
-char *views_key(struct views *views, fuse_ino_t node) {
-    struct place place;
-    if (!places_find(views->places, node, &place))
-        return NULL;
-    free(place.object.etag);
-    return place.object.key;
-}
-
 void views_getattr(struct views *views, fuse_req_t req, fuse_ino_t node) {
     struct place place;
     if (!find_place(views, req, node, &place))
         return;
-    struct stat attributes = stat_of_place(views, &place, node);
-    fuse_reply_attr(req, &attributes, timeout_of(views, &place));
+    struct stat attributes = stat_of_place(views, req, &place, node);
+    fuse_reply_attr(req, &attributes, attribute_timeout_of(views, &place));
     object_free(&place.object);
 }
 
@@ -232,7 +230,7 @@ static int run_open(struct task *task, struct err *err) {
     if (req && objection)
         fuse_reply_err(req, EOPNOTSUPP);
     else if (req)
-        task->views->open_file(req, &task->place.object);
+        task->views->host->open(req, &task->place.object);
     return 0;
 }
 
@@ -248,7 +246,7 @@ void views_open(struct views *views, fuse_req_t req, fuse_ino_t node, struct fus
     if (writes)
         fuse_reply_err(req, EROFS);
     else
-        views->open_file(req, &task.place.object);
+        views->host->open(req, &task.place.object);
     object_free(&task.place.object);
 }
 
@@ -291,7 +289,8 @@ struct page {
 /* False if the page is full. The kernel counts a lookup of each entry of a readdirplus, but for "."
  * and "..". */
 static bool page_add(struct page *page, const char *name, const struct place *place, off_t next) {
-    struct fuse_entry_param entry = {.attr = stat_of_place(page->views, place, place_id(place))};
+    struct fuse_entry_param entry = {
+        .attr = {.st_ino = place_id(place), .st_mode = place_is_folder(place) ? S_IFDIR : S_IFREG}};
     char *end = page->bytes + page->used;
     size_t room = page->size - page->used;
     size_t needed = page->plus ? fuse_add_direntry_plus(page->req, NULL, 0, name, &entry, next)
@@ -299,7 +298,7 @@ static bool page_add(struct page *page, const char *name, const struct place *pl
     if (needed > room)
         return false;
     if (page->plus && next > DOT_ENTRIES)
-        entry = entry_of(page->views, place);
+        entry = entry_of(page->views, page->req, place);
     if (page->plus)
         fuse_add_direntry_plus(page->req, end, room, name, &entry, next);
     page->used += needed;

@@ -16,16 +16,22 @@ static inline bool views_own(fuse_ino_t node) {
     return node >= VIEWS_FIRST_NODE;
 }
 
-/* A file of a view is opened and read by the same code as any other. This opens that version for
- * reading, and replies, without waiting. The handle must serve read, flush and release, which never
- * come to the views. `object` lives for the call. */
-typedef void (*views_open_fn)(fuse_req_t req, const struct object *object);
+/* What the views need from the rest of the mount. `object` lives for the call. */
+struct views_host {
+    /* A file of a view is opened and read by the same code as any other. This opens that version
+     * for reading, and replies, without waiting. The handle must serve read, flush and release,
+     * which never come to the views. */
+    void (*open)(fuse_req_t req, const struct object *object);
+    /* Those of the file's or folder's own path. A view shows them, so the kernel enforces them. */
+    struct permissions (*permissions)(fuse_req_t req, const struct object *object);
+};
 
 struct views;
 
 /* Borrows all. */
 struct views *views_new(const struct fs_options *options, const struct source *source,
-                        const struct fs_parts *parts, views_open_fn open_file, struct clock *clock);
+                        const struct fs_parts *parts, const struct views_host *host,
+                        struct clock *clock);
 /* Cuts short what is under way and waits for its replies, so the session must still exist. NULL is
  * fine. */
 void views_free(struct views *views);
@@ -33,8 +39,6 @@ void views_free(struct views *views);
 /* `parent` is a node of the views, or FUSE_ROOT_ID with VIEWS_NAME. */
 void views_lookup(struct views *views, fuse_req_t req, fuse_ino_t parent, const char *name);
 void views_forget(struct views *views, fuse_ino_t node, uint64_t count);
-/* The key that the node shows, or NULL if there is no such node. The caller frees it. */
-char *views_key(struct views *views, fuse_ino_t node);
 void views_getattr(struct views *views, fuse_req_t req, fuse_ino_t node);
 void views_open(struct views *views, fuse_req_t req, fuse_ino_t node, struct fuse_file_info *info);
 void views_opendir(struct views *views, fuse_req_t req, fuse_ino_t node,

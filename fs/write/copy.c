@@ -78,17 +78,3 @@ int writer_finish_rename(struct writer *writer, const struct object *source, con
     err_prefix(err, "it was copied to %s, but cannot be deleted", key);
     return writer_note_failure(writer, source->key, err);
 }
-
-int writer_rename(struct writer *writer, const struct object *source, const char *key,
-                  enum write_mode mode, struct object *out, struct err *err) {
-    if (text_equal(source->key, key))
-        return err_set(err, ERR_INVALID, "%s cannot be renamed to itself", key);
-    if (writer_copy(writer, source, key, mode, out, err) < 0) {
-        writer_forget(writer, source->key);
-        return -1;
-    }
-    int rc = writer_finish_rename(writer, source, key, err);
-    if (rc < 0)
-        object_free(out);
-    return rc;
-}

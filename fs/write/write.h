@@ -103,9 +103,6 @@ int writer_copy(struct writer *writer, const struct object *source, const char *
 /* Waits. Deletes a source whose content is now at `key`, unless it has another version by now. */
 int writer_finish_rename(struct writer *writer, const struct object *source, const char *key,
                          struct err *err);
-/* Waits. writer_copy(), and then deletes the source. If only that fails, both keys exist. */
-int writer_rename(struct writer *writer, const struct object *source, const char *key,
-                  enum write_mode mode, struct object *out, struct err *err);
 
 /* `copy` is what `source` became; for a folder marker both keys end in '/'. */
 typedef void (*moved_fn)(void *context, const struct object *source, const struct object *copy);

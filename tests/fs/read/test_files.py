@@ -104,7 +104,7 @@ def test_a_replaced_object_is_never_mixed_and_a_reopen_gets_it(store, mount_stor
 
 
 def test_a_deleted_object_gives_estale_and_is_then_gone(store, mount_store):
-    store.put("file", b"data")
+    store.put("file", bytes(8 * MIB))
     mount = mount_store("--metadata-ttl", "1h")
     with open(mount / "file", "rb", buffering=0) as file:
         store.delete("file")

@@ -1,7 +1,6 @@
 """What another writer does shows in time, the kernel's caches included."""
 
 import os
-import subprocess
 import time
 
 import pytest
@@ -89,21 +88,30 @@ def test_a_slow_walk_is_served_from_its_listing_but_opens_nothing_stale(bucket, 
     assert (mount / names[-1]).read_bytes() == b"newer"
 
 
-def test_a_replaced_file_that_was_never_read_is_whole_or_refused_once(bucket, tarn):
-    """Its reader may rely on the old size, so an open that has begun cannot change to the new version."""
-    unique = "t/part-0a1b2c3d-0000-4000-8000-0123456789ab.parquet"
-    names = ["late/file", "soon/file", unique]
-    bucket.put_many(dict.fromkeys([*names, f"{LOG}/{0:020}.json"], b"old"))
-    mount = tarn.mount(bucket.url, "--reap", "off")
-
-    def cat(name):
-        return subprocess.run(["cat", mount / name], capture_output=True).stdout
-
+@pytest.mark.threaded
+@pytest.mark.parametrize("old_size, new_size", [(3, 5), (5, 3), (3, 3), (3 << 20, 70_000), (70_000, 3 << 20)])
+def test_a_replaced_file_that_was_never_read_opens_in_its_new_version(store, mount_store, old_size, new_size):
+    names = ["plain/file", "t/part-0a1b2c3d-0000-4000-8000-0123456789ab.parquet", "gone/file"]
+    for name in [*names, f"{LOG}/{0:020}.json"]:
+        store.put(name, b"o" * old_size)
+    mount = mount_store("--reap", "off", "--metadata-ttl", "1h")
+    assert [(mount / name).stat().st_size for name in names] == [old_size] * 3
+    store.delete(names.pop())
+    with pytest.raises(FileNotFoundError):
+        open(mount / "gone/file")
     for name in names:
-        assert (mount / name).stat().st_size == 3
-        bucket.put(name, b"newer")
-        if name == "late/file":
-            time.sleep(1)
-        else:
-            assert cat(name) in (b"", b"newer")
-        assert cat(name) == b"newer"
+        store.put(name, b"n" * new_size)
+        with open(mount / name, "rb") as file:
+            assert os.fstat(file.fileno()).st_size == new_size
+            assert file.read() == b"n" * new_size
+
+
+@pytest.mark.parametrize("name", ["file", "file.parquet"])
+def test_the_first_open_of_a_file_makes_only_the_request_of_its_first_read(bucket, proxy, tarn, name):
+    bucket.put(name, b"x" * 100_000)
+    mount = tarn.mount(bucket.url, "--reap", "off", "--metadata-ttl", "1h", "--cache-size", "0",
+                       "--memory-cache-size", "0")
+    (mount / name).stat()
+    proxy.reset()
+    assert (mount / name).read_bytes() == (mount / name).read_bytes() == b"x" * 100_000
+    assert proxy.requests() == 1

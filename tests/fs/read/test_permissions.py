@@ -3,12 +3,14 @@
 import json
 import os
 import stat
+import struct
 import subprocess
 import time
 
 import pytest
 
 from tests.support.delta_log import add
+from tests.support.waiting import wait_for
 
 OWNER, OTHER = 4001, 4002
 
@@ -159,12 +161,97 @@ def test_the_trash_is_closed_to_other_users(store, tarn):
     assert (mount / "t/_tarn/trash/pass/copy").read_bytes() == b"data"
 
 
-def test_the_copy_that_a_failed_rename_leaves_is_as_private_as_the_file(bucket, proxy, tarn):
-    bucket.put("secret", b"data")
-    mount = tarn.mount(bucket.url, "--metadata-ttl", "0")
+@pytest.mark.parametrize("target", ["free", "taken"])
+def test_the_copy_that_a_failed_rename_leaves_is_as_private_as_the_file(bucket, proxy, tarn, target):
+    bucket.put_many({"secret": b"data", "taken": b"public"})
+    mount = tarn.mount(bucket.url, "--metadata-ttl", "1h")
     os.chmod(mount / "secret", 0o600)
     proxy.faults(error_rate=1, status=403, methods=["DELETE", "POST"])
     with pytest.raises(PermissionError):
-        os.rename(mount / "secret", mount / "copy")
+        os.rename(mount / "secret", mount / target)
     proxy.faults()
-    assert permissions_of(mount / "copy") == (0, 0, 0o600)
+    assert (permissions_of(mount / target), (mount / target).read_bytes()) == ((0, 0, 0o600), b"data")
+
+
+def test_a_rename_whose_outcome_is_unknown_leaves_the_rights_that_both_files_give(bucket, proxy, tarn):
+    bucket.put_many({"secret": b"data", "taken": b"public"})
+    mount = tarn.mount(bucket.url, "--metadata-ttl", "0", "--io-timeout", "1s")
+    os.chmod(mount / "secret", 0o660)
+    proxy.faults(lose_rate=1, methods=["PUT"])
+    with pytest.raises(OSError):
+        os.rename(mount / "secret", mount / "taken")
+    proxy.faults()
+    wait_for(lambda: bucket.get("taken") == b"data", "the copy")
+    assert permissions_of(mount / "taken") == (0, 0, 0o640)
+
+
+def test_a_view_tells_nothing_of_a_name_in_a_closed_folder(source, tarn):
+    commit(source, ["closed/file"])
+    (source / "t/closed").mkdir()
+    (source / "t/closed/file").write_text("data")
+    mount = tarn.mount(source, "--allow-other", "--reap", "off", "--metadata-ttl", "1h")
+    views = [".tarn/live/t", ".tarn/versions/t/@0"]
+    assert all(succeeds(mount, f"stat {view}/closed/file", OTHER) for view in views)
+    os.chmod(mount / "t/closed", 0o700)
+    assert not any(succeeds(mount, f"stat {view}/closed/{name}", OTHER) for view in views for name in ("file", "none"))
+
+
+@pytest.mark.parametrize("change", ["rm secret", "mv secret moved", "mv public secret"])
+def test_a_private_file_that_has_left_its_name_stays_closed_in_a_view(store, tarn, tmp_path, change):
+    commit(tmp_path, ["secret", "public"])
+    log = f"t/_delta_log/{0:020}.json"
+    for name, data in {log: (tmp_path / log).read_bytes(), "t/secret": b"mine", "t/public": b"ours"}.items():
+        store.put(name, data)
+    mount = tarn.mount(store.url, "--endpoint", store.endpoint, "--allow-other", "--reap", "off")
+    os.chmod(mount / "t/secret", 0o600)
+    assert succeeds(mount, "cat .tarn/live/t/public", OTHER)
+    assert (mount / ".tarn/live/t/secret").read_bytes() == b"mine"
+    fd = os.open(mount / ".tarn/live/t/secret", os.O_PATH)
+    try:
+        subprocess.run(change.split(), cwd=mount / "t", check=True)
+        done = subprocess.run(["cat", f"/proc/self/fd/{fd}", ".tarn/live/t/secret"], cwd=mount, user=OTHER, group=OTHER,
+                              extra_groups=[], pass_fds=[fd], capture_output=True)
+    finally:
+        os.close(fd)
+    assert done.returncode == 1 and b"mine" not in done.stdout
+
+
+def set_acl(path, user, group, others, kind="access"):
+    """The owner may do all, and `user` is what OTHER may do."""
+    entries = [(1, 7, -1), (2, user, OTHER), (4, group, -1), (16, user | group, -1), (32, others, -1)]
+    os.setxattr(path, f"system.posix_acl_{kind}", b"\2\0\0\0" + b"".join(struct.pack("<HHi", *e) for e in entries))
+
+
+def test_an_acl_shuts_out_of_the_mount_whom_it_shuts_out_of_the_directory(source, tarn):
+    names = ["denied", "masked", "closed/file"]
+    commit(source, [*names, "public"])
+    (source / "t/closed").mkdir()
+    for name in [*names, "public"]:
+        (source / "t" / name).write_text("data")
+    set_acl(source / "t/denied", user=0, group=4, others=4)
+    set_acl(source / "t/masked", user=6, group=0, others=0)
+    set_acl(source / "t/closed", user=0, group=5, others=5)
+    set_acl(source / "d", user=0, group=5, others=5, kind="default")
+    mount = tarn.mount(source, "--allow-other", "--reap", "off")
+
+    def readable(root, folder):
+        return [succeeds(root, f"cat {folder}/{name}", user, group=group) for name, user, group in [
+            ("denied", OTHER, OTHER), ("masked", OWNER, "root"), ("closed/file", OTHER, OTHER), ("public", OTHER, OTHER)]]
+
+    assert readable(mount, "t") == readable(mount, ".tarn/live/t") == [False, False, False, True]
+    script = "chmod 644 t/denied; echo more | tee -a t/denied t/masked > d/new; mv t u; mv u/masked m; mv m u/masked"
+    subprocess.run(["sh", "-ec", script], cwd=mount, check=True)
+    for root in (mount, source):
+        assert readable(root, "u") == [False, False, False, True]
+        assert not succeeds(root, "cat d/new", OTHER)
+    assert succeeds(source, "cat u/masked", OTHER)
+
+
+def test_a_default_acl_limits_what_is_new_and_adds_nothing_to_what_is_moved_in(source, tarn):
+    (source / "group-only").write_text("data")
+    os.chmod(source / "group-only", 0o640)
+    set_acl(source / "d", user=4, group=4, others=0, kind="default")
+    mount = tarn.mount(source)
+    subprocess.run(["sh", "-ec", "umask 022; echo new > d/new; mv group-only d"], cwd=mount, check=True)
+    assert [succeeds(source, "cat d/new", user) for user in (OTHER, OWNER)] == [True, False]
+    assert not succeeds(source, "cat d/group-only", OTHER)

@@ -11,10 +11,11 @@ static int rename_key(struct write_rig *rig, const char *from, const char *to,
                       enum write_mode mode) {
     struct object source = rig_head(rig, from);
     struct object copy = {0};
-    int rc = writer_rename(rig->writer, &source, to, mode, &copy, &rig->err);
-    object_free(&source);
+    int rc = writer_copy(rig->writer, &source, to, mode, &copy, &rig->err);
     if (rc == 0)
-        object_free(&copy);
+        rc = writer_finish_rename(rig->writer, &source, to, &rig->err);
+    object_free(&source);
+    object_free(&copy);
     return rc;
 }
 
@@ -57,7 +58,7 @@ static void a_source_that_was_replaced_is_not_renamed(void **state) {
     struct object old = rig_head(rig, "a");
     struct object copy;
     rig_put(rig, "a", "newer", 5);
-    assert_int_equal(writer_rename(rig->writer, &old, "b", WRITE_REPLACE, &copy, &rig->err), -1);
+    assert_int_equal(writer_copy(rig->writer, &old, "b", WRITE_REPLACE, &copy, &rig->err), -1);
     assert_int_equal(rig->err.code, ERR_STALE);
     rig_assert_keys(rig, "a ");
     object_free(&old);
