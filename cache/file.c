@@ -1,5 +1,6 @@
 /* Opens and reads, as the mount sees them, and what each says about how hot a block is. */
 #include "base/mem.h"
+#include "base/text.h"
 #include "cache/state.h"
 
 #include <stdlib.h>
@@ -193,11 +194,17 @@ void cache_file_confirm(struct cache_file *file, cache_read_fn done, void *conte
     struct activity *activity = file->activity;
     struct cache *cache = activity->cache;
     uint64_t size = activity->object.size;
-    struct span span = {0, size <= MIB ? size : CACHE_KERNEL_REQUEST};
+    struct span span = {0, size};
+    const char *key = activity->object.key;
     cache_lock(cache);
-    if (key_is_parquet(activity->object.key)) {
+    if (key_is_parquet(key)) {
         footer_load(activity);
-        span = (struct span){size - 1, size};
+        span.start = size - 1;
+    } else if (size > MIB && (text_ends_with(key, ".orc") || text_ends_with(key, ".dat"))) {
+        span.start =
+            size - PIECE_BYTES; /* ORC files and StarRocks's segments end in a footer too */
+    } else if (size > MIB) {
+        span.end = CACHE_KERNEL_REQUEST;
     }
     struct read *read = read_new(activity, span, confirm);
     read->reply = done;

@@ -172,7 +172,7 @@ def test_random_reads_fetch_their_pieces_until_they_turn_dense(tarn, bucket, pro
     with open(mount / "a", "rb", buffering=0) as file:
         for offset in offsets[:50]:
             assert os.pread(file.fileno(), 4096, offset) == data[offset:offset + 4096]
-        assert downloaded(proxy) <= 50 * PIECE + LISTINGS
+        assert downloaded(proxy) <= (2 + 50) * PIECE + LISTINGS  # the open fetches the first two
         for offset in offsets[50:]:
             assert os.pread(file.fileno(), 4096, offset) == data[offset:offset + 4096]
         wait_for(lambda: mount.stats()["cache"]["disk"]["used"] >= 56 * MIB, "the file to be fetched in bulk")

@@ -115,3 +115,15 @@ def test_the_first_open_of_a_file_makes_only_the_request_of_its_first_read(bucke
     proxy.reset()
     assert (mount / name).read_bytes() == (mount / name).read_bytes() == b"x" * 100_000
     assert proxy.requests() == 1
+
+
+@pytest.mark.parametrize("name, offset", [("file", 0), ("file.orc", -4), ("file.dat", -4)])
+def test_the_first_open_of_a_large_file_fetches_where_its_readers_begin(bucket, proxy, tarn, name, offset):
+    size = 4 << 20
+    bucket.put(name, b"x" * size)
+    mount = tarn.mount(bucket.url, "--reap", "off", "--metadata-ttl", "1h")
+    (mount / name).stat()
+    proxy.reset()
+    with open(mount / name, "rb") as file:
+        assert os.pread(file.fileno(), 4, offset % size) == b"xxxx"
+    assert proxy.requests() == 1
