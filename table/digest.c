@@ -63,8 +63,8 @@ struct run {
     size_t started, finished, waiting_bytes;
 };
 
-/* A memo ends with this. It covers the layout's version and the stamp, and since a name that was
- * lost from a damaged memo would let a needed file go, the content too. */
+/* A memo ends with this checksum of the layout's version, the stamp and the content. The content is
+ * covered because a name that was lost from a damaged memo would let a needed file go. */
 static XXH64_canonical_t seal(const struct digest_job *job, size_t index, const char *bytes,
                               size_t length) {
     uint64_t stamp = job->stamp ? job->stamp(job->context, index) : 0;

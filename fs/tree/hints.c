@@ -31,7 +31,8 @@ static bool looks_like_table(struct folder *folder) {
     return likely;
 }
 
-/* Takes each level of partition folders to be as wide everywhere as it is on the way to `key`. */
+/* Estimates a table's partitions. It assumes that every folder on one level has as many partition
+ * folders as the one on the way to `key`. */
 static unsigned count_partitions(const struct folders *folders, const char *key, size_t root) {
     uint64_t total = 0;
     for (const char *name = key + root, *end; (end = strchr(name, '/')); name = end + 1) {

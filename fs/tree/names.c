@@ -18,12 +18,13 @@ enum {
     /* A small folder that was slower gets another try after this long. Until it is listed again,
      * nothing clears the facts about its single names. */
     SLOW_PAGE_RETRY_US = 10 * 1000 * 1000,
-    /* So many names found one by one in a large folder pay for one more page of it. */
+    /* Once this many names in a large folder were found one by one, one more page is listed. */
     PROBES_PER_PAGE = 16,
-    /* A page of more names costs more than a HEAD, and less than this many in a row. */
+    /* A page with more names than this costs more than one HEAD request. So a file in such a page
+     * is checked by a HEAD, and the page is listed again only after several of those in a row. */
     CHEAP_PAGE_NAMES = 200,
     HEADS_BEFORE_PAGE = 2,
-    /* A file that never changes can still be deleted. */
+    /* A data file with a unique name never changes, but it can still be deleted. */
     UNIQUE_FILE_TRUST_US = 60 * 1000 * 1000,
 };
 
@@ -61,7 +62,7 @@ static bool shows_folder(struct names *names, const struct folder *parent, const
            known.kind == NAME_FOLDER;
 }
 
-/* The prefix of the log of the innermost table around a folder, as far as listings at hand tell. */
+/* Finds the log folder of the innermost table around a folder, from the listings at hand. */
 static bool find_log(struct names *names, const char *prefix, struct buf *log) {
     size_t top = strlen(names->fetcher.source->prefix);
     for (size_t length = strlen(prefix) + 1; length-- > top;) {
@@ -100,7 +101,7 @@ bool names_know(struct names *names, const char *prefix, const char *name, struc
         out->kind == NAME_ABSENT ? absence_trust_us(names, prefix) : names_trust_us(names, prefix);
     if (out->kind == NAME_FILE && trust_us > 0 && names_never_changes(names, prefix, name))
         trust_us = MAX(trust_us, UNIQUE_FILE_TRUST_US);
-    /* A folder that lingers is dated ahead. */
+    /* A folder that outlives its last file has a date in the future, which must not add trust. */
     int64_t now_us =
         out->at_us > names->folders.latest_us ? fetcher_date(&names->fetcher) : out->at_us;
     int64_t since_us = MIN(out->at_us, now_us);

@@ -25,8 +25,8 @@ struct names {
     int64_t ttl_us;
 };
 
-/* The latest word on a name, however old, and when the trust in it ends: NEVER_US if it is in
- * doubt. False if there is none. */
+/* Gives what was last learnt about a name, however long ago, and the time until which that is
+ * trusted: NEVER_US if it is in doubt. Returns false if nothing is known. */
 bool names_know(struct names *names, const char *prefix, const char *name, struct known *out,
                 int64_t *expires_us);
 /* Whether it is a table's data file with a UUID in its name. In a directory even such a file can

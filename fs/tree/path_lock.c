@@ -11,6 +11,7 @@ struct claim {
     char name[]; /* the key */
 };
 
+/* Whether `outer` is that key, or a folder that holds it. */
 static bool covers(const char *outer, const char *key) {
     if (!outer || !key)
         return false;
@@ -30,6 +31,7 @@ static bool moves_folder(const struct path_lock *lock) {
     return lock->node && lock->node->is_folder && lock->name;
 }
 
+/* The formats say which folders are logs, so this holds for every one that is registered. */
 static bool is_log_key_of(const char *table, const char *key) {
     return covers(table, key) && key_in_log_folder(key);
 }
@@ -45,6 +47,7 @@ static bool is_claimed(const struct tree *tree, const char *key) {
     return claim != NULL;
 }
 
+/* Whether a lock that is held keeps another from being taken. */
 static bool holds_up(const struct path_lock *held, const struct path_lock *lock) {
     if (held->is_batch)
         return commits_to(lock, held->key) || (moves_folder(lock) && touches(lock, held->key));
@@ -80,7 +83,8 @@ static void find_keys(const struct tree *tree, struct path_lock *lock) {
 }
 
 int path_lock_take(struct tree *tree, struct path_lock *lock, struct ask *ask) {
-    /* It is listed while it waits, so that the reaper cannot pass it batch after batch. */
+    /* The lock is listed while it waits. Otherwise the reaper could begin batch after batch, and a
+     * commit would never get its lock. */
     LIST_INSERT_HEAD(&tree->path_locks, lock, link);
     for (find_keys(tree, lock); must_wait(tree, lock); find_keys(tree, lock)) {
         int result = wait_once(tree, ask);

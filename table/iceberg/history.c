@@ -44,7 +44,8 @@ static uint64_t stamp_neighbours(void *context, size_t index) {
     const struct table *table = ((struct walk *)context)->table;
     const struct metadata_file *files = table->metadata;
     uint64_t stamp = 0;
-    /* If the head is not the highest file, the neighbours do not show which files came before. */
+    /* A located head is read first though it may not be the highest file. The neighbours then do
+     * not show what a memo leaves out, so the head counts too. */
     if (index > 0 && files[1].number >= files[0].number && table->located)
         stamp = XXH64(files[0].object->key, strlen(files[0].object->key), 0);
     for (size_t i = index; i-- > 0 && files[i].place <= files[index].place + 1;) {
