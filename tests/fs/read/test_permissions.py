@@ -235,8 +235,8 @@ def test_an_acl_shuts_out_of_the_mount_whom_it_shuts_out_of_the_directory(source
     mount = tarn.mount(source, "--allow-other", "--reap", "off")
 
     def readable(root, folder):
-        return [succeeds(root, f"cat {folder}/{name}", user, group=group) for name, user, group in [
-            ("denied", OTHER, OTHER), ("masked", OWNER, "root"), ("closed/file", OTHER, OTHER), ("public", OTHER, OTHER)]]
+        return [succeeds(root, f"cat {folder}/{name}", *((OWNER, "root") if name == "masked" else (OTHER,)))
+                for name in [*names, "public"]]
 
     assert readable(mount, "t") == readable(mount, ".tarn/live/t") == [False, False, False, True]
     script = "chmod 644 t/denied; echo more | tee -a t/denied t/masked > d/new; mv t u; mv u/masked m; mv m u/masked"
