@@ -216,8 +216,9 @@ struct store_caps {
     const char *folder;
     uint64_t least_part, largest_part; /* of an upload; its last part may be smaller */
     unsigned most_parts;
-    uint64_t largest_copy; /* in one COPY request */
-    size_t most_deletions; /* in one DELETE request */
+    uint64_t largest_put, largest_copy; /* in one request */
+    size_t longest_key;                 /* in bytes */
+    size_t most_deletions;              /* in one DELETE request */
 };
 
 struct store {

@@ -47,7 +47,7 @@ static void dataset_leave(struct dataset *dataset) {
 bool key_is_hidden(const char *key, size_t root_length) {
     for (const char *name = key + root_length, *end; (end = strchr(name, '/')); name = end + 1) {
         bool is_partition = memchr(name, '=', (size_t)(end - name)) != NULL;
-        if ((*name == '_' && !is_partition) || *name == '.' || text_starts_with(name, "metadata/"))
+        if ((*name == '_' && !is_partition) || *name == '.')
             return true;
     }
     return false;
@@ -70,7 +70,7 @@ static void place_in_dataset(struct activity *activity, const struct cache_hint 
     const char *key = activity->object.key;
     size_t folder = key_folder_length(key);
     size_t root = hint->in_table ? least(hint->table_length, folder) : dataset_length(key);
-    bool is_metadata = key_is_hidden(key, root);
+    bool is_metadata = hint->in_log || key_is_hidden(key, root);
     struct dataset *before = activity->dataset;
     activity->dataset = dataset_join(activity->cache, key, is_metadata ? folder : root);
     dataset_leave(before);

@@ -33,7 +33,7 @@ struct cache_options {
 
 /* Where a key stands among tables. */
 struct cache_hint {
-    bool in_table;
+    bool in_table, in_log;
     size_t table_length;      /* this much of the key is the table's root, with its '/' */
     unsigned partition_count; /* of the table, as far as is known; 0: unknown or none */
 };

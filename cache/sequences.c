@@ -149,7 +149,9 @@ static size_t list_next(const struct cache *cache, const struct sequence *sequen
         return hints->preceding(hints->context, sequence->frontier, out, max);
     char *prefix = xstrndup(sequence->last, key_folder_length(sequence->last));
     /* A reader that has gone through this many files is likely to go on in the next folder. */
-    if (sequence->read >= READ_TO_LEAVE_FOLDER && !key_is_hidden(sequence->last, 0))
+    struct cache_hint hint;
+    hints->describe(hints->context, sequence->last, &hint);
+    if (sequence->read >= READ_TO_LEAVE_FOLDER && !hint.in_log && !key_is_hidden(sequence->last, 0))
         prefix[key_folder_length(prefix)] = '\0';
     size_t count = hints->following(hints->context, prefix, sequence->frontier, out, max);
     free(prefix);

@@ -1,7 +1,6 @@
 #include "gc/delete/audit_log.h"
 
 #include "base/mem.h"
-#include "base/text.h"
 #include "cli/folders.h"
 #include "cli/report.h"
 #include "cli/target.h"

@@ -1,7 +1,6 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/mem.h"
-#include "base/text.h"
 #include "cli/folders.h"
 #include "cli/output.h"
 #include "cli/policy.h"

@@ -1,7 +1,6 @@
 #include "fs/control.h"
 
 #include "base/buf.h"
-#include "base/clock.h"
 #include "base/lock.h"
 #include "base/log.h"
 #include "base/mem.h"

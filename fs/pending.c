@@ -1,6 +1,5 @@
 #include "fs/pending.h"
 
-#include "base/clock.h"
 #include "base/pool.h"
 #include "fs/process.h"
 

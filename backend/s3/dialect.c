@@ -5,7 +5,6 @@
 #include "backend/aws/sigv4.h"
 #include "base/log.h"
 #include "base/mem.h"
-#include "base/text.h"
 #include "base/units.h"
 
 #include <stdio.h>

@@ -18,6 +18,8 @@ const struct store_caps S3_CAPS = {
     .least_part = 5 * MIB,
     .largest_part = 5 * GIB,
     .most_parts = 10000,
+    .largest_put = 4 * GIB,
+    .longest_key = 1024,
     .largest_copy = 5 * GIB,
     .most_deletions = S3_MOST_DELETIONS,
 };

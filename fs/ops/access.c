@@ -2,7 +2,6 @@
 
 #include "backend/local/entries.h"
 #include "base/log.h"
-#include "base/mem.h"
 #include "base/text.h"
 #include "fs/modes.h"
 #include "fs/ops/edit.h"

@@ -2,7 +2,6 @@
 
 #include "backend/ops.h"
 #include "base/log.h"
-#include "base/mem.h"
 #include "base/text.h"
 #include "fs/ops/access.h"
 #include "fs/ops/edit.h"
@@ -11,8 +10,6 @@
 
 #include <errno.h>
 #include <limits.h>
-
-enum { LONGEST_BUCKET_KEY = 1024 };
 
 int change_check_name(const struct fs *fs, const struct node *folder, const char *name) {
     if (strlen(name) > NAME_MAX)
@@ -26,7 +23,7 @@ int change_check_name(const struct fs *fs, const struct node *folder, const char
     char *key = node_child_key(&fs->tree.nodes, folder, name, false);
     size_t length = strlen(key);
     free(key);
-    return length > LONGEST_BUCKET_KEY ? ENAMETOOLONG : 0;
+    return length > fs->source->store->caps.longest_key ? ENAMETOOLONG : 0;
 }
 
 /* `content` is used if it is set, and else `stored` if that is. */

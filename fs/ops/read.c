@@ -6,7 +6,6 @@
 #include "fs/ops/edit.h"
 #include "fs/posix.h"
 
-#include <errno.h>
 #include <unistd.h>
 
 /* One read request of the kernel, until it is answered. */

@@ -58,6 +58,7 @@ void hints_describe(struct folders *folders, const char *key, struct cache_hint 
         if (folder && looks_like_table(folder))
             *hint = (struct cache_hint){.in_table = true, .table_length = length};
     }
+    hint->in_log = hint->in_table && key_in_log_folder(key);
     if (hint->in_table)
         hint->partition_count = count_partitions(folders, key, hint->table_length);
 }

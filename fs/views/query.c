@@ -167,15 +167,8 @@ static int child_from(struct snapshot *snapshot, const struct place *folder, con
 static int child_folder(const struct query *query, const struct place *folder, const char *name,
                         struct place *out, struct err *err) {
     char *prefix = xasprintf("%s%s/", folder->object.key, name);
-    struct store_request request = {
-        .op = STORE_LIST, .key = prefix, .list = {.by_folder = true, .max_keys = 1}};
-    const struct listing *page = &request.list.page;
-    int rc = store_run(query->source->store, &request, err);
-    if (rc == 0) {
-        if (page->count == 0 && page->folders.count == 0 && !page->next)
-            rc = no_entry(folder->object.key, name, err);
-        listing_free(&request.list.page);
-    }
+    int found = store_has_keys(query->source->store, prefix, 0, err);
+    int rc = found == 0 ? no_entry(folder->object.key, name, err) : found < 0 ? -1 : 0;
     if (rc == 0)
         *out = (struct place){folder->scope, {.key = prefix}};
     else

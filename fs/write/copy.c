@@ -2,7 +2,6 @@
 
 #include "backend/ops.h"
 #include "base/log.h"
-#include "base/text.h"
 #include "fs/write/upload.h"
 
 /* A larger object is copied faster in parallel parts. */

@@ -15,8 +15,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* A commit is one PUT, if the store takes one that large. */
-#define COMMIT_PUT_LIMIT (4 * GIB)
 #define LOAD_STEP (4 * MIB)
 
 /* The stream's lock guards it all. */
@@ -254,7 +252,9 @@ static int claim_own_object(struct staged *file, const char *key, char **etag, s
 static int send_content(struct staged *file, const struct target *target, char **etag,
                         struct err *err) {
     struct stream *stream = &file->stream;
-    uint64_t limit = key_is_commit(target->key) ? COMMIT_PUT_LIMIT : PART_SIZE - 1;
+    /* A commit is one PUT, if the store takes one that large. */
+    uint64_t limit =
+        key_is_commit(target->key) ? stream->writer->store->caps.largest_put : PART_SIZE - 1;
     enum write_route route = stream->size <= limit ? ROUTE_PUT : ROUTE_MULTIPART;
     if (writer_admit(stream->writer, target, stream->size, route, err) < 0)
         return -1;

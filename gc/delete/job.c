@@ -9,7 +9,6 @@
  *   let commits go, check the tip again  rule 3 */
 #include "gc/delete/job.h"
 
-#include "base/log.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "base/units.h"

@@ -1,6 +1,5 @@
 #include "gc/delete/put_back.h"
 
-#include "base/log.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "gc/delete/audit_log.h"

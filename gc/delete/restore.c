@@ -1,8 +1,6 @@
 #include "gc/delete/restore.h"
 
 #include "backend/ops.h"
-#include "base/mem.h"
-#include "base/text.h"
 #include "base/units.h"
 
 #include <stdlib.h>

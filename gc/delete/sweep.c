@@ -1,7 +1,6 @@
 #include "gc/delete/sweep.h"
 
 #include "base/mem.h"
-#include "base/text.h"
 #include "gc/plan/judge.h"
 #include "gc/plan/trash_review.h"
 #include "gc/plan/users.h"

@@ -3,7 +3,6 @@
 #include "base/lock.h"
 #include "base/log.h"
 #include "base/mem.h"
-#include "base/text.h"
 #include "gc/delete/put_back.h"
 #include "gc/delete/sweep.h"
 

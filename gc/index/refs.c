@@ -1,6 +1,5 @@
 /* gc/index/refs.c: a record's references. */
 #include "base/mem.h"
-#include "base/text.h"
 #include "gc/index/record.h"
 
 #include <stdlib.h>

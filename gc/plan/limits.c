@@ -5,7 +5,6 @@
 #include "gc/plan/referrers.h"
 #include "gc/plan/users.h"
 
-#include <stdlib.h>
 #include <sys/param.h>
 
 enum { MAX_UNREAD_NAMES = 100 };

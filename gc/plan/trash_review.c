@@ -1,6 +1,5 @@
 #include "gc/plan/trash_review.h"
 
-#include "backend/ops.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "gc/discover/trash_batch.h"

@@ -2,7 +2,6 @@
 
 #include "base/hash.h"
 #include "base/mem.h"
-#include "base/text.h"
 #include "gc/reaper/state.h"
 #include "table/format.h"
 

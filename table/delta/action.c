@@ -1,6 +1,5 @@
 #include "table/delta/action.h"
 
-#include "base/mem.h"
 #include "base/text.h"
 
 #include <string.h>

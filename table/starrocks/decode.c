@@ -1,6 +1,5 @@
 #include "table/starrocks/decode.h"
 
-#include "base/mem.h"
 #include "table/starrocks/lake.pb-c.h"
 #include "table/starrocks/message.h"
 
