@@ -1,7 +1,6 @@
 /* backend/key_split.h: guesses where a listing will be some pages from now. Pure. A bad guess costs
  * a request, never a key. */
-#ifndef TARN_BACKEND_KEY_SPLIT_H
-#define TARN_BACKEND_KEY_SPLIT_H
+#pragma once
 
 #include "backend/store.h"
 
@@ -10,5 +9,3 @@
  * bytes, and are UTF-8 if it is. */
 void key_split(const struct listing *page, size_t fixed, const char *end, double pages_apart,
                size_t count, struct strings *out);
-
-#endif

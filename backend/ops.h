@@ -1,6 +1,5 @@
 /* backend/ops.h: store operations that block until they are done. Not for a store's callbacks. */
-#ifndef TARN_BACKEND_OPS_H
-#define TARN_BACKEND_OPS_H
+#pragma once
 
 #include "backend/store.h"
 
@@ -77,5 +76,3 @@ int store_list(struct store *store, enum store_priority priority, const char *pr
  * comes once, but pages come in any order. One page's worth of keys costs one request. */
 int store_walk(struct store *store, enum store_priority priority, const char *prefix,
                listing_fn visit, void *context, struct err *err);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * An address is a URL in the one spelling that a store gives its own: "s3://bucket/key" or
  * "file:///path". That of a folder ends with a '/'. */
-#ifndef TARN_BACKEND_SCHEME_H
-#define TARN_BACKEND_SCHEME_H
+#pragma once
 
 #include "backend/source.h"
 
@@ -42,5 +41,3 @@ bool uri_is_local(const char *address);
 const char *uri_local_path(const char *address);
 /* The path if the text is a local address, and else the text itself. */
 const char *uri_or_path(const char *text);
-
-#endif

@@ -1,6 +1,5 @@
 /* backend/source.h: from a SOURCE as the user writes it to a store with its layers. */
-#ifndef TARN_BACKEND_SOURCE_H
-#define TARN_BACKEND_SOURCE_H
+#pragma once
 
 #include "backend/store.h"
 #include "base/clock.h"
@@ -31,5 +30,3 @@ int source_open(struct source *out, const char *text, const struct source_option
 void source_wind_down(struct source *source, int64_t grace_ms);
 /* A zeroed source is fine. */
 void source_close(struct source *source);
-
-#endif

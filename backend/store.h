@@ -7,8 +7,7 @@
  *
  * In a local directory, a marker ("a/") is a folder: PUT makes it, HEAD finds it, DELETE removes it
  * if it is empty, and a listing shows it as an object only while it is empty. */
-#ifndef TARN_BACKEND_STORE_H
-#define TARN_BACKEND_STORE_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/err.h"
@@ -243,5 +242,3 @@ struct store {
 
 /* hurry() for a store that starts every request at once. */
 void store_never_queues(struct store *self, struct store_request *request);
-
-#endif

@@ -1,6 +1,5 @@
 /* backend/waiter.h: lets one thread keep several requests in flight, and take each as it ends. */
-#ifndef TARN_BACKEND_WAITER_H
-#define TARN_BACKEND_WAITER_H
+#pragma once
 
 #include "backend/store.h"
 #include "base/lock.h"
@@ -22,5 +21,3 @@ struct waiter {
 void waiter_submit(struct waiter *waiter, struct store *store, struct store_request *request);
 /* Waits for a request to end. NULL if none is pending. */
 struct store_request *waiter_take(struct waiter *waiter);
-
-#endif

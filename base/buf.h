@@ -1,6 +1,5 @@
 /* base/buf.h: a growing run of bytes, and a growing list of strings. `{0}` is an empty one. */
-#ifndef TARN_BASE_BUF_H
-#define TARN_BASE_BUF_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -40,5 +39,3 @@ bool strings_contain(const struct strings *list, const char *text);
 void strings_sort(struct strings *list);
 /* Leaves the list empty. */
 void strings_free(struct strings *list);
-
-#endif

@@ -1,8 +1,7 @@
 /* base/check.h: checks of the program's own invariants. The test builds define TARN_CHECKS, and
  * abort when one fails. The release build compiles them, so that they cannot rot, and drops them.
  */
-#ifndef TARN_BASE_CHECK_H
-#define TARN_BASE_CHECK_H
+#pragma once
 
 #include <assert.h>
 
@@ -12,6 +11,4 @@
 #else
 #define CHECKS_ON 0
 #define INVARIANT(condition) ((void)(0 && (condition)))
-#endif
-
 #endif

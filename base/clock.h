@@ -1,8 +1,7 @@
 /* base/clock.h: the time. Every date, age and time-out that decides something is read from a clock
  * that the caller supplies, so a test can move it. A wait for another thread or process, such as
  * lock_wait_us(), passes in real time whatever that clock says. Any thread may call a clock. */
-#ifndef TARN_BASE_CLOCK_H
-#define TARN_BASE_CLOCK_H
+#pragma once
 
 #include <stdint.h>
 #include <time.h>
@@ -25,5 +24,3 @@ struct clock *clock_system(void);
 
 /* The moment on CLOCK_MONOTONIC that lies `us` of real time ahead. */
 struct timespec steady_deadline(int64_t us);
-
-#endif

@@ -1,7 +1,6 @@
 /* base/err.h: an error is a code for programs and a message for people.
  * A function that can fail returns 0, or sets *err and returns -1. */
-#ifndef TARN_BASE_ERR_H
-#define TARN_BASE_ERR_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -52,6 +51,4 @@ static inline int err_failed(int result) {
 #define err_set(...) err_failed(err_set(__VA_ARGS__))
 #define err_sys(...) err_failed(err_sys(__VA_ARGS__))
 #define err_prefix(...) err_failed(err_prefix(__VA_ARGS__))
-#endif
-
 #endif

@@ -1,6 +1,5 @@
 /* base/file.h: local files and folders. */
-#ifndef TARN_BASE_FILE_H
-#define TARN_BASE_FILE_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/err.h"
@@ -20,5 +19,3 @@ ssize_t pread_fully(int fd, void *bytes, size_t length,
                     uint64_t offset); /* short only at the end */
 int pwrite_fully(int fd, const void *bytes, size_t length, uint64_t offset);
 int write_fully(int fd, const void *bytes, size_t length);
-
-#endif

@@ -1,6 +1,5 @@
 /* base/hash.h: what Tarn adds to uthash. */
-#ifndef TARN_BASE_HASH_H
-#define TARN_BASE_HASH_H
+#pragma once
 
 #include "base/mem.h"
 
@@ -29,5 +28,3 @@
             item_ = next_;                                                                         \
         }                                                                                          \
     } while (0)
-
-#endif

@@ -1,8 +1,7 @@
 /* base/ini.h: INI files in UTF-8, however an editor saved them: any line ends, a byte-order mark,
  * spaces around anything, quotes around a value, comments (; or #) on a line of their own or after
  * a space. A value never goes on in the next line. Any thread may call these. */
-#ifndef TARN_BASE_INI_H
-#define TARN_BASE_INI_H
+#pragma once
 
 #include "base/err.h"
 
@@ -28,5 +27,3 @@ int ini_read_text(const char *name, const char *text, size_t length, ini_entry_f
                   void *context, struct err *err);
 /* ERR_NOT_FOUND if there is no such file. */
 int ini_read(const char *path, ini_entry_fn visit, void *context, struct err *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* base/key_set.h: a set of strings, which it copies. `{0}` is an empty one. No lock. */
-#ifndef TARN_BASE_KEY_SET_H
-#define TARN_BASE_KEY_SET_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -14,5 +13,3 @@ void key_set_remove(struct key_set *set, const char *key);
 bool key_set_has(const struct key_set *set, const char *key);
 /* Leaves the set empty. */
 void key_set_free(struct key_set *set);
-
-#endif

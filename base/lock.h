@@ -1,8 +1,7 @@
 /* base/lock.h: locks that know their place in one order. A thread may take a lock only if it comes
  * after every lock that the thread holds, so no two threads can wait for each other's. The test
  * builds check that at each take, and abort with the names of both locks. */
-#ifndef TARN_BASE_LOCK_H
-#define TARN_BASE_LOCK_H
+#pragma once
 
 #include <pthread.h>
 #include <stdint.h>
@@ -86,5 +85,3 @@ void rwlock_destroy(struct rwlock *lock);
 void rwlock_read(struct rwlock *lock);
 void rwlock_write(struct rwlock *lock);
 void rwlock_release(struct rwlock *lock);
-
-#endif

@@ -1,7 +1,6 @@
 /* base/log.h: one log for the process. Any thread may write to it. Control characters in a message
  * are escaped, so a key can go in as it is. */
-#ifndef TARN_BASE_LOG_H
-#define TARN_BASE_LOG_H
+#pragma once
 
 #include "base/clock.h"
 #include "base/err.h"
@@ -21,5 +20,3 @@ __attribute__((format(printf, 2, 3))) void log_write(enum log_level level, const
 #define log_info(...) log_write(LOG_LEVEL_INFO, __VA_ARGS__)
 #define log_warn(...) log_write(LOG_LEVEL_WARN, __VA_ARGS__)
 #define log_error(...) log_write(LOG_LEVEL_ERROR, __VA_ARGS__)
-
-#endif

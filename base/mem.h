@@ -1,7 +1,6 @@
 /* base/mem.h: allocation that ends the process when memory runs out. Every stored format survives
  * a kill, so that is safe. A parser checks a size against its limit before it allocates. */
-#ifndef TARN_BASE_MEM_H
-#define TARN_BASE_MEM_H
+#pragma once
 
 #include <stddef.h>
 
@@ -25,5 +24,3 @@ __attribute__((returns_nonnull)) void *array_grow(void *array, size_t count, siz
 /* Appends a zeroed element and gives its address: `*ARRAY_ADD(items, count) = item`. */
 #define ARRAY_ADD(array, count)                                                                    \
     ((array) = array_grow((array), (count), sizeof *(array)), &(array)[(count)++])
-
-#endif

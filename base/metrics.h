@@ -1,6 +1,5 @@
 /* base/metrics.h: a histogram of durations. `{0}` is an empty one, and it needs no lock. */
-#ifndef TARN_BASE_METRICS_H
-#define TARN_BASE_METRICS_H
+#pragma once
 
 #include <stdatomic.h>
 #include <stdint.h>
@@ -19,5 +18,3 @@ struct latency_summary {
 
 void latency_record(struct latency *latency, int64_t us);
 struct latency_summary latency_summarise(const struct latency *latency);
-
-#endif

@@ -1,7 +1,6 @@
 /* base/parallel.h: a loop whose turns run side by side. It has threads of its own, beside the
  * caller's, so a turn may start another loop. `name` shows in a profile. */
-#ifndef TARN_BASE_PARALLEL_H
-#define TARN_BASE_PARALLEL_H
+#pragma once
 
 #include "base/err.h"
 
@@ -15,5 +14,3 @@ void parallel_each(const char *name, unsigned width, size_t count,
 /* The same, but the first failure is the result, and no turn is started after it. */
 int parallel_try(const char *name, unsigned width, size_t count, turn_fn run, void *context,
                  struct err *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* base/pool.h: threads that run jobs in the order given. Any thread may submit, a job too. */
-#ifndef TARN_BASE_POOL_H
-#define TARN_BASE_POOL_H
+#pragma once
 
 #include <pthread.h>
 #include <stdbool.h>
@@ -25,5 +24,3 @@ bool thread_try_start(pthread_t *thread, const char *name, void *(*run)(void *ar
 pthread_t thread_start(const char *name, void *(*run)(void *argument), void *argument);
 /* For a daemon that is up: from now on thread_start() waits for as long as it takes. */
 void threads_wait_for_room(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* base/text.h: pure helpers for strings and keys. A `char *` result belongs to the caller. */
-#ifndef TARN_BASE_TEXT_H
-#define TARN_BASE_TEXT_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -53,5 +52,3 @@ bool utf8_valid(const char *text);
 char *text_printable(const char *text);
 /* A copy in which only the bytes that are not UTF-8 become \xNN. */
 char *text_as_utf8(const char *text);
-
-#endif

@@ -1,6 +1,5 @@
 /* base/units.h: sizes, durations and times as people write them. A parse error is ERR_USAGE. */
-#ifndef TARN_BASE_UNITS_H
-#define TARN_BASE_UNITS_H
+#pragma once
 
 #include "base/err.h"
 
@@ -26,5 +25,3 @@ struct short_text {
 struct short_text format_size(uint64_t bytes); /* "1.5 MiB" */
 struct short_text format_duration(int64_t ms); /* "7d", "1h30m" */
 struct short_text format_time(int64_t ms);     /* "2030-01-01T00:00:00Z" */
-
-#endif

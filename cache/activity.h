@@ -1,8 +1,7 @@
 /* cache/activity.h: how objects are being read. An activity is one object version's record, over
  * all its opens, and is kept for a while after the last. A dataset is the same for a table, or for
  * a folder outside tables. Admission and read-ahead take their facts from both. */
-#ifndef TARN_CACHE_ACTIVITY_H
-#define TARN_CACHE_ACTIVITY_H
+#pragma once
 
 #include "cache/chunks.h"
 #include "cache/footers.h"
@@ -106,5 +105,3 @@ void *activities_run_decider(void *argument);
 
 /* Whether a folder below the first `root_length` bytes of `key` is one that engines skip. */
 bool key_is_hidden(const char *key, size_t root_length);
-
-#endif

@@ -1,8 +1,7 @@
 /* cache/adaptor.h: sends part of the disk's hits to the store while the disk is the slower of the
  * two. The rest keep measuring the disk, so the hits come back when it recovers. No I/O and no
  * lock; `{0}` is a new one. */
-#ifndef TARN_CACHE_ADAPTOR_H
-#define TARN_CACHE_ADAPTOR_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -25,5 +24,3 @@ void adaptor_disk_took(struct adaptor *adaptor, int64_t us, int64_t now_us);
 void adaptor_store_failed(struct adaptor *adaptor, int64_t now_us);
 /* Whether this hit should go to the store. */
 bool adaptor_diverts(struct adaptor *adaptor, int64_t now_us);
-
-#endif

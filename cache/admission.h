@@ -1,6 +1,5 @@
 /* cache/admission.h: whether data may evict other data to be cached. Pure. */
-#ifndef TARN_CACHE_ADMISSION_H
-#define TARN_CACHE_ADMISSION_H
+#pragma once
 
 #include "cache/cache.h"
 
@@ -38,5 +37,3 @@ struct admission {
 const struct admission *admission_judge(const struct admission_facts *facts);
 /* The right in words. */
 const char *admission_decision(const struct admission *admission);
-
-#endif

@@ -1,7 +1,6 @@
 /* cache/ahead.h: what to fetch besides the range that was asked for. Only a read of data that came
  * from the store starts a download, so work that is all cached downloads nothing. */
-#ifndef TARN_CACHE_AHEAD_H
-#define TARN_CACHE_AHEAD_H
+#pragma once
 
 #include "cache/activity.h"
 
@@ -26,5 +25,3 @@ void ahead_fetch(struct read *read, struct stream *stream);
 void ahead_note_close(struct activity *activity);
 /* The buffer may have room again. */
 void ahead_resume(struct cache *cache);
-
-#endif

@@ -12,8 +12,7 @@
  *
  * The usual way is ABSENT, FETCHING, UNSAVED, SAVED, and then to and fro between ON_DISK and SAVED.
  * A piece is REFETCHING when the disk is slow or failing, or when a copy overtook the request. */
-#ifndef TARN_CACHE_BLOCK_H
-#define TARN_CACHE_BLOCK_H
+#pragma once
 
 #include "cache/admission.h"
 #include "cache/coverage.h"
@@ -83,5 +82,3 @@ void block_set_file(struct block *block, const struct block_map *map);
 uint32_t frame_weight(const struct frame *frame);
 /* Checks what must hold of each block whenever the cache's lock is free. */
 void block_verify(const struct block *block);
-
-#endif

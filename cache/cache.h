@@ -1,8 +1,7 @@
 /* cache/cache.h: blocks of object versions, in memory and on disk, and the fetching that fills
  * them. Threads: any call may overlap any other, except cache_close(). Only cache_warm() waits on
  * the store. */
-#ifndef TARN_CACHE_CACHE_H
-#define TARN_CACHE_CACHE_H
+#pragma once
 
 #include "backend/store.h"
 #include "base/clock.h"
@@ -127,5 +126,3 @@ struct cache_stats {
 };
 
 void cache_stats(struct cache *cache, struct cache_stats *out);
-
-#endif

@@ -1,7 +1,6 @@
 /* cache/chunks.h: fetching by column: the chunk that is being read, and the same columns of the
  * next row groups and of the next files of the table or folder. */
-#ifndef TARN_CACHE_CHUNKS_H
-#define TARN_CACHE_CHUNKS_H
+#pragma once
 
 #include "cache/index.h"
 #include "cache/plan/columns.h"
@@ -36,5 +35,3 @@ void chunks_fetch_current(struct activity *activity, struct span read,
                           const struct column_news *news);
 /* Fetches the columns in use from that row group on. */
 void chunks_fetch_ahead(struct activity *activity, uint32_t group);
-
-#endif

@@ -1,8 +1,7 @@
 /* cache/coverage.h: tells one access to a block from the next, by the pages that it has covered.
  * However many reads an access is made of, and in whatever order they come, it reads no byte twice.
  * So a read that does starts a new one. No I/O and no lock. */
-#ifndef TARN_CACHE_COVERAGE_H
-#define TARN_CACHE_COVERAGE_H
+#pragma once
 
 #include "cache/geometry.h"
 
@@ -26,5 +25,3 @@ struct ghosts *ghosts_new(void);
 void ghosts_put(struct ghosts *ghosts, uint64_t block, const struct coverage *coverage);
 /* Removes and returns the block's coverage, or an empty one. */
 struct coverage ghosts_take(struct ghosts *ghosts, uint64_t block);
-
-#endif

@@ -1,7 +1,6 @@
 /* cache/fetch.h: range requests to the store. Each piece is handed on the moment that it is whole,
  * and only one request at a time is to deliver it. */
-#ifndef TARN_CACHE_FETCH_H
-#define TARN_CACHE_FETCH_H
+#pragma once
 
 #include "cache/index.h"
 
@@ -44,5 +43,3 @@ void fetch_cancel_all(struct activity *activity);
 bool piece_is_at_hand(const struct activity *activity, uint64_t piece);
 /* The length of the run of such pieces at the file's end, looking back as far as `limit`. */
 uint64_t tail_at_hand(const struct activity *activity, uint64_t limit);
-
-#endif

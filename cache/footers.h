@@ -1,7 +1,6 @@
 /* cache/footers.h: the footers of Parquet files. Each is fetched in one request where its length
  * can be guessed, parsed once, and kept apart from the tiers, so that no scan evicts it. */
-#ifndef TARN_CACHE_FOOTERS_H
-#define TARN_CACHE_FOOTERS_H
+#pragma once
 
 #include "cache/read.h"
 
@@ -36,5 +35,3 @@ struct piece *footer_piece(const struct entry *entry, uint64_t piece);
 /* These leave alone an entry that has no footer. */
 void footer_touch(struct cache *cache, struct entry *entry);
 void footer_drop(struct cache *cache, struct entry *entry);
-
-#endif

@@ -1,7 +1,6 @@
 /* cache/geometry.h: how an object is cut up. A piece is the unit of fetching and of checksums; a
  * block is the unit of eviction, and one file on disk. A set of a block's pieces is a bit mask. */
-#ifndef TARN_CACHE_GEOMETRY_H
-#define TARN_CACHE_GEOMETRY_H
+#pragma once
 
 #include "base/units.h"
 
@@ -79,5 +78,3 @@ static inline uint64_t pieces_bytes(uint64_t length, unsigned pieces) {
         bytes += piece_length(length, (unsigned)__builtin_ctz(pieces));
     return bytes;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* cache/index.h: finds entries and blocks, and frees those that have become empty. They are freed
  * only as the lock is released, so a pointer to one stays good while it is held. */
-#ifndef TARN_CACHE_INDEX_H
-#define TARN_CACHE_INDEX_H
+#pragma once
 
 #include "cache/block.h"
 
@@ -63,5 +62,3 @@ void block_note_loss(struct cache *cache, struct block *block);
 /* Names that their table no longer references. Of very many, some are not remembered. */
 void index_set_dead(struct cache *cache, uint64_t name, bool dead);
 bool index_is_dead(const struct cache *cache, uint64_t name);
-
-#endif

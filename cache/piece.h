@@ -1,8 +1,7 @@
 /* cache/piece.h: buffers for pieces. They come from slabs that are reused and never mixed with
  * other allocations, so the process's memory follows what the cache counts. Threads: any call may
  * overlap any other. A piece's bytes do not change once it is shared. */
-#ifndef TARN_CACHE_PIECE_H
-#define TARN_CACHE_PIECE_H
+#pragma once
 
 #include <stdatomic.h>
 #include <stdint.h>
@@ -36,5 +35,3 @@ struct piece *piece_share(struct piece *piece);
 void piece_release(struct piece *piece);
 /* Releases those of a block's pieces that are in the mask, and sets them to NULL. */
 void pieces_release(struct piece **pieces, unsigned mask);
-
-#endif

@@ -1,7 +1,6 @@
 /* cache/policy.h: the order of eviction in one tier, under SLRU or LRU. It only keeps the order and
  * the sums: the caller asks for victims and removes them. No I/O and no lock. */
-#ifndef TARN_CACHE_POLICY_H
-#define TARN_CACHE_POLICY_H
+#pragma once
 
 #include "cache/cache.h"
 
@@ -49,5 +48,3 @@ uint64_t policy_room(const struct policy *policy);
 struct policy_node *policy_next(const struct policy *policy, const struct policy_node *node);
 /* The first to go, other than `spared`. */
 struct policy_node *policy_victim(const struct policy *policy, const struct policy_node *spared);
-
-#endif

@@ -3,8 +3,7 @@
  * read_gather() and read_request() start a read, and read_run() then does its disk I/O. Whichever
  * thread supplies the last piece completes it. A piece that the disk or a speculative request fails
  * to supply is looked for again. */
-#ifndef TARN_CACHE_READ_H
-#define TARN_CACHE_READ_H
+#pragma once
 
 #include "cache/index.h"
 #include "cache/plan/columns.h"
@@ -66,5 +65,3 @@ void reads_fail(struct activity *activity, uint64_t number, const struct err *er
                 struct read_list *ready);
 /* Unlocked. */
 void reads_finish(struct read_list *ready);
-
-#endif

@@ -1,8 +1,7 @@
 /* cache/sequences.h: notices small files that are read one after another, in either direction and
  * by any number of threads, and fetches the next ones. For Parquet files, it is their footers. Each
  * file that was fetched ahead and then read pays for two more, so a wrong guess soon stops. */
-#ifndef TARN_CACHE_SEQUENCES_H
-#define TARN_CACHE_SEQUENCES_H
+#pragma once
 
 #include "cache/index.h"
 
@@ -11,5 +10,3 @@ void sequences_free(struct sequences *sequences);
 
 /* A reader has come to the file's end, and that came from the store. `whole`: from its start. */
 void sequences_note_end(struct activity *activity, bool whole);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * One lock guards all of it, and a function of the cache's private headers needs that held unless
  * it says "Unlocked". It is never held during I/O, a checksum, a copy or a call to the hints. */
-#ifndef TARN_CACHE_STATE_H
-#define TARN_CACHE_STATE_H
+#pragma once
 
 #include "base/lock.h"
 #include "base/pool.h"
@@ -54,5 +53,3 @@ static inline bool disk_enabled(const struct cache *cache) {
 static inline uint64_t buffer_taken(const struct cache *cache) {
     return cache->buffer.used + cache->incoming_bytes;
 }
-
-#endif

@@ -5,8 +5,7 @@
  * The buffer holds whatever the memory tier does not: read-ahead, data that waits for the disk or
  * for its admission, and the unread rest of a piece. One budget bounds it and the requests under
  * way, and it may borrow room that the memory tier has free. */
-#ifndef TARN_CACHE_TIERS_H
-#define TARN_CACHE_TIERS_H
+#pragma once
 
 #include "cache/index.h"
 
@@ -38,5 +37,3 @@ uint64_t buffer_credit(const struct cache *cache);
 bool buffer_make_room(struct cache *cache, uint64_t bytes, bool patient);
 /* Holds the buffer to its limit, whatever that costs. */
 void buffer_trim(struct cache *cache);
-
-#endif

@@ -1,6 +1,5 @@
 /* cli/arguments.h: from the words of a command line to an invocation. */
-#ifndef TARN_CLI_ARGUMENTS_H
-#define TARN_CLI_ARGUMENTS_H
+#pragma once
 
 #include "cli/command.h"
 
@@ -17,5 +16,3 @@ int assign(struct assignments *list, const struct option *option, const char *va
 
 /* An option's name as people also write it: in any letter case, and with '_' for '-'. */
 char *option_name_normalise(const char *name, size_t length);
-
-#endif

@@ -1,6 +1,5 @@
 /* cli/command.h: what a command is, and what it is given. */
-#ifndef TARN_CLI_COMMAND_H
-#define TARN_CLI_COMMAND_H
+#pragma once
 
 #include "cli/options.h"
 #include "cli/progress.h"
@@ -67,5 +66,3 @@ const char *job_path(const struct job *job, const char *key);
 char *job_table_path(const struct job *job, const char *root);
 /* The same for people, where the target itself is not "". */
 char *job_table_label(const struct job *job, const char *root);
-
-#endif

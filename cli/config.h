@@ -1,11 +1,8 @@
 /* cli/config.h: the --config file. */
-#ifndef TARN_CLI_CONFIG_H
-#define TARN_CLI_CONFIG_H
+#pragma once
 
 #include "cli/options.h"
 
 /* Adds the file's settings as LAYER_FILE. `path` is absolute. Any fault in the file is ERR_USAGE,
  * and the message names the line. */
 int config_read(struct assignments *list, const char *path, struct err *err);
-
-#endif

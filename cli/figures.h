@@ -1,7 +1,6 @@
 /* cli/figures.h: a daemon's figures under their public names, which scripts and dashboards rely on:
  * add to them, and rename nothing. */
-#ifndef TARN_CLI_FIGURES_H
-#define TARN_CLI_FIGURES_H
+#pragma once
 
 #include "base/json.h"
 #include "fs/daemon.h"
@@ -9,5 +8,3 @@
 json_t *figures_as_json(const struct daemon_stats *stats);
 /* In Prometheus's text format. */
 void figures_as_metrics(const struct daemon_stats *stats, struct buf *out);
-
-#endif

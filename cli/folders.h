@@ -1,7 +1,6 @@
 /* cli/folders.h: what the environment says about folders and files. The caller frees each result.
  */
-#ifndef TARN_CLI_FOLDERS_H
-#define TARN_CLI_FOLDERS_H
+#pragma once
 
 #include "cli/options.h"
 
@@ -20,5 +19,3 @@ void list_state_folders(struct strings *out);
 /* One for each mount point. */
 char *cache_folder(const struct settings *settings, const char *mountpoint);
 char *staging_folder(const struct settings *settings, const char *state_dir);
-
-#endif

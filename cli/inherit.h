@@ -1,6 +1,5 @@
 /* cli/inherit.h: what a command on a path in a mount takes from that mount. */
-#ifndef TARN_CLI_INHERIT_H
-#define TARN_CLI_INHERIT_H
+#pragma once
 
 #include "cli/options.h"
 
@@ -14,5 +13,3 @@ bool inherit_keeps_periods(const struct assignments *list);
 /* Names each setting that makes a delete less careful and comes from the mount alone. */
 void inherit_tell_risks(const struct gc_policy *policy, const struct assignments *list,
                         FILE *messages);
-
-#endif

@@ -1,7 +1,6 @@
 /* cli/lookup.h: what is at the addresses that settings name. Each is the address of a folder, as
  * backend/scheme.h defines it. A `char *` result belongs to the caller. */
-#ifndef TARN_CLI_LOOKUP_H
-#define TARN_CLI_LOOKUP_H
+#pragma once
 
 #include "backend/scheme.h"
 
@@ -24,5 +23,3 @@ char *lookup_nearest(struct store *store, const char *address, size_t fixed);
  * 0, or -1. With 1, the caller frees *root. */
 int lookup_table_around(struct store *store, const char *top, const char *prefix, char **root,
                         struct err *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* cli/meanings.h: the folders that a section's name may mean, and whether any of them exists. */
-#ifndef TARN_CLI_MEANINGS_H
-#define TARN_CLI_MEANINGS_H
+#pragma once
 
 #include "cli/options.h"
 
@@ -31,5 +30,3 @@ struct meanings {
 int meanings_find(struct meanings *out, const struct scope *scope, const char *name,
                   struct err *err);
 void meanings_free(struct meanings *meanings);
-
-#endif

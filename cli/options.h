@@ -1,6 +1,5 @@
 /* cli/options.h: every option, and the settings that a list of them adds up to. */
-#ifndef TARN_CLI_OPTIONS_H
-#define TARN_CLI_OPTIONS_H
+#pragma once
 
 #include "fs/fs.h"
 
@@ -94,5 +93,3 @@ void options_print(FILE *out, unsigned groups);
  * settings_free() even if it fails. */
 int settings_build(struct settings *out, const struct assignments *list, struct err *err);
 void settings_free(struct settings *settings);
-
-#endif

@@ -1,6 +1,5 @@
 /* cli/output.h: tables, messages and JSON. Control characters in a text never reach the file. */
-#ifndef TARN_CLI_OUTPUT_H
-#define TARN_CLI_OUTPUT_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/json.h"
@@ -48,5 +47,3 @@ struct json_stream {
 struct json_stream json_stream_open(FILE *out, json_t *head, const char *name);
 void json_stream_add(struct json_stream *stream, json_t *item);
 void json_stream_close(struct json_stream *stream);
-
-#endif

@@ -1,6 +1,5 @@
 /* cli/policy.h: the parts of a policy that depend on where it is applied. */
-#ifndef TARN_CLI_POLICY_H
-#define TARN_CLI_POLICY_H
+#pragma once
 
 #include "cli/options.h"
 
@@ -20,5 +19,3 @@ struct policy_use {
 int policy_complete(struct settings *settings, const struct assignments *list,
                     const struct policy_use *use, struct err *err);
 void policy_release(struct gc_policy *policy);
-
-#endif

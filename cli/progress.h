@@ -1,6 +1,5 @@
 /* cli/progress.h: a line of progress on a terminal, and the way a command is stopped. */
-#ifndef TARN_CLI_PROGRESS_H
-#define TARN_CLI_PROGRESS_H
+#pragma once
 
 #include "fs/control.h"
 #include "gc/gc.h"
@@ -26,5 +25,3 @@ void progress_clear(struct progress *progress);
  * still reports what it did. The process ends by that signal in progress_raise_deferred(). */
 void progress_defer_signals(void);
 void progress_raise_deferred(void);
-
-#endif

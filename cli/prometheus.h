@@ -1,6 +1,5 @@
 /* cli/prometheus.h: serves a daemon's figures over HTTP, at /metrics. */
-#ifndef TARN_CLI_PROMETHEUS_H
-#define TARN_CLI_PROMETHEUS_H
+#pragma once
 
 #include "fs/daemon.h"
 
@@ -12,5 +11,3 @@ int prometheus_open(struct prometheus **out, const char *address, struct err *er
 int prometheus_serve(struct prometheus *server, const struct daemon *daemon, struct err *err);
 /* NULL is fine. */
 void prometheus_close(struct prometheus *server);
-
-#endif

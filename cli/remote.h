@@ -1,6 +1,5 @@
 /* cli/remote.h: both ends of a command that runs in a mount's daemon. */
-#ifndef TARN_CLI_REMOTE_H
-#define TARN_CLI_REMOTE_H
+#pragma once
 
 #include "cli/command.h"
 
@@ -16,5 +15,3 @@ struct remote_server {
 
 /* A control_handler whose context is a remote_server. */
 int remote_serve(void *context, struct control_call *call);
-
-#endif

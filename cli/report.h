@@ -1,6 +1,5 @@
 /* cli/report.h: what `du` and `vacuum` both say about tables. */
-#ifndef TARN_CLI_REPORT_H
-#define TARN_CLI_REPORT_H
+#pragma once
 
 #include "cli/command.h"
 #include "cli/output.h"
@@ -30,5 +29,3 @@ void print_search(const struct gc_search *search, FILE *out);
 void print_trash_held(const struct job *job, const struct gc_report *report);
 /* "tarn undelete TARGET", and then `choice`. The caller frees it. */
 char *undo_command(const struct job *job, const char *choice);
-
-#endif

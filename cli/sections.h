@@ -1,6 +1,5 @@
 /* cli/sections.h: from the sections of config files to the key prefixes that they cover. */
-#ifndef TARN_CLI_SECTIONS_H
-#define TARN_CLI_SECTIONS_H
+#pragma once
 
 #include "cli/policy.h"
 
@@ -12,5 +11,3 @@ int sections_apply(struct settings *settings, const struct assignments *list,
 
 /* Sets one key of a section. */
 int section_set(struct gc_override *override, const char *name, const char *value, struct err *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* cli/spool.h: a set of files in key order, kept in a temporary database, since a command can name
  * more of them than memory holds. One thread at a time. */
-#ifndef TARN_CLI_SPOOL_H
-#define TARN_CLI_SPOOL_H
+#pragma once
 
 #include "gc/gc.h"
 
@@ -13,5 +12,3 @@ void spool_add(void *spool, const struct object *object);
 int spool_replay(struct spool *spool, gc_file_fn each, void *context, struct err *err);
 /* NULL is fine. */
 void spool_close(struct spool *spool);
-
-#endif

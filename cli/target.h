@@ -1,6 +1,5 @@
 /* cli/target.h: runs a command's work() where its target is. */
-#ifndef TARN_CLI_TARGET_H
-#define TARN_CLI_TARGET_H
+#pragma once
 
 #include "cli/command.h"
 
@@ -13,5 +12,3 @@ bool target_deletes(const struct command *command);
 /* Completes the job's request and policy from `settings`, which `list` built, and runs the work. */
 int target_work(const struct command *command, struct job *job, struct settings *settings,
                 const struct assignments *list, struct err *err);
-
-#endif

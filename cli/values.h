@@ -1,6 +1,5 @@
 /* cli/values.h: reads an option's value into a field of the type named. Errors are ERR_USAGE. */
-#ifndef TARN_CLI_VALUES_H
-#define TARN_CLI_VALUES_H
+#pragma once
 
 #include "gc/model/policy.h"
 
@@ -27,5 +26,3 @@ int set_window(void *window, const char *value, struct err *err);
 int add_text(void *strings, const char *value, struct err *err);
 int add_list(void *strings, const char *value, struct err *err); /* split at commas */
 int add_retain(void *policy, const char *value, struct err *err);
-
-#endif

@@ -1,8 +1,7 @@
 /* fs/control.h: the daemon's control channel, a Unix socket in its private state folder. A client
  * sends one JSON request. The daemon answers with what the command prints, and its exit code.
  * Only the daemon's own user and root are served. */
-#ifndef TARN_FS_CONTROL_H
-#define TARN_FS_CONTROL_H
+#pragma once
 
 #include "base/err.h"
 
@@ -55,5 +54,3 @@ struct control_turn {
 /* Copies the answer to standard output and error, and returns the exit code, or -1. `turn` may be
  * NULL. */
 int control_ask(int socket, const char *request, const struct control_turn *turn, struct err *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* fs/daemon.h: the parts of a running mount, put together and taken apart in the right order. */
-#ifndef TARN_FS_DAEMON_H
-#define TARN_FS_DAEMON_H
+#pragma once
 
 #include "fs/control.h"
 #include "fs/fs.h"
@@ -46,5 +45,3 @@ struct daemon_stats {
 };
 
 void daemon_stats(const struct daemon *daemon, struct daemon_stats *out);
-
-#endif

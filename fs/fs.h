@@ -1,8 +1,7 @@
 /* fs/fs.h: a source as a FUSE file system. The cache and gc call back into it, so it is made first
  * and freed last: fs_new(), open those with its hints and hooks, fs_mount(), fs_run(),
  * fs_unmount(), close those, fs_free(). */
-#ifndef TARN_FS_FS_H
-#define TARN_FS_FS_H
+#pragma once
 
 #include "cache/cache.h"
 #include "fs/write/unsent.h"
@@ -70,5 +69,3 @@ struct fs_stats {
 };
 
 void fs_stats(struct fs *fs, struct fs_stats *out);
-
-#endif

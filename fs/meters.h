@@ -1,7 +1,6 @@
 /* fs/meters.h: where the bytes came from that one process and its descendants read.
  * Threads: any call may overlap any other, except meters_free(). */
-#ifndef TARN_FS_METERS_H
-#define TARN_FS_METERS_H
+#pragma once
 
 #include "cache/cache.h"
 
@@ -20,5 +19,3 @@ struct cache_origin meters_stop(struct meters *meters, uint64_t tag);
 uint64_t meters_tag(struct meters *meters, pid_t thread);
 /* For a read. A tag that is 0 or has stopped is ignored. */
 void meters_add(struct meters *meters, uint64_t tag, const struct cache_origin *origin);
-
-#endif

@@ -1,8 +1,7 @@
 /* fs/modes.h: the modes and owners that were given to a bucket's keys on this host. The bucket has
  * no place for them, so they are in `modes.db` in the state folder, which mounts share. That file
  * is made when the first is set. Threads: the caller locks. */
-#ifndef TARN_FS_MODES_H
-#define TARN_FS_MODES_H
+#pragma once
 
 #include "backend/store.h"
 
@@ -22,5 +21,3 @@ int modes_set(struct modes *modes, const char *key, const struct permissions *pe
 /* Gives the keys at and under the folder `to` what those under `from` have. */
 int modes_copy_under(struct modes *modes, const char *from, const char *to, struct err *err);
 int modes_drop_under(struct modes *modes, const char *prefix, struct err *err);
-
-#endif

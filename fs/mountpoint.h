@@ -1,6 +1,5 @@
 /* fs/mountpoint.h: mount points as seen from outside the daemon. */
-#ifndef TARN_FS_MOUNTPOINT_H
-#define TARN_FS_MOUNTPOINT_H
+#pragma once
 
 #include "base/err.h"
 
@@ -30,5 +29,3 @@ int mountpoint_prepare(const char *path, bool allow_other, char **resolved, stru
 
 /* ERR_BUSY if it is in use, unless `lazy`. */
 int mountpoint_detach(const char *mountpoint, bool lazy, struct err *err);
-
-#endif

@@ -1,8 +1,7 @@
 /* fs/pending.h: requests that wait for their reply. The kernel lets no process die while one
  * of its requests is open, so a request whose caller has been killed is answered from here.
  * Threads: any call may overlap any other, except those named pendings_*(). */
-#ifndef TARN_FS_PENDING_H
-#define TARN_FS_PENDING_H
+#pragma once
 
 #include "base/lock.h"
 
@@ -41,5 +40,3 @@ fuse_req_t pending_take(struct pendings *pendings, struct pending *pending);
 /* Replies with `error`, or else the parts, unless it has been answered. For any thread. */
 void pending_reply(struct pendings *pendings, struct pending *pending, const struct iovec *parts,
                    int count, int error);
-
-#endif

@@ -1,6 +1,5 @@
 /* fs/posix.h: Tarn's errors and attributes in the kernel's terms. Pure. */
-#ifndef TARN_FS_POSIX_H
-#define TARN_FS_POSIX_H
+#pragma once
 
 #include "fs/fs.h"
 
@@ -12,5 +11,3 @@ int errno_of(const struct err *err);
 /* A folder has size 0. */
 struct stat stat_of(struct permissions permissions, uint64_t inode, mode_t type, uint64_t size,
                     int64_t mtime_ms);
-
-#endif

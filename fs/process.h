@@ -1,7 +1,6 @@
 /* fs/process.h: what /proc says about the thread behind a request. The kernel gives 0 for a thread
  * outside the daemon's pid namespace. */
-#ifndef TARN_FS_PROCESS_H
-#define TARN_FS_PROCESS_H
+#pragma once
 
 #include <stdbool.h>
 #include <sys/types.h>
@@ -21,5 +20,3 @@ bool process_is_killed(pid_t thread);
 
 /* For a flush: whether the kernel is closing the files of a process that a signal has ended. */
 bool process_died_of_signal(pid_t thread);
-
-#endif

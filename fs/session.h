@@ -1,6 +1,5 @@
 /* fs/session.h: the connection to the kernel, and the threads that read its requests. */
-#ifndef TARN_FS_SESSION_H
-#define TARN_FS_SESSION_H
+#pragma once
 
 #include "fs/fs.h"
 
@@ -24,5 +23,3 @@ int session_start(struct session *session, int ended, struct err *err);
 int session_stop(struct session *session, struct err *err);
 /* Detaches the mount if it is still there. Every request must have had its reply. NULL is fine. */
 void session_close(struct session *session);
-
-#endif

@@ -1,7 +1,6 @@
 /* gc/gc.h: the tables of one source: what they use, and what may go.
  * Threads: any call may overlap any other, except gc_close(). Calls wait on the store. */
-#ifndef TARN_GC_GC_H
-#define TARN_GC_GC_H
+#pragma once
 
 #include "gc/delete/vacuum.h"
 #include "gc/report/report.h"
@@ -17,5 +16,3 @@ const char *gc_state_dir(const struct gc *gc);
 /* Whether a table that is known so far holds the key; if so, the length of the innermost one's
  * root. It never waits, so a read may ask. */
 bool gc_table_of(struct gc *gc, const char *key, size_t *root_length);
-
-#endif

@@ -1,7 +1,6 @@
 /* table/address.h: from the paths in a table's metadata to keys. Pure.
  * A "name" is a key of the store, or ADDRESS_MARK and the address of a file elsewhere. */
-#ifndef TARN_TABLE_ADDRESS_H
-#define TARN_TABLE_ADDRESS_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/err.h"
@@ -61,5 +60,3 @@ bool address_is_ambiguous(const char *path);
 /* Replaces the content of `out` with the key as a file system takes it. False if that leaves the
  * store, or nothing. */
 bool address_fold(const char *key, struct buf *out);
-
-#endif

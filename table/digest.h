@@ -2,8 +2,7 @@
  * A digest is what a reader made of one file. It is kept as a memo; files without one are fetched
  * through a prefetch queue. For the thread that read() was called on, and every callback runs
  * there. */
-#ifndef TARN_TABLE_DIGEST_H
-#define TARN_TABLE_DIGEST_H
+#pragma once
 
 #include "table/format.h"
 
@@ -44,5 +43,3 @@ struct digest_job {
 
 /* Fails if use() does, or the store. */
 int digest_run(struct format_scan *scan, const struct digest_job *job, struct err *err);
-
-#endif

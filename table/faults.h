@@ -1,6 +1,5 @@
 /* table/faults.h: what has gone wrong so far, for a reader that goes on past a fault. */
-#ifndef TARN_TABLE_FAULTS_H
-#define TARN_TABLE_FAULTS_H
+#pragma once
 
 #include "table/format.h"
 
@@ -18,5 +17,3 @@ bool fault_is_refusal(const struct err *err);
 void faults_note(struct faults *faults, const struct err *err);
 /* False once the work was cancelled, or the store seems to be down. */
 bool faults_allow_more(const struct faults *faults);
-
-#endif

@@ -1,6 +1,5 @@
 /* table/folder.h: one listing of a table's metadata folder, and a tip that is made from it. */
-#ifndef TARN_TABLE_FOLDER_H
-#define TARN_TABLE_FOLDER_H
+#pragma once
 
 #include "table/format.h"
 
@@ -34,5 +33,3 @@ void folder_watch(struct buf *tip, const char *root, const struct folder *folder
 /* A tip_moved(): a range has a file that is new or changed, or has lost its anchor. */
 int folder_tip_moved(struct store *store, enum store_priority priority, const char *root,
                      const char *tip, bool *moved, struct err *err);
-
-#endif

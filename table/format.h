@@ -6,8 +6,7 @@
  *
  * Threads: one read() runs on a table at a time, but several tables are read at once. Only the
  * thread that read() was called on may use its sink and its address book. */
-#ifndef TARN_TABLE_FORMAT_H
-#define TARN_TABLE_FORMAT_H
+#pragma once
 
 #include "backend/store.h"
 #include "base/clock.h"
@@ -302,5 +301,3 @@ bool entry_marks_table(const char *entry);
 
 /* The error for a coordinator's facts that were given for anything but one table which has one. */
 extern const char COORDINATOR_USAGE[];
-
-#endif

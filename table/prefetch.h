@@ -1,7 +1,6 @@
 /* table/prefetch.h: fetches many objects or ranges at once, in bounded memory, and hands their
  * bytes over in the order asked for. One thread at a time may use a queue. */
-#ifndef TARN_TABLE_PREFETCH_H
-#define TARN_TABLE_PREFETCH_H
+#pragma once
 
 #include "backend/store.h"
 
@@ -22,5 +21,3 @@ int prefetch_next(struct prefetch *queue, const char **bytes, size_t *length, st
 
 /* Takes all of the next range, which is `length` bytes long. */
 int prefetch_take(struct prefetch *queue, void *bytes, size_t length, struct err *err);
-
-#endif

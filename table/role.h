@@ -1,6 +1,5 @@
 /* table/role.h: what a key is to a table, judged by its name alone. Pure, and quick. */
-#ifndef TARN_TABLE_ROLE_H
-#define TARN_TABLE_ROLE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -52,5 +51,3 @@ bool name_is_unique_data(const char *name);
 /* Whether the folder lies where a job's tasks write from many hosts, and its driver then publishes
  * whatever it finds. */
 bool folder_is_job_scratch(const char *prefix);
-
-#endif

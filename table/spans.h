@@ -1,8 +1,7 @@
 /* table/spans.h: which of a table's versions read a file, for a reader whose versions each
  * list everything. A version is given by its place among the known ones, oldest first, so that a
  * gap in the numbers does not split a span. `{0}` is the empty set. */
-#ifndef TARN_TABLE_SPANS_H
-#define TARN_TABLE_SPANS_H
+#pragma once
 
 #include "table/format.h"
 
@@ -24,5 +23,3 @@ void spans_free(struct spans *spans);
  * its last span has no end. */
 void spans_report(struct format_scan *scan, const struct spans *spans, const int64_t *numbers,
                   bool current, struct format_ref ref);
-
-#endif

@@ -1,6 +1,5 @@
 /* backend/aws/config.h: the AWS_* variables and the two AWS files, as they were when read. */
-#ifndef TARN_BACKEND_AWS_CONFIG_H
-#define TARN_BACKEND_AWS_CONFIG_H
+#pragma once
 
 #include "backend/http/url.h"
 #include "backend/source.h"
@@ -35,5 +34,3 @@ int aws_custom_endpoint(const struct aws_config *config, enum aws_service servic
 /* AWS's own host for it. The caller frees it. */
 char *aws_default_host(enum aws_service service, const char *region);
 bool aws_owns_host(const char *host);
-
-#endif

@@ -1,7 +1,6 @@
 /* backend/aws/credentials.h: keys that stay fresh. A thread of its own renews them before they
  * expire, so no call but the first waits. Any thread may call it. */
-#ifndef TARN_BACKEND_AWS_CREDENTIALS_H
-#define TARN_BACKEND_AWS_CREDENTIALS_H
+#pragma once
 
 #include "backend/aws/config.h"
 #include "backend/aws/keys.h"
@@ -21,5 +20,3 @@ void credentials_release(const struct aws_keys *keys);
 void credentials_refused(struct credentials *credentials, const struct aws_keys *keys);
 /* NULL is fine. */
 void credentials_close(struct credentials *credentials);
-
-#endif

@@ -1,6 +1,5 @@
 /* backend/aws/keys.h: one set of keys. */
-#ifndef TARN_BACKEND_AWS_KEYS_H
-#define TARN_BACKEND_AWS_KEYS_H
+#pragma once
 
 #include "base/err.h"
 
@@ -23,5 +22,3 @@ int aws_keys_set(struct aws_keys *keys, const char *id, const char *secret, cons
 bool aws_keys_appear_in(const struct aws_keys *keys, const char *text);
 /* Wipes them. A zeroed set is fine. */
 void aws_keys_free(struct aws_keys *keys);
-
-#endif

@@ -1,7 +1,6 @@
 /* backend/aws/providers.h: the places that keys come from. Each call blocks, and sets *keys only on
  * success. No message holds a secret. */
-#ifndef TARN_BACKEND_AWS_PROVIDERS_H
-#define TARN_BACKEND_AWS_PROVIDERS_H
+#pragma once
 
 #include "backend/aws/config.h"
 #include "backend/aws/keys.h"
@@ -46,5 +45,3 @@ int aws_read_token(const char *path, char **token, struct err *err);
 /* From {"AccessKeyId", "SecretAccessKey", "SessionToken" or "Token", "Expiration"}. */
 int aws_keys_from_json(const struct buf *text, bool needs_version, struct aws_keys *keys,
                        struct err *err);
-
-#endif

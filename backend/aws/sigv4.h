@@ -1,6 +1,5 @@
 /* backend/aws/sigv4.h: AWS Signature Version 4. Any thread may sign. */
-#ifndef TARN_BACKEND_AWS_SIGV4_H
-#define TARN_BACKEND_AWS_SIGV4_H
+#pragma once
 
 #include "backend/aws/keys.h"
 #include "base/buf.h"
@@ -22,5 +21,3 @@ void sigv4_sign(const struct sigv4_request *request, const struct aws_keys *keys
                 struct strings *headers);
 
 void sha256_hex(char out[SHA256_HEX_SIZE], const void *bytes, size_t length);
-
-#endif

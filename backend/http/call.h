@@ -4,8 +4,7 @@
  * A call carries one store request through one or more HTTP exchanges. It moves in steps, on
  * whichever thread is at hand but never on two at once. A step returns 0 when the request has
  * succeeded, -1 when it has failed, or CALL_SENDING when it has described the next exchange. */
-#ifndef TARN_BACKEND_HTTP_CALL_H
-#define TARN_BACKEND_HTTP_CALL_H
+#pragma once
 
 #include "backend/http/reply.h"
 #include "base/lock.h"
@@ -85,5 +84,3 @@ int http_add_checksum(struct http_call *call, bool md5, const char *crc_header, 
 /* The first steps of HEAD and GET. */
 int http_head(struct http_call *call, struct err *err);
 int http_get(struct http_call *call, struct err *err);
-
-#endif

@@ -1,8 +1,7 @@
 /* backend/http/http.h: HTTP exchanges on a few threads, over connections that are kept alive.
  * Any thread may call it. Callbacks run on the client's threads, and must not block. It follows no
  * redirect, verifies TLS, and starts every exchange at once. */
-#ifndef TARN_BACKEND_HTTP_HTTP_H
-#define TARN_BACKEND_HTTP_HTTP_H
+#pragma once
 
 #include "backend/store.h"
 #include "base/clock.h"
@@ -67,5 +66,3 @@ void http_exchange_free(struct http_exchange *exchange);
 void http_stats(struct http *http, struct store_stats *out);
 /* Every exchange must have had its done(). NULL is fine. */
 void http_close(struct http *http);
-
-#endif

@@ -1,8 +1,7 @@
 /* backend/http/loop.h: one thread that runs exchanges over connections of its own. It is libcurl's
  * multi interface on epoll, so an event costs the same however many are open. Any thread may call
  * it. */
-#ifndef TARN_BACKEND_HTTP_LOOP_H
-#define TARN_BACKEND_HTTP_LOOP_H
+#pragma once
 
 #include "backend/http/transfer.h"
 
@@ -21,5 +20,3 @@ void loop_cancel_all(struct loop *loop);
 void loop_stop(struct loop *loop);
 /* It must have stopped, and every call on it must have returned. */
 void loop_free(struct loop *loop);
-
-#endif

@@ -1,6 +1,5 @@
 /* backend/http/reply.h: what a reply's status and headers mean, for any store. Pure. */
-#ifndef TARN_BACKEND_HTTP_REPLY_H
-#define TARN_BACKEND_HTTP_REPLY_H
+#pragma once
 
 #include "backend/http/http.h"
 
@@ -22,5 +21,3 @@ bool http_read_content_range(const char *text, struct content_range *out);
 char *http_read_etag(const char *text);
 /* Whether the reply has that ETag. */
 bool http_has_etag(const struct http_reply *reply, const char *etag);
-
-#endif

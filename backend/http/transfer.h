@@ -1,6 +1,5 @@
 /* backend/http/transfer.h: one exchange on a libcurl handle. For its loop's thread only. */
-#ifndef TARN_BACKEND_HTTP_TRANSFER_H
-#define TARN_BACKEND_HTTP_TRANSFER_H
+#pragma once
 
 #include "backend/http/http.h"
 
@@ -32,5 +31,3 @@ void transfer_begin(struct transfer *transfer, struct http_exchange *exchange);
 /* Sets the exchange's `err`, unless it has one, and lets go of the exchange. */
 void transfer_end(struct transfer *transfer, CURLcode result);
 void transfer_free(struct transfer *transfer);
-
-#endif

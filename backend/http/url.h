@@ -1,6 +1,5 @@
 /* backend/http/url.h: addresses of servers, and text in URLs. Pure. */
-#ifndef TARN_BACKEND_HTTP_URL_H
-#define TARN_BACKEND_HTTP_URL_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/err.h"
@@ -26,5 +25,3 @@ bool url_is_address(const struct url *url); /* rather than a name */
 void url_encode(struct buf *out, const char *text, bool keep_slashes);
 /* Appends "NAME=VALUE" to a query or a form. A NULL value adds nothing. */
 void url_add_parameter(struct buf *query, const char *name, const char *value);
-
-#endif

@@ -1,6 +1,5 @@
 /* backend/http/xml.h: the shallow XML documents that stores and token services speak. Pure. */
-#ifndef TARN_BACKEND_HTTP_XML_H
-#define TARN_BACKEND_HTTP_XML_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/err.h"
@@ -24,5 +23,3 @@ char *xml_find(const struct buf *document, const char *parent, const char *name)
 bool xml_can_hold(const char *text);
 /* Appends <NAME>text</NAME>. */
 void xml_add_element(struct buf *out, const char *name, const char *text);
-
-#endif

@@ -1,8 +1,7 @@
 /* backend/local/entries.h: what a directory has and a bucket has not: modes, owners and symbolic
  * links. `store` is a source's `directory`, and a folder's key ends in '/'. Each call blocks, and
  * any thread may make it. One that gives an int gives 0 or an errno. */
-#ifndef TARN_BACKEND_LOCAL_ENTRIES_H
-#define TARN_BACKEND_LOCAL_ENTRIES_H
+#pragma once
 
 #include "backend/store.h"
 
@@ -34,5 +33,3 @@ int local_make_private(struct store *store, const char *key);
  * the directory is shown. The caller frees it. */
 int local_read_link(struct store *store, const char *key, char **target);
 int local_remove_link(struct store *store, const char *key);
-
-#endif

@@ -1,7 +1,6 @@
 /* backend/local/internal.h: what the files of the local store share. Each operation blocks, runs on
  * a worker thread, and leaves the request's results for the caller to discard on failure. */
-#ifndef TARN_BACKEND_LOCAL_INTERNAL_H
-#define TARN_BACKEND_LOCAL_INTERNAL_H
+#pragma once
 
 #include "backend/local/local.h"
 #include "base/lock.h"
@@ -134,5 +133,3 @@ int local_upload_complete(struct job *job, struct err *err);
 int local_upload_abort(struct job *job, struct err *err);
 int local_list_uploads(struct job *job, struct err *err);
 void uploads_free(struct local *local);
-
-#endif

@@ -1,6 +1,5 @@
 /* backend/local/local.h: a directory as a store. No symbolic link below it is ever followed. */
-#ifndef TARN_BACKEND_LOCAL_LOCAL_H
-#define TARN_BACKEND_LOCAL_LOCAL_H
+#pragma once
 
 #include "backend/scheme.h"
 
@@ -10,5 +9,3 @@ extern const struct scheme LOCAL_SCHEME;
 
 /* Requests start in the order given; backend/retry/retry.h adds priorities. Borrows the clock. */
 int local_store_open(struct store **out, const char *path, struct clock *clock, struct err *err);
-
-#endif

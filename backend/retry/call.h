@@ -1,8 +1,7 @@
 /* backend/retry/call.h: what the files of the retry layer share. A call is a request from above,
  * and an attempt a request that is sent below for it. All is under the layer's lock, which is never
  * held during a callback. */
-#ifndef TARN_BACKEND_RETRY_CALL_H
-#define TARN_BACKEND_RETRY_CALL_H
+#pragma once
 
 #include "backend/retry/pacing.h"
 #include "backend/retry/retry.h"
@@ -79,5 +78,3 @@ void call_note_progress(struct call *call, int64_t now_us);
 /* Sends a second copy if the call has been silent for too long. */
 void call_consider_hedge(struct call *call, int64_t now_us);
 void call_cancel_attempts(struct call *call);
-
-#endif

@@ -1,6 +1,5 @@
 /* backend/retry/pacing.h: the retry layer's decisions. Pure, and not thread-safe. */
-#ifndef TARN_BACKEND_RETRY_PACING_H
-#define TARN_BACKEND_RETRY_PACING_H
+#pragma once
 
 #include "backend/store.h"
 
@@ -45,5 +44,3 @@ void hedging_note_answer(struct hedging *hedging, enum store_op op, int64_t star
                          int64_t now_us, bool by_copy);
 /* True also charges the copy. */
 bool hedging_grant(struct hedging *hedging, struct silent_read read, int64_t now_us);
-
-#endif

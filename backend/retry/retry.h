@@ -5,8 +5,7 @@
  *   GET goes on from where it was, on the same version.
  * - It sends a second copy of a read that takes far longer than usual.
  * - It tells, by the writer's token, a lost reply from a lost race. */
-#ifndef TARN_BACKEND_RETRY_RETRY_H
-#define TARN_BACKEND_RETRY_RETRY_H
+#pragma once
 
 #include "backend/store.h"
 #include "base/clock.h"
@@ -21,5 +20,3 @@ struct retry_options {
 struct store *retry_wrap(struct store *inner, struct retry_options options, struct clock *clock);
 /* See source_wind_down(). */
 void retry_wind_down(struct store *store, int64_t grace_ms);
-
-#endif

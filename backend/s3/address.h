@@ -1,6 +1,5 @@
 /* backend/s3/address.h: where a bucket's requests go. */
-#ifndef TARN_BACKEND_S3_ADDRESS_H
-#define TARN_BACKEND_S3_ADDRESS_H
+#pragma once
 
 #include "backend/aws/config.h"
 
@@ -24,5 +23,3 @@ struct s3_target {
 /* Replaces what `out` holds. */
 void s3_target_set(struct s3_target *out, const struct s3_address *address, const char *region,
                    const char *key);
-
-#endif

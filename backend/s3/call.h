@@ -1,7 +1,6 @@
 /* backend/s3/call.h: what the files of the S3 store share. backend/http/call.h explains calls and
  * their steps. */
-#ifndef TARN_BACKEND_S3_CALL_H
-#define TARN_BACKEND_S3_CALL_H
+#pragma once
 
 #include "backend/aws/credentials.h"
 #include "backend/http/call.h"
@@ -96,5 +95,3 @@ int s3_send_body(struct http_call *call, struct err *err); /* PART, and the last
 int s3_upload_begin(struct http_call *call, struct err *err);
 int s3_upload_abort(struct http_call *call, struct err *err);
 int s3_delete(struct http_call *call, struct err *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* backend/s3/replies.h: what S3's replies say. Pure. A reply that is cut, garbled or lacks what it
  * must have is ERR_TRANSIENT. Results are the caller's to free, after a failure too. */
-#ifndef TARN_BACKEND_S3_REPLIES_H
-#define TARN_BACKEND_S3_REPLIES_H
+#pragma once
 
 #include "backend/http/reply.h"
 
@@ -30,5 +29,3 @@ int s3_read_deletions(const struct buf *body, struct store_deletion *const *item
 /* What an error's code, or failing that the HTTP status (0: none), means. Never ERR_NOT_FOUND,
  * ERR_EXISTS or ERR_STALE, which depend on the request. */
 enum err_code s3_error_kind(const char *code, int status);
-
-#endif

@@ -4,8 +4,7 @@
  *
  * A container has no footer, so one that was cut between two blocks reads as a shorter one. The
  * caller must check the length or the count from outside. */
-#ifndef TARN_BASE_CODEC_AVRO_H
-#define TARN_BASE_CODEC_AVRO_H
+#pragma once
 
 #include "base/err.h"
 #include "base/units.h"
@@ -52,5 +51,3 @@ typedef int (*avro_record_fn)(void *context, const struct avro_value *values, st
  * blocks after a damaged one. */
 int avro_read(const void *bytes, size_t length, const struct avro_field *fields, size_t count,
               avro_record_fn each, void *context, struct err *err);
-
-#endif

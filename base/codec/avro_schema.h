@@ -1,6 +1,5 @@
 /* base/codec/avro_schema.h: as much of an Avro schema as decoding needs. Private to the reader. */
-#ifndef TARN_BASE_CODEC_AVRO_SCHEMA_H
-#define TARN_BASE_CODEC_AVRO_SCHEMA_H
+#pragma once
 
 #include "base/codec/avro.h"
 
@@ -39,5 +38,3 @@ struct avro_schema {
 /* `out` is the caller's to free, even after a failure. */
 int avro_schema_parse(const char *text, size_t length, struct avro_schema *out, struct err *err);
 void avro_schema_free(struct avro_schema *schema);
-
-#endif

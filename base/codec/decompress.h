@@ -1,7 +1,6 @@
 /* base/codec/decompress.h: whole blocks, from memory to memory. Any thread may call these.
  * Input that is cut, damaged or followed by other bytes is ERR_CORRUPT. */
-#ifndef TARN_BASE_CODEC_DECOMPRESS_H
-#define TARN_BASE_CODEC_DECOMPRESS_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/err.h"
@@ -28,5 +27,3 @@ int decompress(enum compression kind, const void *input, size_t length, size_t l
  * `size` against its own limit. */
 int decompress_exact(enum compression kind, const void *input, size_t length, size_t size,
                      struct buf *out, struct err *err);
-
-#endif

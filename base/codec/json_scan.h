@@ -3,8 +3,7 @@
  * skipped need only be well-formed, whatever the size of its numbers or the bytes of its strings.
  *
  * Failure sticks: after it every loop ends, so a caller checks once, with json_scan_end(). */
-#ifndef TARN_BASE_CODEC_JSON_SCAN_H
-#define TARN_BASE_CODEC_JSON_SCAN_H
+#pragma once
 
 #include "base/buf.h"
 
@@ -57,5 +56,3 @@ struct json_frame {
 /* Whether an object ends within these bytes; if so, *length is cut to that place. It checks next to
  * nothing, but ends the object early where it cannot be sound, so that a parser finds the fault. */
 bool json_frame_feed(struct json_frame *frame, const char *bytes, size_t *length);
-
-#endif

@@ -4,8 +4,7 @@
  * V2 pages, uncompressed or under Snappy, zstd, gzip, Brotli or LZ4, and checks page CRCs. Anything
  * else in a chosen column is ERR_UNSUPPORTED. Memory follows the size of a page, not of the file.
  * All bytes come through the caller's `read`. One thread at a time may use a reader. */
-#ifndef TARN_BASE_CODEC_PARQUET_H
-#define TARN_BASE_CODEC_PARQUET_H
+#pragma once
 
 #include "base/codec/parquet_footer.h"
 
@@ -62,5 +61,3 @@ int parquet_select(struct parquet_reader *reader, const struct parquet_field *le
 int parquet_next_row(struct parquet_reader *reader, struct err *err);
 /* Gives up the rest of the current row group. */
 void parquet_skip_group(struct parquet_reader *reader);
-
-#endif

@@ -1,6 +1,5 @@
 /* base/codec/parquet_column.h: one column of a Parquet reader: from pages to cells. */
-#ifndef TARN_BASE_CODEC_PARQUET_COLUMN_H
-#define TARN_BASE_CODEC_PARQUET_COLUMN_H
+#pragma once
 
 #include "base/codec/decompress.h"
 #include "base/codec/parquet_encoding.h"
@@ -43,5 +42,3 @@ int column_end_chunk(struct parquet_column *column, struct err *err);
 /* Forgets the current page, so that the next chunk can be started after damage. */
 void column_abandon_chunk(struct parquet_column *column);
 void column_free(struct parquet_column *column);
-
-#endif

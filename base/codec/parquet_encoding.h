@@ -1,7 +1,6 @@
 /* base/codec/parquet_encoding.h: decodes the levels and values of one page, one at a time.
  * A decoder borrows the page. Damage sets `in.failed`, after which it gives zeros. */
-#ifndef TARN_BASE_CODEC_PARQUET_ENCODING_H
-#define TARN_BASE_CODEC_PARQUET_ENCODING_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/codec/parquet.h"
@@ -77,5 +76,3 @@ void values_free(struct value_decoder *decoder);
 
 /* A little-endian number of up to 8 bytes. */
 uint64_t read_little_endian(struct thrift *in, size_t size);
-
-#endif

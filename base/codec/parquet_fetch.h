@@ -1,8 +1,7 @@
 /* base/codec/parquet_fetch.h: which bytes of a Parquet file the reader asks for, and when.
  * Small chunks are fetched ahead and together, many row groups at a time. A large chunk streams
  * through a window of its own. */
-#ifndef TARN_BASE_CODEC_PARQUET_FETCH_H
-#define TARN_BASE_CODEC_PARQUET_FETCH_H
+#pragma once
 
 #include "base/codec/parquet.h"
 
@@ -28,5 +27,3 @@ const uint8_t *fetch_bytes(struct parquet_fetcher *fetcher, struct parquet_range
                            uint64_t offset, size_t length, uint64_t end, struct err *err);
 
 void fetcher_free(struct parquet_fetcher *fetcher);
-
-#endif

@@ -2,8 +2,7 @@
  * lie. No I/O. A parsed footer borrows nothing and never changes, so threads may share it.
  *
  * A file ends: footer, its length (4 bytes), "PAR1". */
-#ifndef TARN_BASE_CODEC_PARQUET_FOOTER_H
-#define TARN_BASE_CODEC_PARQUET_FOOTER_H
+#pragma once
 
 #include "base/err.h"
 
@@ -80,5 +79,3 @@ void parquet_footer_free(struct parquet_footer *footer);
 /* The child of `group` with this name, or NULL. A NULL group gives NULL. */
 const struct parquet_field *parquet_child(const struct parquet_footer *footer,
                                           const struct parquet_field *group, const char *name);
-
-#endif

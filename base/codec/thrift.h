@@ -1,8 +1,7 @@
 /* base/codec/thrift.h: a reader of Thrift's compact protocol, over borrowed bytes.
  * Failure sticks: after it every read gives zero and every loop ends, so a caller checks `failed`
  * once, at the end. */
-#ifndef TARN_BASE_CODEC_THRIFT_H
-#define TARN_BASE_CODEC_THRIFT_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -60,5 +59,3 @@ uint64_t thrift_varint(struct thrift *in);
 int64_t thrift_zigzag(struct thrift *in);
 /* NULL if fewer bytes are left. */
 const uint8_t *thrift_bytes(struct thrift *in, uint64_t length);
-
-#endif

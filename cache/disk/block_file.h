@@ -7,8 +7,7 @@
  *
  * Threads: reads may overlap an append to the same file, and appends may not overlap each other.
  * A function that does I/O returns 0 or an errno, which is EBADMSG for a corrupt file. */
-#ifndef TARN_CACHE_DISK_BLOCK_FILE_H
-#define TARN_CACHE_DISK_BLOCK_FILE_H
+#pragma once
 
 #include "cache/geometry.h"
 #include "cache/piece.h"
@@ -54,5 +53,3 @@ bool block_file_takes_direct(const struct block_map *map, struct piece *const pi
 int block_file_append(int folder, const struct block_id *id, struct block_map *map,
                       struct piece *const pieces[BLOCK_PIECES], bool direct);
 void block_file_remove(int folder, const struct block_id *id);
-
-#endif

@@ -1,8 +1,7 @@
 /* cache/disk/folder.h: the cache's folder. All that Tarn keeps there is in one sub-folder, whose
  * name carries the version of the format. That holds the blocks' files and, after a clean close,
  * their order of eviction. Nothing else is ever touched. */
-#ifndef TARN_CACHE_DISK_FOLDER_H
-#define TARN_CACHE_DISK_FOLDER_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/clock.h"
@@ -29,5 +28,3 @@ struct block_rank {
 void cache_order_save(int folder, const struct block_rank *ranks, size_t count);
 /* Reads at most `max` ranks. The caller frees the array. */
 struct block_rank *cache_order_load(int folder, size_t max, size_t *count);
-
-#endif

@@ -1,6 +1,5 @@
 /* cache/disk/load.h: reads pieces from the disk tier, for a reader or ahead of one. */
-#ifndef TARN_CACHE_DISK_LOAD_H
-#define TARN_CACHE_DISK_LOAD_H
+#pragma once
 
 #include "cache/index.h"
 
@@ -14,5 +13,3 @@ void disk_preload(struct activity *activity, struct block *block);
 /* Marks as preloaded those of the pieces that only the disk has and that nobody is loading ahead,
  * if the buffer has room, and returns them. */
 unsigned disk_claim_ahead(struct cache *cache, struct block *block, unsigned pieces);
-
-#endif

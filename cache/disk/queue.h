@@ -7,8 +7,7 @@
  *   WANTED    waits for pieces that are on their way     DEFERRED, DUE, NONE
  *   DEFERRED  waits for a pause in the reads             DUE, NONE
  *   DUE       waits for the writer                       NONE, as its write begins */
-#ifndef TARN_CACHE_DISK_QUEUE_H
-#define TARN_CACHE_DISK_QUEUE_H
+#pragma once
 
 #include "cache/cache.h"
 
@@ -56,5 +55,3 @@ int64_t queue_advance(struct cache *cache, unsigned count);
 void queue_note_written(struct cache *cache, const struct block *block, unsigned pieces);
 /* Whether the disk has shown that it cannot keep up with the store. */
 bool queue_is_behind(const struct cache *cache);
-
-#endif

@@ -1,8 +1,7 @@
 /* cache/disk/recovery.h: finds the blocks that an earlier mount left. The files are the only index,
  * so a crash loses nothing that was written. They are read in the background, and an object that is
  * opened meanwhile has its own looked for at once. */
-#ifndef TARN_CACHE_DISK_RECOVERY_H
-#define TARN_CACHE_DISK_RECOVERY_H
+#pragma once
 
 #include "cache/index.h"
 
@@ -12,5 +11,3 @@ void recovery_start(struct cache *cache);
 void recovery_probe(struct activity *activity);
 /* Unlocked. Once the writer has stopped: ends the search, and saves the order for the next one. */
 void recovery_finish(struct cache *cache);
-
-#endif

@@ -1,7 +1,6 @@
 /* cache/disk/tier.h: the disk tier. One thread directs all its writing and removing, and removes
  * before it writes, so the folder never outgrows its limit however fast data arrives. */
-#ifndef TARN_CACHE_DISK_TIER_H
-#define TARN_CACHE_DISK_TIER_H
+#pragma once
 
 #include "cache/index.h"
 
@@ -49,5 +48,3 @@ void disk_recount(struct cache *cache);
 void disk_note_error(struct cache *cache, const char *action, int error);
 /* Unlocked. See `before_disk_io`. */
 int disk_injected_fault(const struct cache *cache, bool writing);
-
-#endif

@@ -4,8 +4,7 @@
  * The reads are the kernel's, and not the engine's: they start on a page boundary (under mmap, a
  * few pages early), and run on by up to 256 KiB into chunks that nobody wants. So a chunk counts as
  * entered only when a read jumps into it, or gets deeper into it than the kernel would alone. */
-#ifndef TARN_CACHE_PLAN_COLUMNS_H
-#define TARN_CACHE_PLAN_COLUMNS_H
+#pragma once
 
 #include "cache/plan/layout.h"
 
@@ -72,5 +71,3 @@ uint32_t columns_guess(struct column_scan *scan, const struct layout *layout, ui
 /* Whether such a query may still be opening one column after another. To fetch later row groups
  * meanwhile would take a request for each column. */
 bool columns_unsettled(const struct column_scan *scan, const struct layout *layout);
-
-#endif

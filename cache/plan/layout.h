@@ -1,7 +1,6 @@
 /* cache/plan/layout.h: where a Parquet file's column chunks lie: the part of its footer that the
  * cache keeps. It never changes. */
-#ifndef TARN_CACHE_PLAN_LAYOUT_H
-#define TARN_CACHE_PLAN_LAYOUT_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/codec/parquet_footer.h"
@@ -27,5 +26,3 @@ void layout_free(struct layout *layout);
 uint32_t layout_seek(const struct layout *layout, uint64_t offset);
 /* Whether `name` is the column, or a group that it is nested in. Letter case is ignored. */
 bool layout_column_is(const struct layout *layout, uint32_t column, const char *name);
-
-#endif

@@ -1,8 +1,7 @@
 /* cache/plan/streams.h: finds sequential and dense reading among the reads of one object, and says
  * how far to fetch ahead. The reads may come from several readers, and slightly out of order. No
  * I/O and no lock; `{0}` has seen no read. */
-#ifndef TARN_CACHE_PLAN_STREAMS_H
-#define TARN_CACHE_PLAN_STREAMS_H
+#pragma once
 
 #include "cache/geometry.h"
 
@@ -44,5 +43,3 @@ enum density {
 
 /* Counts one. */
 enum density scatter_observe(struct scatter *scatter, struct span read);
-
-#endif

@@ -1,8 +1,7 @@
 /* fs/ops/access.h: where a node's mode and owner come from and where they go: to the file itself in
  * a directory, and to this host's record of them for a bucket. The kernel enforces them.
  * Threads: as in fs/ops/mount.h. A function that gives an int gives 0 or an errno. */
-#ifndef TARN_FS_OPS_ACCESS_H
-#define TARN_FS_OPS_ACCESS_H
+#pragma once
 
 #include "fs/ops/call.h"
 
@@ -27,5 +26,3 @@ int access_prepare_move(struct fs *fs, const char *from, const char *to);
 struct permissions access_of_key(struct fs *fs, const char *key, const char *etag);
 /* The bits that the mode of something new in that folder may have. */
 mode_t access_limit_in(struct fs *fs, const struct node *folder);
-
-#endif

@@ -3,8 +3,7 @@
  * An operation is a function that runs with the tree locked, and returns 0, an errno, or MUST_WAIT.
  * It is first tried on the thread that read the request. After MUST_WAIT it is run again from the
  * start on a worker, where it may wait, so it must have changed nothing that it cannot repeat. */
-#ifndef TARN_FS_OPS_CALL_H
-#define TARN_FS_OPS_CALL_H
+#pragma once
 
 #include "fs/ops/handle.h"
 
@@ -65,5 +64,3 @@ bool call_commit(struct call *call);
 int reply_entry(struct call *call, struct found found);
 int reply_open(struct call *call, struct handle *handle);
 int reply_attributes(struct call *call, struct node *node);
-
-#endif

@@ -1,7 +1,6 @@
 /* fs/ops/change.h: what goes with every change that the mount makes in the store.
  * Threads: as in fs/ops/mount.h. A function that gives an int gives 0 or an errno. */
-#ifndef TARN_FS_OPS_CHANGE_H
-#define TARN_FS_OPS_CHANGE_H
+#pragma once
 
 #include "fs/ops/call.h"
 
@@ -35,5 +34,3 @@ struct node *change_add_node(struct call *call, struct node *folder, const char 
 /* Those of such a node. */
 struct permissions change_permissions(struct call *call, struct node *folder, mode_t mode);
 void change_touch(struct fs *fs, struct node *folder);
-
-#endif

@@ -2,8 +2,7 @@
  * While a node has an edit, every handle of it reads and writes there.
  * Threads: as in fs/ops/mount.h. Functions return as an operation does, and all unlock but those
  * that take no struct fs. */
-#ifndef TARN_FS_OPS_EDIT_H
-#define TARN_FS_OPS_EDIT_H
+#pragma once
 
 #include "fs/ops/mount.h"
 #include "fs/write/write.h"
@@ -63,5 +62,3 @@ void edit_unlock_path(struct fs *fs, struct path_lock *lock);
 void edits_abandon(struct fs *fs);
 /* After that, when no handle is left: drops the drafts. */
 void edits_drop(struct fs *fs);
-
-#endif

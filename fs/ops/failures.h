@@ -4,8 +4,7 @@
  * So such a file keeps its name, as a stand-in: a node that is listed but cannot be read. Only the
  * loser of a conflict has none, since its writer must be able to read the winner's version.
  * Threads: as in fs/ops/mount.h. */
-#ifndef TARN_FS_OPS_FAILURES_H
-#define TARN_FS_OPS_FAILURES_H
+#pragma once
 
 #include "fs/tree/nodes.h"
 #include "fs/write/unsent.h"
@@ -38,5 +37,3 @@ void failures_free(struct fs *fs);
 static inline bool node_is_stand_in(const struct node *node) {
     return node->standing > 0 && !node->is_folder && !node->edit;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* fs/ops/handle.h: an open file or folder. Threads: as in fs/ops/mount.h. */
-#ifndef TARN_FS_OPS_HANDLE_H
-#define TARN_FS_OPS_HANDLE_H
+#pragma once
 
 #include "fs/ops/mount.h"
 #include "fs/tree/cursor.h"
@@ -62,5 +61,3 @@ void handle_forget_authors(struct handle *handle);
  * process has written to the file or opened it for writing: their work may rest on those bytes, so
  * they take them over. */
 void handles_note_death(struct fs *fs, struct node *node, pid_t process, bool wrote);
-
-#endif

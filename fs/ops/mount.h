@@ -3,8 +3,7 @@
  * Threads: the tree's lock guards all that changes here, and the functions of fs/ops/ are called
  * with it held unless they say otherwise. One that is marked "unlocks" lets go of it for a time, so
  * its caller must hold the nodes that it goes on to use. */
-#ifndef TARN_FS_OPS_MOUNT_H
-#define TARN_FS_OPS_MOUNT_H
+#pragma once
 
 #include "fs/ops/failures.h"
 #include "fs/ops/notifier.h"
@@ -70,5 +69,3 @@ bool node_is_gone(const struct node *node);
 void node_withdraw(struct fs *fs, struct node *node, enum withdrawal withdrawal);
 /* Unlocks. The store no longer has the node's version. */
 void node_went_stale(struct fs *fs, struct node *node);
-
-#endif

@@ -3,8 +3,7 @@
  *
  * To drop a name the kernel may lock its folder, which a request in flight may hold. So that is
  * done by a thread that nothing else waits for. Threads: as in fs/ops/mount.h. */
-#ifndef TARN_FS_OPS_NOTIFIER_H
-#define TARN_FS_OPS_NOTIFIER_H
+#pragma once
 
 #include "fs/tree/nodes.h"
 
@@ -42,5 +41,3 @@ void notifier_expire(struct notifier *notifier, const struct node *node, bool in
 void notifier_check_crowding(struct notifier *notifier);
 /* Whether the kernel learns nodes faster than it forgets them. */
 bool notifier_is_behind(const struct notifier *notifier);
-
-#endif

@@ -1,7 +1,6 @@
 /* fs/ops/ops.h: the file system's operations. Each is run as fs/ops/call.h describes, and the
  * comments name the arguments that it reads besides `node`. */
-#ifndef TARN_FS_OPS_OPS_H
-#define TARN_FS_OPS_OPS_H
+#pragma once
 
 #include "fs/ops/call.h"
 #include "fs/views/views.h"
@@ -41,5 +40,3 @@ int op_unlink(struct call *call); /* name */
 /* rename.c */
 int op_rename(struct call *call); /* name, new_folder, new_name, flags */
 int op_link(struct call *call);   /* new_folder, new_name */
-
-#endif

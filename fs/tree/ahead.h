@@ -2,8 +2,7 @@
  * listings, and more if it found its own listed ahead. So one `ls` lists nothing else, and a walk
  * that skips most folders wastes a small multiple of what it uses.
  * Threads: the caller holds the tree's lock. */
-#ifndef TARN_FS_TREE_AHEAD_H
-#define TARN_FS_TREE_AHEAD_H
+#pragma once
 
 #include "fs/tree/names.h"
 
@@ -21,5 +20,3 @@ void ahead_enter(struct ahead *ahead, struct names *names, const char *prefix);
 /* Its first page has come: lists some folders in it. */
 void ahead_descend(struct ahead *ahead, struct names *names, const struct span *span);
 void ahead_free(struct ahead *ahead);
-
-#endif

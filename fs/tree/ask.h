@@ -1,7 +1,6 @@
 /* fs/tree/ask.h: one operation's questions to the tree. An operation is first tried on the thread
  * that got it from the kernel, which must not wait, and if need be run again on a worker. */
-#ifndef TARN_FS_TREE_ASK_H
-#define TARN_FS_TREE_ASK_H
+#pragma once
 
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -21,5 +20,3 @@ struct ask {
     bool store_is_silent;  /* set by the tree: this once, an old answer will do */
     atomic_bool abandoned; /* set by any thread: a wait ends with EINTR */
 };
-
-#endif

@@ -1,8 +1,7 @@
 /* fs/tree/cursor.h: one reading of a folder. Each page of names is fixed when the reader reaches
  * it, and pages follow in key order, so a name that nobody touches meanwhile comes exactly once.
  * Memory does not grow with the folder. Threads: the caller holds the tree's lock. */
-#ifndef TARN_FS_TREE_CURSOR_H
-#define TARN_FS_TREE_CURSOR_H
+#pragma once
 
 #include "fs/tree/tree.h"
 
@@ -33,5 +32,3 @@ int cursor_seek(struct tree *tree, struct node *folder, struct cursor *cursor, u
 const char *cursor_name(const struct cursor *cursor, uint64_t position, enum listed_kind *kind);
 /* Frees what it holds, and puts it back at the start. */
 void cursor_reset(struct cursor *cursor);
-
-#endif

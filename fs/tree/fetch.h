@@ -1,7 +1,6 @@
 /* fs/tree/fetch.h: requests to the store about names, whose answers go into the folders. Those who
  * need the same answer share one request. Threads: the caller holds `lock`. */
-#ifndef TARN_FS_TREE_FETCH_H
-#define TARN_FS_TREE_FETCH_H
+#pragma once
 
 #include "backend/source.h"
 #include "base/lock.h"
@@ -52,5 +51,3 @@ bool fetch_is_probing(const struct folder *folder, const char *name);
 /* 0 means "look again". For a caller that has an old answer, it also comes when the store has
  * failed or has kept silent for some seconds, with ask->store_is_silent set. */
 int fetch_wait(struct fetch *fetch, struct ask *ask, bool has_old_answer);
-
-#endif

@@ -6,8 +6,7 @@
  * write never undoes it.
  *
  * Threads: the caller locks. A pointer stays valid until the next call that adds or drops. */
-#ifndef TARN_FS_TREE_FOLDERS_H
-#define TARN_FS_TREE_FOLDERS_H
+#pragma once
 
 #include "fs/tree/page.h"
 
@@ -112,5 +111,3 @@ bool folder_name_is_news(struct folders *folders, const struct folder *folder, c
 /* Whether it has no marker, and every name that was seen in it has gone since. */
 bool folder_is_emptied(struct folders *folders, const struct folder *folder);
 void folders_touch(struct folders *folders, struct memory *memory);
-
-#endif

@@ -1,7 +1,6 @@
 /* fs/tree/hints.h: the cache's questions (struct cache_hints), answered from the listings at hand.
  * Threads: the caller holds the tree's lock. */
-#ifndef TARN_FS_TREE_HINTS_H
-#define TARN_FS_TREE_HINTS_H
+#pragma once
 
 #include "cache/cache.h"
 #include "fs/tree/folders.h"
@@ -12,5 +11,3 @@ size_t hints_following(const struct folders *folders, const char *prefix, const 
                        struct object *out, size_t max);
 size_t hints_preceding(const struct folders *folders, const char *key, struct object *out,
                        size_t max);
-
-#endif

@@ -10,8 +10,7 @@
  * absence is trusted at all. A table's data file whose name is unique is trusted for a minute.
  *
  * Threads: the caller holds the tree's lock. A prefix is a folder's key, with its '/'. */
-#ifndef TARN_FS_TREE_NAMES_H
-#define TARN_FS_TREE_NAMES_H
+#pragma once
 
 #include "fs/tree/fetch.h"
 #include "table/role.h"
@@ -59,5 +58,3 @@ void names_doubt(struct names *names, const char *key);
 void names_doubt_path(struct names *names, const char *key);
 /* The same for a folder and all under it. */
 void names_doubt_under(struct names *names, const char *prefix);
-
-#endif

@@ -2,8 +2,7 @@
  * A file's node stands for one version, because the kernel's page cache belongs to the node: only
  * writes that went through that cache, and copies, give a node another ETag.
  * Threads: the caller holds the tree's lock. */
-#ifndef TARN_FS_TREE_NODES_H
-#define TARN_FS_TREE_NODES_H
+#pragma once
 
 #include "backend/store.h"
 
@@ -116,5 +115,3 @@ bool node_is_moving(const struct node *node);
 bool node_has_changes(const struct node *node);
 /* Whether this mount knows better than the store's listings what the node is. */
 bool node_is_local(const struct node *node);
-
-#endif

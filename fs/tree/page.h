@@ -1,6 +1,5 @@
 /* fs/tree/page.h: one page of a folder's listing, as names. Pure. */
-#ifndef TARN_FS_TREE_PAGE_H
-#define TARN_FS_TREE_PAGE_H
+#pragma once
 
 #include "backend/store.h"
 
@@ -51,5 +50,3 @@ struct page *page_new(const struct listing *listing, const struct page_range *ra
 size_t page_index_after(const struct page *page, const char *name);
 const struct entry *page_find(const struct page *page, const char *name);
 bool page_covers(const struct page *page, const char *name);
-
-#endif

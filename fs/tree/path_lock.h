@@ -2,8 +2,7 @@
  * from running at once: two changes to one file; the rename of a folder and a change under it; and
  * a commit to a table and a batch of the reaper's deletes in that table.
  * Threads: the caller holds the tree's lock. */
-#ifndef TARN_FS_TREE_PATH_LOCK_H
-#define TARN_FS_TREE_PATH_LOCK_H
+#pragma once
 
 #include "fs/tree/tree.h"
 
@@ -35,5 +34,3 @@ void path_locks_end_batch(struct tree *tree, const char *table);
 bool path_locks_claim(struct tree *tree, const char *key);
 /* Waits until the key is not claimed. */
 int path_locks_wait_for_claim(struct tree *tree, const char *key, struct ask *ask);
-
-#endif

@@ -2,8 +2,7 @@
  * nothing of FUSE.
  * Threads: one lock guards all of it. Except where it says otherwise, the caller holds it, and
  * must not call the cache or gc meanwhile, because those call back. */
-#ifndef TARN_FS_TREE_TREE_H
-#define TARN_FS_TREE_TREE_H
+#pragma once
 
 #include "base/lock.h"
 #include "fs/tree/ahead.h"
@@ -54,5 +53,3 @@ bool tree_peek(struct tree *tree, struct node *folder, const char *prefix, const
                struct found *out);
 /* For a node that this mount has just made or changed. Holds it. */
 struct found tree_vouch(struct tree *tree, struct node *node);
-
-#endif

@@ -1,7 +1,6 @@
 /* fs/views/place.h: a path in `.tarn/`, and the node ids that the kernel holds for such paths.
  * Threads: any call on `struct places` may overlap any other, except places_free(). */
-#ifndef TARN_FS_VIEWS_PLACE_H
-#define TARN_FS_VIEWS_PLACE_H
+#pragma once
 
 #include "gc/gc.h"
 
@@ -45,5 +44,3 @@ uint64_t places_remember(struct places *places, const struct place *place);
 void places_forget(struct places *places, uint64_t id, uint64_t count);
 /* False if there is no such node; else the caller frees out->object. */
 bool places_find(struct places *places, uint64_t id, struct place *out);
-
-#endif

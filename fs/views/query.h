@@ -1,7 +1,6 @@
 /* fs/views/query.h: what is at a place, asked of gc and of the store. Nothing here knows FUSE.
  * Every call can wait on the store, and any may overlap any other. */
-#ifndef TARN_FS_VIEWS_QUERY_H
-#define TARN_FS_VIEWS_QUERY_H
+#pragma once
 
 #include "fs/views/snapshot.h"
 
@@ -34,5 +33,3 @@ enum fact { FACT_CLASS, FACT_REAL_BYTES, FACT_LOGICAL_BYTES };
 /* Appends the fact about a key or prefix as text. ERR_NOT_FOUND if it has none. */
 int query_fact(const struct query *query, const char *key, enum fact fact, struct buf *out,
                struct err *err);
-
-#endif

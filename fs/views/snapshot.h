@@ -1,8 +1,7 @@
 /* fs/views/snapshot.h: the entries of one folder of a view at one moment. No I/O.
  * Threads: one thread fills a snapshot; after that any may read, hold and release it. Calls on
  * `struct snapshots` may overlap, except snapshots_free(). */
-#ifndef TARN_FS_VIEWS_SNAPSHOT_H
-#define TARN_FS_VIEWS_SNAPSHOT_H
+#pragma once
 
 #include "fs/views/place.h"
 
@@ -30,5 +29,3 @@ void snapshots_free(struct snapshots *recent);
 void snapshots_keep(struct snapshots *recent, struct snapshot *snapshot);
 /* The newest of that folder, which the caller releases, or NULL. */
 struct snapshot *snapshots_find(struct snapshots *recent, const struct place *folder);
-
-#endif

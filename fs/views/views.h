@@ -1,8 +1,7 @@
 /* fs/views/views.h: the read-only `.tarn/` subtree, and the user.tarn.* extended attributes.
  * A call that takes a request replies to it, at once or later from a worker, and never waits.
  * Threads: any call may overlap any other, except views_free(). */
-#ifndef TARN_FS_VIEWS_VIEWS_H
-#define TARN_FS_VIEWS_VIEWS_H
+#pragma once
 
 #include "fs/fs.h"
 
@@ -57,5 +56,3 @@ void views_describe(struct views *views, fuse_req_t req, const char *key, const 
                     size_t size);
 /* Replies to a getxattr or listxattr whose caller has `room` bytes, or asks for the size (0). */
 void xattr_reply(fuse_req_t req, const char *text, size_t room);
-
-#endif

@@ -1,6 +1,5 @@
 /* fs/write/copy.h: one object copied inside the store. */
-#ifndef TARN_FS_WRITE_COPY_H
-#define TARN_FS_WRITE_COPY_H
+#pragma once
 
 #include "fs/write/writer.h"
 
@@ -8,5 +7,3 @@
  * report, and *out the caller's to free. */
 int copy_version(struct writer *writer, const struct object *source, const struct target *to,
                  struct object *out, struct err *err);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * It is four fields, each ended by a NUL, because a key need not be UTF-8: the format's version,
  * the store's identity, the key, and the upload's id (empty for a probe). */
-#ifndef TARN_FS_WRITE_ENTRY_H
-#define TARN_FS_WRITE_ENTRY_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/err.h"
@@ -21,5 +20,3 @@ void entry_encode(const char *identity, const struct leftover *leftover, struct 
  * short, or would have a key deleted that is no probe. */
 int entry_decode(const struct buf *text, const char **identity, struct leftover *out,
                  struct err *err);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * Each mount has a folder of its own in the staging folder and holds a lock on it, so a folder that
  * can be locked is a dead mount's. Any call may overlap any other, except journal_close(). */
-#ifndef TARN_FS_WRITE_JOURNAL_H
-#define TARN_FS_WRITE_JOURNAL_H
+#pragma once
 
 #include "backend/store.h"
 #include "fs/write/entry.h"
@@ -35,5 +34,3 @@ void journal_undo(struct journal *journal, const struct leftover *leftover,
 
 /* Gives the descriptor of a new file that has no name, and so cannot outlive the mount. */
 int journal_make_file(struct journal *journal, int *fd, struct err *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* fs/write/probe.h: the proof that the store enforces put-if-absent. */
-#ifndef TARN_FS_WRITE_PROBE_H
-#define TARN_FS_WRITE_PROBE_H
+#pragma once
 
 #include "fs/write/writer.h"
 
@@ -8,5 +7,3 @@
  * finds out, with an object that it writes and deletes under `_tarn/` of the key's table. */
 int probe_condition(struct writer *writer, const char *key, enum write_route route,
                     struct err *err);
-
-#endif

@@ -3,8 +3,7 @@
  * The stream shares its file's lock: every call is made with it held, but for stream_part_range()
  * and stream_close(). A part is UNSENT, then QUEUED for a sender, SENDING, and SENT; a change to
  * its bytes makes it UNSENT again, and must wait while it is SENDING. */
-#ifndef TARN_FS_WRITE_STREAM_H
-#define TARN_FS_WRITE_STREAM_H
+#pragma once
 
 #include "base/lock.h"
 #include "fs/write/upload.h"
@@ -61,5 +60,3 @@ void stream_settle(struct stream *stream, const struct object *origin);
 int stream_finish(struct stream *stream, const struct target *target, char **etag, struct err *err);
 /* Aborts the upload, if there is one. */
 void stream_discard(struct stream *stream);
-
-#endif

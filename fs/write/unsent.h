@@ -3,8 +3,7 @@
  *
  * Each has a record, ID.record, and unless its content is incomplete its bytes, ID.data. The record
  * is fields that each end in a NUL, because a key need not be UTF-8. The first is the version. */
-#ifndef TARN_FS_WRITE_UNSENT_H
-#define TARN_FS_WRITE_UNSENT_H
+#pragma once
 
 #include "backend/store.h"
 
@@ -49,5 +48,3 @@ bool unsent_exists(const char *state_dir, const struct unsent *file);
 int unsent_remove(const char *state_dir, const struct unsent *file, struct err *err);
 /* Where its bytes are, or NULL if there are none. The caller frees it. */
 char *unsent_data_path(const char *state_dir, const struct unsent *file);
-
-#endif

@@ -1,7 +1,6 @@
 /* fs/write/upload.h: one multipart upload, recorded in the journal while it is unfinished.
  * Every call waits on the store. Parts may be sent from several threads at once. */
-#ifndef TARN_FS_WRITE_UPLOAD_H
-#define TARN_FS_WRITE_UPLOAD_H
+#pragma once
 
 #include "fs/write/writer.h"
 
@@ -30,5 +29,3 @@ int upload_complete(struct upload *upload, const struct strings *receipts,
                     const struct target *target, char **etag, struct err *err);
 /* Aborts the upload unless it is complete, and frees it. NULL is fine. */
 void upload_end(struct upload *upload);
-
-#endif

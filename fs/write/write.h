@@ -6,8 +6,7 @@
  *
  * A call that changes a key drops that key from the cache, and one that fails says so in the log
  * and in writer_stats(). */
-#ifndef TARN_FS_WRITE_WRITE_H
-#define TARN_FS_WRITE_WRITE_H
+#pragma once
 
 #include "fs/fs.h"
 #include "table/role.h"
@@ -113,5 +112,3 @@ typedef void (*moved_fn)(void *context, const struct object *source, const struc
  * first delete. */
 int writer_rename_folder(struct writer *writer, const char *from, const char *to, moved_fn moved,
                          void *context, struct err *err);
-
-#endif

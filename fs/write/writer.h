@@ -1,6 +1,5 @@
 /* fs/write/writer.h: what the files of fs/write/ share. Not for use outside that folder. */
-#ifndef TARN_FS_WRITE_WRITER_H
-#define TARN_FS_WRITE_WRITER_H
+#pragma once
 
 #include "base/lock.h"
 #include "base/parallel.h"
@@ -77,5 +76,3 @@ void writer_forget(struct writer *writer, const char *key);
 
 /* Waits, to run step() for each index below `count`, several at a time, until one fails. */
 int fan_out(size_t count, turn_fn step, void *context, struct err *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* gc/delete/audit_log.h: STATE/audit.log, one JSON object on each line. It is apart from the
  * index so that it outlives it. Any thread of any process may append while others read. */
-#ifndef TARN_GC_DELETE_AUDIT_LOG_H
-#define TARN_GC_DELETE_AUDIT_LOG_H
+#pragma once
 
 #include "gc/delete/deleter.h"
 
@@ -44,5 +43,3 @@ typedef void (*audit_fn)(void *context, const struct audit_entry *entry);
  * a store's url, '/' and a prefix, so it does not matter which local directory was the store. */
 int audit_read(const char *state_dir, const char *address, int64_t since_ms, audit_fn each,
                void *context, struct err *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* gc/delete/batch.h: the files that go between two checks of the table, and what became of each.
  * One thread uses a batch. */
-#ifndef TARN_GC_DELETE_BATCH_H
-#define TARN_GC_DELETE_BATCH_H
+#pragma once
 
 #include "gc/delete/job.h"
 
@@ -56,5 +55,3 @@ struct batch_reply {
  * another try stays pending. */
 struct batch_reply batch_send(struct batch *batch, struct deleter *deleter,
                               const struct delete_job *job, size_t size);
-
-#endif

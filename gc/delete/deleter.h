@@ -1,7 +1,6 @@
 /* gc/delete/deleter.h: what all deletes and restores in one source share: the pace, the figures,
  * and the way to the mount. Any call may overlap any other, except deleter_free(). */
-#ifndef TARN_GC_DELETE_DELETER_H
-#define TARN_GC_DELETE_DELETER_H
+#pragma once
 
 #include "gc/delete/pace.h"
 #include "gc/model/context.h"
@@ -44,5 +43,3 @@ int deleter_put(const struct deleter *deleter, enum store_priority priority, con
                 const char *text, struct err *err);
 /* Removes objects of Tarn's own that expire anyway, so a failure is only logged. */
 void deleter_discard(const struct deleter *deleter, const char *table, const struct strings *keys);
-
-#endif

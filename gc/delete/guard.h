@@ -1,7 +1,6 @@
 /* gc/delete/guard.h: watches a table's tip while its files go, and mends what a commit that slipped
  * in has broken (safety rule 3). One thread uses it. */
-#ifndef TARN_GC_DELETE_GUARD_H
-#define TARN_GC_DELETE_GUARD_H
+#pragma once
 
 #include "base/key_set.h"
 #include "gc/delete/trash.h"
@@ -25,5 +24,3 @@ int guard_before(struct guard *guard, struct batch *batch, struct err *err);
 /* The first step after one, with the same failures. */
 int guard_after(struct guard *guard, struct batch *batch, struct err *err);
 void guard_free(struct guard *guard);
-
-#endif

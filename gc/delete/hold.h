@@ -1,6 +1,5 @@
 /* gc/delete/hold.h: an object that stops every vacuum and reaper in one table for a time. */
-#ifndef TARN_GC_DELETE_HOLD_H
-#define TARN_GC_DELETE_HOLD_H
+#pragma once
 
 #include "gc/delete/deleter.h"
 
@@ -9,5 +8,3 @@ int hold_place(const struct deleter *deleter, const char *table, int64_t duratio
                struct err *err);
 /* Asks the store when the table's last hold ends: GC_UNSET if none is in force. */
 int hold_find(const struct deleter *deleter, const char *table, int64_t *until_ms, struct err *err);
-
-#endif

@@ -1,8 +1,7 @@
 /* gc/delete/job.h: the only code that deletes a table's files (safety rules 3, 9 and 10).
  * Threads: the caller runs one job on a
  * table at a time. A job's callbacks all run on the thread that called deleter_run(). */
-#ifndef TARN_GC_DELETE_JOB_H
-#define TARN_GC_DELETE_JOB_H
+#pragma once
 
 #include "gc/delete/deleter.h"
 
@@ -76,5 +75,3 @@ struct delete_result {
 int deleter_run(struct deleter *deleter, const struct delete_job *job, struct delete_result *out,
                 struct err *err);
 void delete_result_free(struct delete_result *result);
-
-#endif

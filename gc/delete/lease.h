@@ -1,7 +1,6 @@
 /* gc/delete/lease.h: one host at a time deletes in a table. A lease only saves work: where the
  * store cannot keep one, the work goes on without it. One thread uses a lease. */
-#ifndef TARN_GC_DELETE_LEASE_H
-#define TARN_GC_DELETE_LEASE_H
+#pragma once
 
 #include "backend/store.h"
 #include "base/clock.h"
@@ -16,5 +15,3 @@ struct lease *lease_take(struct store *store, struct clock *clock, const char *t
 bool lease_check(struct lease *lease);
 /* Removes it from the store if it is still ours, and frees it. NULL is fine. */
 void lease_release(struct lease *lease);
-
-#endif

@@ -1,7 +1,6 @@
 /* gc/delete/pace.h: when the next batch of deletes may start, across all tables. Turns are given in
  * the order asked, so no table starves. It reads no clock and never sleeps. Any thread may call. */
-#ifndef TARN_GC_DELETE_PACE_H
-#define TARN_GC_DELETE_PACE_H
+#pragma once
 
 #include "base/lock.h"
 
@@ -34,5 +33,3 @@ double pace_measured(struct pace *pace, int64_t now_us);
 
 /* How long to wait after the n-th failure in a row, with jitter. */
 int64_t pace_backoff_us(unsigned failures);
-
-#endif

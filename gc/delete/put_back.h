@@ -1,6 +1,5 @@
 /* gc/delete/put_back.h: brings back the trashed files that a table needs (safety rule 6). */
-#ifndef TARN_GC_DELETE_PUT_BACK_H
-#define TARN_GC_DELETE_PUT_BACK_H
+#pragma once
 
 #include "gc/plan/survey.h"
 
@@ -9,5 +8,3 @@
  * has nothing planned, and the first such failure goes to *trouble. */
 int survey_and_put_back(struct gc *gc, const char *prefix, const struct survey_terms *terms,
                         struct survey **out, struct err *trouble, struct err *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* gc/delete/restore.h: brings deleted files back, and never over an object. Any thread may call. */
-#ifndef TARN_GC_DELETE_RESTORE_H
-#define TARN_GC_DELETE_RESTORE_H
+#pragma once
 
 #include "gc/discover/trash_batch.h"
 
@@ -10,5 +9,3 @@ int restore_file(struct store *store, const struct trash_batch *batch,
                  const struct trashed_file *file, struct err *err);
 /* On a versioned bucket. With an `etag`, the version under the delete markers must have it. */
 int restore_version(struct store *store, const char *key, const char *etag, struct err *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* gc/delete/sweep.h: hands one table's plan to the deleter, and keeps it true meanwhile. */
-#ifndef TARN_GC_DELETE_SWEEP_H
-#define TARN_GC_DELETE_SWEEP_H
+#pragma once
 
 #include "gc/delete/job.h"
 #include "gc/plan/survey.h"
@@ -9,5 +8,3 @@
  * `terms` and `gone` may be NULL. The result is whole even after a failure, and the caller's. */
 int sweep_table(struct survey *survey, struct survey_table *table, const struct delete_terms *terms,
                 gc_file_fn gone, void *context, struct delete_result *out, struct err *err);
-
-#endif

@@ -3,8 +3,7 @@
  *   _tarn/trash/START-ID/BATCH.EXPIRY.v1-manifest     written after the copies, before the deletes
  *   _tarn/trash/START-ID/BATCH-NUMBER.EXPIRY.v1-copy
  *   _tarn/trash/START-ID/end.EXPIRY.v1-end            absent if the pass was cut short */
-#ifndef TARN_GC_DELETE_TRASH_H
-#define TARN_GC_DELETE_TRASH_H
+#pragma once
 
 #include "gc/delete/batch.h"
 
@@ -33,5 +32,3 @@ void trash_drop_unused(struct trash *trash, const struct batch *batch);
 void trash_bring_back(const struct trash *trash, const struct strings *keys);
 /* Marks the pass as `complete`, if it is, and frees what the trash holds. */
 void trash_close(struct trash *trash, bool complete);
-
-#endif

@@ -1,7 +1,6 @@
 /* gc/delete/undelete.h: brings files back from the trash, with nothing but the bucket.
  * Threads and prefixes: as in gc/gc.h. */
-#ifndef TARN_GC_DELETE_UNDELETE_H
-#define TARN_GC_DELETE_UNDELETE_H
+#pragma once
 
 #include "gc/model/report.h"
 
@@ -34,5 +33,3 @@ typedef void (*undelete_fn)(void *context, const struct undelete_entry *entry);
 int undelete_run(struct gc *gc, const struct gc_request *request,
                  const struct undelete_options *options, undelete_fn each, void *context,
                  struct err *err);
-
-#endif

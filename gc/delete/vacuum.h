@@ -1,6 +1,5 @@
 /* gc/delete/vacuum.h: deletes what is due in every table under a prefix. Any thread may call. */
-#ifndef TARN_GC_DELETE_VACUUM_H
-#define TARN_GC_DELETE_VACUUM_H
+#pragma once
 
 #include "gc/model/report.h"
 
@@ -9,5 +8,3 @@
  */
 int gc_vacuum(struct gc *gc, const struct gc_request *request, bool dry_run, gc_file_fn each,
               void *context, struct gc_report *out, struct err *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* gc/discover/finder.h: finds tables by listing folders, and remembers what it saw.
  * Threads: any call may overlap any other, except finder_free(). */
-#ifndef TARN_GC_DISCOVER_FINDER_H
-#define TARN_GC_DISCOVER_FINDER_H
+#pragma once
 
 #include "gc/discover/markers.h"
 #include "gc/discover/stores.h"
@@ -82,5 +81,3 @@ void finder_doubt(struct finder *finder, const struct source *source, const char
 void finder_note_loss(struct finder *finder);
 /* How often that has happened. */
 uint64_t finder_losses(const struct finder *finder);
-
-#endif

@@ -1,7 +1,6 @@
 /* gc/discover/folder_tree.h: the folders of one source in which a table could lie, and when each is
  * due to be listed again. For one thread at a time. */
-#ifndef TARN_GC_DISCOVER_FOLDER_TREE_H
-#define TARN_GC_DISCOVER_FOLDER_TREE_H
+#pragma once
 
 #include "gc/discover/finder.h"
 
@@ -17,5 +16,3 @@ int folder_tree_search(struct folder_tree *tree, struct store *store, struct clo
 void folder_tree_doubt(struct folder_tree *tree, const char *root);
 /* Makes the next shared search list the folders again, and not reuse the last round. */
 void folder_tree_end_reuse(struct folder_tree *tree);
-
-#endif

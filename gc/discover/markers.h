@@ -1,7 +1,6 @@
 /* gc/discover/markers.h: tells the roots of tables from keys and listings. Any thread may call it.
  */
-#ifndef TARN_GC_DISCOVER_MARKERS_H
-#define TARN_GC_DISCOVER_MARKERS_H
+#pragma once
 
 #include "gc/model/tables.h"
 #include "gc/model/work.h"
@@ -38,5 +37,3 @@ enum probe_depth {
 int markers_probe(struct store *store, const char *folder, enum probe_depth depth,
                   struct work *work, struct folder_probe *out, struct err *err);
 void folder_probe_free(struct folder_probe *probe);
-
-#endif

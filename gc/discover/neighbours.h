@@ -1,7 +1,6 @@
 /* gc/discover/neighbours.h: the search for tables outside a prefix, any of which may use files in
  * it (safety rule 5). Any thread may call. */
-#ifndef TARN_GC_DISCOVER_NEIGHBOURS_H
-#define TARN_GC_DISCOVER_NEIGHBOURS_H
+#pragma once
 
 #include "gc/discover/finder.h"
 #include "gc/model/context.h"
@@ -30,5 +29,3 @@ int neighbours_search(struct gc *gc, const struct gc_policy *policy, const char 
 void neighbours_add(struct gc *gc, const struct source *source, const struct known_table *table,
                     bool named, struct neighbours *out);
 void neighbours_free(struct neighbours *neighbours);
-
-#endif

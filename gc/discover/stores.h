@@ -1,7 +1,6 @@
 /* gc/discover/stores.h: from the address of a table, anywhere, to a store and a root in it.
  * Threads: any call may overlap any other, except stores_free(). */
-#ifndef TARN_GC_DISCOVER_STORES_H
-#define TARN_GC_DISCOVER_STORES_H
+#pragma once
 
 #include "gc/model/policy.h"
 
@@ -23,5 +22,3 @@ int stores_surroundings(struct stores *stores, const struct source **out, struct
 /* *root points into `address`. Another bucket is opened with `options`, and fails without them. */
 int stores_find(struct stores *stores, const struct source_options *options, const char *address,
                 const struct source **source, const char **root, struct err *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* gc/discover/trash_batch.h: reads what one batch put in a table's trash. Any thread may call. */
-#ifndef TARN_GC_DISCOVER_TRASH_BATCH_H
-#define TARN_GC_DISCOVER_TRASH_BATCH_H
+#pragma once
 
 #include "base/key_set.h"
 #include "gc/model/trash_manifest.h"
@@ -28,5 +27,3 @@ int trash_batch_has_file(struct store *store, const struct trash_batch *batch,
  * gone. */
 int trash_find_markers(struct store *store, const char *key, const char *etag,
                        struct strings *markers, struct err *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* gc/discover/trash_passes.h: finds the passes that left something in a trash, from a listing
  * alone. It reads no table, so it also finds the trash of one that is refused or gone. */
-#ifndef TARN_GC_DISCOVER_TRASH_PASSES_H
-#define TARN_GC_DISCOVER_TRASH_PASSES_H
+#pragma once
 
 #include "gc/model/report.h"
 
@@ -24,5 +23,3 @@ struct trash_passes {
 int trash_passes_find(struct trash_passes *out, const struct source *source,
                       const struct gc_request *request, struct err *err);
 void trash_passes_free(struct trash_passes *passes);
-
-#endif

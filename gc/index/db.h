@@ -1,8 +1,7 @@
 /* gc/index/db.h: a thin layer over one SQLite connection, for one thread at a time.
  * The first failure sticks, and makes every later call do nothing. So a query that ends early looks
  * like one that is complete: call db_check() before acting on what was read. */
-#ifndef TARN_GC_INDEX_DB_H
-#define TARN_GC_INDEX_DB_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/err.h"
@@ -48,5 +47,3 @@ void db_bytes(sqlite3_stmt *query, int column, struct buf *out);
 
 /* The least text above every key that starts with `prefix`. The caller frees it. */
 char *db_prefix_end(const char *prefix);
-
-#endif

@@ -1,7 +1,6 @@
 /* gc/index/elsewhere.h: the tables of other stores that an index knows to reference files under
  * an address. Any thread may call. */
-#ifndef TARN_GC_INDEX_ELSEWHERE_H
-#define TARN_GC_INDEX_ELSEWHERE_H
+#pragma once
 
 #include "table/format.h"
 
@@ -21,5 +20,3 @@ typedef void (*distant_fn)(void *context, const struct distant_table *table);
  * cannot be read knows nothing, as if it were lost. */
 void elsewhere_find(const char *state_dir, const char *own, const char *address, distant_fn each,
                     void *context);
-
-#endif

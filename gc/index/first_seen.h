@@ -1,6 +1,5 @@
 /* gc/index/first_seen.h: when each unreferenced file of a table was first seen to be so. */
-#ifndef TARN_GC_INDEX_FIRST_SEEN_H
-#define TARN_GC_INDEX_FIRST_SEEN_H
+#pragma once
 
 #include "gc/index/record.h"
 
@@ -22,5 +21,3 @@ struct first_seen first_seen_find(const struct first_seen_list *seen_before,
                                   const struct object *object);
 /* Sorts them, and replaces the record's. */
 void first_seen_save(struct record *record, struct first_seen_list *seen_before);
-
-#endif

@@ -1,8 +1,7 @@
 /* gc/index/index.h: catalog.db, the index of which versions reference which files.
  * Threads and processes share it. Each table has a lock of its own, which may be held while waiting
  * on the store; SQLite's write lock never is. A damaged file is set aside, and a new one begun. */
-#ifndef TARN_GC_INDEX_INDEX_H
-#define TARN_GC_INDEX_INDEX_H
+#pragma once
 
 #include "gc/index/db.h"
 #include "gc/model/work.h"
@@ -25,5 +24,3 @@ void ref_index_release(struct ref_index *index, struct db *db);
  * descriptor to close. `waited` may be NULL. */
 int ref_index_lock(struct ref_index *index, const char *name, struct work *work, bool *waited,
                    struct err *err);
-
-#endif

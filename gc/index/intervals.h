@@ -1,6 +1,5 @@
 /* gc/index/intervals.h: how reports change the intervals of one name and identity. Pure. */
-#ifndef TARN_GC_INDEX_INTERVALS_H
-#define TARN_GC_INDEX_INTERVALS_H
+#pragma once
 
 #include "gc/index/journal.h"
 
@@ -9,5 +8,3 @@ void intervals_report(struct ref_group *group, enum journal_op op, const struct 
 void intervals_close(struct ref_group *group, int64_t last, int64_t time_ms);
 /* Keeps the file for a read that was refused, unless something keeps it for good already. */
 void intervals_add_provisional(struct ref_group *group, const struct format_ref *ref);
-
-#endif

@@ -1,8 +1,7 @@
 /* gc/index/inventory.h: one listing and what was decided about it, in a scratch database, so that
  * memory does not grow with the bucket. Any thread may use it. Failures stick, and make a cursor
  * end early: call inventory_check() before acting on what was read. */
-#ifndef TARN_GC_INDEX_INVENTORY_H
-#define TARN_GC_INDEX_INVENTORY_H
+#pragma once
 
 #include "gc/model/request.h"
 
@@ -86,5 +85,3 @@ bool inventory_has_namesake(struct inventory *inventory, size_t referrer, const 
 void inventory_all_claims(struct inventory *inventory,
                           void (*each)(void *context, const struct claim *claim, bool listed),
                           void *context);
-
-#endif

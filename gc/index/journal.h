@@ -1,7 +1,6 @@
 /* gc/index/journal.h: a reader's reports, set down in a scratch database while it waits on the
  * store, and then written to the table's record in short transactions. For one thread. */
-#ifndef TARN_GC_INDEX_JOURNAL_H
-#define TARN_GC_INDEX_JOURNAL_H
+#pragma once
 
 #include "gc/index/record.h"
 
@@ -33,5 +32,3 @@ int journal_apply(struct journal *journal, struct record *record, const struct f
  * away. `tip` may be NULL. */
 int journal_apply_refused(struct journal *journal, struct record *record, const char *tip,
                           struct work *work, struct err *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* gc/index/record.h: what the index holds about one table. An open record holds the table's
  * lock, so a thread opens one at a time. Failures stick, as in db.h: call record_check(). */
-#ifndef TARN_GC_INDEX_RECORD_H
-#define TARN_GC_INDEX_RECORD_H
+#pragma once
 
 #include "gc/index/index.h"
 #include "gc/model/tables.h"
@@ -110,5 +109,3 @@ void record_prune(struct record *record, const struct strings *names);
 /* The tables of that store at or under the prefix. */
 int record_list(struct ref_index *index, const char *store, const char *prefix,
                 struct known_tables *out, struct err *err);
-
-#endif

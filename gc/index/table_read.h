@@ -1,6 +1,5 @@
 /* gc/index/table_read.h: runs a format's reader on one table, and brings its record up to date. */
-#ifndef TARN_GC_INDEX_TABLE_READ_H
-#define TARN_GC_INDEX_TABLE_READ_H
+#pragma once
 
 #include "gc/index/inventory.h"
 #include "gc/index/record.h"
@@ -55,5 +54,3 @@ struct format_scan table_read_scan(const struct table_place *place, const struct
 /* The addresses by which tables under `root` know the source's store. The caller frees it. */
 void table_address_book(struct address_book *book, const struct source *source, const char *root,
                         const struct gc_policy *policy);
-
-#endif

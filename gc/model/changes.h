@@ -1,7 +1,6 @@
 /* gc/model/changes.h: the latest changes in what tables need outside their own roots. They tell the
  * reaper which other tables to pass over again. Any thread may call. */
-#ifndef TARN_GC_MODEL_CHANGES_H
-#define TARN_GC_MODEL_CHANGES_H
+#pragma once
 
 #include "gc/model/work.h"
 
@@ -31,5 +30,3 @@ uint64_t changes_skip_own(struct changes *changes, uint64_t count, const struct 
 /* Whether any after the first *count may concern this address; if not, moves *count past them.
  * Only with `loose` do the loose ones count. */
 bool changes_reach(struct changes *changes, uint64_t *count, const char *address, bool loose);
-
-#endif

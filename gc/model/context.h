@@ -1,6 +1,5 @@
 /* gc/model/context.h: what the stages of one source's vacuum share. gc_open() makes it. */
-#ifndef TARN_GC_MODEL_CONTEXT_H
-#define TARN_GC_MODEL_CONTEXT_H
+#pragma once
 
 #include "base/metrics.h"
 #include "gc/model/report.h"
@@ -38,5 +37,3 @@ static inline int64_t gc_now_ms(struct gc *gc) {
 static inline int64_t gc_steady_us(struct gc *gc) {
     return gc->clock->steady_us(gc->clock);
 }
-
-#endif

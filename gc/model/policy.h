@@ -1,7 +1,6 @@
 /* gc/model/policy.h: what the operator asked of a vacuum, and the classes that it sorts files into.
  */
-#ifndef TARN_GC_MODEL_POLICY_H
-#define TARN_GC_MODEL_POLICY_H
+#pragma once
 
 #include "backend/source.h"
 #include "table/format.h"
@@ -76,5 +75,3 @@ struct gc_policy {
     unsigned delete_batch;
     unsigned max_delete_rate; /* keys a second; 0: no limit */
 };
-
-#endif

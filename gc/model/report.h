@@ -1,7 +1,6 @@
 /* gc/model/report.h: what a report or a vacuum found. It is the caller's to free, even after a
  * failure. */
-#ifndef TARN_GC_MODEL_REPORT_H
-#define TARN_GC_MODEL_REPORT_H
+#pragma once
 
 #include "gc/model/request.h"
 
@@ -65,5 +64,3 @@ struct gc_report {
 };
 
 void gc_report_free(struct gc_report *report);
-
-#endif

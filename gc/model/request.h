@@ -1,8 +1,7 @@
 /* gc/model/request.h: what a caller hands to gc.
  * A `prefix` is a key of the store that ends in '/', or "", at or under the source's own. Keys in
  * results are the store's too. */
-#ifndef TARN_GC_MODEL_REQUEST_H
-#define TARN_GC_MODEL_REQUEST_H
+#pragma once
 
 #include "gc/model/policy.h"
 
@@ -42,5 +41,3 @@ struct gc_span {
 };
 
 typedef void (*gc_file_fn)(void *context, const struct object *object);
-
-#endif

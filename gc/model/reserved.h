@@ -1,7 +1,6 @@
 /* gc/model/reserved.h: Tarn's own objects, under `_tarn/` in a table's root. Their names say what
  * they are and when they expire, so a listing is enough to classify them. Pure. */
-#ifndef TARN_GC_MODEL_RESERVED_H
-#define TARN_GC_MODEL_RESERVED_H
+#pragma once
 
 #include <stdint.h>
 
@@ -33,5 +32,3 @@ struct reserved_object reserved_parse(const char *path);
 
 /* The key of a copy, manifest, end mark or hold in that table. The caller frees it. */
 char *reserved_key(const char *table, const char *stem, struct reserved_object object);
-
-#endif

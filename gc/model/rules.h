@@ -1,6 +1,5 @@
 /* gc/model/rules.h: what a policy comes to for one table, and whether it needs --force. Pure. */
-#ifndef TARN_GC_MODEL_RULES_H
-#define TARN_GC_MODEL_RULES_H
+#pragma once
 
 #include "gc/model/policy.h"
 
@@ -28,5 +27,3 @@ int rules_check_orphan_age(const struct gc_policy *policy, int64_t orphan_age_ms
 
 /* A root as messages name it. */
 const char *rules_table_name(const char *root);
-
-#endif

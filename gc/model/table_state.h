@@ -1,7 +1,6 @@
 /* gc/model/table_state.h: what this process remembers of each table between two surveys.
  * Any thread may call. Each value starts at GC_UNSET. */
-#ifndef TARN_GC_MODEL_TABLE_STATE_H
-#define TARN_GC_MODEL_TABLE_STATE_H
+#pragma once
 
 #include "gc/model/tables.h"
 
@@ -34,5 +33,3 @@ bool table_state_checked(struct table_states *states, const struct table_place *
 void table_roots_set(struct table_states *states, const char *root, bool exists);
 /* Whether one of them holds the key; if so, the length of the innermost one. */
 bool table_roots_find(struct table_states *states, const char *key, size_t *root_length);
-
-#endif

@@ -1,6 +1,5 @@
 /* gc/model/tables.h: how the stages name a table, and lists of tables. */
-#ifndef TARN_GC_MODEL_TABLES_H
-#define TARN_GC_MODEL_TABLES_H
+#pragma once
 
 #include "backend/source.h"
 #include "table/format.h"
@@ -31,5 +30,3 @@ void known_tables_free(struct known_tables *tables);
 
 /* The address of the file that a reference of this table names. The caller frees it. */
 char *table_address_of(const struct table_place *place, const char *name);
-
-#endif

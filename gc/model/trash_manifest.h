@@ -1,6 +1,5 @@
 /* gc/model/trash_manifest.h: the list of the files that one batch put in a table's trash. Pure. */
-#ifndef TARN_GC_MODEL_TRASH_MANIFEST_H
-#define TARN_GC_MODEL_TRASH_MANIFEST_H
+#pragma once
 
 #include "base/json.h"
 #include "gc/model/report.h"
@@ -39,5 +38,3 @@ char *manifest_copy_key(const char *table, const char *manifest_key, int64_t num
 char *manifest_copies_prefix(const char *manifest_key);
 /* The same prefix, from the key of a copy or of a manifest. */
 char *manifest_batch_of(const char *key);
-
-#endif

@@ -1,7 +1,6 @@
 /* gc/model/user_note.h: `_tarn/users/ID.v1-user`, which says that another table uses the files of
  * this one. Pure. */
-#ifndef TARN_GC_MODEL_USER_NOTE_H
-#define TARN_GC_MODEL_USER_NOTE_H
+#pragma once
 
 #include "base/err.h"
 
@@ -22,5 +21,3 @@ char *user_note_encode(const struct user_note *note);
 /* On success the caller frees *out. */
 int user_note_decode(struct user_note *out, const char *bytes, size_t length, struct err *err);
 void user_note_free(struct user_note *note);
-
-#endif

@@ -1,6 +1,5 @@
 /* gc/model/work.h: progress, cancellation and threads for one command or pass. */
-#ifndef TARN_GC_MODEL_WORK_H
-#define TARN_GC_MODEL_WORK_H
+#pragma once
 
 #include "base/lock.h"
 #include "base/parallel.h"
@@ -27,5 +26,3 @@ int work_wait(struct work *work, const char *stage, struct err *err);
 int work_each(size_t count, turn_fn run, void *context, struct err *err);
 /* parallel_each(), and wider, for requests that each keep their own outcome. */
 void work_each_request(size_t count, void (*run)(void *context, size_t index), void *context);
-
-#endif

@@ -1,6 +1,5 @@
 /* gc/plan/checks.h: reasons to leave a table alone that its own reader cannot see. */
-#ifndef TARN_GC_PLAN_CHECKS_H
-#define TARN_GC_PLAN_CHECKS_H
+#pragma once
 
 #include "gc/plan/survey.h"
 
@@ -18,5 +17,3 @@ void checks_links(const struct survey *survey, struct survey_table *table, struc
  */
 int64_t checks_holds(const struct survey *survey, const struct survey_table *table,
                      struct strings *notes);
-
-#endif

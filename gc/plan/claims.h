@@ -1,7 +1,6 @@
 /* gc/plan/claims.h: a claim is a reference from one table, its referrer, to a file that lies in
  * another (safety rule 5). */
-#ifndef TARN_GC_PLAN_CLAIMS_H
-#define TARN_GC_PLAN_CLAIMS_H
+#pragma once
 
 #include "gc/plan/survey.h"
 
@@ -34,5 +33,3 @@ struct claim_match {
 };
 
 struct claim_match claims_match(const struct survey *survey, size_t table, const char *key);
-
-#endif

@@ -1,7 +1,6 @@
 /* gc/plan/classify.h: the decision about one file, with its reason. Pure, so a report, a vacuum and
  * a test all get the same answer. */
-#ifndef TARN_GC_PLAN_CLASSIFY_H
-#define TARN_GC_PLAN_CLASSIFY_H
+#pragma once
 
 #include "gc/model/policy.h"
 #include "gc/model/reserved.h"
@@ -96,5 +95,3 @@ int64_t classify_after(int64_t from_ms, int64_t period_ms);
 
 /* Whether the current version reads the file through this reference. */
 bool classify_is_live(const struct format_ref *ref);
-
-#endif

@@ -1,6 +1,5 @@
 /* gc/plan/judge.h: gathers the facts about a survey's files, and puts them to the classifier. */
-#ifndef TARN_GC_PLAN_JUDGE_H
-#define TARN_GC_PLAN_JUDGE_H
+#pragma once
 
 #include "gc/plan/claims.h"
 
@@ -40,5 +39,3 @@ struct verdict judge_off_limits(const struct object *object);
 /* The facts that follow from the rules and the versions; there is no hold or horizon in them. */
 struct table_facts judge_table_facts(const struct rules *rules,
                                      const struct record_versions *versions, int64_t now_ms);
-
-#endif

@@ -1,7 +1,6 @@
 /* gc/plan/limits.h: what may go, given how far the search for other tables got and which of them
  * could be read (safety rule 5). */
-#ifndef TARN_GC_PLAN_LIMITS_H
-#define TARN_GC_PLAN_LIMITS_H
+#pragma once
 
 #include "gc/plan/survey.h"
 
@@ -11,5 +10,3 @@ bool limits_plan_erases(const struct survey *survey);
 bool limits_work_out(struct survey *survey);
 /* Puts them into the table's facts. */
 void limits_apply(const struct survey *survey, struct survey_table *table);
-
-#endif

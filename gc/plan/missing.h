@@ -1,7 +1,6 @@
 /* gc/plan/missing.h: files that a table's current version names and the listing lacks. Either a
  * commit is newer than the listing, or the table is broken (safety rule 1). */
-#ifndef TARN_GC_PLAN_MISSING_H
-#define TARN_GC_PLAN_MISSING_H
+#pragma once
 
 #include "gc/plan/survey.h"
 
@@ -10,5 +9,3 @@
 int missing_confirm(struct survey *survey, struct survey_table *table, struct err *err);
 /* Refuses the table unless the trash can put all of them back. Returns whether it did. */
 bool missing_refuse(const struct survey *survey, struct survey_table *table);
-
-#endif

@@ -1,7 +1,6 @@
 /* gc/plan/referrers.h: a referrer is a table whose references may keep a survey's files (safety
  * rule 5). The survey's own tables come first, with the numbers that they have there. */
-#ifndef TARN_GC_PLAN_REFERRERS_H
-#define TARN_GC_PLAN_REFERRERS_H
+#pragma once
 
 #include "base/lock.h"
 #include "gc/model/changes.h"
@@ -65,5 +64,3 @@ bool referrers_excluded(const struct survey *survey, const char *address);
  * request. Without `all`, or where no search goes, only those that reach outside their roots. */
 int referrers_recall(struct gc *gc, const struct gc_policy *policy, bool all,
                      struct neighbours *out, struct err *err);
-
-#endif

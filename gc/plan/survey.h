@@ -1,8 +1,7 @@
 /* gc/plan/survey.h: lists a prefix, then reads the tables in it, then classifies every file.
  * Every report, view and vacuum rests on one. It is for one thread at a time, but its tables can be
  * swept in parallel. */
-#ifndef TARN_GC_PLAN_SURVEY_H
-#define TARN_GC_PLAN_SURVEY_H
+#pragma once
 
 #include "base/key_set.h"
 #include "gc/discover/neighbours.h"
@@ -132,5 +131,3 @@ bool survey_understands(const struct survey_table *table);
  * The record is to be closed even after a failure. */
 int survey_open_record(struct survey *survey, const struct survey_table *table, struct work *work,
                        struct table_read *read, struct record *record, struct err *err);
-
-#endif

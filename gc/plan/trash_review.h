@@ -1,7 +1,6 @@
 /* gc/plan/trash_review.h: finds the files in the trash that a table turns out to need (safety rule
  * 6). */
-#ifndef TARN_GC_PLAN_TRASH_REVIEW_H
-#define TARN_GC_PLAN_TRASH_REVIEW_H
+#pragma once
 
 #include "gc/plan/survey.h"
 
@@ -12,5 +11,3 @@ int trash_review(struct survey *survey, struct survey_table *table, bool *change
  * now. `record` is NULL for a dropped table. */
 void trash_review_name_needed(struct survey *survey, const struct survey_table *table,
                               struct record *record, struct strings *named);
-
-#endif

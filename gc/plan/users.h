@@ -1,8 +1,7 @@
 /* gc/plan/users.h: tables that are known to use a survey's files. A note of each lies in the
  * `_tarn/` of the table that it uses, so that every host finds it, with or without an index
  * (safety rule 7). */
-#ifndef TARN_GC_PLAN_USERS_H
-#define TARN_GC_PLAN_USERS_H
+#pragma once
 
 #include "gc/plan/survey.h"
 
@@ -23,5 +22,3 @@ struct note_plan {
 void users_plan_notes(struct survey *survey, const struct survey_table *table,
                       struct note_plan *out);
 void users_free(struct survey *survey);
-
-#endif

@@ -1,6 +1,5 @@
 /* gc/reaper/pass.h: one pass of the background reaper over one table. Any thread may call. */
-#ifndef TARN_GC_REAPER_PASS_H
-#define TARN_GC_REAPER_PASS_H
+#pragma once
 
 #include "gc/delete/job.h"
 
@@ -33,5 +32,3 @@ void pass_result_free(struct pass_result *result);
  * one may need a file from its trash, in at most 2 requests. A table that is only recognised never
  * has, at no cost. */
 int pass_tip_moved(struct gc *gc, struct pass_result *last, bool *moved, struct err *err);
-
-#endif

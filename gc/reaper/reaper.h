@@ -1,7 +1,6 @@
 /* gc/reaper/reaper.h: passes over a mount's tables, in the background.
  * Threads: any call may overlap any other, except reaper_stop(). Only that one waits. */
-#ifndef TARN_GC_REAPER_REAPER_H
-#define TARN_GC_REAPER_REAPER_H
+#pragma once
 
 #include "gc/model/report.h"
 
@@ -37,5 +36,3 @@ struct reaper_stats {
 
 /* Deletes by gc_vacuum() on the same `gc` count too. */
 void reaper_stats(struct reaper *reaper, struct reaper_stats *out);
-
-#endif

@@ -1,7 +1,6 @@
 /* gc/reaper/schedule.h: when a table is next visited, and how. Pure.
  * A time in `_us` is the steady clock's, and one in `_ms` is the calendar's. */
-#ifndef TARN_GC_REAPER_SCHEDULE_H
-#define TARN_GC_REAPER_SCHEDULE_H
+#pragma once
 
 #include "gc/reaper/reaper.h"
 
@@ -45,5 +44,3 @@ bool schedule_should_yield(const struct reaper_options *options, int64_t plannin
 
 /* Long enough to outlast a slow renewal; short enough that a dead host is soon replaced. */
 int64_t schedule_lease_ms(const struct reaper_options *options);
-
-#endif

@@ -1,7 +1,6 @@
 /* gc/reaper/search.h: how the reaper finds its tables, and watches those around them.
  * Any thread may call. */
-#ifndef TARN_GC_REAPER_SEARCH_H
-#define TARN_GC_REAPER_SEARCH_H
+#pragma once
 
 #include "gc/model/context.h"
 
@@ -18,5 +17,3 @@ int gc_search_tables(struct gc *gc, const struct gc_progress *progress, struct s
  * trash. */
 int gc_watch_neighbours(struct gc *gc, const struct gc_request *request, int64_t interval_ms,
                         struct err *err);
-
-#endif

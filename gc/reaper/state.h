@@ -1,7 +1,6 @@
 /* gc/reaper/state.h: what the parts of the reaper share. reaper.c hands tables to threads, visit.c
  * works on one table, and searcher.c finds them. */
-#ifndef TARN_GC_REAPER_STATE_H
-#define TARN_GC_REAPER_STATE_H
+#pragma once
 
 #include "base/key_set.h"
 #include "base/lock.h"
@@ -68,5 +67,3 @@ void searcher_note_use(struct reaper *reaper, const char *key);
 void visit_run(void *table);
 /* The searcher's thread; its argument is the reaper. */
 void *searcher_run(void *argument);
-
-#endif

@@ -1,6 +1,5 @@
 /* gc/report/hidden.h: bytes that a store bills and a listing does not show. */
-#ifndef TARN_GC_REPORT_HIDDEN_H
-#define TARN_GC_REPORT_HIDDEN_H
+#pragma once
 
 #include "gc/model/report.h"
 
@@ -11,5 +10,3 @@ struct hidden_usage {
 
 int hidden_measure(struct store *store, const char *prefix, struct hidden_usage *out,
                    struct err *err);
-
-#endif

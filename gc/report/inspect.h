@@ -1,6 +1,5 @@
 /* gc/report/inspect.h: what history, why and the views share. */
-#ifndef TARN_GC_REPORT_INSPECT_H
-#define TARN_GC_REPORT_INSPECT_H
+#pragma once
 
 #include "gc/report/recent.h"
 #include "gc/report/report.h"
@@ -27,5 +26,3 @@ void inspect_spans(const struct ref_group *refs, enum ref_kind last_kind, int64_
                    struct version_spans *out);
 
 bool inspect_in_gap(const struct format_table *table, int64_t version);
-
-#endif

@@ -1,7 +1,6 @@
 /* gc/report/recent.h: the last few surveys, so that a walk through a view does not list a table
  * again for each folder. Any thread may use it. */
-#ifndef TARN_GC_REPORT_RECENT_H
-#define TARN_GC_REPORT_RECENT_H
+#pragma once
 
 #include "gc/plan/survey.h"
 
@@ -23,5 +22,3 @@ typedef int (*survey_fn)(void *context, struct survey *survey, struct err *err);
  * Fails if the store failed any table that the prefix touches. */
 int recent_use(struct gc *gc, const struct recent_question *question, survey_fn use, void *context,
                struct err *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* gc/report/report.h: the questions that delete nothing: usage, history, one file's class, and the
  * views. Any thread may ask. A result is the caller's to free, even after a failure. */
-#ifndef TARN_GC_REPORT_REPORT_H
-#define TARN_GC_REPORT_REPORT_H
+#pragma once
 
 #include "gc/model/report.h"
 
@@ -59,5 +58,3 @@ int gc_view_list(struct gc *gc, const struct gc_request *request, const struct g
  * as gc_view_list(). */
 int gc_view_check(struct gc *gc, const struct gc_request *request, const struct gc_view *view,
                   const char *key, const char **objection, struct err *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* table/delta/action.h: what a vacuum needs of a Delta action, from JSON or from Parquet. */
-#ifndef TARN_TABLE_DELTA_ACTION_H
-#define TARN_TABLE_DELTA_ACTION_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/codec/json_scan.h"
@@ -104,5 +103,3 @@ struct delta_action delta_action_of(enum delta_action_kind kind);
 enum delta_property delta_property_named(const char *key);
 /* Checks the action, gives it to the sink, and frees its `names`. */
 int delta_action_deliver(struct delta_action *action, struct delta_sink sink, struct err *err);
-
-#endif

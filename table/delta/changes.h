@@ -1,7 +1,6 @@
 /* table/delta/changes.h: turns the file actions of one commit or checkpoint into references.
  * The actions come as a stream, though their order means nothing. */
-#ifndef TARN_TABLE_DELTA_CHANGES_H
-#define TARN_TABLE_DELTA_CHANGES_H
+#pragma once
 
 #include "table/delta/action.h"
 #include "table/delta/hashes.h"
@@ -35,5 +34,3 @@ void delta_changes_free(struct delta_changes *changes);
 
 /* The name for a path that may be damaged: one with a bad escape is taken as it stands. */
 bool delta_resolve_loosely(struct format_scan *scan, const char *uri, struct buf *out);
-
-#endif

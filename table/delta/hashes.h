@@ -1,7 +1,6 @@
 /* table/delta/hashes.h: a set of hashes, which takes some 16 bytes for each. `{0}` is empty.
  */
-#ifndef TARN_TABLE_DELTA_HASHES_H
-#define TARN_TABLE_DELTA_HASHES_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -16,5 +15,3 @@ bool hashes_contain(const struct hashes *set, uint64_t hash);
 /* False if it was there already. */
 bool hashes_add(struct hashes *set, uint64_t hash);
 void hashes_free(struct hashes *set);
-
-#endif

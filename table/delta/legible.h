@@ -1,7 +1,6 @@
 /* table/delta/legible.h: the paths that can still be made out in a damaged file of a log.
  * Nothing is checked, and a text that only looks like a path is given too. Pure. */
-#ifndef TARN_TABLE_DELTA_LEGIBLE_H
-#define TARN_TABLE_DELTA_LEGIBLE_H
+#pragma once
 
 #include "table/delta/action.h"
 
@@ -18,5 +17,3 @@ void delta_legible_json(struct buf *rest, const char *bytes, size_t length,
  * damaged, a column cannot be decoded, or the input fails. */
 int delta_legible_parquet(const struct parquet_input *input, struct delta_finds finds,
                           struct err *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* table/delta/log.h: what a listing of `_delta_log/` shows, before any file is read. */
-#ifndef TARN_TABLE_DELTA_LOG_H
-#define TARN_TABLE_DELTA_LOG_H
+#pragma once
 
 #include "table/format.h"
 
@@ -70,5 +69,3 @@ uint64_t delta_file_fingerprint(const struct delta_file *file);
 char *delta_log_tip(const struct delta_log *log, bool refused);
 int delta_tip_moved(struct store *store, enum store_priority priority, const char *root,
                     const char *tip, bool *moved, struct err *err);
-
-#endif

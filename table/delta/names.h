@@ -1,6 +1,5 @@
 /* table/delta/names.h: whose file a path below a Delta table's root may be. Pure. */
-#ifndef TARN_TABLE_DELTA_NAMES_H
-#define TARN_TABLE_DELTA_NAMES_H
+#pragma once
 
 #include "table/delta/settings.h"
 
@@ -11,5 +10,3 @@ const char *delta_why_foreign(const struct delta_settings *settings, const char 
 
 /* Learns from the path of a file that the log adds. */
 void delta_note_layout(struct delta_settings *settings, const char *path);
-
-#endif

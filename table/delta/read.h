@@ -1,6 +1,5 @@
 /* table/delta/read.h: from the files of a log to their actions. An error names the file. */
-#ifndef TARN_TABLE_DELTA_READ_H
-#define TARN_TABLE_DELTA_READ_H
+#pragma once
 
 #include "table/delta/action.h"
 #include "table/delta/log.h"
@@ -29,5 +28,3 @@ int delta_read_checkpoint(const struct format_scan *scan, const struct delta_log
  * that does not parse, is large or has gone promises nothing. */
 int delta_read_file_count(const struct format_scan *scan, const struct delta_file *checksum,
                           int64_t *count, struct err *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* table/delta/replay.h: brings the catalog from a state to the end of a log. */
-#ifndef TARN_TABLE_DELTA_REPLAY_H
-#define TARN_TABLE_DELTA_REPLAY_H
+#pragma once
 
 #include "table/delta/state.h"
 
@@ -13,5 +12,3 @@ int delta_replay(struct format_scan *scan, const struct delta_log *log, struct d
 /* Reads the whole log for what a `partial` state lacks, and reports nothing. */
 int delta_complete_state(struct format_scan *scan, const struct delta_log *log,
                          struct delta_state *state, struct err *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* table/delta/salvage.h: reports what can still be read of a table that is refused, since the
  * files that it names may lie in other tables. */
-#ifndef TARN_TABLE_DELTA_SALVAGE_H
-#define TARN_TABLE_DELTA_SALVAGE_H
+#pragma once
 
 #include "table/delta/state.h"
 #include "table/faults.h"
@@ -10,5 +9,3 @@
  * the checkpoints have nothing to add, and only its JSON is searched. */
 void delta_salvage(struct format_scan *scan, const struct delta_log *log,
                    const struct delta_state *state, bool replayed, struct faults *faults);
-
-#endif

@@ -1,6 +1,5 @@
 /* table/delta/settings.h: what a table's protocol and metaData mean to a vacuum. Pure. */
-#ifndef TARN_TABLE_DELTA_SETTINGS_H
-#define TARN_TABLE_DELTA_SETTINGS_H
+#pragma once
 
 #include "base/clock.h"
 #include "table/delta/action.h"
@@ -28,5 +27,3 @@ bool delta_settings_hide_files(const struct delta_settings *settings);
 int delta_settings_retention(const struct delta_settings *settings, int64_t *ms, struct err *err);
 /* Whether UniForm keeps metadata of that format, such as "iceberg", beside the log. */
 bool delta_settings_mirror(const struct delta_settings *settings, const char *format);
-
-#endif

@@ -1,7 +1,6 @@
 /* table/delta/state.h: where a replay has got to, kept in the catalog between passes. The
  * files themselves are in the catalog's references. */
-#ifndef TARN_TABLE_DELTA_STATE_H
-#define TARN_TABLE_DELTA_STATE_H
+#pragma once
 
 #include "table/delta/log.h"
 #include "table/delta/settings.h"
@@ -45,5 +44,3 @@ enum delta_lineage {
 
 enum delta_lineage delta_state_lineage(const struct delta_state *state,
                                        const struct delta_log *log);
-
-#endif

@@ -1,6 +1,5 @@
 /* table/delta/vector.h: the identity and the file of a deletion vector. Pure. */
-#ifndef TARN_TABLE_DELTA_VECTOR_H
-#define TARN_TABLE_DELTA_VECTOR_H
+#pragma once
 
 #include "table/delta/action.h"
 
@@ -11,5 +10,3 @@ void delta_vector_id(const struct delta_vector *vector, struct buf *out);
  * *encoded says whether the path has %XX escapes. */
 int delta_vector_path(const struct delta_vector *vector, struct buf *out, bool *encoded,
                       struct err *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* table/delta/writers.h: when a table's writers, and each of its streaming sinks, last
  * committed. A file that is newer than that may be waiting for its commit. Pure. */
-#ifndef TARN_TABLE_DELTA_WRITERS_H
-#define TARN_TABLE_DELTA_WRITERS_H
+#pragma once
 
 #include "table/delta/action.h"
 #include "table/digest.h"
@@ -40,5 +39,3 @@ void delta_writers_report(const struct delta_writers *writers, struct format_tab
 void delta_writers_save(const struct delta_writers *writers, struct buf *out);
 void delta_writers_load(struct delta_writers *writers, struct digest *in);
 void delta_writers_free(struct delta_writers *writers);
-
-#endif

@@ -1,10 +1,7 @@
 /* table/iceberg/added.h: the files that a new metadata file leads to through its new snapshots. */
-#ifndef TARN_TABLE_ICEBERG_ADDED_H
-#define TARN_TABLE_ICEBERG_ADDED_H
+#pragma once
 
 #include "table/format.h"
 
 /* The format's list_added(). */
 int iceberg_list_added(struct format_commit *commit, struct err *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* table/iceberg/deletes.h: in which versions a data file has deleted rows. No delete file is
  * opened, so one counts wherever its manifest entry lets it apply. Pure. `{0}` holds none. */
-#ifndef TARN_TABLE_ICEBERG_DELETES_H
-#define TARN_TABLE_ICEBERG_DELETES_H
+#pragma once
 
 #include "table/iceberg/manifest.h"
 #include "table/spans.h"
@@ -28,5 +27,3 @@ void deletes_index(struct deletes *deletes);
 void deletes_find(const struct deletes *deletes, const char *name,
                   const struct placement *placement, struct spans *out);
 void deletes_free(struct deletes *deletes);
-
-#endif

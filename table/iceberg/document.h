@@ -1,7 +1,6 @@
 /* table/iceberg/document.h: one metadata JSON file, as far as it decides what is kept. Pure.
  */
-#ifndef TARN_TABLE_ICEBERG_DOCUMENT_H
-#define TARN_TABLE_ICEBERG_DOCUMENT_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/err.h"
@@ -82,5 +81,3 @@ int64_t document_number(const struct document *document, const char *name, int64
 
 /* Adds "FIELD=" for each field of each partition spec. */
 void document_partition_folders(const struct document *document, struct strings *out);
-
-#endif

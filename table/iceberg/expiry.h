@@ -1,7 +1,6 @@
 /* table/iceberg/expiry.h: which snapshots the table's owner would keep if it expired old ones
  * now. Only reports use this, for Tarn never commits. Pure. */
-#ifndef TARN_TABLE_ICEBERG_EXPIRY_H
-#define TARN_TABLE_ICEBERG_EXPIRY_H
+#pragma once
 
 #include "table/iceberg/document.h"
 
@@ -17,5 +16,3 @@ bool expiry_lists(const struct expiry *expiry, int64_t snapshot_id);
 /* False only for a listed snapshot that would be expired. */
 bool expiry_keeps(const struct expiry *expiry, int64_t snapshot_id);
 void expiry_free(struct expiry *expiry);
-
-#endif

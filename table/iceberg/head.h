@@ -1,7 +1,6 @@
 /* table/iceberg/head.h: which metadata file is the current one, and whether its table may be
  * reaped. Each check refuses the table if it does not hold. */
-#ifndef TARN_TABLE_ICEBERG_HEAD_H
-#define TARN_TABLE_ICEBERG_HEAD_H
+#pragma once
 
 #include "table/iceberg/document.h"
 #include "table/iceberg/expiry.h"
@@ -23,5 +22,3 @@ void head_learn_folders(struct table *table, const struct document *document);
 /* If only a catalog can say that the head was committed, the number of the file that it was made
  * from. Else, or if it has none, INT64_MAX. */
 int64_t head_unproven_parent(struct table *table, const struct document *head);
-
-#endif

@@ -1,7 +1,6 @@
 /* table/iceberg/layout.h: where one table's writers put their files, and what they call them.
  * Pure. */
-#ifndef TARN_TABLE_ICEBERG_LAYOUT_H
-#define TARN_TABLE_ICEBERG_LAYOUT_H
+#pragma once
 
 #include "table/format.h"
 
@@ -18,5 +17,3 @@ struct iceberg_layout {
 /* `path` is relative to the root. */
 struct name_verdict iceberg_layout_judge(const struct iceberg_layout *layout, const char *path);
 void iceberg_layout_free(struct iceberg_layout *layout);
-
-#endif

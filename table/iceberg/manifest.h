@@ -1,6 +1,5 @@
 /* table/iceberg/manifest.h: digests of manifest lists and manifests. Pure. */
-#ifndef TARN_TABLE_ICEBERG_MANIFEST_H
-#define TARN_TABLE_ICEBERG_MANIFEST_H
+#pragma once
 
 #include "base/units.h"
 #include "table/digest.h"
@@ -41,5 +40,3 @@ struct manifest_entry {
 
 bool manifest_list_next(struct digest *digest, struct list_entry *out);
 bool manifest_next(struct digest *digest, struct manifest_entry *out);
-
-#endif

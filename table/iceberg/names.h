@@ -1,6 +1,5 @@
 /* table/iceberg/names.h: Iceberg's file names and paths. All pure. */
-#ifndef TARN_TABLE_ICEBERG_NAMES_H
-#define TARN_TABLE_ICEBERG_NAMES_H
+#pragma once
 
 #include "base/buf.h"
 #include "table/role.h"
@@ -35,5 +34,3 @@ const char *iceberg_path_below(const char *location, const char *uri);
 /* Whether Iceberg's own cleaning passes over this path: some part of it starts with '.' or '_', and
  * not with one of `visible`, which are "FIELD=" for the table's partition fields. */
 bool iceberg_is_hidden(const char *path, const struct strings *visible);
-
-#endif

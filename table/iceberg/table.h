@@ -4,8 +4,7 @@
  * A "need" is a reason to keep a file. Needs flow one way: from metadata files to snapshots, to
  * manifests, to data files. Each of those is read once, whatever shares it.
  * A refusal does not end the reading, since a refused table still protects what it names. */
-#ifndef TARN_TABLE_ICEBERG_TABLE_H
-#define TARN_TABLE_ICEBERG_TABLE_H
+#pragma once
 
 #include "base/hash.h"
 #include "table/folder.h"
@@ -135,5 +134,3 @@ void table_check_namesakes(struct table *table);
 /* Looks a file up now. `out` is the caller's to free; its key is NULL if there is no such file. */
 int table_locate(struct table *table, const struct table_file *file, struct object *out,
                  struct err *err);
-
-#endif

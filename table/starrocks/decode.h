@@ -1,6 +1,5 @@
 /* table/starrocks/decode.h: from a metadata or log file to the data files it names. Pure. */
-#ifndef TARN_TABLE_STARROCKS_DECODE_H
-#define TARN_TABLE_STARROCKS_DECODE_H
+#pragma once
 
 #include "base/units.h"
 #include "table/digest.h"
@@ -34,5 +33,3 @@ int lake_decode(const struct lake_name *name, struct lake_bytes file, struct buf
 
 /* Reads the next of those records; false after the last. It borrows the digest's bytes. */
 bool lake_next_record(struct digest *digest, struct lake_record *out);
-
-#endif

@@ -3,8 +3,7 @@
  * The floor is the oldest version that a query may still read. Only the coordinator knows which
  * version is visible: metadata is written before that, tablet by tablet, and a publish can stall.
  * But a version that every tablet has, with another such version after it, has been visible. */
-#ifndef TARN_TABLE_STARROCKS_FLOOR_H
-#define TARN_TABLE_STARROCKS_FLOOR_H
+#pragma once
 
 #include "table/format.h"
 
@@ -20,5 +19,3 @@ struct lake_version {
 
 /* `versions` are oldest first. `visible` is what the operator supplied, or FORMAT_UNSET. */
 void lake_plan_floors(struct lake_version *versions, size_t count, int64_t visible);
-
-#endif

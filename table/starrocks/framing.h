@@ -1,7 +1,6 @@
 /* table/starrocks/framing.h: finds the protobuf messages in a metadata or log file, and checks
  * their lengths and checksums. All pure. */
-#ifndef TARN_TABLE_STARROCKS_FRAMING_H
-#define TARN_TABLE_STARROCKS_FRAMING_H
+#pragma once
 
 #include "base/err.h"
 
@@ -25,5 +24,3 @@ int lake_frame_bundle(struct lake_bytes file, struct lake_bytes *footer, struct 
                       struct err *err);
 
 uint32_t lake_checksum(struct lake_bytes bytes);
-
-#endif

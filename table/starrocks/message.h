@@ -1,6 +1,5 @@
 /* table/starrocks/message.h: protobuf decoding that is strict, and bounded in memory. Pure. */
-#ifndef TARN_TABLE_STARROCKS_MESSAGE_H
-#define TARN_TABLE_STARROCKS_MESSAGE_H
+#pragma once
 
 #include "base/units.h"
 #include "table/starrocks/framing.h"
@@ -21,5 +20,3 @@ void lake_message_free(void *message);
 typedef int (*lake_message_fn)(void *context, const ProtobufCMessage *message, struct err *err);
 int lake_message_walk(const ProtobufCMessage *message, lake_message_fn visit, void *context,
                       struct err *err);
-
-#endif

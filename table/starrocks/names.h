@@ -1,6 +1,5 @@
 /* table/starrocks/names.h: what a file's name says in a StarRocks partition. All pure. */
-#ifndef TARN_TABLE_STARROCKS_NAMES_H
-#define TARN_TABLE_STARROCKS_NAMES_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -37,5 +36,3 @@ int64_t lake_txn_of(const char *name);
 
 /* The length of the data file's bare name that the text starts with, or 0. */
 size_t lake_data_name_length(const char *text);
-
-#endif

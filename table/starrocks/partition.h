@@ -1,8 +1,7 @@
 /* table/starrocks/partition.h: all that a partition's metadata and logs say, over all its
  * tablets. Tablets share files, and the flags that say so have been wrong, so a name is only ever
  * judged for the whole root. A "place" is an index into `versions`. */
-#ifndef TARN_TABLE_STARROCKS_PARTITION_H
-#define TARN_TABLE_STARROCKS_PARTITION_H
+#pragma once
 
 #include "base/hash.h"
 #include "table/folder.h"
@@ -49,5 +48,3 @@ void partition_free(struct partition *partition);
 
 /* Lists meta/, and sets *hold, from malloc, if a lock is there. */
 int partition_find_lock(const struct format_scan *scan, char **hold, struct err *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* table/starrocks/report.h: applies the floor to each file of a partition. */
-#ifndef TARN_TABLE_STARROCKS_REPORT_H
-#define TARN_TABLE_STARROCKS_REPORT_H
+#pragma once
 
 #include "table/starrocks/partition.h"
 
@@ -13,5 +12,3 @@ void partition_report(struct format_scan *scan, const struct partition *partitio
 struct name_verdict partition_judge_name(const struct format_table *table, const char *path,
                                          bool orphans_asked);
 void partition_free_detail(void *detail);
-
-#endif

@@ -1,10 +1,7 @@
 /* table/starrocks/salvage.h: reports what can still be read of a partition that is refused,
  * since a table around it may take its files for orphans. */
-#ifndef TARN_TABLE_STARROCKS_SALVAGE_H
-#define TARN_TABLE_STARROCKS_SALVAGE_H
+#pragma once
 
 #include "table/faults.h"
 
 void lake_salvage(struct format_scan *scan, struct faults *faults);
-
-#endif

@@ -1,7 +1,6 @@
 /* table/starrocks/surroundings.h: what the folders above a partition say about it. They are
  * looked at even where they lie outside the SOURCE; only names are listed there. */
-#ifndef TARN_TABLE_STARROCKS_SURROUNDINGS_H
-#define TARN_TABLE_STARROCKS_SURROUNDINGS_H
+#pragma once
 
 #include "table/format.h"
 
@@ -10,5 +9,3 @@ bool lake_root_is_shared(const struct format_scan *scan);
 
 /* Sets *hold to why a cluster snapshot stops all deletion, from malloc, or leaves it alone. */
 int lake_find_snapshot(const struct format_scan *scan, char **hold, struct err *err);
-
-#endif

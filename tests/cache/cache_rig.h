@@ -1,7 +1,6 @@
 /* tests/cache/cache_rig.h: a cache over a local store that counts requests and injects faults. Each
  * byte of an object follows from its seed and its offset, so every read is checked. */
-#ifndef TARN_TESTS_CACHE_CACHE_RIG_H
-#define TARN_TESTS_CACHE_CACHE_RIG_H
+#pragma once
 
 #include "backend/source.h"
 #include "base/units.h"
@@ -73,5 +72,3 @@ struct cache_stats cache_rig_stats(struct cache_rig *rig);
 struct cache_explanation cache_rig_explain(struct cache_rig *rig, const struct object *object);
 /* Calls `visit`, if given, for each file in the cache's folder; returns the space that it takes. */
 uint64_t cache_rig_walk(struct cache_rig *rig, void (*visit)(const char *path));
-
-#endif

@@ -1,7 +1,6 @@
 /* tests/support/fake_clock.h: a clock that moves only when told to, or when someone sleeps on it.
  */
-#ifndef TARN_TESTS_SUPPORT_FAKE_CLOCK_H
-#define TARN_TESTS_SUPPORT_FAKE_CLOCK_H
+#pragma once
 
 #include "base/clock.h"
 
@@ -13,5 +12,3 @@ struct fake_clock {
 
 void fake_clock_init(struct fake_clock *fake, int64_t now_ms);
 void fake_clock_advance(struct fake_clock *fake, int64_t ms);
-
-#endif

@@ -1,7 +1,6 @@
 /* tests/support/fault_store.h: a layer that counts requests, and fails, delays or holds chosen
  * ones. Any thread may call it. Nothing above it retries, unless the test adds that layer. */
-#ifndef TARN_TESTS_SUPPORT_FAULT_STORE_H
-#define TARN_TESTS_SUPPORT_FAULT_STORE_H
+#pragma once
 
 #include "backend/store.h"
 
@@ -49,5 +48,3 @@ uint64_t fault_store_count(struct store *store, unsigned ops);
 /* Bytes delivered by GETs since the last reset. */
 uint64_t fault_store_bytes_down(struct store *store);
 void fault_store_reset_counts(struct store *store);
-
-#endif

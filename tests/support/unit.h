@@ -1,6 +1,5 @@
 /* tests/support/unit.h: what a cmocka program includes, and the helpers that most need. */
-#ifndef TARN_TESTS_SUPPORT_UNIT_H
-#define TARN_TESTS_SUPPORT_UNIT_H
+#pragma once
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -66,5 +65,3 @@ char *temp_folder_new(void);
 void temp_folder_remove(char *path);
 /* Writes `folder`/`name`, and makes the folders between. */
 void write_file(const char *folder, const char *name, const void *bytes, size_t length);
-
-#endif

@@ -1,6 +1,5 @@
 /* tests/fs/tree/bench.h: a tree over a local folder, with a fake clock and injectable faults. */
-#ifndef TARN_TESTS_FS_TREE_BENCH_H
-#define TARN_TESTS_FS_TREE_BENCH_H
+#pragma once
 
 #include "fs/tree/cursor.h"
 #include "tests/support/fake_clock.h"
@@ -32,5 +31,3 @@ int bench_lookup(struct bench *bench, const char *path, bool may_wait, struct fo
 struct node *bench_node(struct bench *bench, const char *path);
 /* A folder's names, each followed by a space, until the next call. */
 const char *bench_list(struct bench *bench, const char *path);
-
-#endif

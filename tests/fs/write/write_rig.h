@@ -1,6 +1,5 @@
 /* tests/fs/write/write_rig.h: a writer on a local store, behind a layer of faults. */
-#ifndef TARN_TESTS_FS_WRITE_WRITE_RIG_H
-#define TARN_TESTS_FS_WRITE_WRITE_RIG_H
+#pragma once
 
 #include "tests/support/unit.h"
 
@@ -36,5 +35,3 @@ struct staged *rig_stage(struct write_rig *rig, const char *key, const void *byt
 int rig_publish(struct write_rig *rig, struct staged *file, const char *key, enum write_mode mode);
 /* The caller frees them. */
 char *random_bytes(uint64_t seed, size_t length);
-
-#endif

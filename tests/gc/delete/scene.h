@@ -1,7 +1,6 @@
 /* tests/gc/delete/scene.h: a deleter on a local store with faults, and a table that the test plays.
  * The table is "t/", and file N is "t/NNNN.parquet", whose content is its key. */
-#ifndef TARN_TESTS_GC_DELETE_SCENE_H
-#define TARN_TESTS_GC_DELETE_SCENE_H
+#pragma once
 
 #include "base/units.h"
 #include "gc/delete/job.h"
@@ -58,5 +57,3 @@ size_t scene_count(struct scene *scene, const char *prefix, const char *ending);
 /* How many entries of the audit log have this outcome. */
 size_t scene_audited(struct scene *scene, const char *outcome);
 uint64_t scene_delete_requests(struct scene *scene);
-
-#endif

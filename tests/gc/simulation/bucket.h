@@ -1,6 +1,5 @@
 /* tests/gc/simulation/bucket.h: a bucket in memory, without versioning, that answers as S3 does. */
-#ifndef TARN_TESTS_GC_SIMULATION_BUCKET_H
-#define TARN_TESTS_GC_SIMULATION_BUCKET_H
+#pragma once
 
 #include "backend/store.h"
 
@@ -27,5 +26,3 @@ void sim_bucket_free(struct sim_bucket *bucket);
 
 /* Does the request's work and sets its results, but does not call done(). Not for a DELETE. */
 void sim_bucket_serve(struct sim_bucket *bucket, struct store_request *request, int64_t now_ms);
-
-#endif

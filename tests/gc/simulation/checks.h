@@ -1,7 +1,6 @@
 /* tests/gc/simulation/checks.h: the invariants and the safety rules, held against the model. A
  * check that does not hold calls sim_fail(). */
-#ifndef TARN_TESTS_GC_SIMULATION_CHECKS_H
-#define TARN_TESTS_GC_SIMULATION_CHECKS_H
+#pragma once
 
 #include "tests/gc/simulation/world.h"
 
@@ -19,5 +18,3 @@ void sim_check_world(struct sim *sim);
 const char *sim_find_garbage(const struct sim *sim);
 /* Likewise, the key of a file that is needed and still in the trash. */
 const char *sim_find_late(const struct sim *sim);
-
-#endif

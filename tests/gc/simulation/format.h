@@ -1,7 +1,6 @@
 /* tests/gc/simulation/format.h: how an engine writes one table format. It shares no code with the
  * product's readers. */
-#ifndef TARN_TESTS_GC_SIMULATION_FORMAT_H
-#define TARN_TESTS_GC_SIMULATION_FORMAT_H
+#pragma once
 
 #include "tests/gc/simulation/world.h"
 
@@ -31,5 +30,3 @@ struct sim_format {
 };
 
 extern const struct sim_format sim_delta, sim_iceberg, sim_starrocks;
-
-#endif

@@ -1,6 +1,5 @@
 /* tests/gc/simulation/hosts.h: the machines that run Tarn, with default options. */
-#ifndef TARN_TESTS_GC_SIMULATION_HOSTS_H
-#define TARN_TESTS_GC_SIMULATION_HOSTS_H
+#pragma once
 
 #include "tests/gc/simulation/world.h"
 
@@ -27,5 +26,3 @@ void sim_keep_searching(struct sim_host *host);
 
 /* Adds to the story what `tarn why` says of the key. */
 void sim_ask_why(struct sim_host *host, const char *key);
-
-#endif

@@ -1,6 +1,5 @@
 /* tests/gc/simulation/model.h: what the tables need, by what their writers did. */
-#ifndef TARN_TESTS_GC_SIMULATION_MODEL_H
-#define TARN_TESTS_GC_SIMULATION_MODEL_H
+#pragma once
 
 #include "tests/gc/simulation/world.h"
 
@@ -36,5 +35,3 @@ void sim_damage(struct sim *sim, struct sim_table *table, const char *key, struc
 /* The same for a file that loses its last bytes. */
 void sim_cut(struct sim *sim, struct sim_table *table, const struct sim_file *file, size_t lost);
 void sim_repair(struct sim *sim, struct sim_table *table);
-
-#endif

@@ -1,6 +1,5 @@
 /* tests/gc/simulation/set.h: a set of small numbers, which is copied by assignment. */
-#ifndef TARN_TESTS_GC_SIMULATION_SET_H
-#define TARN_TESTS_GC_SIMULATION_SET_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -53,5 +52,3 @@ static inline int sim_next(const struct sim_set *set, int from) {
 
 #define SIM_EACH(member, set)                                                                      \
     for (int(member) = sim_next(set, 0); (member) >= 0; (member) = sim_next(set, (member) + 1))
-
-#endif

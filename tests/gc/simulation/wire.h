@@ -1,6 +1,5 @@
 /* tests/gc/simulation/wire.h: as much of Avro and protobuf as the writers need. */
-#ifndef TARN_TESTS_GC_SIMULATION_WIRE_H
-#define TARN_TESTS_GC_SIMULATION_WIRE_H
+#pragma once
 
 #include "base/buf.h"
 
@@ -17,5 +16,3 @@ void sim_pb_number(struct buf *out, unsigned field, uint64_t number);
 void sim_pb_text(struct buf *out, unsigned field, const char *text);
 /* Empties the message. */
 void sim_pb_message(struct buf *out, unsigned field, struct buf *message);
-
-#endif

@@ -1,8 +1,7 @@
 /* tests/gc/simulation/world.h: all that one seed's run consists of. docs/simulation.md says what
  * writers may do and what is checked. There is one thread. Every name starts with sim_, because
  * these files are in the library that all test programs link. */
-#ifndef TARN_TESTS_GC_SIMULATION_WORLD_H
-#define TARN_TESTS_GC_SIMULATION_WORLD_H
+#pragma once
 
 #include "base/clock.h"
 #include "tests/gc/simulation/bucket.h"
@@ -179,5 +178,3 @@ size_t sim_copies(const struct sim *sim, const struct sim_file *file);
 
 /* Frees the bucket, the files and the tables. */
 void sim_free_world(struct sim *sim);
-
-#endif

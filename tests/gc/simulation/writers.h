@@ -1,7 +1,6 @@
 /* tests/gc/simulation/writers.h: what engines and people do to a lake. Each call makes its own
  * choices, and does nothing where a writer could not do it. */
-#ifndef TARN_TESTS_GC_SIMULATION_WRITERS_H
-#define TARN_TESTS_GC_SIMULATION_WRITERS_H
+#pragma once
 
 #include "tests/gc/simulation/world.h"
 
@@ -35,5 +34,3 @@ void sim_add_foreign(struct sim *sim);
 
 /* Ends the table's copy and its stalled write, and perhaps appends once more. */
 void sim_wind_up(struct sim *sim, struct sim_table *table);
-
-#endif
