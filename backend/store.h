@@ -47,7 +47,7 @@ void listing_add(struct listing *listing, struct object object);
 void listing_free(struct listing *listing);
 
 /* An entry of a versioned bucket, or an unfinished upload (`id` is then the upload's, and `size`
- * that of its parts if sizes were asked for). */
+ * that of its parts and the time that of the newest one, if sizes were asked for). */
 struct object_version {
     struct object object;
     char *id;

@@ -44,6 +44,13 @@ static json_t *json_with_usage(json_t *object, const struct gc_tally *classes) {
     return object;
 }
 
+static json_t *json_could_free(const struct gc_tally *could_free) {
+    json_t *object = json_object();
+    for (int kind = RECLAIM_SNAPSHOTS; kind < RECLAIM_KINDS; kind++)
+        json_object_set_new(object, reclaim_kind_name(kind), json_tally(could_free[kind]));
+    return object;
+}
+
 static void print_json(const struct job *job, const struct gc_report *report,
                        const struct hidden_usage *hidden) {
     json_t *object = json_with_usage(json_object(), report->classes), *tables = json_array();
@@ -51,9 +58,11 @@ static void print_json(const struct job *job, const struct gc_report *report,
         const struct gc_table_report *table = &report->tables[i];
         json_t *item = json_with_usage(json_table(job, table), table->classes);
         json_object_set_new(item, "expirable", json_tally(table->expirable));
+        json_object_set_new(item, "could_free", json_could_free(table->could_free));
         json_array_append_new(tables, item);
     }
     json_object_set_new(object, "tables", tables);
+    json_object_set_new(object, "could_free", json_could_free(report->could_free));
     bool has_trash = report->classes[CLASS_TRASH].files > 0;
     json_object_set_new(object, "trash_expires_at",
                         json_time(has_trash ? report->trash_until_ms : GC_UNSET));

@@ -87,6 +87,9 @@ static const struct option options[] = {
     {"orphans", "own|any", GROUP_RETENTION, set_orphans, AT(policy.any_orphan),
      "which files that no version ever referenced may go: those that the table's writers left "
      "behind, or any that is old and not hidden (own)"},
+    {"reclaim", "KINDS", GROUP_RETENTION, set_reclaim, AT(policy.reclaim),
+     "what may go besides dead data: a list of snapshots, log, uploads and temporary, or all "
+     "(data)"},
     {"force", NULL, GROUP_RETENTION, set_switch, AT(policy.force),
      "allow a --retain below the table's own, or an --orphan-age below 1d"},
     {"search-within", "SOURCE", GROUP_RETENTION, set_text, AT(search_within),

@@ -27,6 +27,31 @@ static json_t *json_trashed(struct gc_tally trashed, int64_t until_ms) {
     return object;
 }
 
+static struct gc_tally tally_of(const struct listing *uploads) {
+    struct gc_tally tally = {uploads->count, 0};
+    for (size_t i = 0; i < uploads->count; i++)
+        tally.bytes += uploads->objects[i].size;
+    return tally;
+}
+
+static json_t *json_uploads(const struct job *job, const struct listing *uploads) {
+    json_t *object = json_tally(tally_of(uploads)), *keys = json_array();
+    for (size_t i = 0; i < uploads->count; i++)
+        json_array_append_new(keys, json_text(job_path(job, uploads->objects[i].key)));
+    json_object_set_new(object, "keys", keys);
+    return object;
+}
+
+static void print_uploads(struct job *job, const struct listing *uploads) {
+    bool dry_run = job->settings->dry_run;
+    if (uploads->count > 0)
+        print_line(job->out, "%s %s unfinished upload(s), %s, for good%s",
+                   dry_run ? "Would abort" : "Aborted", format_number(uploads->count).text,
+                   format_size(tally_of(uploads).bytes).text, dry_run ? ":" : ".");
+    for (size_t i = 0; dry_run && i < uploads->count; i++)
+        print_file(job, &uploads->objects[i]);
+}
+
 /* `undo` is NULL if there is nothing to undo. */
 static int print_json(const struct job *job, const struct gc_report *report, struct spool *files,
                       const char *undo, struct err *err) {
@@ -53,6 +78,7 @@ static int print_json(const struct job *job, const struct gc_report *report, str
     json_object_set_new(head, "trashed", json_trashed(report->trashed, report->trashed_until_ms));
     json_object_set_new(head, "undo", json_text(undo));
     json_object_set_new(head, "put_back", json_tally(report->put_back));
+    json_object_set_new(head, "aborted_uploads", json_uploads(job, &report->aborted));
     json_object_set_new(head, "search", json_search(&report->search));
     struct printer printer = {job, json_stream_open(job->out, head, "keys")};
     if (spool_replay(files, print_key, &printer, err) < 0)
@@ -157,6 +183,7 @@ static int print_text(struct job *job, const struct gc_report *report, struct sp
         print_line(job->out, "%s %s in total.", settings->dry_run ? "Would delete" : "Deleted",
                    format_tally(report->deleted).text);
     print_trash(job, report, undo);
+    print_uploads(job, &report->aborted);
     print_waiting(job, report);
     if (report->trashed.files == 0)
         print_trash_held(job, report);
@@ -202,8 +229,9 @@ static int vacuum(struct job *job, struct err *err) {
 
     /* What a failed pass did delete must still be told. */
     struct err print_err;
-    bool ran =
-        rc == 0 || (err->code != ERR_USAGE && (report.table_count > 0 || report.deleted.files > 0));
+    bool ran = rc == 0 ||
+               (err->code != ERR_USAGE &&
+                (report.table_count > 0 || report.deleted.files > 0 || report.aborted.count > 0));
     if (ran && print_report(job, &report, files, started_ms, &print_err) < 0 && rc == 0) {
         *err = print_err;
         rc = -1;

@@ -145,6 +145,10 @@ int set_orphans(void *any, const char *value, struct err *err) {
     return MIN(index, 0);
 }
 
+int set_reclaim(void *uint, const char *value, struct err *err) {
+    return reclaim_parse(value, uint, err);
+}
+
 int set_populate(void *populate, const char *value, struct err *err) {
     int index = choose("auto|always|never", value, err);
     *(enum cache_populate *)populate = index == 2   ? POPULATE_NEVER

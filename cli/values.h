@@ -19,6 +19,7 @@ int set_addressing(void *pointer, const char *value, struct err *err);
 int set_encryption(void *pointer, const char *value, struct err *err);
 int set_word(void *pointer, const char *value, struct err *err); /* fit for an HTTP header */
 int set_orphans(void *any, const char *value, struct err *err);
+int set_reclaim(void *uint, const char *value, struct err *err);
 int set_cache_policy(void *policy, const char *value, struct err *err);
 int set_populate(void *populate, const char *value, struct err *err);
 int set_reap_mode(void *mode, const char *value, struct err *err);

@@ -10,6 +10,7 @@
 
 #include "backend/store.h"
 #include "base/clock.h"
+#include "base/key_set.h"
 #include "table/address.h"
 #include "table/role.h"
 
@@ -158,6 +159,8 @@ struct format_table {
     bool mirrored;
 
     int64_t retention_ms; /* the table's own */
+    /* For a format with plan_cleanup(): how long its log must stay; FORMAT_OPEN if for good. */
+    int64_t log_retention_ms;
     /* Any file may have been needed until this time, by versions whose record is gone; so none goes
      * until a grace period after it. Without this, losing the index would hasten a deletion.
      * FORMAT_UNSET if the whole history is known. */
@@ -215,6 +218,18 @@ struct format_commit {
     void (*needs)(struct format_commit *commit, const char *path, bool below_root);
 };
 
+/* The part of a table's log that no kept version needs. It starts zeroed. */
+struct log_cleanup {
+    int64_t before; /* the files of the versions before this one go; 0: none does */
+    /* After a verified plan: how many data files that version's checkpoint names. */
+    uint64_t file_count;
+    /* Files that several versions may share go if they are in this set, or without verification
+     * if they are no newer than this. */
+    struct key_set unused;
+    int64_t unused_until_ms;
+    char *note; /* why less goes than the table's retention allows, or NULL */
+};
+
 struct format {
     const char *name; /* "delta" */
 
@@ -255,6 +270,14 @@ struct format {
      * operator gave an orphan age for this table. */
     struct name_verdict (*judge_name)(const struct format_table *table, const char *path,
                                       bool orphans_asked);
+    /* Optional: finds the part of the log that `oldest_kept` and later versions do not need.
+     * Without `verify` it makes no request, and gives an estimate on which nothing may be deleted.
+     * A failure only leaves a note. The scan has no sink and no addresses. */
+    void (*plan_cleanup)(const struct format_scan *scan, const struct format_table *table,
+                         int64_t oldest_kept, bool verify, struct log_cleanup *out);
+    /* Whether the file at this path is in that part; if so, its place in the order. Pure. */
+    bool (*is_cleaned)(const struct log_cleanup *cleanup, const char *path, int64_t mtime_ms,
+                       enum ref_kind *goes_as);
     void (*free_detail)(void *detail); /* optional */
 
     int64_t trash_ms; /* the default of --trash, if it is not the usual one */

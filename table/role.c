@@ -1,5 +1,6 @@
 #include "table/role.h"
 
+#include "base/mem.h"
 #include "base/text.h"
 #include "table/format.h"
 
@@ -99,8 +100,21 @@ bool name_is_unique_data(const char *name) {
     return text_holds_uuid(name) && is_data_name(name);
 }
 
+size_t key_job_scratch_length(const char *key, size_t from) {
+    for (const char *name = key + from, *end; (end = strchr(name, '/')); name = end + 1)
+        if (text_starts_with(name, "_temporary/") || text_starts_with(name, ".spark-staging-"))
+            return (size_t)(end + 1 - key);
+    return 0;
+}
+
 bool folder_is_job_scratch(const char *prefix) {
-    size_t above;
-    return key_anywhere_in(prefix, "_temporary/", &above) ||
-           key_anywhere_in(prefix, ".spark-staging-", &above);
+    return key_job_scratch_length(prefix, 0) > 0;
+}
+
+char *key_checksummed(const char *key) {
+    const char *name = key_name(key);
+    size_t length = strlen(name);
+    if (*name != '.' || length <= strlen("..crc") || !text_ends_with(name, ".crc"))
+        return NULL;
+    return xasprintf("%.*s%.*s", (int)(name - key), key, (int)(length - strlen("..crc")), name + 1);
 }

@@ -51,3 +51,9 @@ bool name_is_unique_data(const char *name);
 /* Whether the folder lies where a job's tasks write from many hosts, and its driver then publishes
  * whatever it finds. */
 bool folder_is_job_scratch(const char *prefix);
+/* The length of the outermost such folder that holds the key and lies below the key's first `from`
+ * bytes, which are a prefix; or 0. */
+size_t key_job_scratch_length(const char *key, size_t from);
+
+/* Hadoop keeps the checksums of NAME in .NAME.crc. Gives the key of NAME, to be freed, or NULL. */
+char *key_checksummed(const char *key);

@@ -109,8 +109,8 @@ static int after_parts(struct http_call *call, struct err *err) {
     }
     char *marker;
     if (s3_check(call, err) < 0 ||
-        s3_read_parts(&call->exchange.reply.body, &page->items[state->index].object.size, &marker,
-                      err) < 0)
+        s3_read_parts(&call->exchange.reply.body, &page->items[state->index].object, &marker, err) <
+            0)
         return -1;
     state->part_pages = marker ? state->part_pages + 1 : 0;
     state->index += !marker;

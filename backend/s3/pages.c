@@ -9,6 +9,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 struct page_reader {
     struct object_version entry; /* the one being read */
@@ -211,11 +212,13 @@ int s3_read_versions(const struct buf *body, bool uploads, struct version_page *
     return rc;
 }
 
-int s3_read_parts(const struct buf *body, uint64_t *bytes, char **next, struct err *err) {
+int s3_read_parts(const struct buf *body, struct object *upload, char **next, struct err *err) {
     struct page_reader reader = {0};
     int rc = read_page(body, "ListPartsResult", &reader, err);
-    for (size_t i = 0; i < reader.entries.count; i++)
-        *bytes += reader.entries.items[i].object.size;
+    for (size_t i = 0; i < reader.entries.count; i++) {
+        upload->size += reader.entries.items[i].object.size;
+        upload->mtime_ms = MAX(upload->mtime_ms, reader.entries.items[i].object.mtime_ms);
+    }
     *next = rc == 0 && reader.truncated ? xstrdup(reader.token) : NULL;
     reader_free(&reader);
     return rc;

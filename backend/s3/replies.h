@@ -19,8 +19,8 @@ int s3_read_listing(const struct buf *body, const char *prefix, struct listing *
 int s3_read_versions(const struct buf *body, bool uploads, struct version_page *out,
                      struct err *err);
 
-/* Adds the sizes on a page of parts to *bytes. *next is NULL on the last page. */
-int s3_read_parts(const struct buf *body, uint64_t *bytes, char **next, struct err *err);
+/* Adds a page of parts to the size and the time of the upload. *next is NULL on the last page. */
+int s3_read_parts(const struct buf *body, struct object *upload, char **next, struct err *err);
 
 /* Sets each item's result. A key that the reply does not mention is ERR_TRANSIENT. */
 int s3_read_deletions(const struct buf *body, struct store_deletion *const *items, size_t count,

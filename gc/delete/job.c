@@ -339,6 +339,10 @@ static size_t batch_size(const struct run *run) {
     return run->request_size * (calm && unlimited ? PARALLEL_REQUESTS : 1);
 }
 
+static bool all_have_gone(const struct run *run) {
+    return run->result->deleted.files + run->vanished == run->taken;
+}
+
 static void delete_stage(struct run *run) {
     unsigned stage = run->file.stage;
     while (run->has_file && run->file.stage == stage && !run->stopped) {
@@ -352,6 +356,8 @@ static void delete_stage(struct run *run) {
         run->relisted = false;
         delete_batch(run);
         finish_batch(run);
+        if (run->job->in_order && stage > 0 && !all_have_gone(run))
+            break;
     }
 }
 
@@ -403,7 +409,7 @@ int deleter_run(struct deleter *deleter, const struct delete_job *job, struct de
     };
     set_queued(&run, job->count);
     advance(&run);
-    while (run.has_file && !run.stopped && out->deleted.files + run.vanished == run.taken)
+    while (run.has_file && !run.stopped && all_have_gone(&run))
         delete_stage(&run);
     set_queued(&run, 0);
 

@@ -20,6 +20,7 @@ struct planned_file {
 struct delete_terms {
     int64_t lease_ms;   /* work under the table's lease, which lasts this long; 0: without */
     bool only_put_back; /* nothing may go now, but what a table needs comes back from the trash */
+    bool with_uploads;  /* the table is known to have silent uploads */
     int64_t search_ms;  /* one search for other tables serves all passes for this long */
     void *context;
     /* Optional; asked before each batch and while waiting. False leaves the rest for later. */
@@ -35,6 +36,7 @@ struct delete_job {
     const struct gc_progress *progress; /* may be NULL */
     const struct delete_terms *terms;   /* NULL for a command */
     uint64_t count;                     /* how many files next() will give */
+    bool in_order;     /* after the data, no batch follows one of which a file stayed */
     int64_t listed_us; /* steady_us() when the listing began; files of an old one are seen again */
 
     void *context;

@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "gc/plan/judge.h"
+#include "gc/plan/leftovers.h"
 #include "gc/plan/trash_review.h"
 #include "gc/plan/users.h"
 
@@ -45,7 +46,7 @@ static void file_gone(void *context, const struct object *object) {
 static int own_tip_moved(struct sweep *sweep, bool *moved, struct err *err) {
     const struct table_place *place = &sweep->table->place;
     const char *tip = (sweep->latest.format ? &sweep->latest : &sweep->table->read)->table.tip;
-    *moved = sweep->table->role != ROLE_DROPPED;
+    *moved = !survey_is_leftover(sweep->table);
     return tip ? place->format->tip_moved(place->source->store, sweep->checks.priority, place->root,
                                           tip, moved, err)
                : 0;
@@ -63,12 +64,14 @@ static int read_again(struct sweep *sweep, struct err *err) {
 static void name_needed_files(struct sweep *sweep, struct record *record, struct strings *named) {
     const struct survey_table *table = sweep->table;
     /* Newer versions can only let more files go, so the facts of the plan are still safe to use. */
-    struct judge_context judge = {sweep->survey, table, &table->read.table, &table->facts, record};
+    struct judge_context judge = {sweep->survey, table,  &table->read.table,
+                                  &table->facts, record, table->rules.reclaim};
     struct ref_group refs = {0};
     struct file_set_cursor plan;
     file_set_open(&plan, sweep->survey->inventory, SET_PLANNED, sweep->index, "");
     for (const struct file_set_item *item; (item = file_set_next(&plan));) {
-        record_refs_of(record, item->object.key, &refs);
+        if (record)
+            record_refs_of(record, item->object.key, &refs);
         if (judge_file(&judge, &item->object, &refs).verdict.needed)
             strings_add(named, item->object.key);
     }
@@ -90,7 +93,9 @@ static int check_plan_holds(const struct sweep *sweep, struct err *err) {
     else if (now->version < was->table.version ||
              sweep->latest.numbers.lineage != was->numbers.lineage)
         why = "its history was rewritten, or had to be read afresh";
-    else if (now->retention_ms > was->table.retention_ms)
+    else if (now->retention_ms > was->table.retention_ms ||
+             (sweep->table->cleanup.before > 0 &&
+              now->log_retention_ms > was->table.log_retention_ms))
         why = "its retention has grown";
     else if (!was->format->never_restores && now->horizon_ms > was->table.horizon_ms &&
              classify_after(now->horizon_ms, sweep->table->facts.retain_ms) > sweep->survey->now_ms)
@@ -106,8 +111,8 @@ static int check_plan_holds(const struct sweep *sweep, struct err *err) {
 }
 
 static int judge_again(struct sweep *sweep, struct strings *named, struct err *err) {
-    if (sweep->table->role == ROLE_DROPPED) {
-        trash_review_name_needed(sweep->survey, sweep->table, NULL, named);
+    if (survey_is_leftover(sweep->table)) {
+        name_needed_files(sweep, NULL, named);
         return inventory_check(sweep->survey->inventory, err);
     }
     struct record record;
@@ -154,13 +159,15 @@ static int find_hold(void *context, char **reason, struct err *err) {
     struct survey *survey = sweep->survey;
     const struct table_place *place = &sweep->table->place;
     int64_t start_us = gc_steady_us(survey->gc);
-    if (!place->format->find_hold || start_us < sweep->look_us)
+    if (start_us < sweep->look_us)
         return 0;
     struct format_scan scan =
         table_read_scan(place, &(struct read_terms){.policy = survey->terms.policy,
                                                     .now_ms = survey->now_ms,
                                                     .work = &sweep->checks});
-    int rc = place->format->find_hold(&scan, reason, err);
+    int rc = leftovers_check_jobs(survey, sweep->table, reason, err);
+    if (rc == 0 && !*reason && place->format->find_hold)
+        rc = place->format->find_hold(&scan, reason, err);
     int64_t end_us = gc_steady_us(survey->gc);
     sweep->look_us = end_us + HOLD_REST * (end_us - start_us);
     return rc;
@@ -174,7 +181,9 @@ static int run_job(struct sweep *sweep, const struct delete_terms *terms, bool w
     bool stale = waited ||
                  table_state(survey->gc->states, &table->place, STATE_SWEPT_US) > survey->listed_us;
     const char *prunable = table->place.format->prune_below;
-    char *prune_below = prunable ? xasprintf("%s%s", table->place.root, prunable) : NULL;
+    if (table->role == ROLE_JOB)
+        prunable = "";
+    char *prune_below = prunable ? xasprintf("%s%s", table->home, prunable) : NULL;
     struct delete_job job = {
         .table = table->home,
         .prune_below = prune_below,
@@ -183,6 +192,7 @@ static int run_job(struct sweep *sweep, const struct delete_terms *terms, bool w
         .progress = &survey->terms.work->progress,
         .terms = terms,
         .count = table->planned,
+        .in_order = table->cleanup.before > 0,
         .listed_us = stale ? survey->listed_us - DAY_MS * 1000 : survey->listed_us,
         .context = sweep,
         .next = next_file,
@@ -219,9 +229,9 @@ int sweep_table(struct survey *survey, struct survey_table *table, const struct 
                 gc_file_fn gone, void *context, struct delete_result *out, struct err *err) {
     struct gc *gc = survey->gc;
     *out = (struct delete_result){0};
-    bool writable = (survey_understands(table) || table->role == ROLE_DROPPED) &&
+    bool writable = (survey_understands(table) || survey_is_leftover(table)) &&
                     (table->facts.held_until_ms != FORMAT_OPEN || table->held);
-    if (writable && write_user_notes(survey, table, err) < 0)
+    if (writable && table->role != ROLE_JOB && write_user_notes(survey, table, err) < 0)
         return -1;
     if (table->planned == 0)
         return 0;

@@ -3,6 +3,7 @@
 #include "base/lock.h"
 #include "base/log.h"
 #include "base/mem.h"
+#include "gc/delete/abort.h"
 #include "gc/delete/put_back.h"
 #include "gc/delete/sweep.h"
 
@@ -12,6 +13,7 @@ struct vacuum {
     void *context;
     struct lock lock; /* held while each() runs, and guards the rest */
     struct strings *failed;
+    struct listing *aborted;
     struct err failure; /* the first */
 };
 
@@ -42,6 +44,11 @@ static int sweep_one(void *context, size_t index, struct err *err) {
 static int sweep_all(struct vacuum *vacuum, struct err *err) {
     work_each(vacuum->survey->table_count, sweep_one, vacuum, err);
     strings_sort(vacuum->failed);
+    struct abort_job uploads = abort_job_of(vacuum->survey, NULL);
+    enum delete_end end;
+    if (vacuum->failure.code != ERR_CANCELLED &&
+        abort_uploads(&uploads, vacuum->aborted, &end, err) < 0 && vacuum->failure.code == ERR_NONE)
+        return -1;
     *err = vacuum->failure;
     return err->code == ERR_NONE ? 0 : -1;
 }
@@ -63,6 +70,8 @@ static int tell_plan(struct vacuum *vacuum, struct err *err) {
         }
         file_set_close(&plan);
     }
+    for (size_t i = 0; i < survey->uploads.count; i++)
+        listing_add(vacuum->aborted, object_copy(&survey->uploads.items[i].object));
     return inventory_check(survey->inventory, err);
 }
 
@@ -91,8 +100,10 @@ int gc_vacuum(struct gc *gc, const struct gc_request *request, bool dry_run, gc_
                                  .consult = CONSULT_AFRESH,
                                  .acts = !dry_run,
                                  .to_delete = true,
-                                 .check_policy = true};
-    struct vacuum vacuum = {.each = each, .context = context, .failed = &out->failed};
+                                 .check_policy = true,
+                                 .with_uploads = true};
+    struct vacuum vacuum = {
+        .each = each, .context = context, .failed = &out->failed, .aborted = &out->aborted};
     lock_init(&vacuum.lock, LOCK_VACUUM);
     int rc = dry_run ? survey_run(gc, request->prefix, &terms, &vacuum.survey, err)
                      : survey_and_put_back(gc, request->prefix, &terms, &vacuum.survey,

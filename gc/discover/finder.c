@@ -214,6 +214,7 @@ int finder_search(struct finder *finder, const struct source *source,
 void search_result_free(struct search_result *result) {
     known_tables_free(&result->tables);
     strings_free(&result->trashes);
+    strings_free(&result->jobs);
     strings_free(&result->skipped);
     strings_free(&result->links);
 }

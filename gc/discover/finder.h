@@ -57,10 +57,11 @@ struct search_terms {
     dev_t device; /* of a local source: folders on another are left out; 0: none is */
 };
 
-/* Zeroed at first. A search that is cheap fills only the tables and `trashes`. */
+/* Zeroed at first. A search that is cheap fills only the tables, `trashes` and `jobs`. */
 struct search_result {
     struct known_tables tables;
     struct strings trashes; /* folders that have a trash and no table */
+    struct strings jobs;    /* folders that have the temporary folder of a job, and no table */
     struct strings skipped; /* folders that may not be listed, or lie on another device */
     struct strings links;   /* in a local source, and special files */
     bool finished;

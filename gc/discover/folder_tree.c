@@ -326,6 +326,13 @@ static int list_nearest_first(struct search *search, struct err *err) {
     return rc;
 }
 
+static bool has_job(const struct folder *folder) {
+    for (size_t i = 0; !folder->formats && i < folder->child_count; i++)
+        if (key_job_scratch_length(folder->children[i]->prefix, 0) > strlen(folder->prefix))
+            return true;
+    return false;
+}
+
 static void collect(const struct search *search, struct search_result *out) {
     struct folder_tree *tree = search->tree;
     struct folders all = flatten(tree->top);
@@ -337,6 +344,8 @@ static void collect(const struct search *search, struct search_result *out) {
         if (folder->left_out)
             continue;
         markers_add_tables(&out->tables, folder->prefix, folder->formats);
+        if (has_job(folder))
+            strings_add(&out->jobs, folder->prefix);
         if (folder->has_trash)
             strings_add(&out->trashes, folder->prefix);
         for (size_t l = 0; l < folder->links.count; l++)

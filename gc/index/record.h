@@ -65,6 +65,8 @@ struct ref_group {
 void ref_group_add(struct ref_group *group, const struct format_ref *ref);
 /* The size that the latest reference to it as a data file gives, or 0. */
 uint64_t ref_group_data_size(const struct ref_group *group);
+/* Whether that version reads it as a data file. */
+bool ref_group_is_data_of(const struct ref_group *refs, int64_t version);
 void ref_group_clear(struct ref_group *group);
 void ref_group_free(struct ref_group *group);
 

@@ -179,3 +179,13 @@ void ref_cursor_close(struct ref_cursor *cursor) {
     ref_group_free(&cursor->group);
     free(cursor->end);
 }
+
+bool ref_group_is_data_of(const struct ref_group *refs, int64_t version) {
+    for (size_t i = 0; i < refs->count; i++) {
+        const struct format_ref *ref = &refs->refs[i];
+        if (!ref->tentative && ref->kind == REF_DATA && ref->first >= 0 && ref->first <= version &&
+            version <= ref->last)
+            return true;
+    }
+    return false;
+}

@@ -21,6 +21,25 @@ enum file_class {
 /* "live", "retained" and so on. */
 const char *file_class_name(enum file_class class);
 
+/* What a vacuum can free. `--reclaim` names a set of those before RECLAIM_ORPHANS. */
+enum reclaim_kind {
+    RECLAIM_DATA,
+    RECLAIM_SNAPSHOTS,
+    RECLAIM_LOG,
+    RECLAIM_UPLOADS,
+    RECLAIM_TEMPORARY,
+    RECLAIM_ORPHANS, /* what `--orphans any` adds */
+    RECLAIM_KINDS,
+};
+
+#define RECLAIM_BIT(kind) (1U << (kind))
+#define RECLAIM_ALL (RECLAIM_BIT(RECLAIM_ORPHANS) - 1)
+
+/* "data", "snapshots" and so on. */
+const char *reclaim_kind_name(enum reclaim_kind kind);
+/* Reads a comma list of kinds, or "all", in any letter case. The set always has RECLAIM_DATA. */
+int reclaim_parse(const char *text, unsigned *out, struct err *err);
+
 struct gc_retain {
     char *format; /* NULL: every format */
     int64_t ms;
@@ -49,6 +68,7 @@ struct gc_policy {
     int64_t as_of_ms;      /* or GC_UNSET */
     int64_t trash_ms;      /* 0: no trash; GC_UNSET: the format's default */
     bool any_orphan;       /* every old unreferenced file that is not hidden may go */
+    unsigned reclaim;      /* a set of RECLAIM_BIT(); 0 if none was given */
     bool force;
 
     /* Where to look for other tables that use these files; NULL: the bucket, or the folder above a

@@ -22,6 +22,7 @@ void gc_report_free(struct gc_report *report) {
         gc_table_report_free(&report->tables[i]);
     free(report->tables);
     strings_free(&report->failed);
+    listing_free(&report->aborted);
     strings_free(&report->notes);
     gc_search_free(&report->search);
     *report = (struct gc_report){0};

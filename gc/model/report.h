@@ -25,6 +25,8 @@ struct gc_table_report {
     int64_t next_due_ms;       /* ... the first of it at this time, or GC_UNSET */
     int64_t last_due_ms;       /* ... and the last at this one */
     struct gc_tally expirable; /* what the owner's expiry of old snapshots would free */
+    /* What each kind would free beyond a default vacuum. Only gc_usage() is sure to fill it. */
+    struct gc_tally could_free[RECLAIM_KINDS];
     /* Versions that a retention below the table's own makes unreadable, or GC_UNSET. */
     int64_t first_lost_version, last_lost_version;
     /* What a vacuum did; in a dry run or a report, what it would do. */
@@ -55,9 +57,11 @@ struct gc_report {
     struct gc_tally classes[CLASS_COUNT]; /* all under the prefix, in a table or not */
     /* The sums for all tables, dropped ones too. */
     struct gc_tally deleted, trashed, put_back;
+    struct gc_tally could_free[RECLAIM_KINDS]; /* in a table or not */
+    struct listing aborted;                    /* the unfinished uploads that went, or would go */
     int64_t trashed_until_ms;
     int64_t trash_until_ms; /* when the last of the class trash expires; or GC_UNSET */
-    struct strings notes;   /* on the trash of dropped tables */
+    struct strings notes;   /* on what belongs to no table */
     struct gc_search search;
     struct strings failed; /* keys that could not be deleted */
     bool versioned;        /* the bucket keeps old versions, so deleting frees nothing yet */

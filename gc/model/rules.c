@@ -61,6 +61,15 @@ static struct rules work_out(const struct gc_policy *policy, const char *root, c
     return rules;
 }
 
+unsigned rules_reclaim(const struct gc_policy *policy, const char *key) {
+    (void)key;
+    return policy->reclaim | RECLAIM_BIT(RECLAIM_DATA);
+}
+
+unsigned rules_reclaim_under(const struct gc_policy *policy, const char *prefix) {
+    return rules_reclaim(policy, prefix);
+}
+
 struct rules rules_for(const struct gc_policy *policy, const char *root, const char *format,
                        int64_t own_retention_ms) {
     struct rules rules = work_out(policy, root, format, own_retention_ms, false);
@@ -68,6 +77,7 @@ struct rules rules_for(const struct gc_policy *policy, const char *root, const c
     rules.retain_ms = MAX(rules.retain_ms, other.retain_ms);
     rules.orphan_age_ms = MAX(rules.orphan_age_ms, other.orphan_age_ms);
     rules.keep_versions = MAX(rules.keep_versions, other.keep_versions);
+    rules.reclaim = rules_reclaim(policy, root);
     return rules;
 }
 

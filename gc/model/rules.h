@@ -5,6 +5,7 @@
 
 struct rules {
     int64_t own_retention_ms, retain_ms, orphan_age_ms, keep_versions;
+    unsigned reclaim;       /* as rules_reclaim() */
     bool retain_is_general; /* it comes from a --retain that names no format */
     bool orphans_asked;     /* the operator gave the orphan age */
 };
@@ -15,6 +16,10 @@ struct rules rules_for(const struct gc_policy *policy, const char *root, const c
 /* How long a table of this format keeps what is deleted; 0: not at all. */
 int64_t rules_trash_ms(const struct gc_policy *policy, const char *format);
 
+/* The kinds that may be reclaimed at this key or prefix, as a set of RECLAIM_BIT(). */
+unsigned rules_reclaim(const struct gc_policy *policy, const char *key);
+/* Those that may be reclaimed anywhere under the prefix. */
+unsigned rules_reclaim_under(const struct gc_policy *policy, const char *prefix);
 /* Whether the configuration excludes this key or prefix from reaping. */
 bool rules_exclude(const struct gc_policy *policy, const char *key);
 

@@ -20,6 +20,7 @@ static const char *const reasons[] = {
     [CAUSE_CLAIMED] = "another table references it",
     [CAUSE_UNPROVEN] = "nothing references it, but nothing shows that its write has ended",
     [CAUSE_YOUNG] = "no known version references it, and it may be a write in progress",
+    [CAUSE_JOB_RECENT] = "it is in the temporary folder of a job that may still be running",
     [CAUSE_NO_LATER_COMMIT] = "no data was committed after it, so its commit may be still to come",
     [CAUSE_SINK] = "a streaming sink has not committed since it was written, and may yet add it",
     [CAUSE_HORIZON] = "a version within the grace period, whose record is gone, may have needed it",
@@ -33,6 +34,8 @@ static const char *const reasons[] = {
     [CAUSE_EXPIRED] = "no kept version references it, and its grace period has ended",
     [CAUSE_ORPHAN] = "it is an orphan: no known version ever referenced it",
     [CAUSE_DEAD] = "its transaction has ended, and no version references it",
+    [CAUSE_OLD_LOG] = "it is an expired part of the log, behind a checkpoint",
+    [CAUSE_ABANDONED] = "it is in the temporary folder of a job that has long been silent",
     [CAUSE_RESERVED_EXPIRED] = "its time in the trash has ended",
 };
 
@@ -157,6 +160,32 @@ static enum cause weigh_unreferenced(struct decision *decision, const struct tab
     return CAUSE_ORPHAN;
 }
 
+static void wait_for_horizon(struct decision *decision, const struct table_facts *table,
+                             const struct file_facts *file) {
+    if (table->horizon_ms != GC_UNSET) {
+        int64_t since_ms = file->unreferenced_ms > 0 ? MIN(table->horizon_ms, file->unreferenced_ms)
+                                                     : table->horizon_ms;
+        wait_until(decision, classify_after(since_ms, table->retain_ms), CAUSE_HORIZON, NULL);
+    }
+}
+
+/* Returns the cause for which the file will go. */
+static enum cause weigh_leftover(struct decision *decision, const struct table_facts *table,
+                                 const struct file_facts *file) {
+    decision->verdict.stage = stage_of(file->leftover.goes_as);
+    wait_for_horizon(decision, table, file);
+    if (file->leftover.kind == RECLAIM_TEMPORARY) {
+        wait_until(
+            decision,
+            classify_after(MAX(file->leftover.newest_ms, file->mtime_ms), table->orphan_age_ms),
+            CAUSE_JOB_RECENT, NULL);
+        return CAUSE_ABANDONED;
+    }
+    decision->verdict.class = CLASS_METADATA;
+    wait_until(decision, classify_after(file->mtime_ms, table->retain_ms), CAUSE_MODIFIED, NULL);
+    return CAUSE_OLD_LOG;
+}
+
 /* Returns the cause for which the file will go. */
 static enum cause weigh_table_file(struct decision *decision, const struct table_facts *table,
                                    const struct file_facts *file) {
@@ -169,6 +198,8 @@ static enum cause weigh_table_file(struct decision *decision, const struct table
     if (verdict->class == CLASS_PENDING && file->claimed_until_ms > table->now_ms)
         verdict->class = CLASS_RETAINED;
 
+    if (file->leftover.kind != RECLAIM_DATA && file->ref_count == 0)
+        return weigh_leftover(decision, table, file);
     if (file->name.kind == NAME_HIDDEN || file->name.kind == NAME_METADATA) {
         bool hidden = file->name.kind == NAME_HIDDEN;
         if (!referenced) {
@@ -188,11 +219,7 @@ static enum cause weigh_table_file(struct decision *decision, const struct table
         decision->until_ms = FORMAT_OPEN;
         return CAUSE_EXPIRED;
     }
-    if (table->horizon_ms != GC_UNSET) {
-        int64_t since_ms = file->unreferenced_ms > 0 ? MIN(table->horizon_ms, file->unreferenced_ms)
-                                                     : table->horizon_ms;
-        wait_until(decision, classify_after(since_ms, table->retain_ms), CAUSE_HORIZON, NULL);
-    }
+    wait_for_horizon(decision, table, file);
     if (!committed)
         return weigh_unreferenced(decision, table, file);
     wait_until(decision, classify_after(file->mtime_ms, table->retain_ms), CAUSE_MODIFIED, NULL);

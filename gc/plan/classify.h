@@ -26,21 +26,6 @@ struct table_facts {
     struct search_limit files_limit, trash_limit;
 };
 
-struct file_facts {
-    int64_t mtime_ms;
-    const struct format_ref *refs; /* only their kinds, versions, times and reasons are read */
-    size_t ref_count;
-    struct name_verdict name;
-    struct reserved_object reserved;
-    /* Another table, or the file that this one belongs with, needs it until just before then: 0, a
-     * time, or FORMAT_OPEN. */
-    int64_t claimed_until_ms;
-    int64_t unreferenced_ms; /* when it was seen to be so for good, or 0 */
-    bool unconfirmed;        /* as an orphan it must be seen once more */
-    bool excluded;
-    bool wanted; /* it is in the trash, or lists what is, and may have to be put back */
-};
-
 enum cause {
     CAUSE_OFF_LIMITS,
     CAUSE_HIDDEN,
@@ -57,6 +42,7 @@ enum cause {
     CAUSE_CLAIMED,
     CAUSE_UNPROVEN,
     CAUSE_YOUNG,
+    CAUSE_JOB_RECENT,
     CAUSE_NO_LATER_COMMIT,
     CAUSE_SINK,
     CAUSE_HORIZON,
@@ -70,7 +56,32 @@ enum cause {
     CAUSE_EXPIRED,
     CAUSE_ORPHAN,
     CAUSE_DEAD,
+    CAUSE_OLD_LOG,
+    CAUSE_ABANDONED,
     CAUSE_RESERVED_EXPIRED,
+};
+
+/* A file that its name would keep, and that `--reclaim` lets go. */
+struct leftover {
+    enum reclaim_kind kind; /* RECLAIM_LOG or RECLAIM_TEMPORARY; RECLAIM_DATA if it is none */
+    int64_t newest_ms;      /* the time of the newest file of its job */
+    enum ref_kind goes_as;
+};
+
+struct file_facts {
+    int64_t mtime_ms;
+    const struct format_ref *refs; /* only their kinds, versions, times and reasons are read */
+    size_t ref_count;
+    struct name_verdict name;
+    struct leftover leftover;
+    struct reserved_object reserved;
+    /* Another table, or the file that this one belongs with, needs it until just before then: 0, a
+     * time, or FORMAT_OPEN. */
+    int64_t claimed_until_ms;
+    int64_t unreferenced_ms; /* when it was seen to be so for good, or 0 */
+    bool unconfirmed;        /* as an orphan it must be seen once more */
+    bool excluded;
+    bool wanted; /* it is in the trash, or lists what is, and may have to be put back */
 };
 
 struct verdict {

@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "gc/plan/checks.h"
+#include "gc/plan/leftovers.h"
 #include "gc/plan/limits.h"
 
 #include <stdlib.h>
@@ -171,6 +172,11 @@ static void merge_file(struct merge *merge, const struct object *object,
     const struct verdict *verdict = &judgement.verdict;
     count_file(survey, table->report.classes, object, verdict->class);
     note_due(merge, object, verdict);
+    if (survey->terms.forecasts && in_scope(survey, object->key)) {
+        enum reclaim_kind kind = judge_forecast(&merge->judge, object, refs, verdict);
+        if (kind != RECLAIM_DATA)
+            tally_add(&table->report.could_free[kind], (struct gc_tally){1, object->size});
+    }
     /* A file that came back from the trash has a new time. Were the metadata that names it to go
      * meanwhile, nothing would show that it is garbage. The data's folder sorts first. */
     if (table->has_trash && verdict->cause == CAUSE_MODIFIED && verdict->class == CLASS_RETAINED)
@@ -189,6 +195,8 @@ static void merge_file(struct merge *merge, const struct object *object,
                                    object->key);
     if (verdict->class != CLASS_RECLAIMABLE)
         return;
+    if (verdict->cause == CAUSE_ABANDONED)
+        leftovers_note_planned(table, object->key);
     table->planned++;
     table->planned_trash += text_starts_with(object->key + strlen(table->home), RESERVED_TRASH);
     if (!reserved_folder_in(object->key))
@@ -288,6 +296,16 @@ static int64_t oldest_kept(const struct record_versions *versions, const struct 
     return GC_UNSET;
 }
 
+/* The log is cut at a midnight, as engines do, and never within the grace period. */
+static int64_t oldest_logged(const struct survey_table *table,
+                             const struct record_versions *versions) {
+    int64_t keep_ms = MAX(table->read.table.log_retention_ms,
+                          MAX(table->rules.retain_ms, table->rules.own_retention_ms));
+    if (keep_ms < table->facts.now_ms)
+        keep_ms += (table->facts.now_ms - keep_ms) % DAY_MS;
+    return oldest_kept(versions, &table->facts, keep_ms);
+}
+
 static void report_versions(struct survey_table *table, const struct record_versions *versions) {
     struct gc_table_report *report = &table->report;
     report->oldest_kept_version = oldest_kept(versions, &table->facts, table->rules.retain_ms);
@@ -312,13 +330,14 @@ static int merge_table(struct survey *survey, struct survey_table *table, struct
         .survey = survey,
         .table = table,
         .index = (size_t)(table - survey->tables),
-        .judge = {survey, table, &table->read.table, &table->facts, record},
+        .judge = {survey, table, &table->read.table, &table->facts, record, table->rules.reclaim},
         .announced = table_state(survey->gc->states, &table->place, STATE_ANNOUNCED),
     };
     /* Loaded only once, so that a second judging does not take the first for an earlier pass. */
     if (!table->judged)
         first_seen_load(record, &table->seen_before);
     table->judged = true;
+    leftovers_plan_log(survey, table, record, oldest_logged(table, versions));
     int rc = merge_listing(&merge, err);
     if (rc == 0) {
         note_why_blocked(&merge);
@@ -347,6 +366,7 @@ static void start_report(struct survey *survey, struct survey_table *table) {
         .next_due_ms = GC_UNSET,
         .last_due_ms = GC_UNSET,
         .expirable = {read->expirable_files, read->expirable_bytes},
+        .could_free[RECLAIM_SNAPSHOTS] = {read->expirable_files, read->expirable_bytes},
         .first_lost_version = GC_UNSET,
         .last_lost_version = GC_UNSET,
     };
@@ -359,6 +379,7 @@ static void start_report(struct survey *survey, struct survey_table *table) {
     table->planned_files = (struct gc_tally){0};
     table->spared = table->held != NULL;
     strings_free(&table->missing);
+    strings_free(&table->job_folders);
     inventory_clear_plan(survey->inventory, (size_t)(table - survey->tables));
 }
 
@@ -388,17 +409,23 @@ static int judge_by_record(struct survey *survey, struct survey_table *table, st
     return rc < 0 ? -1 : record_check(record, err);
 }
 
-/* All that is left of the table is Tarn's own. */
-static int judge_dropped(struct survey *survey, struct survey_table *table, struct err *err) {
+/* For a job's folder, or a dropped table, of which only Tarn's own objects are left. */
+static int judge_leftover(struct survey *survey, struct survey_table *table, struct err *err) {
     start_report(survey, table);
-    table->facts = (struct table_facts){.now_ms = survey->now_ms};
+    table->rules = rules_for(survey->terms.policy, table->place.root, NULL, 0);
+    table->facts = judge_table_facts(&table->rules, &(struct record_versions){0}, survey->now_ms);
+    if (table->role == ROLE_JOB && survey->terms.check_policy &&
+        (table->rules.reclaim & RECLAIM_BIT(RECLAIM_TEMPORARY)) &&
+        rules_check_orphan_age(survey->terms.policy, table->rules.orphan_age_ms, err) < 0)
+        return -1;
     table->facts.held_until_ms = checks_holds(survey, table, &table->report.notes);
     limits_apply(survey, table);
-    struct merge merge = {.survey = survey,
-                          .table = table,
-                          .index = (size_t)(table - survey->tables),
-                          .judge = {survey, table, &table->read.table, &table->facts, NULL},
-                          .announced = INT64_MAX};
+    struct merge merge = {
+        .survey = survey,
+        .table = table,
+        .index = (size_t)(table - survey->tables),
+        .judge = {survey, table, &table->read.table, &table->facts, NULL, table->rules.reclaim},
+        .announced = INT64_MAX};
     struct area area;
     area_open(&area, survey, table->place.root, table);
     const struct object *object;
@@ -411,8 +438,8 @@ static int judge_dropped(struct survey *survey, struct survey_table *table, stru
 }
 
 int judge_table(struct survey *survey, struct survey_table *table, struct err *err) {
-    if (table->role == ROLE_DROPPED)
-        return judge_dropped(survey, table, err);
+    if (survey_is_leftover(table))
+        return judge_leftover(survey, table, err);
     if (survey_understands(table)) {
         struct record record;
         int rc = survey_open_record(survey, table, survey->terms.work, &table->read, &record, err);

@@ -16,7 +16,8 @@ struct judge_context {
     const struct survey_table *table;
     const struct format_table *read;
     const struct table_facts *facts;
-    struct record *record;
+    struct record *record; /* NULL for a dropped table or a job */
+    unsigned reclaim;      /* as in struct rules */
 };
 
 struct judgement {
@@ -31,8 +32,10 @@ struct judgement {
 /* `refs` are the table's references to it. */
 struct judgement judge_file(const struct judge_context *judge, const struct object *object,
                             const struct ref_group *refs);
-/* Hadoop keeps the checksums of NAME in .NAME.crc. Gives the key of NAME, to be freed, or NULL. */
-char *judge_checksummed_key(const char *key);
+/* The kind that frees the file beyond a default vacuum, or RECLAIM_DATA if none does. `verdict` is
+ * judge_file()'s. */
+enum reclaim_kind judge_forecast(const struct judge_context *judge, const struct object *object,
+                                 const struct ref_group *refs, const struct verdict *verdict);
 /* For a file in a table that is not understood, or in none. */
 struct verdict judge_off_limits(const struct object *object);
 

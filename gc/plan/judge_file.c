@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "gc/model/trash_manifest.h"
 #include "gc/plan/judge.h"
+#include "gc/plan/leftovers.h"
 #include "table/address.h"
 
 #include <stdlib.h>
@@ -111,6 +112,9 @@ static struct judgement judge_alone(const struct judge_context *judge, const str
         file.name = judge_name(judge, path);
     else
         file.wanted = is_in_kept_batch(judge->table, object->key);
+    if (file.reserved.kind == RESERVED_NONE && !address_is_ambiguous(path))
+        file.leftover =
+            leftover_of(judge->survey, judge->table, object, file.name.kind, judge->reclaim);
     if (file.name.kept_with) {
         file.claimed_until_ms = companion_until(judge, file.name.kept_with);
         free(file.name.kept_with);
@@ -124,14 +128,6 @@ static struct judgement judge_alone(const struct judge_context *judge, const str
     if (judgement.verdict.cause == CAUSE_CLAIMED && !judgement.referrer)
         judgement.verdict.reason = "it belongs with a file that is kept";
     return judgement;
-}
-
-char *judge_checksummed_key(const char *key) {
-    const char *name = key_name(key);
-    size_t length = strlen(name);
-    if (*name != '.' || length <= strlen("..crc") || !text_ends_with(name, ".crc"))
-        return NULL;
-    return xasprintf("%.*s%.*s", (int)(name - key), key, (int)(length - strlen("..crc")), name + 1);
 }
 
 /* The checksums keep their own class until their file goes, and then go with it. */
@@ -154,7 +150,9 @@ static void follow_file(const struct judge_context *judge, const struct object *
 struct judgement judge_file(const struct judge_context *judge, const struct object *object,
                             const struct ref_group *refs) {
     struct judgement judgement = judge_alone(judge, object, refs);
-    char *key = judgement.verdict.cause == CAUSE_HIDDEN ? judge_checksummed_key(object->key) : NULL;
+    char *key = judgement.verdict.cause == CAUSE_HIDDEN && judge->record
+                    ? key_checksummed(object->key)
+                    : NULL;
     struct object file;
     if (key && !judgement.verdict.needed && inventory_find(judge->survey->inventory, key, &file)) {
         follow_file(judge, object, &file, &judgement);
@@ -162,4 +160,27 @@ struct judgement judge_file(const struct judge_context *judge, const struct obje
     }
     free(key);
     return judgement;
+}
+
+static enum reclaim_kind leftover_kind(const struct verdict *verdict) {
+    if (verdict->cause == CAUSE_OLD_LOG)
+        return RECLAIM_LOG;
+    return verdict->cause == CAUSE_ABANDONED ? RECLAIM_TEMPORARY : RECLAIM_DATA;
+}
+
+enum reclaim_kind judge_forecast(const struct judge_context *judge, const struct object *object,
+                                 const struct ref_group *refs, const struct verdict *verdict) {
+    bool goes = verdict->class == CLASS_RECLAIMABLE;
+    if (verdict->needed || (goes && !(verdict->orphan && judge->facts->any_orphan)))
+        return goes ? leftover_kind(verdict) : RECLAIM_DATA;
+    /* One that goes is judged again under the defaults, and one that stays under every option. */
+    struct table_facts facts = *judge->facts;
+    facts.any_orphan = !goes;
+    struct judge_context other = *judge;
+    other.facts = &facts;
+    other.reclaim = goes ? 0 : RECLAIM_ALL;
+    struct verdict then = judge_file(&other, object, refs).verdict;
+    if ((then.class == CLASS_RECLAIMABLE) == goes)
+        return RECLAIM_DATA;
+    return leftover_kind(&then) == RECLAIM_DATA ? RECLAIM_ORPHANS : leftover_kind(&then);
 }

@@ -6,10 +6,12 @@
 #include "gc/plan/checks.h"
 #include "gc/plan/claims.h"
 #include "gc/plan/judge.h"
+#include "gc/plan/leftovers.h"
 #include "gc/plan/limits.h"
 #include "gc/plan/missing.h"
 #include "gc/plan/outlying.h"
 #include "gc/plan/trash_review.h"
+#include "gc/plan/uploads.h"
 #include "gc/plan/users.h"
 
 #include <stdlib.h>
@@ -88,6 +90,10 @@ const char *survey_refusal(const struct survey_table *table) {
     return table->read.table.refused ? table->read.table.refused : table->refused;
 }
 
+bool survey_is_leftover(const struct survey_table *table) {
+    return table->role == ROLE_DROPPED || table->role == ROLE_JOB;
+}
+
 bool survey_understands(const struct survey_table *table) {
     return table->role == ROLE_OWNER && table->place.format->read && !survey_refusal(table) &&
            !table->read.table.not_a_table;
@@ -116,8 +122,10 @@ static int take_page(void *context, struct listing *page, struct err *err) {
     struct survey *survey = lister->survey;
     inventory_add(survey->inventory, page->objects, page->count);
     markers_scan_page(page, survey->prefix, &survey->found);
-    for (size_t i = 0; i < page->count; i++)
+    for (size_t i = 0; i < page->count; i++) {
         note_trash(lister, page->objects[i].key);
+        leftovers_note_job(survey, &page->objects[i]);
+    }
     for (size_t i = 0; i < page->skipped.count; i++)
         strings_add(&survey->links, page->skipped.items[i]);
     lister->keys += page->count;
@@ -239,7 +247,7 @@ static void assign_roles(struct survey *survey) {
 /* Inserts the table in the order of roots. read_tables() has left room for it. */
 static void add_dropped_table(struct survey *survey, const char *home) {
     char *root = xasprintf("%s" RESERVED_FOLDER, home);
-    strings_adopt(&survey->dropped_roots, root);
+    strings_adopt(&survey->made_roots, root);
     struct survey_table *table = &survey->tables[survey_first_from(survey, root)];
     memmove(table + 1, table,
             (size_t)(survey->tables + survey->table_count++ - table) * sizeof *table);
@@ -273,6 +281,7 @@ static int read_tables(struct survey *survey, struct err *err) {
         return -1;
     assign_roles(survey);
     assign_trashes(survey);
+    leftovers_add_jobs(survey);
     checks_surroundings(survey);
     return 0;
 }
@@ -341,6 +350,8 @@ static int classify_all(struct survey *survey, struct err *err) {
     if (!survey->terms.background &&
         (judge_unowned(survey, err) < 0 || outlying_count(survey, err) < 0))
         return -1;
+    if (uploads_plan(survey, err) < 0)
+        return -1;
     judge_announce(survey);
     return inventory_check(survey->inventory, err);
 }
@@ -385,15 +396,19 @@ void survey_free(struct survey *survey) {
         strings_free(&table->wanted_manifests);
         key_set_free(&table->kept_batches);
         free(table->trash_trouble);
+        leftovers_free_table(table);
     }
     free(survey->tables);
     users_free(survey);
+    leftovers_free(survey);
+    version_page_free(&survey->uploads);
+    free(survey->upload_trouble);
     neighbours_free(&survey->search);
     free(survey->limits.all_stopped);
     free(survey->limits.erasing_stopped);
     key_set_free(&survey->wanted);
     strings_free(&survey->trash_homes);
-    strings_free(&survey->dropped_roots);
+    strings_free(&survey->made_roots);
     known_tables_free(&survey->found);
     tables_above_free(&survey->above);
     strings_free(&survey->links);

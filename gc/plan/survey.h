@@ -31,6 +31,8 @@ struct survey_terms {
     /* A policy that needs --force is a failure, or in the background a refusal. */
     bool check_policy;
     bool keep_classes; /* fill SET_CLASSES */
+    bool forecasts;    /* fill `could_free` */
+    bool with_uploads; /* look for unfinished uploads, if any may be reclaimed */
 };
 
 enum table_role {
@@ -38,12 +40,14 @@ enum table_role {
     ROLE_SHADOW,   /* another format has the same root, and owns the files */
     ROLE_BOUNDARY, /* no table after all, or left to another pass; its files are nobody's here */
     ROLE_DROPPED,  /* the `_tarn/` folder, with a trash, of a table that is no longer there */
+    ROLE_JOB,      /* the temporary folder of a job, in no table */
 };
 
 struct survey_table {
     struct table_place place;
     enum table_role role;
-    /* The root to which its `_tarn/` belongs; NULL unless it is an owner or dropped. */
+    /* The root to which its `_tarn/` belongs, which for a job is the folder above. NULL for a
+     * shadow and a boundary. */
     const char *home;
     struct table_read read;
     int64_t checked_us; /* when `read` was last known to be current */
@@ -52,7 +56,10 @@ struct survey_table {
     char *held;         /* because of a table that uses its files */
     struct rules rules;
     struct table_facts facts;
-    int64_t *sinks_ms; /* a copy for `facts`, since `read` may be replaced */
+    struct log_cleanup cleanup;
+    int64_t cleanup_for;        /* 1 more than the oldest kept version for which that was planned */
+    struct strings job_folders; /* those of which files are planned */
+    int64_t *sinks_ms;          /* a copy for `facts`, since `read` may be replaced */
     bool judged;
     struct first_seen_list seen_before; /* as they were before this survey */
 
@@ -94,8 +101,12 @@ struct survey {
     struct tables_above above;
     struct known_tables found;
     struct strings trash_homes; /* the folders that have a trash */
-    struct strings dropped_roots;
-    struct survey_table *tables; /* one for each found or dropped, in the order of their roots */
+    struct strings made_roots;  /* the texts to which the dropped tables and jobs point */
+    struct job_folder *job_folders;
+    struct version_page uploads; /* the unfinished ones that are to be aborted */
+    char *upload_trouble;
+    struct survey_table
+        *tables; /* with the dropped ones and the jobs, in the order of their roots */
     size_t table_count;
     struct claims *claims;
     struct known_users *users;
@@ -104,6 +115,7 @@ struct survey {
     struct key_set wanted;  /* the keys that must be put back */
     int64_t trash_until_ms; /* when the last copy that is counted as trash expires; or GC_UNSET */
     struct gc_tally unowned[CLASS_COUNT]; /* files that belong to no table */
+    struct gc_tally unowned_uploads;      /* those of them that could be aborted */
 };
 
 /* Starts again once if the index turns out to be damaged. *out is NULL after a failure. */
@@ -124,6 +136,8 @@ void survey_each_trash_above(const struct survey *survey, const char *key,
 void survey_add_user(struct survey_table *table, size_t referrer);
 /* Why the table is refused, or NULL. */
 const char *survey_refusal(const struct survey_table *table);
+/* Whether it is a dropped table or a job, which have no record. */
+bool survey_is_leftover(const struct survey_table *table);
 /* Whether its files are classified by its references. */
 bool survey_understands(const struct survey_table *table);
 

@@ -156,7 +156,7 @@ static int review_batch(struct review *review, struct survey_table *table,
         if (inventory_find(survey->inventory, key, NULL))
             continue;
         char *keeper = keeper_of(batch, file);
-        char *checksummed = judge_checksummed_key(key);
+        char *checksummed = key_checksummed(key);
         bool wanted = false;
         bool needed = is_needed(review, checksummed ? checksummed : key, file->versions, expired);
         if (needed && !checksummed && is_namesake(review, file))

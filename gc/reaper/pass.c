@@ -2,11 +2,13 @@
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "gc/delete/abort.h"
 #include "gc/delete/put_back.h"
 #include "gc/delete/sweep.h"
 #include "gc/model/changes.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 /* The table above may have taken the files before this one was made, and only its own pass can put
  * them back. */
@@ -46,6 +48,33 @@ static int finish_pass(struct survey *survey, struct survey_table *table,
     return -1;
 }
 
+/* The jobs of one folder, and its trash, are tables of their own in the survey. */
+static int sweep_others(struct survey *survey, const struct survey_table *first,
+                        const struct delete_terms *terms, struct pass_result *out,
+                        struct err *err) {
+    int rc = 0;
+    for (struct survey_table *table = survey->tables;
+         rc == 0 && table < survey->tables + survey->table_count; table++) {
+        out->has_jobs |= table->role == ROLE_JOB;
+        if (!terms || table <= first || !text_equal(table->home, survey->prefix) ||
+            out->end != DELETE_FINISHED)
+            continue;
+        struct delete_result result;
+        rc = sweep_table(survey, table, terms, NULL, NULL, &result, err);
+        out->end = result.end;
+        tally_add(&out->table.deleted, result.deleted);
+        tally_add(&out->table.trashed, result.trashed);
+        out->table.trashed_until_ms = MAX(out->table.trashed_until_ms, result.trashed_until_ms);
+        delete_result_free(&result);
+    }
+    if (rc < 0 || !terms || out->end != DELETE_FINISHED)
+        return rc;
+    if (survey->upload_trouble)
+        strings_add(&out->table.notes, survey->upload_trouble);
+    struct abort_job uploads = abort_job_of(survey, terms);
+    return abort_uploads(&uploads, &out->aborted, &out->end, err);
+}
+
 /* A dropped table inside this one is also left to a pass of its own. */
 static void list_nested(const struct survey *survey, struct strings *out) {
     for (size_t i = 0; i < survey->table_count; i++)
@@ -79,7 +108,8 @@ int pass_run(struct gc *gc, const struct gc_request *request, const struct delet
                                         .acts = terms != NULL,
                                         .background = true,
                                         .to_delete = terms != NULL,
-                                        .check_policy = terms != NULL};
+                                        .check_policy = terms != NULL,
+                                        .with_uploads = terms && terms->with_uploads};
     struct survey *survey;
     struct err trouble = {0};
     uint64_t changes = changes_count(gc->changes);
@@ -90,7 +120,7 @@ int pass_run(struct gc *gc, const struct gc_request *request, const struct delet
     if (rc == 0) {
         list_nested(survey, &out->nested);
         struct survey_table *table = table_of_pass(survey);
-        out->dropped = table && table->role == ROLE_DROPPED;
+        out->dropped = table && survey_is_leftover(table);
         out->gone = !table || out->dropped;
         if (!survey_table_of(survey, request->prefix))
             finder_doubt(gc->finder, gc->source, request->prefix);
@@ -98,6 +128,8 @@ int pass_run(struct gc *gc, const struct gc_request *request, const struct delet
             table->report.put_back = (struct gc_tally){0};
         if (table)
             rc = finish_pass(survey, table, terms, out, err);
+        if (table && rc == 0)
+            rc = sweep_others(survey, table, terms, out, err);
     }
     if (rc == 0 && trouble.code != ERR_NONE) {
         *err = trouble;
@@ -113,6 +145,7 @@ void pass_result_free(struct pass_result *result) {
     strings_free(&result->nested);
     strings_free(&result->failed);
     free(result->tip);
+    listing_free(&result->aborted);
     gc_search_free(&result->search);
     *result = (struct pass_result){0};
 }

@@ -4,16 +4,18 @@
 #include "gc/delete/job.h"
 
 struct pass_result {
-    bool gone;    /* there is no table at that root now, and unless it has left a trash ... */
-    bool dropped; /* ... nothing else is set */
+    bool gone;     /* there is no table at that root now, and unless it has left a trash ... */
+    bool dropped;  /* ... nothing else is set */
+    bool has_jobs; /* the root is no table, and has the temporary folder of a job */
     /* `next_due_ms` is when a pass should come again with no new write; it is in the past if files
      * are reclaimable and still there, or wait only to be seen a second time. */
     struct gc_table_report table;
     struct strings nested; /* the roots of the tables inside it, which need passes of their own */
     enum delete_end end;
-    struct strings failed; /* keys that could not be deleted */
-    char *tip;             /* for pass_tip_moved(); NULL if only a pass can tell */
-    bool spared;           /* another table kept a file */
+    struct strings failed;  /* keys that could not be deleted */
+    char *tip;              /* for pass_tip_moved(); NULL if only a pass can tell */
+    struct listing aborted; /* uploads */
+    bool spared;            /* another table kept a file */
     bool has_trash;
     uint64_t changes_seen; /* of other tables' references, by changes_count() */
     struct gc_search search;

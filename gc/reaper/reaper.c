@@ -96,6 +96,8 @@ static void start_visit(struct reaper *reaper, struct choice choice) {
     choice.table->running = true;
     choice.table->kind = choice.visit.kind;
     choice.table->schedule.committed = false;
+    choice.table->with_uploads = choice.table->has_uploads;
+    choice.table->has_uploads = false;
     reaper->running++;
     pool_submit(reaper->visitors, visit_run, choice.table);
 }

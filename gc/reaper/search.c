@@ -1,7 +1,11 @@
 #include "gc/reaper/search.h"
 
+#include "base/log.h"
+#include "base/mem.h"
 #include "base/text.h"
+#include "gc/delete/abort.h"
 #include "gc/plan/referrers.h"
+#include "gc/plan/uploads.h"
 
 /* In one interval, the watch asks about this many of the tables outside the source that reference
  * only their own files. */
@@ -16,11 +20,11 @@ static void take_roots(struct known_tables *tables, struct strings *roots) {
     known_tables_free(tables);
 }
 
-int gc_search_tables(struct gc *gc, const struct gc_progress *progress, struct strings *roots,
+int gc_search_tables(struct gc *gc, const struct gc_request *request, struct strings *roots,
                      struct err *err) {
     const struct source *source = gc->source;
     struct work work;
-    work_init(&work, progress, STORE_BACKGROUND);
+    work_init(&work, request->progress, STORE_BACKGROUND);
     struct search_result found = {0};
     int rc = finder_search(gc->finder, source, &(struct search_terms){.kind = SEARCH_CHEAP}, &work,
                            &found, err);
@@ -29,6 +33,10 @@ int gc_search_tables(struct gc *gc, const struct gc_progress *progress, struct s
     take_roots(&found.tables, roots);
     for (size_t i = 0; i < found.trashes.count; i++)
         strings_add(roots, found.trashes.items[i]);
+    for (size_t i = 0; i < found.jobs.count; i++)
+        if (rules_reclaim_under(request->policy, found.jobs.items[i]) &
+            RECLAIM_BIT(RECLAIM_TEMPORARY))
+            strings_add(roots, found.jobs.items[i]);
     search_result_free(&found);
     work_destroy(&work);
     return rc;
@@ -81,5 +89,59 @@ int gc_watch_neighbours(struct gc *gc, const struct gc_request *request, int64_t
         rc = work_each(watch.tables.count, watch_table, &watch, err);
     neighbours_free(&watch.tables);
     work_destroy(&watch.work);
+    return rc;
+}
+
+/* Takes the upload if it lies in no table. */
+static int sort_upload(struct abort_job *job, struct object_version *upload,
+                       struct version_page *loose, struct strings *roots, struct err *err) {
+    const char *key = upload->object.key;
+    if (!(rules_reclaim(job->policy, key) & RECLAIM_BIT(RECLAIM_UPLOADS)))
+        return 0;
+    struct tables_above above;
+    int rc = finder_above(job->gc->finder, job->gc->source, key, SECOND_MS, true, job->work, &above,
+                          err);
+    if (rc == 0 && above.inside.count > 0) {
+        strings_add(roots, above.inside.items[above.inside.count - 1].root);
+    } else if (rc == 0 && above.beyond.count == 0) {
+        rc = rules_check_orphan_age(job->policy, rules_for(job->policy, key, NULL, 0).orphan_age_ms,
+                                    err);
+        *ARRAY_ADD(loose->items, loose->count) = *upload;
+        *upload = (struct object_version){0};
+    }
+    tables_above_free(&above);
+    return rc;
+}
+
+int gc_reap_uploads(struct gc *gc, const struct gc_request *request,
+                    const struct delete_terms *terms, struct strings *roots, struct err *err) {
+    const char *prefix = gc->source->prefix;
+    if (gc->source->store->caps.folder ||
+        !(rules_reclaim_under(request->policy, prefix) & RECLAIM_BIT(RECLAIM_UPLOADS)))
+        return 0;
+    struct work work;
+    work_init(&work, request->progress, STORE_BACKGROUND);
+    struct version_page silent, loose = {0};
+    struct abort_job job = {.gc = gc,
+                            .policy = request->policy,
+                            .work = &work,
+                            .terms = terms,
+                            .uploads = &loose,
+                            .now_ms = gc_now_ms(gc),
+                            .prefix = prefix};
+    int rc = uploads_find_silent(gc, job.policy, prefix, job.now_ms, &work, &silent, err);
+    for (size_t i = 0; rc == 0 && i < silent.count; i++)
+        rc = sort_upload(&job, &silent.items[i], &loose, roots, err);
+    struct listing aborted = {0};
+    enum delete_end end;
+    if (rc == 0)
+        rc = abort_uploads(&job, &aborted, &end, err);
+    if (aborted.count > 0)
+        log_info("pass folder=%s/%s aborted_uploads=%zu", gc->source->store->url, prefix,
+                 aborted.count);
+    listing_free(&aborted);
+    version_page_free(&loose);
+    version_page_free(&silent);
+    work_destroy(&work);
     return rc;
 }

@@ -15,6 +15,8 @@ enum { MAX_WAITING_KEYS = 256, MAX_PROBED_FOLDERS = 4096, FREE_MISSES = 16 };
 
 /* After a look at the tables around the source, the next waits this many times as long. */
 enum { WATCH_REST = 20 };
+/* Unfinished uploads are listed once in this many intervals, or once an hour. */
+enum { UPLOAD_INTERVALS = 10 };
 
 #define FORGET_US (10 * MINUTE_MS * 1000)
 #define MISS_COST_US (5 * SECOND_MS * 1000)
@@ -39,7 +41,7 @@ void searcher_note_use(struct reaper *reaper, const char *key) {
     free(folder);
 }
 
-/* These three are called with the lock, and drop it for their requests. */
+/* These four are called with the lock, and drop it for their requests. */
 
 /* False if the requests found nothing. */
 static bool probe_newest_key(struct reaper *reaper) {
@@ -67,7 +69,8 @@ static bool search(struct reaper *reaper) {
     struct strings roots = {0};
     struct err err;
     lock_release(&reaper->lock);
-    if (gc_search_tables(reaper->gc, &reaper->progress, &roots, &err) < 0 && !reaper->stopping)
+    struct gc_request request = {.policy = reaper->policy, .progress = &reaper->progress};
+    if (gc_search_tables(reaper->gc, &request, &roots, &err) < 0 && !reaper->stopping)
         log_warn("cannot search for tables: %s", err.msg);
     lock_take(&reaper->lock);
     unsigned known = HASH_COUNT(reaper->tables);
@@ -94,13 +97,35 @@ static int64_t watch_neighbours(struct reaper *reaper) {
     return reaper_now_us(reaper) - start_us;
 }
 
+static bool may_go_on(void *reaper, uint64_t aborted) {
+    (void)aborted;
+    return reaper_may_delete(reaper);
+}
+
+static void reap_uploads(struct reaper *reaper) {
+    struct gc_request request = {.policy = reaper->policy, .progress = &reaper->progress};
+    struct delete_terms terms = {
+        .lease_ms = schedule_lease_ms(&reaper->options), .context = reaper, .proceed = may_go_on};
+    struct strings roots = {0};
+    struct err err;
+    lock_release(&reaper->lock);
+    if (gc_reap_uploads(reaper->gc, &request, &terms, &roots, &err) < 0 && !reaper->stopping)
+        log_warn("%s", err.msg);
+    lock_take(&reaper->lock);
+    for (size_t i = 0; i < roots.count; i++) {
+        struct watched_table *table = reaper_watch(reaper, roots.items[i]);
+        table->has_uploads = table->schedule.committed = true;
+    }
+    strings_free(&roots);
+}
+
 void *searcher_run(void *argument) {
     struct reaper *reaper = argument;
     int64_t interval_us = MIN(reaper->options.interval_ms, DAY_MS) * 1000;
     int64_t search_us = reaper->options.mode == REAP_ON ? reaper_now_us(reaper) : INT64_MAX;
     /* After a few probes that find nothing, each further one has to wait. */
     int64_t probe_us = INT64_MIN;
-    int64_t watch_us = INT64_MIN;
+    int64_t watch_us = INT64_MIN, uploads_us = INT64_MIN;
     lock_take(&reaper->lock);
     while (!reaper->stopping) {
         int64_t now_us = reaper_now_us(reaper);
@@ -113,6 +138,10 @@ void *searcher_run(void *argument) {
             int64_t pause_us = search(reaper) ? MIN(interval_us, SOON_US) : interval_us;
             if (now_us >= watch_us)
                 watch_us = now_us + MIN(WATCH_REST * watch_neighbours(reaper), HOUR_MS * 1000);
+            if (now_us >= uploads_us && reaper_may_delete(reaper)) {
+                reap_uploads(reaper);
+                uploads_us = now_us + MIN(UPLOAD_INTERVALS * interval_us, HOUR_MS * 1000);
+            }
             search_us = reaper_now_us(reaper) + pause_us;
         } else if (!probe_newest_key(reaper)) {
             probe_us = MAX(probe_us, now_us - FREE_MISSES * MISS_COST_US) + MISS_COST_US;

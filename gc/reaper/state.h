@@ -16,9 +16,11 @@ struct watched_table {
     uint32_t random_order; /* orders new tables, so that hosts that start together spread out */
     struct table_schedule schedule;
     bool running, refused, gone;
-    bool dropped; /* only its trash is left */
+    bool dropped;     /* only its trash is left */
+    bool has_uploads; /* silent ones, that no visit has been told of yet */
     /* These belong to the visit while the table is `running`. */
     enum visit_kind kind;
+    bool with_uploads;
     struct pass_result last;
     UT_hash_handle hh;
 };

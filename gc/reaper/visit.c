@@ -47,6 +47,7 @@ static int check_and_pass(struct visit_state *visit, struct err *err) {
     struct gc_request request = {table->root, reaper->policy, &reaper->progress};
     struct delete_terms terms = {.lease_ms = schedule_lease_ms(&reaper->options),
                                  .only_put_back = !reaper_may_delete(reaper),
+                                 .with_uploads = table->with_uploads,
                                  .search_ms = reaper->options.interval_ms,
                                  .context = visit,
                                  .proceed = may_go_on};
@@ -64,7 +65,7 @@ static const char *result_of(const struct visit_state *visit) {
         return visit->err.code == ERR_CANCELLED ? "stopped" : "error";
     if (!visit->passed)
         return "unchanged";
-    if (last->gone)
+    if (last->gone && !last->has_jobs)
         return "gone";
     return last->table.refused ? "refused" : ends[last->end];
 }
@@ -81,6 +82,8 @@ static void add_trash(struct buf *line, const struct visit_state *visit, const c
     const struct gc_table_report *report = &last->table;
     if (report->put_back.files > 0)
         buf_printf(line, " put_back=%" PRIu64, report->put_back.files);
+    if (last->aborted.count > 0)
+        buf_printf(line, " aborted_uploads=%zu", last->aborted.count);
     if (last->search.made)
         buf_printf(line, " search=%s", last->search.complete ? "complete" : "partial");
     if (last->search.skipped.count > 0)

@@ -67,7 +67,8 @@ static uint64_t fingerprint(const struct gc_policy *policy) {
                                policy->as_of_ms,         policy->visible_version,
                                policy->min_active_txn,   policy->force,
                                policy->ignore_snapshots, policy->trust_newest_metadata,
-                               policy->any_orphan,       policy->trash_ms};
+                               policy->any_orphan,       policy->trash_ms,
+                               policy->reclaim};
     uint64_t hash = mix(XXH3_64bits(numbers, sizeof numbers), policy->mountpoint, 0);
     for (size_t i = 0; i < policy->retain_count; i++)
         hash = mix(hash, policy->retains[i].format, policy->retains[i].ms);

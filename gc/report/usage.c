@@ -17,7 +17,9 @@ int gc_usage(struct gc *gc, const struct gc_request *request, struct gc_report *
                                  .work = &work,
                                  .scope = request->prefix,
                                  .consult = CONSULT_AFRESH,
-                                 .check_policy = true};
+                                 .check_policy = true,
+                                 .forecasts = true,
+                                 .with_uploads = true};
     char *root = NULL;
     struct survey *survey = NULL;
     int rc = 0;

@@ -62,16 +62,6 @@ static int list_class(struct lister *lister, struct survey *survey, struct err *
     return inventory_check(survey->inventory, err);
 }
 
-static bool version_reads(const struct ref_group *refs, int64_t version) {
-    for (size_t i = 0; i < refs->count; i++) {
-        const struct format_ref *ref = &refs->refs[i];
-        if (!ref->tentative && ref->kind == REF_DATA && ref->first >= 0 && ref->first <= version &&
-            version <= ref->last)
-            return true;
-    }
-    return false;
-}
-
 static int check_version(const struct survey_table *table, struct record *record, int64_t version,
                          struct err *err) {
     const struct format_table *read = &table->read.table;
@@ -95,7 +85,7 @@ static int walk_version(struct lister *lister, struct survey *survey, struct rec
     while (rc == 0 && ref_cursor_next(&cursor)) {
         const char *key = buf_text(&cursor.group.name);
         struct object object;
-        if (!version_reads(&cursor.group, version))
+        if (!ref_group_is_data_of(&cursor.group, version))
             continue;
         if (!inventory_find(survey->inventory, key, giving ? &object : NULL)) {
             rc = err_set(err, ERR_NOT_FOUND,
@@ -117,7 +107,7 @@ static int check_all_inside(struct record *record, int64_t version, struct err *
     ref_cursor_open(&cursor, record, REFS_OUTSIDE, NULL);
     while (rc == 0 && ref_cursor_next(&cursor)) {
         const char *name = buf_text(&cursor.group.name);
-        if (version_reads(&cursor.group, version))
+        if (ref_group_is_data_of(&cursor.group, version))
             rc = err_set(err, ERR_UNSUPPORTED,
                          "version %" PRId64 " reads %s, which lies outside the table's folder",
                          version, format_address(name) ? format_address(name) : name);

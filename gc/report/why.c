@@ -26,7 +26,8 @@ static int explain_by_record(void *context, struct survey *survey, const struct 
     struct gc_explanation *out = context;
     struct ref_group refs = {0};
     record_refs_of(record, out->object.key, &refs);
-    struct judge_context judge = {survey, table, &table->read.table, &table->facts, record};
+    struct judge_context judge = {survey,        table,  &table->read.table,
+                                  &table->facts, record, table->rules.reclaim};
     struct judgement judgement = judge_file(&judge, &out->object, &refs);
     out->class = judgement.verdict.class;
     out->reclaimable_at_ms = judgement.verdict.due_ms;

@@ -19,6 +19,18 @@ const char *const delta_action_names[] = {
     [ACTION_CHECKPOINT_METADATA] = "checkpointMetadata",
 };
 
+const char *const delta_property_names[PROPERTY_COUNT] = {
+    [PROPERTY_RETENTION] = "delta.deletedFileRetentionDuration",
+    [PROPERTY_MIRRORS] = "delta.universalFormat.enabledFormats",
+    [PROPERTY_COLUMN_MAPPING] = "delta.columnMapping.mode",
+    [PROPERTY_RANDOM_PREFIXES] = "delta.randomizeFilePrefixes",
+    [PROPERTY_PREFIX_LENGTH] = "delta.randomPrefixLength",
+    [PROPERTY_TXN_RETENTION] = "delta.setTransactionRetentionDuration",
+    [PROPERTY_LOG_RETENTION] = "delta.logRetentionDuration",
+    [PROPERTY_LOG_CLEANUP] = "delta.enableExpiredLogCleanup",
+    [PROPERTY_PROTECTED_BEFORE] = "delta.requireCheckpointProtectionBeforeVersion",
+};
+
 int64_t delta_time(int64_t ms) {
     return MIN(MAX(ms, 0), END_OF_9999_MS);
 }
@@ -38,16 +50,8 @@ struct delta_action delta_action_of(enum delta_action_kind kind) {
 }
 
 enum delta_property delta_property_named(const char *key) {
-    static const char *const KEYS[PROPERTY_COUNT] = {
-        [PROPERTY_RETENTION] = "delta.deletedFileRetentionDuration",
-        [PROPERTY_MIRRORS] = "delta.universalFormat.enabledFormats",
-        [PROPERTY_COLUMN_MAPPING] = "delta.columnMapping.mode",
-        [PROPERTY_RANDOM_PREFIXES] = "delta.randomizeFilePrefixes",
-        [PROPERTY_PREFIX_LENGTH] = "delta.randomPrefixLength",
-        [PROPERTY_TXN_RETENTION] = "delta.setTransactionRetentionDuration",
-    };
     enum delta_property property = 0;
-    while (property < PROPERTY_COUNT && !text_equal(key, KEYS[property]))
+    while (property < PROPERTY_COUNT && !text_equal(key, delta_property_names[property]))
         property++;
     return property;
 }

@@ -33,6 +33,9 @@ enum delta_property {
     PROPERTY_RANDOM_PREFIXES,
     PROPERTY_PREFIX_LENGTH,
     PROPERTY_TXN_RETENTION,
+    PROPERTY_LOG_RETENTION,
+    PROPERTY_LOG_CLEANUP,
+    PROPERTY_PROTECTED_BEFORE,
     PROPERTY_COUNT,
 };
 
@@ -98,6 +101,7 @@ int delta_check_row_count(const struct parquet_reader *reader, uint64_t size, st
 /* The name of each kind in a log file. */
 extern const char *const delta_action_names[ACTION_CHECKPOINT_METADATA + 1];
 
+extern const char *const delta_property_names[PROPERTY_COUNT];
 struct delta_action delta_action_of(enum delta_action_kind kind);
 /* PROPERTY_COUNT if it does not matter to a vacuum. */
 enum delta_property delta_property_named(const char *key);

@@ -1,6 +1,7 @@
 /* table/delta/delta.c: Delta Lake as a table format. */
 #include "base/mem.h"
 #include "base/text.h"
+#include "table/delta/cleanup.h"
 #include "table/delta/drafts.h"
 #include "table/delta/names.h"
 #include "table/delta/read.h"
@@ -91,10 +92,7 @@ static void describe(const struct delta_log *log, struct delta_state *state,
     out->mirrored = delta_settings_mirror(&state->settings, "iceberg") ||
                     delta_settings_mirror(&state->settings, "hudi");
     delta_state_save(state, log, &out->state);
-    struct delta_settings *settings = xmalloc(sizeof *settings);
-    *settings = state->settings;
-    state->settings = (struct delta_settings){0};
-    out->detail = settings;
+    delta_describe_log(log, &state->settings, out);
 }
 
 /* Goes on from the state if this log continues the one that it was made from. */
@@ -170,19 +168,16 @@ static int read_table(struct format_scan *scan, struct format_table *out, struct
 static struct name_verdict judge_name(const struct format_table *table, const char *path,
                                       bool orphans_asked) {
     (void)orphans_asked;
+    const struct delta_settings *settings = &((const struct delta_detail *)table->detail)->settings;
     if (format_role(&format_delta, path) >= KEY_LOG)
         return (struct name_verdict){.kind = NAME_METADATA,
-                                     .reason = "it is in Delta's log, which Tarn never touches"};
-    const char *hidden = delta_why_hidden(table->detail, path);
+                                     .reason =
+                                         "it is in Delta's log, which only --reclaim log shortens"};
+    const char *hidden = delta_why_hidden(settings, path);
     if (hidden)
         return (struct name_verdict){.kind = NAME_HIDDEN, .reason = hidden};
-    const char *foreign = delta_why_foreign(table->detail, path);
+    const char *foreign = delta_why_foreign(settings, path);
     return (struct name_verdict){.kind = foreign ? NAME_FOREIGN : NAME_ORDINARY, .reason = foreign};
-}
-
-static void free_detail(void *detail) {
-    delta_settings_free(detail);
-    free(detail);
 }
 
 const struct format format_delta = {
@@ -196,7 +191,9 @@ const struct format format_delta = {
     .read = read_table,
     .tip_moved = delta_tip_moved,
     .judge_name = judge_name,
-    .free_detail = free_detail,
+    .plan_cleanup = delta_plan_cleanup,
+    .is_cleaned = delta_is_cleaned,
+    .free_detail = delta_free_detail,
     .pointer_publishes = true,
     .prune_below = "",
 };

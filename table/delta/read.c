@@ -141,6 +141,21 @@ int delta_read_checkpoint(const struct format_scan *scan, const struct delta_log
     return rc;
 }
 
+static int ignore_action(void *context, const struct delta_action *action, struct err *err) {
+    (void)context;
+    (void)action;
+    (void)err;
+    return 0;
+}
+
+int delta_read_sidecar_names(const struct format_scan *scan, const struct delta_log *log,
+                             const struct delta_file *file, bool *named, struct err *err) {
+    struct checkpoint checkpoint = {
+        .scan = scan, .log = log, .version = file->is.version, .sink.take = ignore_action};
+    checkpoint.wanted = named;
+    return read_file(&checkpoint, file, err);
+}
+
 static int64_t parse_file_count(const struct buf *text) {
     struct json_scan scan = json_scan_open(buf_text(text), text->length);
     int64_t count = FORMAT_UNSET;

@@ -24,6 +24,11 @@ int delta_read_checkpoint(const struct format_scan *scan, const struct delta_log
                           const struct delta_version *version, struct delta_sink sink,
                           struct err *err);
 
+/* Reads one file of a checkpoint, and marks the sidecars that it names in `named`, which has a
+ * place for each file of the log. */
+int delta_read_sidecar_names(const struct format_scan *scan, const struct delta_log *log,
+                             const struct delta_file *file, bool *named, struct err *err);
+
 /* How many files a version's checksum promises, or FORMAT_UNSET. A checksum is optional, so one
  * that does not parse, is large or has gone promises nothing. */
 int delta_read_file_count(const struct format_scan *scan, const struct delta_file *checksum,

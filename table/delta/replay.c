@@ -229,13 +229,15 @@ int delta_complete_state(struct format_scan *scan, const struct delta_log *log,
     int rc = run(
         (struct replay){.scan = scan, .log = log, .state = &whole, .exact = true, .silent = true},
         err);
-    delta_settings_free(&state->settings);
-    delta_writers_free(&state->writers);
+    whole.settings.uses_data_folder |= state->settings.uses_data_folder;
+    struct delta_state old = *state;
     state->settings = whole.settings;
-    state->writers = whole.writers;
-    state->partial = false;
-    whole.settings = (struct delta_settings){0};
-    whole.writers = (struct delta_writers){0};
+    whole.settings = old.settings;
+    if (state->lacks_writers) {
+        state->writers = whole.writers;
+        whole.writers = old.writers;
+    }
+    state->partial = state->lacks_writers = false;
     delta_state_free(&whole);
     return rc;
 }

@@ -188,22 +188,27 @@ static bool parse_interval(char *text, int64_t *us) {
     return *us >= 0;
 }
 
-int delta_settings_retention(const struct delta_settings *settings, int64_t *ms, struct err *err) {
-    int64_t us = DELTA_DEFAULT_RETENTION_MS * MS_US;
-    const char *retention = settings->properties[PROPERTY_RETENTION];
-    if (retention) {
-        char *words = xstrdup(retention);
-        us = 0;
-        bool parsed = parse_interval(words, &us);
-        free(words);
-        if (!parsed)
-            return err_set(err, ERR_UNSUPPORTED,
-                           "the property delta.deletedFileRetentionDuration is \"%.100s\", which "
-                           "is not an interval such as \"interval 7 days\"",
-                           retention);
-    }
+int delta_settings_interval(const struct delta_settings *settings, enum delta_property property,
+                            int64_t *ms, struct err *err) {
+    const char *text = settings->properties[property];
+    if (!text)
+        return 0;
+    char *words = xstrdup(text);
+    int64_t us = 0;
+    bool parsed = parse_interval(words, &us);
+    free(words);
+    if (!parsed)
+        return err_set(
+            err, ERR_UNSUPPORTED,
+            "the property %s is \"%.100s\", which is not an interval such as \"interval 7 days\"",
+            delta_property_names[property], text);
     *ms = us / MS_US;
     return 0;
+}
+
+int delta_settings_retention(const struct delta_settings *settings, int64_t *ms, struct err *err) {
+    *ms = DELTA_DEFAULT_RETENTION_MS;
+    return delta_settings_interval(settings, PROPERTY_RETENTION, ms, err);
 }
 
 bool delta_settings_mirror(const struct delta_settings *settings, const char *format) {

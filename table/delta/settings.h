@@ -23,7 +23,9 @@ void delta_settings_free(struct delta_settings *settings);
 int delta_settings_check(const struct delta_settings *settings, struct err *err);
 /* Whether a feature says that the table has files which its log does not name. */
 bool delta_settings_hide_files(const struct delta_settings *settings);
-/* A property that does not parse is an error, never the default. */
+/* Leaves *ms alone if the property is not set. One that does not parse is an error. */
+int delta_settings_interval(const struct delta_settings *settings, enum delta_property property,
+                            int64_t *ms, struct err *err);
 int delta_settings_retention(const struct delta_settings *settings, int64_t *ms, struct err *err);
 /* Whether UniForm keeps metadata of that format, such as "iceberg", beside the log. */
 bool delta_settings_mirror(const struct delta_settings *settings, const char *format);

@@ -7,7 +7,11 @@
 #include <string.h>
 #include <xxhash.h>
 
-enum { FIRST_LAYOUT = 1, STATE_LAYOUT = 2 };
+enum { STATE_LAYOUT = 3 };
+
+/* How many properties each layout holds. */
+static const size_t PROPERTIES_IN[STATE_LAYOUT + 1] = {
+    [1] = PROPERTY_MIRRORS + 1, [2] = PROPERTY_TXN_RETENTION + 1, [3] = PROPERTY_COUNT};
 
 /* Sorted by `name`, which is a hash. */
 struct delta_mark {
@@ -96,9 +100,10 @@ struct delta_state delta_state_load(const void *bytes, size_t length) {
         return state;
     struct digest in = {bytes, (const char *)bytes + length};
     int64_t layout = digest_number(&in);
-    if (layout != FIRST_LAYOUT && layout != STATE_LAYOUT)
+    if (layout < 1 || layout > STATE_LAYOUT)
         return state;
-    state.partial = layout == FIRST_LAYOUT;
+    state.partial = layout < STATE_LAYOUT;
+    state.lacks_writers = layout == 1;
     struct delta_settings *settings = &state.settings;
     int64_t *const numbers[] = {
         &state.version,
@@ -115,11 +120,11 @@ struct delta_state delta_state_load(const void *bytes, size_t length) {
     state.operation = get_text(&in);
     settings->has_protocol = settings->has_metadata = true;
     settings->id = get_text(&in);
-    for (size_t i = 0; i < (state.partial ? PROPERTY_MIRRORS + 1 : PROPERTY_COUNT); i++)
+    for (size_t i = 0; i < PROPERTIES_IN[layout]; i++)
         settings->properties[i] = get_text(&in);
     get_names(&in, &settings->features);
     get_names(&in, &settings->partition_columns);
-    if (!state.partial) {
+    if (!state.lacks_writers) {
         settings->uses_data_folder = digest_number(&in);
         delta_writers_load(&state.writers, &in);
         get_names(&in, &state.drafted);

@@ -17,8 +17,9 @@ struct delta_state {
     int64_t file_count;         /* by the checksum of `version` */
     struct delta_settings settings;
     struct delta_writers writers;
-    /* It was saved in layout 1, which lacks `writers` and what the settings say about folders. */
-    bool partial;
+    /* It was saved in an earlier layout, which lacks some of the settings. Layout 1 also lacks
+     * `writers`. */
+    bool partial, lacks_writers;
     struct strings drafted; /* the names that have a draft's reference in the catalog */
     /* The files that the log had, to notice a rewritten one. */
     struct delta_mark *marks;

@@ -14,7 +14,8 @@ static unsigned char pattern[262147];
 static void describe(void *context, const char *key, struct cache_hint *out) {
     const struct cache_rig *rig = context;
     if (text_starts_with(key, "table/"))
-        *out = (struct cache_hint){true, strlen("table/"), rig->partitions};
+        *out = (struct cache_hint){
+            .in_table = true, .table_length = strlen("table/"), .partition_count = rig->partitions};
 }
 
 static size_t following(void *context, const char *prefix, const char *key, struct object *out,

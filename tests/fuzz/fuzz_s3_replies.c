@@ -42,9 +42,8 @@ static void read_other_pages(const struct buf *body) {
                 abort();
         version_page_free(&page);
     }
-    uint64_t bytes = 0;
     char *next;
-    s3_read_parts(body, &bytes, &next, &err);
+    s3_read_parts(body, &(struct object){0}, &next, &err);
     free(next);
 }
 

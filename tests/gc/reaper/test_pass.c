@@ -513,7 +513,8 @@ static void a_log_rewritten_during_a_sweep_ends_it(void **state) {
 
 static bool search_finds(struct fixture *f, const char *root) {
     struct strings roots = {0};
-    assert_ok(gc_search_tables(f->gc, NULL, &roots, &f->err), f->err);
+    assert_ok(gc_search_tables(f->gc, &(struct gc_request){.policy = &f->policy}, &roots, &f->err),
+              f->err);
     bool found = strings_contain(&roots, root);
     strings_free(&roots);
     return found;

@@ -182,7 +182,7 @@ static bool search(struct sim_host *host, struct sim_hazards hazards, struct str
     struct sim_pass pass;
     begin_pass(&pass, host, host->prefix, host->prefix, hazards);
     struct err err;
-    if (gc_search_tables(gc, NULL, roots, &err) < 0)
+    if (gc_search_tables(gc, &(struct gc_request){.policy = &defaults}, roots, &err) < 0)
         tell_failure(host->sim, &err);
     return end_pass(&pass);
 }

@@ -1,0 +1,127 @@
+#include "gc/delete/abort.h"
+
+#include "backend/ops.h"
+#include "base/mem.h"
+#include "base/text.h"
+#include "gc/delete/audit_log.h"
+#include "gc/delete/hold.h"
+#include "gc/delete/lease.h"
+#include "gc/plan/uploads.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+enum { NAP_MS = 50 };
+
+static const char reason[] = "it is an unfinished upload that has long been silent";
+
+/* Waits for the upload's turn under --max-delete-rate. False if the work is to stop. */
+static bool wait_for_turn(const struct abort_job *job, uint64_t done, struct err *err) {
+    struct gc *gc = job->gc;
+    const struct delete_terms *terms = job->terms;
+    int64_t until_us =
+        pace_book(&gc->deleter->pace, gc_steady_us(gc), 1, job->policy->max_delete_rate);
+    while (work_step(job->work, "aborting uploads", done, job->uploads->count, err) == 0 &&
+           (!terms || !terms->proceed || terms->proceed(terms->context, done))) {
+        int64_t left_us = until_us - gc_steady_us(gc);
+        if (left_us <= 0)
+            return true;
+        gc->clock->sleep_ms(gc->clock, MIN((left_us + 999) / 1000, NAP_MS));
+    }
+    return false;
+}
+
+/* The plan may be old by now, so the store is asked for a new part, and for a new hold. */
+static int is_still_due(const struct abort_job *job, const char *home,
+                        const struct object_version *upload, bool *due, struct err *err) {
+    struct version_page silent;
+    int rc = uploads_find_silent(job->gc, job->policy, upload->object.key, job->now_ms, job->work,
+                                 &silent, err);
+    *due = false;
+    for (size_t i = 0; i < silent.count; i++)
+        *due |= text_equal(silent.items[i].id, upload->id) &&
+                silent.items[i].object.mtime_ms == upload->object.mtime_ms;
+    version_page_free(&silent);
+    int64_t held_ms = GC_UNSET;
+    if (rc == 0 && *due)
+        rc = hold_find(job->gc->deleter, home, &held_ms, err);
+    *due &= rc == 0 && held_ms == GC_UNSET;
+    return rc;
+}
+
+/* Safety rule 9: a file that is being written through this mount keeps its upload. */
+static bool is_open_here(const struct gc_hooks *hooks, const char *home, const char *key) {
+    if (!hooks->claim || !hooks->begin_batch || !hooks->end_batch)
+        return false;
+    if (!hooks->begin_batch(hooks->context, home))
+        return true;
+    bool open = !hooks->claim(hooks->context, key);
+    hooks->end_batch(hooks->context, home);
+    return open;
+}
+
+static int abort_one(const struct abort_job *job, const struct object_version *upload,
+                     struct listing *aborted, struct err *err) {
+    struct deleter *deleter = job->gc->deleter;
+    const struct object *object = &upload->object;
+    const struct survey_table *table =
+        job->survey ? survey_table_of(job->survey, object->key) : NULL;
+    const char *home = table ? table->home : job->prefix;
+    bool due;
+    if (is_still_due(job, home, upload, &due, err) < 0)
+        return -1;
+    if (!due || is_open_here(&deleter->hooks, home, object->key))
+        return 0;
+    struct audit_batch audit = audit_begin(deleter, home);
+    audit_add(&audit, AUDIT_INTENDED, object->key, object->size, reason);
+    if (audit_flush(&audit, err) < 0)
+        return -1;
+    struct store_request request = {.op = STORE_UPLOAD_ABORT,
+                                    .priority = STORE_BACKGROUND,
+                                    .key = object->key,
+                                    .write.upload_id = upload->id};
+    int rc = store_write(deleter->store, &request, NULL, err);
+    audit_add(&audit, rc == 0 ? "aborted" : "failed", object->key, object->size,
+              rc == 0 ? reason : err->msg);
+    audit_flush_or_warn(&audit);
+    if (rc == 0)
+        listing_add(aborted, object_copy(object));
+    else
+        deleter->failed_deletes++;
+    return rc;
+}
+
+int abort_uploads(const struct abort_job *job, struct listing *aborted, enum delete_end *end,
+                  struct err *err) {
+    struct gc *gc = job->gc;
+    const struct delete_terms *terms = job->terms;
+    struct lease *lease = NULL;
+    if (job->uploads->count > 0 && terms && terms->lease_ms > 0 &&
+        !(lease = lease_take(gc->source->store, gc->clock, job->prefix, terms->lease_ms))) {
+        *end = DELETE_LEASED;
+        return 0;
+    }
+    *err = (struct err){0};
+    for (size_t i = 0; i < job->uploads->count; i++) {
+        struct err failure;
+        if (!wait_for_turn(job, aborted->count, err)) {
+            *end = DELETE_PAUSED;
+            break;
+        }
+        if (abort_one(job, &job->uploads->items[i], aborted, &failure) < 0 && err->code == ERR_NONE)
+            *err = failure;
+    }
+    lease_release(lease);
+    return err->code == ERR_NONE ? 0 : -1;
+}
+
+struct abort_job abort_job_of(struct survey *survey, const struct delete_terms *terms) {
+    return (struct abort_job){.gc = survey->gc,
+                              .policy = survey->terms.policy,
+                              .work = survey->terms.work,
+                              .terms = terms,
+                              .uploads = &survey->uploads,
+                              .now_ms = survey->now_ms,
+                              .prefix = survey->prefix,
+                              .survey = survey};
+}
