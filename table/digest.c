@@ -99,6 +99,13 @@ static void ask_for(struct run *run, size_t index) {
         prefetch_add(run->queue, object, 0, object->size);
 }
 
+static void ask_again(struct run *run, size_t first) {
+    prefetch_free(run->queue);
+    run->queue = prefetch_new(run->scan->store, run->scan->priority);
+    for (size_t i = first; i < run->started; i++)
+        ask_for(run, i);
+}
+
 static void look_ahead(struct run *run) {
     while (run->started < run->job->count && run->started - run->finished < WINDOW_FILES &&
            run->waiting_bytes < WINDOW_BYTES) {
@@ -127,11 +134,7 @@ static int fetch_next(struct run *run, struct buf *content, struct err *fault, s
         err_set(fault, ERR_NOT_FOUND, "it was deleted or replaced while it was being read");
     else
         return -1;
-    /* The queue may hold more pieces of this file, so the files after it start again. */
-    prefetch_free(run->queue);
-    run->queue = prefetch_new(run->scan->store, run->scan->priority);
-    for (size_t i = run->finished + 1; i < run->started; i++)
-        ask_for(run, i);
+    ask_again(run, run->finished + 1); /* the queue may hold more pieces of this file */
     return 0;
 }
 
@@ -151,6 +154,11 @@ static int use_next(struct run *run, struct err *err) {
     struct err fault;
     fault.code = ERR_NONE;
     run->waiting_bytes -= slot->digest.length;
+    if (slot->remembered && job->fits && !job->fits(job->context, digest_of(&slot->digest))) {
+        slot->remembered = false;
+        buf_free(&slot->digest);
+        ask_again(run, run->finished);
+    }
     if (!slot->remembered && make_next(run, &slot->digest, &fault, err) < 0)
         return -1;
     if (fault.code != ERR_NONE && fault.code != ERR_DENIED) {

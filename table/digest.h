@@ -33,6 +33,8 @@ struct digest_job {
     void *context;
     /* Optional: a hash of whatever else make() depends on for this file. */
     uint64_t (*stamp)(void *context, size_t index);
+    /* Optional: whether a memo serves after the files that came before it this time. */
+    bool (*fits)(void *context, struct digest memo);
     digest_make_fn make; /* runs just before the file's use() */
     /* Gets each file in order. `fault` is NULL, or says why `digest` is empty: the file has gone or
      * changed (ERR_NOT_FOUND), or the store keeps it back (ERR_DENIED). Or it is ERR_CORRUPT or

@@ -72,16 +72,28 @@ static int64_t given(const struct avro_value *value) {
     return value->present ? MAX(value->number, -1) : -1;
 }
 
+static void put_list_numbers(struct buf *out, struct list_entry entry) {
+    digest_put_number(out, entry.length);
+    digest_put_number(out, entry.files);
+    digest_put_number(out, entry.counted);
+    digest_put_number(out, entry.sequence);
+}
+
+void manifest_list_put(struct buf *out, struct list_entry entry) {
+    digest_put_text(out, entry.path, strlen(entry.path));
+    put_list_numbers(out, entry);
+}
+
 static int put_list_entry(void *context, const struct avro_value *values, struct err *err) {
     struct maker *maker = context;
     if (!put_path(maker, &values[LIST_PATH]))
         return 0;
     int64_t added = MIN(given(&values[LIST_ADDED]), INT32_MAX);
     int64_t existing = MIN(given(&values[LIST_EXISTING]), INT32_MAX);
-    digest_put_number(maker->out, given(&values[LIST_LENGTH]));
-    digest_put_number(maker->out, MAX(added, 0) + MAX(existing, 0));
-    digest_put_number(maker->out, added >= 0 && existing >= 0);
-    digest_put_number(maker->out, given(&values[LIST_SEQUENCE]));
+    put_list_numbers(maker->out, (struct list_entry){.length = given(&values[LIST_LENGTH]),
+                                                     .files = MAX(added, 0) + MAX(existing, 0),
+                                                     .counted = added >= 0 && existing >= 0,
+                                                     .sequence = given(&values[LIST_SEQUENCE])});
     return check_room(maker, err);
 }
 

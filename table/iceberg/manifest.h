@@ -6,7 +6,7 @@
 
 /* The limit on a file, and on the paths in it. */
 #define MANIFEST_MAX_BYTES (256 * MIB)
-enum { MANIFEST_DIGEST_VERSION = 3, MANIFEST_LIST_DIGEST_VERSION = 4 };
+enum { MANIFEST_DIGEST_VERSION = 3, MANIFEST_LIST_DIGEST_VERSION = 5 };
 
 /* Its text borrows the digest's bytes, as do those of a manifest_entry. */
 struct list_entry {
@@ -38,5 +38,6 @@ struct manifest_entry {
     const char *target; /* the one data file that a delete file applies to, or "" */
 };
 
+void manifest_list_put(struct buf *out, struct list_entry entry);
 bool manifest_list_next(struct digest *digest, struct list_entry *out);
 bool manifest_next(struct digest *digest, struct manifest_entry *out);

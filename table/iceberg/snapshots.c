@@ -5,6 +5,7 @@
  * lengths and counts of deleted entries wrong, which alone shows no loss. */
 #include "base/mem.h"
 #include "base/text.h"
+#include "table/iceberg/list_chain.h"
 #include "table/iceberg/manifest.h"
 #include "table/iceberg/table.h"
 
@@ -27,19 +28,13 @@ struct manifest {
     bool in_snapshot; /* else only a checkpoint of Flink has it */
 };
 
-/* What a snapshot says about one of its manifests. */
-struct claim {
-    struct manifest *manifest;
-    int64_t length, files; /* as in a list_entry */
-    bool counted;
-};
-
 struct manifest_list {
     struct snapshot *snapshot;
-    struct table_file *file; /* NULL if the snapshot names its manifests itself */
-    struct object object;    /* of that file */
-    struct claim *claims;
-    size_t claim_count;
+    struct table_file *file;  /* NULL if the snapshot names its manifests itself */
+    struct object object;     /* of that file */
+    struct list_chain *chain; /* NULL if the file is missing */
+    struct buf edits;
+    int64_t files; /* by its entries */
     bool read;
 };
 
@@ -47,7 +42,8 @@ struct reach {
     struct table *table;
     struct manifest_list *lists;
     size_t list_count;
-    struct manifest *manifests; /* by file */
+    struct list_chain chain, inline_chain; /* of the lists that are files, and of the others */
+    struct manifest *manifests;            /* by file */
     /* The job under way: the files that exist, and the list or manifest of each. */
     const struct object **objects;
     void **owners;
@@ -112,16 +108,39 @@ static struct manifest *find_manifest(struct reach *reach, struct table_file *fi
     return manifest;
 }
 
-static void add_claim(struct reach *reach, struct manifest_list *list, struct list_entry entry) {
-    struct table_file *file =
-        table_need_path(reach->table, entry.path, REF_MANIFEST, &list->snapshot->need);
-    struct manifest *manifest = find_manifest(reach, file);
-    /* Lists that disagree leave it in doubt. */
-    bool agreed = !manifest->in_snapshot || manifest->sequence == entry.sequence;
-    manifest->sequence = agreed ? entry.sequence : SEQUENCE_UNKNOWN;
-    manifest->in_snapshot = true;
-    *ARRAY_ADD(list->claims, list->claim_count) =
-        (struct claim){manifest, entry.length, entry.files, entry.counted};
+static void take_edits(struct manifest_list *list, struct list_chain *chain) {
+    const int64_t most = (int64_t)FILES_PER_ROUND * (MAX_ROUNDS - 1);
+    list->chain = chain;
+    list_chain_apply(chain, digest_of(&list->edits));
+    for (size_t i = 0; i < chain->count; i++) {
+        need_merge(&chain->current[i]->need, &list->snapshot->need);
+        list->files += MIN(chain->current[i]->entry.files, most - list->files);
+    }
+}
+
+static void take_inline_list(struct reach *reach, struct manifest_list *list) {
+    const struct strings *paths = &list->snapshot->manifests;
+    struct buf whole = {0};
+    for (size_t i = 0; i < paths->count; i++)
+        manifest_list_put(&whole, (struct list_entry){.path = paths->items[i],
+                                                      .length = -1,
+                                                      .sequence = SEQUENCE_UNKNOWN});
+    list_chain_edit(&reach->inline_chain, digest_of(&whole), &list->edits);
+    take_edits(list, &reach->inline_chain);
+    buf_free(&whole);
+}
+
+static int make_edits(void *context, size_t index, const struct buf *content, struct buf *out,
+                      struct err *err) {
+    struct buf whole = {0};
+    int rc = manifest_list_digest(NULL, index, content, &whole, err);
+    list_chain_edit(&((struct reach *)context)->chain, digest_of(&whole), out);
+    buf_free(&whole);
+    return rc;
+}
+
+static bool edits_fit(void *context, struct digest edits) {
+    return list_chain_fits(&((struct reach *)context)->chain, edits);
 }
 
 static int use_list(void *context, size_t index, struct digest digest, const struct err *fault,
@@ -131,9 +150,21 @@ static int use_list(void *context, size_t index, struct digest digest, const str
     list->read = !fault;
     if (fault)
         note_fault(reach->table, &list->snapshot->need, fault);
-    for (struct list_entry entry; manifest_list_next(&digest, &entry);)
-        add_claim(reach, list, entry);
+    buf_add(&list->edits, digest.at, (size_t)(digest.end - digest.at));
+    take_edits(list, &reach->chain);
     return fault ? table_note_unread(reach->table, fault, err) : 0;
+}
+
+static void need_manifests(struct reach *reach, struct list_chain *chain) {
+    for (struct list_claim *claim = chain->claims; claim; claim = claim->hh.next) {
+        struct manifest *manifest = claim->manifest = find_manifest(
+            reach, table_need_path(reach->table, claim->entry.path, REF_MANIFEST, &claim->need));
+        /* Lists that disagree leave it in doubt. */
+        bool agreed = !manifest->in_snapshot || manifest->sequence == claim->entry.sequence;
+        manifest->sequence = agreed ? claim->entry.sequence : SEQUENCE_UNKNOWN;
+        manifest->in_snapshot = true;
+    }
+    list_chain_rewind(chain);
 }
 
 static int read_lists(struct reach *reach, struct err *err) {
@@ -143,11 +174,8 @@ static int read_lists(struct reach *reach, struct err *err) {
         struct manifest_list *list = &reach->lists[reach->list_count++];
         list->snapshot = snapshot;
         list->read = !snapshot->list;
-        for (size_t i = 0; i < snapshot->manifests.count; i++)
-            add_claim(reach, list,
-                      (struct list_entry){.path = snapshot->manifests.items[i],
-                                          .length = -1,
-                                          .sequence = SEQUENCE_UNKNOWN});
+        if (snapshot->manifests.count > 0)
+            take_inline_list(reach, list);
         if (snapshot->checkpoint)
             find_manifest(reach, table_need_name(table, snapshot->checkpoint->key, REF_MANIFEST,
                                                  &snapshot->need));
@@ -157,9 +185,14 @@ static int read_lists(struct reach *reach, struct err *err) {
         if (enlist(reach, list->file, &list->object, list, err) < 0)
             return -1;
     }
-    struct digest_job job = {
-        .version = MANIFEST_LIST_DIGEST_VERSION, .make = manifest_list_digest, .use = use_list};
-    return run_job(reach, job, err);
+    struct digest_job job = {.version = MANIFEST_LIST_DIGEST_VERSION,
+                             .fits = edits_fit,
+                             .make = make_edits,
+                             .use = use_list};
+    int rc = run_job(reach, job, err);
+    need_manifests(reach, &reach->inline_chain);
+    need_manifests(reach, &reach->chain);
+    return rc;
 }
 
 static bool is_in_round(const struct reach *reach, const char *path) {
@@ -196,45 +229,42 @@ static int use_manifest(void *context, size_t index, struct digest digest, const
 
 /* By the largest snapshot, since snapshots share most of their files. */
 static uint64_t count_rounds(const struct reach *reach) {
-    const int64_t most = (int64_t)FILES_PER_ROUND * (MAX_ROUNDS - 1);
     int64_t largest = 0;
-    for (size_t r = 0; r < reach->list_count; r++) {
-        int64_t entries = 0;
-        for (size_t i = 0; i < reach->lists[r].claim_count; i++)
-            entries += MIN(reach->lists[r].claims[i].files, most - entries);
-        largest = MAX(largest, entries);
-    }
+    for (size_t i = 0; i < reach->list_count; i++)
+        largest = MAX(largest, reach->lists[i].files);
     return (uint64_t)largest / FILES_PER_ROUND + 1;
 }
 
 /* `totalled`: the snapshot has exactly as many files as its summary says. */
-static int check_claim(const struct table *table, const struct claim *claim, bool totalled,
+static int check_claim(const struct table *table, const struct list_claim *claim, bool totalled,
                        struct err *fault) {
     const struct manifest *manifest = claim->manifest;
     const char *name = table_show(table, manifest->file->name);
-    if (manifest->files < claim->files)
+    if (manifest->files < claim->entry.files)
         return err_set(fault, ERR_CORRUPT,
                        "%s has %" PRId64 " live entries, but its manifest list says %" PRId64, name,
-                       manifest->files, claim->files);
-    bool complete = totalled || (claim->counted && manifest->files == claim->files);
-    if (!complete && claim->length > 0 && manifest->object.size < (uint64_t)claim->length)
+                       manifest->files, claim->entry.files);
+    bool complete = totalled || (claim->entry.counted && manifest->files == claim->entry.files);
+    if (!complete && claim->entry.length > 0 &&
+        manifest->object.size < (uint64_t)claim->entry.length)
         return err_set(fault, ERR_CORRUPT,
                        "%s has %" PRIu64 " bytes, but its manifest list says %" PRId64, name,
-                       manifest->object.size, claim->length);
+                       manifest->object.size, claim->entry.length);
     return 0;
 }
 
 /* Whether all of the snapshot was read. What could not be has been noted already. */
-static bool is_whole(struct table *table, const struct manifest_list *list) {
+static bool is_whole(struct table *table, const struct manifest_list *list,
+                     const struct list_chain *chain) {
     const struct snapshot *snapshot = list->snapshot;
     int64_t files = 0;
-    for (size_t i = 0; i < list->claim_count; i++)
-        files += list->claims[i].manifest->files;
+    for (size_t i = 0; i < chain->count; i++)
+        files += chain->current[i]->manifest->files;
     bool totalled = files > 0 && files == snapshot->promised_files;
     struct err fault;
     bool whole = list->read;
-    for (size_t i = 0; i < list->claim_count; i++) {
-        const struct claim *claim = &list->claims[i];
+    for (size_t i = 0; i < chain->count; i++) {
+        const struct list_claim *claim = chain->current[i];
         bool sound = claim->manifest->read && check_claim(table, claim, totalled, &fault) == 0;
         if (claim->manifest->read && !sound)
             note_fault(table, &snapshot->need, &fault);
@@ -250,12 +280,13 @@ static bool is_whole(struct table *table, const struct manifest_list *list) {
 }
 
 /* An expiry that the catalog accepted and one that it did not leave the very same objects. */
-static void check_kept_by_head(struct table *table, const struct manifest_list *list) {
+static void check_kept_by_head(struct table *table, const struct manifest_list *list,
+                               const struct list_chain *chain) {
     if (list->file && !list->file->need.listed)
         table_refuse_expiry(table, list->file->name);
-    for (size_t i = 0; i < list->claim_count; i++)
-        if (!list->claims[i].manifest->file->need.listed)
-            table_refuse_expiry(table, list->claims[i].manifest->file->name);
+    for (size_t i = 0; i < chain->count; i++)
+        if (!chain->current[i]->manifest->file->need.listed)
+            table_refuse_expiry(table, chain->current[i]->manifest->file->name);
 }
 
 static void note_unreadable(struct table *table, const struct spans *versions) {
@@ -267,10 +298,13 @@ static void note_unreadable(struct table *table, const struct spans *versions) {
 static void check_snapshots(struct reach *reach) {
     for (size_t i = 0; i < reach->list_count; i++) {
         const struct manifest_list *list = &reach->lists[i];
-        if (!is_whole(reach->table, list))
+        const struct list_chain *chain = list->chain ? list->chain : &(struct list_chain){0};
+        if (list->chain)
+            list_chain_apply(list->chain, digest_of(&list->edits));
+        if (!is_whole(reach->table, list, chain))
             note_unreadable(reach->table, &list->snapshot->need.read_by);
         else if (list->snapshot->in_parent)
-            check_kept_by_head(reach->table, list);
+            check_kept_by_head(reach->table, list, chain);
     }
 }
 
@@ -304,8 +338,10 @@ int table_read_snapshots(struct table *table, struct err *err) {
     int rc = read_lists(&reach, err) < 0 ? -1 : read_manifests(&reach, err);
     for (size_t i = 0; i < reach.list_count; i++) {
         object_free(&reach.lists[i].object);
-        free(reach.lists[i].claims);
+        buf_free(&reach.lists[i].edits);
     }
+    list_chain_free(&reach.chain);
+    list_chain_free(&reach.inline_chain);
     HASH_FREE_ALL(reach.manifests, free_manifest);
     free(reach.lists);
     free(reach.objects);
