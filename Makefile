@@ -14,7 +14,7 @@ PREFIX ?= /usr/local
 HELPERDIR ?= $(if $(filter /usr /usr/local,$(PREFIX)),/sbin,$(PREFIX)/sbin)
 
 PACKAGES := fuse3 libcurl libcrypto sqlite3 jansson expat libxxhash inih libzstd zlib \
-            libdeflate liblz4 libbrotlidec libmicrohttpd libprotobuf-c
+            libdeflate liblz4 libbrotlidec libmicrohttpd libprotobuf-c libpq
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
             -Wvla -Wundef -Wno-format-truncation
 

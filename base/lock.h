@@ -25,6 +25,10 @@ enum lock_rank {
     LOCK_CACHE,        /* all of the cache but its buffers */
     LOCK_REPLYING,     /* shared: lets an unmount wait for the replies that are being sent */
 
+    /* The catalogs. Each is held during a request. */
+    LOCK_CATALOG_SESSION, /* a database's connection, or a REST catalog's settings */
+    LOCK_CATALOG_TOKEN,   /* the token of a REST catalog */
+
     /* The stores. A request may be submitted under any lock above. */
     LOCK_RETRY,       /* the retry layer's queues */
     LOCK_HTTP_STORE,  /* an HTTP store's requests */
@@ -36,6 +40,8 @@ enum lock_rank {
     LOCK_TABLE_STATES,  /* what gc remembers of each table */
     LOCK_STORES,        /* the other stores that gc has opened */
     LOCK_FINDER,        /* the search for tables */
+    LOCK_CATALOG,       /* whether a catalog has lately been silent */
+    LOCK_ROSTER,        /* the tables of the catalogs */
     LOCK_PACE,          /* the rate of deletes */
     LOCK_CHANGES,       /* the keys that gc has changed */
     LOCK_INDEX,         /* the connections to the index */

@@ -25,6 +25,7 @@ void format_table_free(const struct format *format, struct format_table *table) 
     strings_free(&table->notes);
     free(table->gaps);
     free(table->sinks_ms);
+    catalog_tables_free(&table->entries);
     buf_free(&table->state);
     free(table->tip);
 }

@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "base/key_set.h"
 #include "table/address.h"
+#include "table/catalogs/catalog.h"
 #include "table/role.h"
 
 /* A version, a time or a number that is not known, or was not given. */
@@ -184,6 +185,11 @@ struct format_table {
     uint64_t file_count;
     /* What the owner's expiry of old snapshots would free. */
     uint64_t expirable_files, expirable_bytes;
+
+    /* Its entries in the given catalogs; set by the reader's caller. A commit must go through the
+     * entry if there is one, and none may be made if there are several or it is `uncatalogued`. */
+    struct catalog_tables entries;
+    bool uncatalogued; /* catalogs were given, and none of them knows it; it is then `held` */
 
     struct buf state; /* for the next read(); begin it with a version number of your own */
     char *tip;        /* for tip_moved(); worth setting for a refused table too */

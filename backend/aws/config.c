@@ -170,10 +170,18 @@ bool aws_region_is_valid(const char *region) {
     return length > 0 && length < AWS_REGION_SIZE && region[length] == '\0';
 }
 
+static const struct {
+    const char *name, *variable, *setting;
+} SERVICES[] = {
+    [AWS_S3] = {"s3", "AWS_ENDPOINT_URL_S3", "s3.endpoint_url"},
+    [AWS_STS] = {"sts", "AWS_ENDPOINT_URL_STS", "sts.endpoint_url"},
+    [AWS_GLUE] = {"glue", "AWS_ENDPOINT_URL_GLUE", "glue.endpoint_url"},
+};
+
 int aws_custom_endpoint(const struct aws_config *config, enum aws_service service, struct url *out,
                         struct err *err) {
-    const char *variable = service == AWS_S3 ? "AWS_ENDPOINT_URL_S3" : "AWS_ENDPOINT_URL_STS";
-    const char *key = service == AWS_S3 ? "s3.endpoint_url" : "sts.endpoint_url";
+    const char *variable = SERVICES[service].variable;
+    const char *key = SERVICES[service].setting;
     const char *services = aws_setting(config, config->profile, "services");
     const struct {
         const char *origin, *text;
@@ -196,7 +204,7 @@ int aws_custom_endpoint(const struct aws_config *config, enum aws_service servic
 }
 
 char *aws_default_host(enum aws_service service, const char *region) {
-    return xasprintf("%s.%s.amazonaws.com%s", service == AWS_S3 ? "s3" : "sts", region,
+    return xasprintf("%s.%s.amazonaws.com%s", SERVICES[service].name, region,
                      text_starts_with(region, "cn-") ? ".cn" : "");
 }
 

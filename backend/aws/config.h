@@ -27,7 +27,7 @@ bool aws_has_profile(const struct aws_config *config, const char *profile);
 const char *aws_region(const struct aws_config *config);
 bool aws_region_is_valid(const char *region);
 
-enum aws_service { AWS_S3, AWS_STS };
+enum aws_service { AWS_S3, AWS_STS, AWS_GLUE };
 /* Where the user has put the service. *out stays zeroed if that is nowhere. */
 int aws_custom_endpoint(const struct aws_config *config, enum aws_service service, struct url *out,
                         struct err *err);

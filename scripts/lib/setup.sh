@@ -8,7 +8,7 @@ BUILD_PACKAGES=(
     gcc libc6-dev make pkg-config fuse3 libfuse3-dev libcurl4-openssl-dev libssl-dev libsqlite3-dev
     libjansson-dev libexpat1-dev uthash-dev libxxhash-dev libinih-dev libsnappy-dev libzstd-dev
     zlib1g-dev libdeflate-dev liblz4-dev libbrotli-dev libmicrohttpd-dev libprotobuf-c-dev
-    protobuf-c-compiler ca-certificates
+    protobuf-c-compiler libpq-dev ca-certificates
 )
 TEST_PACKAGES=(
     libcmocka-dev clang libclang-rt-14-dev clang-format clang-tidy shellcheck flake8 mypy
