@@ -52,6 +52,42 @@ static void print_uploads(struct job *job, const struct listing *uploads) {
         print_file(job, &uploads->objects[i]);
 }
 
+static json_t *json_texts(const struct strings *texts) {
+    json_t *array = json_array();
+    for (size_t i = 0; i < texts->count; i++)
+        json_array_append_new(array, json_text(texts->items[i]));
+    return array;
+}
+
+/* The ids are texts, since many readers of JSON would round them. */
+static json_t *json_expired(const struct gc_table_report *table) {
+    if (expiry_list_is_empty(&table->expired))
+        return json_null();
+    return json_pack(
+        "{s:o, s:o, s:o, s:o}", "snapshots", json_texts(&table->expired.snapshots), "refs",
+        json_texts(&table->expired.refs), "frees", json_tally(table->expired_frees),
+        "reclaimable_at",
+        json_time(table->expired_due_ms == FORMAT_OPEN ? GC_UNSET : table->expired_due_ms));
+}
+
+static void print_expired(const struct job *job, const struct gc_table_report *table) {
+    const struct expiry_list *list = &table->expired;
+    if (expiry_list_is_empty(list))
+        return;
+    struct buf refs = {0};
+    for (size_t i = 0; i < list->refs.count; i++)
+        buf_printf(&refs, "%s%s", i > 0 ? ", " : ", and the branches or tags ",
+                   list->refs.items[i]);
+    char *label = job_table_label(job, table->root);
+    print_line(job->out, "%s %s snapshot(s) of %s%s. That lets %s go from %s on.",
+               job->settings->dry_run ? "Would expire" : "Expired",
+               format_number(list->snapshots.count).text,
+               *job_path(job, table->root) ? label : job->target, buf_text(&refs),
+               format_tally(table->expired_frees).text, format_time(table->expired_due_ms).text);
+    free(label);
+    buf_free(&refs);
+}
+
 /* `undo` is NULL if there is nothing to undo. */
 static int print_json(const struct job *job, const struct gc_report *report, struct spool *files,
                       const char *undo, struct err *err) {
@@ -61,6 +97,7 @@ static int print_json(const struct job *job, const struct gc_report *report, str
         json_t *item = json_table(job, table);
         json_object_update_new(item, json_tally(table->deleted));
         json_object_set_new(item, "trashed", json_trashed(table->trashed, table->trashed_until_ms));
+        json_object_set_new(item, "expired", json_expired(table));
         json_object_set_new(item, "unreadable_versions",
                             table->first_lost_version == GC_UNSET
                                 ? json_null()
@@ -184,6 +221,8 @@ static int print_text(struct job *job, const struct gc_report *report, struct sp
                    format_tally(report->deleted).text);
     print_trash(job, report, undo);
     print_uploads(job, &report->aborted);
+    for (size_t i = 0; i < report->table_count; i++)
+        print_expired(job, &report->tables[i]);
     print_waiting(job, report);
     if (report->trashed.files == 0)
         print_trash_held(job, report);

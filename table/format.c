@@ -19,6 +19,8 @@ struct format_table format_table_new(void) {
 void format_table_free(const struct format *format, struct format_table *table) {
     if (table->detail && format->free_detail)
         format->free_detail(table->detail);
+    if (format && format->expirer)
+        expiry_offer_free(format->expirer, &table->expiry);
     free(table->refused);
     free(table->refused_to_delete);
     free(table->held);

@@ -13,6 +13,7 @@
 #include "base/key_set.h"
 #include "table/address.h"
 #include "table/catalogs/catalog.h"
+#include "table/expiry.h"
 #include "table/role.h"
 
 /* A version, a time or a number that is not known, or was not given. */
@@ -103,8 +104,8 @@ struct format_sink {
 
     /* `size` may be NULL. */
     enum in_listing (*listed)(struct format_scan *scan, const char *key, uint64_t *size);
-    /* The grace period that applies to this table, given its own. For the expirable figure. */
-    int64_t (*grace_ms)(struct format_scan *scan, int64_t retention_ms);
+    /* What an expiry must leave of this table, given its own retention. */
+    struct expiry_terms (*expiry_terms)(struct format_scan *scan, int64_t retention_ms);
     /* Call it between files. Shows progress; fails if the work was cancelled or a report lost. */
     int (*step)(struct format_scan *scan, uint64_t done, uint64_t total, struct err *err);
 };
@@ -128,7 +129,7 @@ struct format_scan {
     const struct format_sink *sink;
     struct address_book *addresses;
     struct format_options options;
-    int64_t now_ms; /* only for the expirable figure */
+    int64_t now_ms; /* only for the time of a commit */
     /* `state` of the last read that succeeded, whose reports are all still in the index; NULL if
      * the index holds nothing. */
     const void *state;
@@ -185,6 +186,7 @@ struct format_table {
     uint64_t file_count;
     /* What the owner's expiry of old snapshots would free. */
     uint64_t expirable_files, expirable_bytes;
+    struct expiry_offer expiry; /* for a format with an expirer */
 
     /* Its entries in the given catalogs; set by the reader's caller. A commit must go through the
      * entry if there is one, and none may be made if there are several or it is `uncatalogued`. */
@@ -285,6 +287,7 @@ struct format {
     bool (*is_cleaned)(const struct log_cleanup *cleanup, const char *path, int64_t mtime_ms,
                        enum ref_kind *goes_as);
     void (*free_detail)(void *detail); /* optional */
+    const struct expirer *expirer;     /* optional */
 
     int64_t trash_ms; /* the default of --trash, if it is not the usual one */
 

@@ -32,8 +32,8 @@ struct audit_entry {
     const char *key, *table;
     const char *reason;
     uint64_t size;
-    /* "deleted", "trashed", "restored", "aborted" (an upload), "failed", "kept" (called off), or
-     * "intended" where a kill left the outcome unknown */
+    /* "deleted", "trashed", "restored", "aborted" (an upload), "expired" (snapshots, by a commit),
+     * "failed", "kept" (called off), or "intended" where the outcome is unknown */
     const char *outcome;
 };
 

@@ -14,6 +14,7 @@ struct deleter {
     struct pace pace;
     _Atomic uint64_t deleted_files, deleted_bytes, failed_deletes, queued;
     struct latency delete_time;
+    _Atomic bool enforces_if_absent; /* the store has been seen to */
 };
 
 /* Does no I/O. Borrows the source and the clock, and copies the rest. `hooks` may be NULL. */

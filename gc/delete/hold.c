@@ -28,6 +28,19 @@ int hold_place(const struct deleter *deleter, const char *table, int64_t duratio
     return rc;
 }
 
+int hold_place_for_loss(const struct deleter *deleter, const char *table, const char *loss,
+                        char **key, struct err *err) {
+    char id[ID_DIGITS + 1];
+    hex_random(id, ID_DIGITS);
+    *key = xasprintf("%s" RESERVED_LOSS_HOLDS "%s", table, id);
+    char *note = xasprintf("Tarn deletes nothing in this table: %s.\n"
+                           "Remove this object to lift the hold.\n",
+                           loss);
+    int rc = deleter_put(deleter, STORE_AHEAD, *key, note, err);
+    free(note);
+    return rc;
+}
+
 struct search {
     size_t root_length;
     int64_t until_ms;

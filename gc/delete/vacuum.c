@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/mem.h"
 #include "gc/delete/abort.h"
+#include "gc/delete/expire.h"
 #include "gc/delete/put_back.h"
 #include "gc/delete/sweep.h"
 
@@ -29,8 +30,10 @@ static void tell_gone(void *context, const struct object *object) {
 static int sweep_one(void *context, size_t index, struct err *err) {
     struct vacuum *vacuum = context;
     struct delete_result result;
-    int rc = sweep_table(vacuum->survey, &vacuum->survey->tables[index], NULL, tell_gone, vacuum,
-                         &result, err);
+    struct survey_table *table = &vacuum->survey->tables[index];
+    int rc = sweep_table(vacuum->survey, table, NULL, tell_gone, vacuum, &result, err);
+    if (rc == 0 && result.end == DELETE_FINISHED)
+        rc = expire_table(vacuum->survey, table, NULL, &result.end, err);
     lock_take(&vacuum->lock);
     for (size_t i = 0; i < result.failed.count; i++)
         strings_add(vacuum->failed, result.failed.items[i]);
@@ -62,6 +65,7 @@ static int tell_plan(struct vacuum *vacuum, struct err *err) {
             table->report.trashed = table->planned_files;
             table->report.trashed_until_ms = classify_after(survey->now_ms, trash_ms) - 1;
         }
+        expire_foretell(survey, table);
         struct file_set_cursor plan;
         file_set_open(&plan, survey->inventory, SET_PLANNED, i, "");
         for (const struct file_set_item *item; (item = file_set_next(&plan));) {

@@ -106,9 +106,14 @@ static int on_step(struct format_scan *scan, uint64_t done, uint64_t total, stru
     return work_step(scan_of(scan)->terms->work, "reading metadata", done, total, err);
 }
 
-static int64_t on_grace_ms(struct format_scan *scan, int64_t retention_ms) {
+static struct expiry_terms on_expiry_terms(struct format_scan *scan, int64_t retention_ms) {
     const struct scan *own = scan_of(scan);
-    return rules_for(own->terms->policy, scan->root, own->format, retention_ms).retain_ms;
+    struct rules rules = rules_for(own->terms->policy, scan->root, own->format, retention_ms);
+    return (struct expiry_terms){
+        .now_ms = scan->now_ms,
+        .retain_ms = rules.retain_ms,
+        .asked_ms = rules_for(own->terms->policy, scan->root, own->format, 0).retain_ms,
+        .keep_versions = rules.keep_versions};
 }
 
 static const struct format_sink index_sink = {
@@ -121,7 +126,7 @@ static const struct format_sink index_sink = {
     .memo_get = on_memo_get,
     .memo_put = on_memo_put,
     .listed = on_listed,
-    .grace_ms = on_grace_ms,
+    .expiry_terms = on_expiry_terms,
     .step = on_step,
 };
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 void gc_table_report_free(struct gc_table_report *report) {
+    expiry_list_free(&report->expired);
     free(report->root);
     free(report->format);
     free(report->refused);

@@ -31,9 +31,12 @@ struct gc_table_report {
     int64_t first_lost_version, last_lost_version;
     /* What a vacuum did; in a dry run or a report, what it would do. */
     struct gc_tally deleted;
-    struct gc_tally trashed;  /* the part of that which went to the trash ... */
-    int64_t trashed_until_ms; /* ... where the last of it stays until then */
-    struct gc_tally put_back; /* from the trash, since a table needs it */
+    struct gc_tally trashed;       /* the part of that which went to the trash ... */
+    int64_t trashed_until_ms;      /* ... where the last of it stays until then */
+    struct gc_tally put_back;      /* from the trash, since a table needs it */
+    struct expiry_list expired;    /* by a commit, which lets ... */
+    struct gc_tally expired_frees; /* ... these files go ... */
+    int64_t expired_due_ms;        /* ... from this time on */
 };
 
 void gc_table_report_free(struct gc_table_report *report);

@@ -9,6 +9,9 @@
 #define RESERVED_TRASH RESERVED_FOLDER "trash/"
 #define RESERVED_USERS RESERVED_FOLDER "users/"
 #define RESERVED_LEASE RESERVED_FOLDER "lease"
+#define RESERVED_PROBE RESERVED_FOLDER "probe"
+/* A hold that an expiry left, and that only a person lifts. */
+#define RESERVED_LOSS_HOLDS RESERVED_HOLDS "expiry-"
 
 enum reserved_kind {
     RESERVED_NONE,  /* not under `_tarn/` */

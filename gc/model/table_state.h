@@ -12,6 +12,7 @@ enum table_state_kind {
     STATE_UNREAD,      /* an enum read_status, if its last read left out references ... */
     STATE_UNREAD_US,   /* ... and when that read began */
     STATE_SWEPT_US,    /* when a sweep of it last ended */
+    STATE_EXPIRED_US,  /* when this process last committed an expiry to it */
     STATE_ANNOUNCED,   /* the version that the liveness hook has been told about */
     STATE_REVIEWED,    /* what was wanted when its trash last turned out to hold none of it */
     STATE_KINDS,

@@ -175,6 +175,19 @@ static int64_t undelete_hold(const struct survey *survey, const char *root) {
     return until_ms;
 }
 
+static void note_losses(const struct survey *survey, const char *root, struct strings *notes) {
+    char *prefix = xasprintf("%s" RESERVED_LOSS_HOLDS, root);
+    struct file_set_cursor cursor;
+    file_set_open(&cursor, survey->inventory, SET_LISTED, 0, prefix);
+    for (const struct file_set_item *item; (item = file_set_next(&cursor));)
+        strings_adopt(notes,
+                      xasprintf("an expiry may have dropped a new branch or tag; read %s, and "
+                                "remove it to lift the hold",
+                                item->object.key + strlen(root)));
+    file_set_close(&cursor);
+    free(prefix);
+}
+
 int64_t checks_holds(const struct survey *survey, const struct survey_table *table,
                      struct strings *notes) {
     size_t before = notes->count;
@@ -190,6 +203,7 @@ int64_t checks_holds(const struct survey *survey, const struct survey_table *tab
         strings_add(notes, table->read.table.refused_to_delete);
     if (rules_exclude(survey->terms.policy, table->place.root))
         strings_add(notes, "the configuration excludes it from reaping");
+    note_losses(survey, table->home, notes);
     if (notes->count > before)
         return FORMAT_OPEN;
 

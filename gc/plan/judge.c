@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "gc/plan/checks.h"
+#include "gc/plan/expiry.h"
 #include "gc/plan/leftovers.h"
 #include "gc/plan/limits.h"
 
@@ -177,6 +178,8 @@ static void merge_file(struct merge *merge, const struct object *object,
         if (kind != RECLAIM_DATA)
             tally_add(&table->report.could_free[kind], (struct gc_tally){1, object->size});
     }
+    if (in_scope(survey, object->key) && expiry_would_free(&merge->judge, object))
+        tally_add(&table->report.could_free[RECLAIM_SNAPSHOTS], (struct gc_tally){1, object->size});
     /* A file that came back from the trash has a new time. Were the metadata that names it to go
      * meanwhile, nothing would show that it is garbage. The data's folder sorts first. */
     if (table->has_trash && verdict->cause == CAUSE_MODIFIED && verdict->class == CLASS_RETAINED)
@@ -342,6 +345,7 @@ static int merge_table(struct survey *survey, struct survey_table *table, struct
     if (rc == 0) {
         note_why_blocked(&merge);
         report_versions(table, versions);
+        expiry_report(survey, table);
         first_seen_save(record, &merge.seen_now);
         record_prune(record, &merge.pruned);
         table->read.numbers = record->numbers;
@@ -366,7 +370,6 @@ static void start_report(struct survey *survey, struct survey_table *table) {
         .next_due_ms = GC_UNSET,
         .last_due_ms = GC_UNSET,
         .expirable = {read->expirable_files, read->expirable_bytes},
-        .could_free[RECLAIM_SNAPSHOTS] = {read->expirable_files, read->expirable_bytes},
         .first_lost_version = GC_UNSET,
         .last_lost_version = GC_UNSET,
     };

@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "gc/delete/abort.h"
+#include "gc/delete/expire.h"
 #include "gc/delete/put_back.h"
 #include "gc/delete/sweep.h"
 #include "gc/model/changes.h"
@@ -26,6 +27,8 @@ static int finish_pass(struct survey *survey, struct survey_table *table,
     /* The survey that followed must not count as the second pass that sees an orphan. */
     bool mending = table->report.put_back.files > 0 || table->wanted_manifests.count > 0;
     int rc = terms && !mending ? sweep_table(survey, table, terms, NULL, NULL, &result, err) : 0;
+    if (rc == 0 && terms && !mending && result.end == DELETE_FINISHED)
+        rc = expire_table(survey, table, terms, &result.end, err);
     if (table->lacks_files && survey->above.inside.count > 0)
         post_missing_files(survey, table);
     out->spared = table->spared;

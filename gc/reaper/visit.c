@@ -82,6 +82,9 @@ static void add_trash(struct buf *line, const struct visit_state *visit, const c
     const struct gc_table_report *report = &last->table;
     if (report->put_back.files > 0)
         buf_printf(line, " put_back=%" PRIu64, report->put_back.files);
+    if (!expiry_list_is_empty(&report->expired))
+        buf_printf(line, " expired_snapshots=%zu expired_refs=%zu", report->expired.snapshots.count,
+                   report->expired.refs.count);
     if (last->aborted.count > 0)
         buf_printf(line, " aborted_uploads=%zu", last->aborted.count);
     if (last->search.made)

@@ -35,6 +35,10 @@ static const char *const used_properties[] = {PROPERTY_GC,
                                               PROPERTY_SNAPSHOT_AGE,
                                               PROPERTY_REF_AGE,
                                               PROPERTY_MIN_SNAPSHOTS,
+                                              PROPERTY_LOG_LENGTH,
+                                              PROPERTY_CODEC,
+                                              PROPERTY_UNIFORM,
+                                              PROPERTY_XTABLE,
                                               NULL};
 static const char *const used_snapshot_fields[] = {
     "snapshot-id", "parent-snapshot-id", "timestamp-ms", "manifest-list", "manifests", NULL};
@@ -42,6 +46,10 @@ static const char *const other_snapshot_fields[] = {"summary", "key-id", NULL};
 static const char *const used_summary_fields[] = {
     "operation",        "total-data-files", "total-delete-files", "total-records",
     "added-data-files", "added-records",    "deleted-data-files", NULL};
+/* For Flink and for Spark: the key of a sink's progress, and those that say which sink it is. */
+static const char *const sink_fields[][4] = {
+    {"flink.max-committed-checkpoint-id", "flink.job-id", "flink.operator-id", NULL},
+    {"spark.sql.streaming.epochId", "spark.sql.streaming.queryId", NULL}};
 static const char *const statistics_lists[] = {"statistics", "partition-statistics", NULL};
 
 static bool is_among(const char *name, const char *const *names) {
@@ -161,6 +169,28 @@ static const char *sink_of(json_t *summary) {
     return id ? id : key;
 }
 
+static bool is_kafka_marker(const char *key) {
+    return text_starts_with(key, KAFKA_CONNECT) && strstr(key, ".offsets");
+}
+
+void document_sink_markers(const struct document_snapshot *snapshot, struct strings *out) {
+    json_t *summary = field(snapshot->json, "summary");
+    for (size_t i = 0; i < COUNT_OF(sink_fields); i++) {
+        const char *const *keys = sink_fields[i];
+        if (!field(summary, keys[1]))
+            continue;
+        struct buf text = {0};
+        buf_add_text(&text, field(summary, keys[0]) ? keys[0] : "no progress");
+        for (keys++; *keys; keys++)
+            buf_printf(&text, "\n%s",
+                       text_of(field(summary, *keys)) ? text_of(field(summary, *keys)) : "");
+        strings_adopt(out, buf_take(&text));
+    }
+    for (void *at = json_object_iter(summary); at; at = json_object_iter_next(summary, at))
+        if (is_kafka_marker(json_object_iter_key(at)))
+            strings_add(out, json_object_iter_key(at));
+}
+
 /* A writer that keeps counts leaves out those that are 0. */
 static bool adds_data(const json_t *summary) {
     const char *operation = text_of(field(summary, "operation"));
@@ -273,6 +303,19 @@ static void read_fields(struct document *out) {
     check_unknown(out, root, used_fields, other_known_fields);
 }
 
+static const struct document empty_document = {.format_version = NOT_GIVEN,
+                                               .current_snapshot_id = NO_SNAPSHOT};
+
+int document_of(json_t *json, struct document *out, struct err *err) {
+    *out = empty_document;
+    out->json = json_incref(json);
+    read_fields(out);
+    if (out->flaw.code == ERR_NONE)
+        return 0;
+    *err = out->flaw;
+    return -1;
+}
+
 static int parse_json(const char *text, size_t length, struct document *out, struct err *err) {
     /* jansson's tree is far larger than the text, so the values are counted first, generously. */
     size_t values = 0;
@@ -281,19 +324,21 @@ static int parse_json(const char *text, size_t length, struct document *out, str
     if (values > DOCUMENT_MAX_VALUES)
         return err_set(err, ERR_UNSUPPORTED, "it holds more than %d values", DOCUMENT_MAX_VALUES);
     json_error_t fault;
-    out->json = json_loadb(text, length, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &fault);
-    if (!out->json)
+    json_t *json = json_loadb(text, length, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &fault);
+    if (!json)
         return err_set(err, ERR_CORRUPT, "it is not valid JSON: %s", fault.text);
-    read_fields(out);
-    if (out->flaw.code == ERR_NONE)
-        return 0;
-    *err = out->flaw;
-    return -1;
+    int rc = document_of(json, out, err);
+    json_decref(json);
+    return rc;
+}
+
+bool document_is_gzip(const char *bytes, size_t length) {
+    return length >= 2 && memcmp(bytes, "\x1f\x8b", 2) == 0;
 }
 
 int document_parse(const char *bytes, size_t length, struct document *out, struct err *err) {
-    *out = (struct document){.format_version = NOT_GIVEN, .current_snapshot_id = NO_SNAPSHOT};
-    if (length < 2 || memcmp(bytes, "\x1f\x8b", 2) != 0)
+    *out = empty_document;
+    if (!document_is_gzip(bytes, length))
         return parse_json(bytes, length, out, err);
     struct buf plain = {0};
     int rc = decompress(COMPRESSION_GZIP, bytes, length, DOCUMENT_MAX_BYTES, &plain, err);
@@ -325,6 +370,11 @@ static json_t *condense_summary(json_t *summary) {
     const char *key = sink_key(summary);
     if (key)
         json_object_set(kept, key, json_object_get(summary, key));
+    for (size_t i = 0; key && i < COUNT_OF(sink_fields); i++)
+        json_object_update_new(kept, pick(summary, sink_fields[i]));
+    for (void *at = json_object_iter(summary); key && at; at = json_object_iter_next(summary, at))
+        if (is_kafka_marker(json_object_iter_key(at)))
+            json_object_set_new(kept, json_object_iter_key(at), json_string(""));
     return kept;
 }
 

@@ -14,6 +14,7 @@ enum { DOCUMENT_MAX_VALUES = 3000000 };
 
 #define NO_SNAPSHOT INT64_C(-1)
 #define NOT_GIVEN INT64_C(-1)
+#define MAIN_BRANCH "main"
 
 struct document_snapshot {
     json_t *json;
@@ -57,6 +58,9 @@ struct document {
 /* Takes JSON, plain or in gzip. `out` is the caller's to free, even after a failure; if its `json`
  * is set, it then holds all that could be read. */
 int document_parse(const char *bytes, size_t length, struct document *out, struct err *err);
+/* The same for JSON that is parsed already, of which it takes a reference. */
+int document_of(json_t *json, struct document *out, struct err *err);
+bool document_is_gzip(const char *bytes, size_t length);
 void document_free(struct document *document);
 
 /* Appends a shorter file that parses to the same, but for the manifest lists, statistics and log
@@ -73,11 +77,20 @@ void document_condense(const struct document *document, const json_t *omit, stru
 #define PROPERTY_SNAPSHOT_AGE "history.expire.max-snapshot-age-ms"
 #define PROPERTY_REF_AGE "history.expire.max-ref-age-ms"
 #define PROPERTY_MIN_SNAPSHOTS "history.expire.min-snapshots-to-keep"
+#define PROPERTY_LOG_LENGTH "write.metadata.previous-versions-max"
+#define PROPERTY_CODEC "write.metadata.compression-codec"
+/* The tools that mirror another format's table leave these. */
+#define PROPERTY_UNIFORM "delta-version"
+#define PROPERTY_XTABLE "XTABLE_METADATA"
 
 /* One of those properties: NULL if it is not set, and "" if it is no text. */
 const char *document_property(const struct document *document, const char *name);
 /* The property as a number, `otherwise` if it is not set, or NOT_GIVEN if it is something else. */
 int64_t document_number(const struct document *document, const char *name, int64_t otherwise);
+
+/* Adds a text for each streaming sink that may look for this snapshot. A later snapshot with the
+ * same text takes its place. */
+void document_sink_markers(const struct document_snapshot *snapshot, struct strings *out);
 
 /* Adds "FIELD=" for each field of each partition spec. */
 void document_partition_folders(const struct document *document, struct strings *out);

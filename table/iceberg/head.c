@@ -237,8 +237,7 @@ struct expiry head_adopt(struct table *table, const struct document *head) {
                       name_of(&table->metadata[0]));
 
     struct format_scan *scan = table->scan;
-    struct expiry expiry =
-        expiry_plan(head, scan->now_ms, scan->sink->grace_ms(scan, out->retention_ms));
+    struct expiry expiry = expiry_plan(head, scan->sink->expiry_terms(scan, out->retention_ms));
     check_snapshots(table, head, &expiry);
     return expiry;
 }

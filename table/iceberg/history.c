@@ -9,13 +9,15 @@
 #include "base/text.h"
 #include "table/digest.h"
 #include "table/iceberg/head.h"
+#include "table/iceberg/offer.h"
+#include "table/iceberg/rewrite.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <xxhash.h>
 
-enum { DOCUMENT_DIGEST_VERSION = 2 };
+enum { DOCUMENT_DIGEST_VERSION = 3 };
 
 struct commit {
     int64_t number, time_ms;
@@ -151,8 +153,11 @@ static void note_metadata_files(struct walk *walk, const struct step *step) {
     if (need.committed)
         spans_add(&own->need.read_by, step->file->place, step->file->place);
     own->need.current |= need.listed;
+    size_t leaving =
+        expiry_list_is_empty(&walk->expiry.dropped) ? 0 : rewrite_log_excess(&step->document);
     for (size_t i = 0; i < step->document.log_count; i++) {
         const char *path = step->document.log[i];
+        need.unexpired = need.listed && i >= leaving;
         table_need_path(walk->table, path, REF_METADATA, &need);
         note_named(walk, step, path);
         if (!json_object_get(walk->logged, key_name(path)))
@@ -225,15 +230,46 @@ static bool was_built_on(const struct walk *walk, const struct step *step) {
     return list && json_object_get(walk->named, list);
 }
 
+static bool is_known_committed(const struct walk *walk, const struct metadata_file *file) {
+    return file == walk->table->metadata ||
+           (file->number < walk->table->metadata[0].number &&
+            json_object_get(walk->logged, key_name(file->object->key)));
+}
+
+/* Tarn's own attempt at an expiry, which a kill left behind, and whose number another file has won.
+ * Tarn never tries a file again, so it need not wait for a later commit as an orphan does. */
+static bool is_lost_expiry(const struct walk *walk, const struct metadata_file *file) {
+    const struct table *table = walk->table;
+    if (!table->located || !iceberg_is_own_name(key_name(file->object->key)) ||
+        is_known_committed(walk, file))
+        return false;
+    for (size_t i = 0; i < table->metadata_count; i++)
+        if (table->metadata[i].number == file->number &&
+            is_known_committed(walk, &table->metadata[i]))
+            return true;
+    return false;
+}
+
+static void note_lost_expiry(struct table *table, const struct object *object) {
+    struct need need = {
+        .last_version = FORMAT_UNSET, .dropped_ms = object->mtime_ms, .committed = true};
+    table_need_name(table, object->key, REF_METADATA, &need);
+}
+
 static int take_step(struct walk *walk, struct step *step, bool head, struct err *err) {
     const struct metadata_file *file = step->file;
     walk->table->relative |= step->document.format_version > 3;
     if (head) {
         walk->expiry = head_adopt(walk->table, &step->document);
+        offer_make(walk->table, &step->document, &walk->expiry);
         walk->parent_number = head_unproven_parent(walk->table, &step->document);
         walk->head_updated_ms = step->document.updated_ms;
     }
     compare_with_head(walk, step);
+    if (!head && is_lost_expiry(walk, file)) {
+        note_lost_expiry(walk->table, file->object);
+        return 0;
+    }
     if (file->number < walk->latest.number)
         walk->successor = walk->latest;
     /* The writer's clock and the store's: the later one keeps files longer. */

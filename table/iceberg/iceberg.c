@@ -1,8 +1,9 @@
-/* Apache Iceberg tables, format versions 1 to 3. Tarn never commits to one, so whatever a listed
- * snapshot reaches stays, and what an expiry dropped goes after the grace period. */
+/* Apache Iceberg tables, format versions 1 to 3. Whatever a listed snapshot reaches stays, and what
+ * an expiry dropped goes after the grace period. */
 #include "base/mem.h"
 #include "base/text.h"
 #include "table/iceberg/added.h"
+#include "table/iceberg/commit.h"
 #include "table/iceberg/head.h"
 
 #include <inttypes.h>
@@ -78,6 +79,7 @@ static int read_table(struct format_scan *scan, struct format_table *out, struct
     }
     if (out->refused && table.undecoded && out->unread == UNREAD_NONE)
         out->unread = UNREAD_UNDECODED;
+    expiry_offer_sort(&out->expiry);
     table_free(&table);
     return rc;
 }
@@ -100,6 +102,7 @@ const struct format format_iceberg = {
     .read = read_table,
     .tip_moved = folder_tip_moved,
     .judge_name = judge_name,
+    .expirer = &iceberg_expirer,
     .free_detail = free_detail,
     .prune_below = "data/",
     .owns_folder = true,

@@ -5,6 +5,7 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <string.h>
 #include <strings.h>
 
@@ -31,6 +32,23 @@ enum iceberg_naming iceberg_naming_of(const char *name, int64_t *number) {
         return NAMING_CATALOG;
     *number = -1;
     return stem > 0 ? NAMING_OTHER : NAMING_NONE;
+}
+
+/* A UUID whose first part is "tarn" in hexadecimal. */
+#define OWN_MARK "-7461726e-"
+
+char *iceberg_own_name(enum iceberg_naming naming, int64_t number, bool gzip) {
+    const char *ending = gzip ? ".gz.metadata.json" : ".metadata.json";
+    if (naming == NAMING_PATH)
+        return xasprintf("v%" PRId64 "%s", number, ending);
+    char hex[23];
+    hex_random(hex, sizeof hex - 1);
+    return xasprintf("%05" PRId64 OWN_MARK "%.4s-4%.3s-8%.3s-%.12s%s", number, hex, hex + 4,
+                     hex + 7, hex + 10, ending);
+}
+
+bool iceberg_is_own_name(const char *name) {
+    return text_starts_with(name + strspn(name, "0123456789"), OWN_MARK);
 }
 
 enum key_role iceberg_log_role(const char *path) {

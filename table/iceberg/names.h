@@ -19,6 +19,11 @@ enum iceberg_naming {
 /* What kind of metadata file has this bare name. *number is -1 if it has none. */
 enum iceberg_naming iceberg_naming_of(const char *name, int64_t *number);
 
+/* A name for a metadata file that Tarn writes. The caller frees it. */
+char *iceberg_own_name(enum iceberg_naming naming, int64_t number, bool gzip);
+/* Whether it is such a name, and a catalog was to commit the file. */
+bool iceberg_is_own_name(const char *name);
+
 /* The format's data_names and log_role(). */
 extern const char *const iceberg_data_names[];
 enum key_role iceberg_log_role(const char *path);

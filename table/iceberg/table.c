@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "table/address.h"
+#include "table/iceberg/offer.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -300,15 +301,6 @@ static void report_file(struct table *table, const struct table_file *file) {
         report_masked(table, file, ref);
 }
 
-static void count_expirable(struct table *table, const struct table_file *file) {
-    uint64_t size = 0;
-    enum in_listing listed = table->scan->sink->listed(table->scan, file->name, &size);
-    if (listed == LISTED_NO || !table_holds(table, file->name))
-        return;
-    table->out->expirable_files++;
-    table->out->expirable_bytes += listed == LISTED_YES ? size : file->size;
-}
-
 void table_report(struct table *table, enum ref_kind last_kind) {
     struct table_file *file = table->files;
     HASH_CLEAR(hh, table->files);
@@ -318,8 +310,7 @@ void table_report(struct table *table, enum ref_kind last_kind) {
             HASH_ADD_KEYPTR(hh, table->files, file->name, strlen(file->name), file);
             continue;
         }
-        if (file->need.listed && !file->need.unexpired)
-            count_expirable(table, file);
+        offer_note_file(table, file);
         report_file(table, file);
         free_file(file);
     }

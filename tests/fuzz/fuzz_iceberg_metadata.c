@@ -1,8 +1,8 @@
 /* Any bytes as an Iceberg metadata file. Its condensed form, which the catalog keeps, must
  * name just as much, even of a file with a flaw, and be sound if the file is. */
 #include "base/text.h"
-#include "table/iceberg/expiry.h"
 #include "table/iceberg/names.h"
+#include "table/iceberg/rewrite.h"
 
 #include <stdlib.h>
 
@@ -27,6 +27,32 @@ static void compare(const struct document *a, const struct document *b) {
     }
 }
 
+/* Both forms give one plan, and a rewrite loses no field. */
+static void expire(const struct document *whole, const struct document *condensed,
+                   struct buf text) {
+    struct expiry_terms terms = {.now_ms = 1000, .retain_ms = 10};
+    struct expiry expiry = expiry_plan(whole, terms), other = expiry_plan(condensed, terms);
+    for (size_t i = 0; i < whole->snapshot_count; i++)
+        if (expiry_keeps(&expiry, whole->snapshots[i].id) !=
+            expiry_keeps(&other, whole->snapshots[i].id))
+            abort();
+    char *doubt = expiry_doubt(whole, &expiry);
+    struct buf next = {0};
+    struct document after = {0};
+    struct err err;
+    if (!doubt && !document_is_gzip(text.data, text.length) &&
+        rewrite_document(&(struct rewrite){&text, whole, &expiry, "/old", 1000}, &next, &err) ==
+            0 &&
+        (document_parse(next.data, next.length, &after, &err) < 0 ||
+         json_object_size(after.json) < json_object_size(whole->json)))
+        abort();
+    document_free(&after);
+    buf_free(&next);
+    free(doubt);
+    expiry_free(&other);
+    expiry_free(&expiry);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct document whole, condensed = {0};
     struct buf text = {0};
@@ -39,8 +65,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
             abort();
         compare(&whole, &condensed);
         document_partition_folders(&condensed, &folders);
-        struct expiry expiry = expiry_plan(&condensed, 1000, 10);
-        expiry_free(&expiry);
+        if (sound)
+            expire(&whole, &condensed, (struct buf){.data = (char *)data, .length = size});
     }
     strings_free(&folders);
     buf_free(&text);

@@ -65,9 +65,8 @@ static enum in_listing listed(struct format_scan *scan, const char *key, uint64_
     return LISTED_UNKNOWN;
 }
 
-static int64_t grace_ms(struct format_scan *scan, int64_t retention_ms) {
-    (void)scan;
-    return retention_ms;
+static struct expiry_terms expiry_terms(struct format_scan *scan, int64_t retention_ms) {
+    return (struct expiry_terms){.now_ms = scan->now_ms, .retain_ms = retention_ms};
 }
 
 static int step(struct format_scan *scan, uint64_t done, uint64_t total, struct err *err) {
@@ -84,7 +83,7 @@ static const struct format_sink sink = {.restart = restart,
                                         .memo_get = memo_get,
                                         .memo_put = memo_put,
                                         .listed = listed,
-                                        .grace_ms = grace_ms,
+                                        .expiry_terms = expiry_terms,
                                         .step = step};
 
 static int print_read(struct format_scan *scan, struct err *err) {

@@ -93,7 +93,8 @@ static void an_expiry_keeps_what_refs_and_ages_ask_for(void **state) {
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct document document = history_with(cases[i].fields);
-        struct expiry expiry = expiry_plan(&document, 100, 100 - cases[i].cutoff);
+        struct expiry expiry = expiry_plan(
+            &document, (struct expiry_terms){.now_ms = 100, .retain_ms = 100 - cases[i].cutoff});
         for (int id = 1; id <= 7; id++)
             if (expiry_keeps(&expiry, id) != (strchr(cases[i].kept, '0' + id) != NULL))
                 fail_msg("%s: wrong about snapshot %d", cases[i].fields, id);
