@@ -111,6 +111,7 @@ install: $(OUT)/tarn $(OUT)/tarn.1
 	install -D -m 644 packaging/tarn.bash "$(ROOT)/share/bash-completion/completions/tarn"
 	install -D -m 644 -t "$(ROOT)/share/doc/tarn" README.md CHANGELOG.md
 	install -D -m 644 -t "$(ROOT)/share/doc/tarn/docs" docs/*.*
+	install -D -m 644 packaging/alerts.yml "$(ROOT)/share/tarn/alerts.yml"
 	sed 's|@BINDIR@|$(PREFIX)/bin|' packaging/tarn@.service.in | \
 	    install -D -m 644 /dev/stdin "$(ROOT)/lib/systemd/system/tarn@.service"
 	mkdir -p "$(DESTDIR)$(HELPERDIR)"

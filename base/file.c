@@ -1,9 +1,12 @@
 #include "base/file.h"
 
 #include "base/mem.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -93,4 +96,78 @@ int write_fully(int fd, const void *bytes, size_t length) {
             return -1;
     }
     return 0;
+}
+
+/* The caller frees it. */
+static char *without_links(const char *path) {
+    char *real = realpath(path, NULL);
+    return real ? real : xstrdup(path);
+}
+
+int file_check_replaceable(const char *path, struct err *err) {
+    struct stat old;
+    bool exists = stat(path, &old) == 0;
+    if (exists ? S_ISDIR(old.st_mode) : text_ends_with(path, "/"))
+        return err_sys(err, EISDIR, "cannot write %s", path);
+    if (exists ? access(path, W_OK) < 0 : errno != ENOENT)
+        return err_sys(err, errno, "cannot write %s", path);
+    if (exists && !S_ISREG(old.st_mode))
+        return 0;
+    char *real = without_links(path),
+         *folder = xasprintf("%.*s.", (int)key_folder_length(real), real);
+    int rc = access(folder, W_OK | X_OK) < 0 ? err_sys(err, errno, "cannot write %s", path) : 0;
+    free(folder);
+    free(real);
+    return rc;
+}
+
+/* Closes `fd`. Returns 0 or an errno. */
+static int write_and_close(int fd, const struct buf *content, bool sync) {
+    int failure =
+        write_fully(fd, content->data, content->length) < 0 || (sync && fsync(fd) < 0) ? errno : 0;
+    return close(fd) < 0 && !failure ? errno : failure;
+}
+
+/* `old` is NULL if there is no file yet. Returns 0 or an errno. */
+static int write_beside(const char *path, const struct stat *old, const struct buf *content) {
+    char digits[17];
+    hex_random(digits, sizeof digits - 1);
+    char *draft = xasprintf("%.*s.tarn-%s", (int)key_folder_length(path), path, digits);
+    int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, old ? 0600 : 0666);
+    int failure = fd < 0 ? errno : 0;
+    if (fd >= 0 && old) {
+        /* Only root can give a file away. Another group must not get the old one's rights. */
+        bool same_group =
+            fchown(fd, old->st_uid, old->st_gid) == 0 || fchown(fd, (uid_t)-1, old->st_gid) == 0;
+        fchmod(fd, old->st_mode & (same_group ? 0777 : 0707));
+    }
+    if (fd >= 0) {
+        failure = write_and_close(fd, content, true);
+        if (!failure && rename(draft, path) < 0)
+            failure = errno;
+        if (failure)
+            unlink(draft);
+    }
+    free(draft);
+    return failure;
+}
+
+int file_replace(const char *path, const struct buf *content, struct err *err) {
+    struct stat old;
+    bool exists = stat(path, &old) == 0;
+    int failure;
+    if (exists && !S_ISREG(old.st_mode)) {
+        int fd = open(path, O_WRONLY | O_CLOEXEC);
+        failure = fd < 0 ? errno : write_and_close(fd, content, false);
+    } else {
+        /* A signal waits, so that it leaves no draft behind. */
+        sigset_t all, before;
+        sigfillset(&all);
+        pthread_sigmask(SIG_BLOCK, &all, &before);
+        char *real = without_links(path);
+        failure = write_beside(real, exists ? &old : NULL, content);
+        free(real);
+        pthread_sigmask(SIG_SETMASK, &before, NULL);
+    }
+    return failure ? err_sys(err, failure, "cannot write %s", path) : 0;
 }

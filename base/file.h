@@ -19,3 +19,9 @@ ssize_t pread_fully(int fd, void *bytes, size_t length,
                     uint64_t offset); /* short only at the end */
 int pwrite_fully(int fd, const void *bytes, size_t length, uint64_t offset);
 int write_fully(int fd, const void *bytes, size_t length);
+
+/* Whether file_replace() may be expected to work, so that long work need not be done in vain. */
+int file_check_replaceable(const char *path, struct err *err);
+/* Leaves either the whole new content or what was there before. It follows a link, and keeps an old
+ * file's mode. A device or a pipe is simply written to. */
+int file_replace(const char *path, const struct buf *content, struct err *err);

@@ -7,6 +7,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <time.h>
@@ -163,6 +164,76 @@ int parse_time(const char *text, int64_t *ms, struct err *err) {
     if (!read_time(text, ms))
         return err_set(err, ERR_USAGE,
                        "'%s' is not an RFC 3339 time; write one like 2030-01-31T12:00:00Z", text);
+    return 0;
+}
+
+int parse_moment(const char *text, int64_t now_ms, int64_t *ms, struct err *err) {
+    if (*text == '+') {
+        int rc = parse_duration(text + 1, ms, err);
+        *ms = rc == 0 ? now_ms + *ms : 0;
+        return rc;
+    }
+    char *midnight = xasprintf("%sT00:00:00Z", text);
+    bool valid = read_time(text, ms) || read_time(midnight, ms);
+    free(midnight);
+    if (!valid)
+        return err_set(err, ERR_USAGE,
+                       "'%s' is not a time; write a date like 2030-01-31, an RFC 3339 time like "
+                       "2030-01-31T12:00:00Z, or +10d",
+                       text);
+    return 0;
+}
+
+/* Reads a currency's sign or code if there is one, and none has been read yet. */
+static const char *read_currency(const char *at, struct price *price) {
+    static const char *const signs[] = {"$", "€", "£", "¥", "₹"};
+    static const char capitals[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZ";
+    size_t length = strspn(at, capitals) == 3 ? 3 : 0;
+    for (size_t i = 0; i < COUNT_OF(signs); i++)
+        if (text_starts_with(at, signs[i]))
+            length = strlen(signs[i]);
+    if (*price->currency)
+        return at;
+    memcpy(price->currency, at, length);
+    return skip_spaces(at + length);
+}
+
+/* Reads `length` bytes of digits, in which `group` may stand between thousands. */
+static bool read_whole_part(const char *at, size_t length, char group, double *out) {
+    bool grouped = memchr(at, group, length) != NULL;
+    *out = 0;
+    for (size_t i = 0; i < length; i++) {
+        bool between = grouped && (length - i) % 4 == 0;
+        if (between ? i == 0 || at[i] != group : !isdigit((unsigned char)at[i]))
+            return false;
+        *out = between ? *out : *out * 10 + (at[i] - '0');
+    }
+    return true;
+}
+
+int parse_price(const char *text, struct price *out, struct err *err) {
+    *out = (struct price){.given = true};
+    const char *number = read_currency(skip_spaces(text), out);
+    size_t length = strspn(number, "0123456789.,"), whole = length;
+    for (size_t i = 0; i < length; i++)
+        if (!isdigit((unsigned char)number[i]))
+            whole = i;
+    bool comma = number[whole] == ',';
+    bool valid = length > 0 && whole + 1 != length && whole < 14 &&
+                 !*read_currency(skip_spaces(number + length), out) &&
+                 read_whole_part(number, whole, comma ? '.' : ',', &out->amount);
+    if (!valid)
+        return err_set(err, ERR_USAGE, "'%s' is not a price; write one like 23, 23.55 or '$23'",
+                       text);
+    if (comma && length - whole == 4 && whole <= 3 && out->amount > 0)
+        return err_set(err, ERR_USAGE,
+                       "the comma in '%s' may mark thousands or decimals; leave it out, or write a "
+                       "point for decimals",
+                       text);
+    double fraction = 0;
+    for (size_t i = length; i > whole + 1; i--)
+        fraction = (fraction + (number[i - 1] - '0')) / 10;
+    out->amount += fraction;
     return 0;
 }
 

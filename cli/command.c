@@ -1,5 +1,6 @@
 #include "cli/command.h"
 
+#include "backend/scheme.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "cli/output.h"
@@ -45,4 +46,13 @@ char *job_table_path(const struct job *job, const char *root) {
 
 char *job_table_label(const struct job *job, const char *root) {
     return *job_path(job, root) ? job_table_path(job, root) : xstrdup(".");
+}
+
+char *job_address(const struct job *job, const char *key) {
+    char *address = job->daemon ? xasprintf("%s/%s", job->daemon->options.fs.mountpoint,
+                                            key + strlen(job->source->prefix))
+                                : xasprintf("%s/%s", uri_or_path(job->source->store->url), key);
+    for (size_t length = strlen(address); length > 1 && address[length - 1] == '/';)
+        address[--length] = '\0';
+    return address;
 }

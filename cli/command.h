@@ -14,12 +14,14 @@ struct invocation {
     char **program; /* what follows "--" in `tarn stats`, or NULL */
     struct assignments assignments;
     struct settings settings;
+    struct buf *attachment; /* optional: gets what work() adds to the job's */
 };
 
 /* A command at work on its target: in the user's process for a SOURCE, and in the mount's daemon
  * for a path in a mount. */
 struct job {
     const struct settings *settings;
+    const struct assignments *assignments; /* that the settings came from */
     const struct source *source;
     struct gc *gc;
     const struct daemon *daemon; /* NULL outside a mount */
@@ -30,6 +32,7 @@ struct job {
     struct gc_request request;   /* for the folder of the first key */
     struct clock *clock;
     FILE *out, *messages;
+    struct buf *attachment; /* bytes for the user's process, such as a file that it is to write */
     struct progress progress;
 };
 
@@ -66,3 +69,6 @@ const char *job_path(const struct job *job, const char *key);
 char *job_table_path(const struct job *job, const char *root);
 /* The same for people, where the target itself is not "". */
 char *job_table_label(const struct job *job, const char *root);
+/* How a command that is run in any folder names the key or prefix: in the mount if the job is, and
+ * with no '/' at the end. The caller frees it. */
+char *job_address(const struct job *job, const char *key);

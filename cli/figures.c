@@ -146,3 +146,75 @@ void figures_as_metrics(const struct daemon_stats *stats, struct buf *out) {
         free(name);
     }
 }
+
+enum { TABLE_REAL, TABLE_LOGICAL, TABLE_RECLAIMABLE, TABLE_REFUSED, TABLE_FAILED, TABLE_PASSED };
+
+static const struct {
+    const char *metric, *help;
+} table_figures[] = {
+    [TABLE_REAL] = {"table_real_bytes", "Bytes stored under the table's root."},
+    [TABLE_LOGICAL] = {"table_logical_bytes", "Bytes that the table's current version reads."},
+    [TABLE_RECLAIMABLE] = {"table_reclaimable_bytes", "Bytes that a vacuum could delete now."},
+    [TABLE_REFUSED] = {"table_refused", "1 if the table is refused."},
+    [TABLE_FAILED] = {"table_pass_failed", "1 if the last pass over the table ended in an error."},
+    [TABLE_PASSED] = {"table_last_pass_timestamp_seconds",
+                      "When a pass over the table last ended without an error, or 0."},
+};
+
+/* Prometheus wants all samples of a metric together. */
+struct table_samples {
+    const char *prefix; /* of the source */
+    struct buf of[COUNT_OF(table_figures)];
+};
+
+/* A label must be UTF-8, so other bytes become \xNN. A name that holds \x itself gets \x5c for that
+ * backslash, since two tables must never share a label. */
+static char *label_of(const char *path) {
+    struct buf name = {0}, label = {0};
+    buf_add_text(&name, *path ? "" : ".");
+    for (; *path && path[1]; path++) {
+        buf_add_char(&name, *path);
+        buf_add_text(&name, text_starts_with(path, "\\x") ? "x5c" : "");
+    }
+    char *text = text_as_utf8(buf_text(&name));
+    for (const char *at = text; *at; at++) {
+        if (strchr("\\\"\n", *at))
+            buf_add_char(&label, '\\');
+        buf_add(&label, *at == '\n' ? "n" : at, 1);
+    }
+    free(text);
+    buf_free(&name);
+    return buf_take(&label);
+}
+
+static void add_samples(void *context, const char *root, const struct reaper_table_stats *stats) {
+    struct table_samples *samples = context;
+    const uint64_t values[] = {
+        [TABLE_REAL] = stats->real_bytes,
+        [TABLE_LOGICAL] = stats->logical_bytes,
+        [TABLE_RECLAIMABLE] = stats->reclaimable_bytes,
+        [TABLE_REFUSED] = stats->refused,
+        [TABLE_FAILED] = stats->failed,
+        [TABLE_PASSED] = (uint64_t)(stats->passed_ms / SECOND_MS),
+    };
+    const char *path = text_after(root, samples->prefix);
+    if (!path)
+        return;
+    char *label = label_of(path);
+    for (size_t i = stats->passed_ms > 0 ? 0 : TABLE_REFUSED; i < COUNT_OF(values); i++)
+        buf_printf(&samples->of[i], "tarn_%s{table=\"%s\"} %" PRIu64 "\n", table_figures[i].metric,
+                   label, values[i]);
+    free(label);
+}
+
+void table_figures_as_metrics(const struct daemon *daemon, struct buf *out) {
+    struct table_samples samples = {.prefix = daemon->options.source->prefix};
+    reaper_each_table(daemon->parts.reaper, add_samples, &samples);
+    for (size_t i = 0; i < COUNT_OF(table_figures); i++) {
+        const char *name = table_figures[i].metric;
+        if (samples.of[i].length > 0)
+            buf_printf(out, "# HELP tarn_%s %s\n# TYPE tarn_%s gauge\n%s", name,
+                       table_figures[i].help, name, samples.of[i].data);
+        buf_free(&samples.of[i]);
+    }
+}

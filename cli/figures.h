@@ -8,3 +8,6 @@
 json_t *figures_as_json(const struct daemon_stats *stats);
 /* In Prometheus's text format. */
 void figures_as_metrics(const struct daemon_stats *stats, struct buf *out);
+
+/* Likewise, the figures of each table that the daemon's reaper follows. */
+void table_figures_as_metrics(const struct daemon *daemon, struct buf *out);

@@ -21,7 +21,11 @@ static const struct option options[] = {
     {"dry-run", NULL, ONLY_VACUUM, set_switch, AT(dry_run),
      "list what would go, and delete nothing (also -n)"},
     {"as-of", "TIME", ONLY_DU | ONLY_VACUUM, set_time, AT(policy.as_of_ms),
-     "answer as at this RFC 3339 time; with du or --dry-run only"},
+     "answer as at this date, RFC 3339 time or +DUR from now; with du or --dry-run only"},
+    {"summary", NULL, ONLY_VACUUM, set_switch, AT(summary), "give the totals, and list no file"},
+    {"limit", "N", ONLY_DU, set_number, AT(limit),
+     "list only the N tables with the most waste; the totals count all"},
+    {"html", "FILE", ONLY_DU, set_text, AT(html), "also write the report as a page with pictures"},
     {"hidden", NULL, ONLY_DU, set_switch, AT(hidden),
      "also measure old object versions and unfinished uploads"},
     {"watch", NULL, ONLY_STATS, set_switch, AT(watch), "print the figures again every second"},
@@ -107,6 +111,8 @@ static const struct option options[] = {
      "the lowest open transaction of one StarRocks partition, from its coordinator"},
     {"ignore-snapshots", NULL, GROUP_RETENTION, set_switch, AT(policy.ignore_snapshots),
      "delete although a StarRocks cluster snapshot exists"},
+    {"price-per-tb", "PRICE", GROUP_RETENTION, set_price, AT(price),
+     "what 1 TiB costs a month, such as 23 or '$23.55'; du and vacuum then show money"},
     {"trash", "DUR", GROUP_DELETING, set_duration, AT(policy.trash_ms),
      "keep deleted files this long for 'tarn undelete' (7d; StarRocks 1d); 0 erases at once"},
     {"delete-batch", "N", GROUP_DELETING, set_batch, AT(policy.delete_batch),
@@ -163,6 +169,7 @@ static struct settings defaults(void) {
                    .trash_ms = GC_UNSET,
                    .visible_version = GC_UNSET,
                    .min_active_txn = GC_UNSET},
+        .limit = INT64_MAX,
         .since_ms = GC_UNSET,
         .for_version = GC_UNSET,
         .hold_ms = 7 * DAY_MS,
@@ -281,6 +288,7 @@ int settings_build(struct settings *out, const struct assignments *list, struct 
     out->fs.has_dir_mode = assignments_have(list, "dir-mode");
     if (out->no_cache)
         out->cache.disk_size = out->cache.memory_size = 0;
+    out->reaper.measures_all = out->metrics_listen != NULL;
     out->reaper.window_start = out->window.start;
     out->reaper.window_end = out->window.end;
     return 0;

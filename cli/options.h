@@ -1,6 +1,7 @@
 /* cli/options.h: every option, and the settings that a list of them adds up to. */
 #pragma once
 
+#include "base/units.h"
 #include "fs/fs.h"
 
 #include <stdio.h>
@@ -68,6 +69,10 @@ struct settings {
     const char *search_within;
 
     bool help, json, foreground, lazy, dry_run, hidden, watch, list, send, discard;
+    bool summary;
+    int64_t limit;
+    const char *html;
+    struct price price;
     struct strings columns;
     int64_t since_ms, for_version, hold_ms;
 };

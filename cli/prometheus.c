@@ -67,6 +67,7 @@ static enum MHD_Result answer(void *context, struct MHD_Connection *connection, 
         struct daemon_stats stats;
         daemon_stats(server->daemon, &stats);
         figures_as_metrics(&stats, &body);
+        table_figures_as_metrics(server->daemon, &body);
     }
     if (status != MHD_HTTP_OK)
         buf_add_text(&body, "GET /metrics\n");

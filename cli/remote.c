@@ -48,9 +48,11 @@ static int check_place(const struct command *command, const char *path, const st
                        path, mountpoint);
     if (place_is_crashed(place))
         return 0; /* connecting says so */
-    /* The audit log outlives the folders that it speaks of, and an unsent file its name. */
+    /* The audit log outlives the folders that it speaks of, and an unsent or trashed file its name.
+     */
     bool may_be_gone =
-        (command == &audit_command || command == &unsent_command) && !strstr(place->inside, "..");
+        (command == &audit_command || command == &unsent_command || command == &why_command) &&
+        !strstr(place->inside, "..");
     if (!place->exists && !may_be_gone)
         return err_set(err, ERR_NOT_FOUND, "%s does not exist", path);
     if (path_within(place->inside, ".tarn"))
@@ -59,9 +61,9 @@ static int check_place(const struct command *command, const char *path, const st
     struct stat st;
     bool is_file =
         place->exists && *place->inside && stat(place->path, &st) == 0 && S_ISREG(st.st_mode);
-    if (command->takes_file && !is_file)
+    if (command->takes_file && place->exists && !is_file)
         return err_set(err, ERR_USAGE, "%s is not a file", path);
-    if (is_file && command->start == target_run && !command->takes_file)
+    if (is_file && (command->start == target_run || command == &du_command) && !command->takes_file)
         return err_set(err, ERR_USAGE, "%s is a file; name a table or a folder", path);
     return 0;
 }
@@ -108,7 +110,7 @@ int remote_run(const struct invocation *invocation, const struct control_turn *t
     int rc = pack_paths(invocation, paths, &mountpoint, err);
     int socket = rc < 0 ? -1 : control_connect(mountpoint, err);
     char *text = json_dumps(request, JSON_COMPACT);
-    rc = socket < 0 ? -1 : control_ask(socket, text, turn, err);
+    rc = socket < 0 ? -1 : control_ask(socket, text, turn, invocation->attachment, err);
     if (socket >= 0)
         close(socket);
     free(text);
@@ -175,6 +177,7 @@ static int serve(const struct remote_server *server, struct control_call *call,
     struct strings keys = {0};
     struct assignments list = {0};
     struct settings settings = {0};
+    struct buf attachment = {0};
     struct job job = {
         .source = daemon->options.source,
         .gc = daemon->parts.gc,
@@ -186,6 +189,7 @@ static int serve(const struct remote_server *server, struct control_call *call,
         .clock = daemon->clock,
         .out = call->out,
         .messages = call->messages,
+        .attachment = &attachment,
     };
     bool terminal = json_is_true(json_object_get(request, "terminal"));
     progress_start(&job.progress, terminal ? call->messages : NULL, call, job.clock);
@@ -201,6 +205,9 @@ static int serve(const struct remote_server *server, struct control_call *call,
     } else if ((rc = settings_build(&settings, &list, err)) == 0) {
         rc = work_in_mount(command, &job, &settings, &list, err);
     }
+    if (rc >= 0 && !control_call_attach(call, &attachment))
+        rc = err_set(err, ERR_CANCELLED, "the client has gone");
+    buf_free(&attachment);
     settings_free(&settings);
     assignments_free(&list);
     strings_free(&keys);

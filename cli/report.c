@@ -1,10 +1,15 @@
 #include "cli/report.h"
 
+#include "backend/scheme.h"
+#include "base/mem.h"
 #include "base/shell.h"
 #include "base/text.h"
+#include "cli/worth.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/param.h>
+#include <unistd.h>
 
 json_t *json_tally(struct gc_tally tally) {
     return json_pack("{s:o, s:o}", "files", json_count(tally.files), "bytes",
@@ -37,11 +42,11 @@ static void add_word(struct buf *command, const char *option, const char *value)
 }
 
 /* It needs the options that lead to the store; in a mount, the daemon has them. */
-char *undo_command(const struct job *job, const char *choice) {
+char *undo_command(const struct job *job, const char *target, const char *choice) {
     const struct source_options *store = &job->settings->source;
     struct buf command = {0};
     buf_add_text(&command, "tarn undelete");
-    add_word(&command, *job->target == '-' ? "./" : "", job->target);
+    add_word(&command, *target == '-' ? "./" : "", target);
     if (!job->daemon && !job->source->store->caps.folder) {
         add_word(&command, "--endpoint ", store->endpoint);
         add_word(&command, "--region ", store->region);
@@ -51,6 +56,65 @@ char *undo_command(const struct job *job, const char *choice) {
         buf_add_text(&command, store->no_sign_request ? " --no-sign-request" : "");
     }
     buf_printf(&command, " %s", choice);
+    return buf_take(&command);
+}
+
+static bool passes_to_vacuum(const struct assignment *item) {
+    return item->layer == LAYER_LINE && !item->section &&
+           (text_equal(item->name, "config") ||
+            (option_find(item->name)->groups & (GROUP_STORE | GROUP_RETENTION | GROUP_DELETING))) &&
+           !text_equal(item->name, "price-per-tb") && !text_equal(item->name, "reclaim") &&
+           !text_equal(item->name, "orphans");
+}
+
+/* The search for other tables starts above a local TARGET, so a command for one table of it must be
+ * told to look as far as the report did. */
+static void add_search_scope(struct buf *command, const struct job *job) {
+    if (job->daemon || !job->source->store->caps.folder || job->settings->search_within)
+        return;
+    char *target = job_address(job, job->request.prefix);
+    target[MAX(key_folder_length(target), 2) - 1] = '\0';
+    add_word(command, "--search-within ", target);
+    free(target);
+}
+
+/* A link is kept as it was typed, since the tables beside it are searched too. */
+static char *target_address(const struct job *job) {
+    if (job->daemon || !job->settings->policy.link_parent)
+        return job_address(job, job->request.prefix);
+    const char *path = uri_or_path(job->target);
+    char *folder = *path == '/' ? NULL : getcwd(NULL, 0);
+    char *address = xasprintf("%s%s%s", folder ? folder : "", folder ? "/" : "", path);
+    free(folder);
+    return address;
+}
+
+char *vacuum_command_line(const struct job *job, const char *prefix, enum reclaim_kind kind) {
+    bool whole = !*job_path(job, prefix);
+    struct buf command = {0};
+    char *address = whole ? target_address(job) : job_address(job, prefix);
+    buf_add_text(&command, "tarn vacuum");
+    add_word(&command, "", address);
+    free(address);
+    if (kind != RECLAIM_DATA)
+        buf_printf(&command, " %s", saving_option(kind).text);
+    for (size_t i = 0; i < job->assignments->count; i++) {
+        const struct assignment *item = &job->assignments->items[i];
+        if (!passes_to_vacuum(item))
+            continue;
+        bool is_switch = !option_find(item->name)->value_name;
+        char *option =
+            xasprintf("--%s%s", item->name, is_switch || *item->value == '-' ? "=" : " ");
+        if (is_switch && text_equal(item->value, "true"))
+            buf_printf(&command, " --%s", item->name);
+        else
+            add_word(&command, option, item->value);
+        free(option);
+    }
+    if (!whole)
+        add_search_scope(&command, job);
+    if (job->daemon && job->daemon->options.fs.read_only)
+        buf_add_text(&command, " --dry-run");
     return buf_take(&command);
 }
 
@@ -122,7 +186,7 @@ void print_search(const struct gc_search *search, FILE *out) {
 
 void print_trash_held(const struct job *job, const struct gc_report *report) {
     if (report->classes[CLASS_TRASH].files > 0) {
-        char *command = undo_command(job, "--list");
+        char *command = undo_command(job, job->target, "--list");
         print_line(job->out,
                    "The trash holds %s; a vacuum can free the last of it after %s. To see what can "
                    "come back: %s",

@@ -28,4 +28,8 @@ void print_search(const struct gc_search *search, FILE *out);
 /* What the survey found in the trash, if anything. */
 void print_trash_held(const struct job *job, const struct gc_report *report);
 /* "tarn undelete TARGET", and then `choice`. The caller frees it. */
-char *undo_command(const struct job *job, const char *choice);
+char *undo_command(const struct job *job, const char *target, const char *choice);
+
+/* "tarn vacuum TARGET", with the option that frees this kind, and all that the job's own command
+ * line said about the store and about what to keep. The caller frees it. */
+char *vacuum_command_line(const struct job *job, const char *prefix, enum reclaim_kind kind);

@@ -9,6 +9,7 @@
 #include "cli/policy.h"
 #include "cli/remote.h"
 #include "fs/mountpoint.h"
+#include "gc/model/reserved.h"
 #include "table/format.h"
 
 #include <stdlib.h>
@@ -25,6 +26,7 @@ int target_work(const struct command *command, struct job *job, struct settings 
     char *prefix = command->takes_file ? xstrdup(job->source->prefix)
                                        : xasprintf("%s%s", key, *key ? "/" : "");
     job->settings = settings;
+    job->assignments = list;
     job->request = (struct gc_request){prefix, &settings->policy, &job->progress.for_gc};
     struct policy_use use = {job->source, prefix,        target_deletes(command),
                              job->clock,  job->messages, job->daemon ? NULL : job->target};
@@ -42,18 +44,22 @@ int target_work(const struct command *command, struct job *job, struct settings 
 /* Enough to reach a table's log behind its own files, and not to list a whole bucket. */
 enum { MOST_NAMES = 20000 };
 
-static bool is_table(const struct source *source) {
+/* How well a folder serves as the source for a file below it. */
+enum fit { FIT_NONE, FIT_EXISTS, FIT_HAS_TRASH, FIT_TABLE };
+
+static enum fit fit_of(const struct source *source) {
     struct strings names = {0};
     lookup_names(source->store, source->prefix, MOST_NAMES, &names);
-    bool found = false;
+    enum fit fit = strings_contain(&names, RESERVED_FOLDER) ? FIT_HAS_TRASH : FIT_EXISTS;
     for (size_t i = 0; i < names.count; i++)
-        found |= entry_marks_table(names.items[i]);
+        if (entry_marks_table(names.items[i]))
+            fit = FIT_TABLE;
     strings_free(&names);
-    return found;
+    return fit;
 }
 
-/* A file names no SOURCE, so the innermost table above it serves as one, or else its own folder.
- * *rest is the file's path below that. */
+/* A file names no SOURCE, so the innermost table above it serves as one, or else the innermost
+ * folder that may have a trash, or else that exists. *rest is the file's path below that. */
 static int open_source_above(struct source *out, const char *file, const char **rest,
                              const struct source_options *options, struct err *err) {
     const char *scheme_end = strstr(file, "://");
@@ -61,26 +67,26 @@ static int open_source_above(struct source *out, const char *file, const char **
     size_t own = key_folder_length(file);
     if (own <= top || text_ends_with(file, "/"))
         return err_set(err, ERR_USAGE, "%s is not a file", file);
-    for (size_t length = own; length > top;) {
+    enum fit best = FIT_NONE;
+    for (size_t length = own; length > top && best != FIT_TABLE;
+         length = key_parent_length(file, length)) {
         char *folder = xstrndup(file, length);
         struct source source = {0};
         int rc = source_open(&source, folder, options, clock_system(), err);
-        bool table = rc == 0 && is_table(&source);
-        if (rc == 0 && (table || length == own)) {
+        free(folder);
+        enum fit fit = rc == 0 ? fit_of(&source) : FIT_NONE;
+        if (fit > best) {
             source_close(out);
             *out = source;
             *rest = file + length;
+            best = fit;
         } else {
             source_close(&source);
         }
-        if (rc < 0 && length == own) {
-            free(folder);
-            return -1;
-        }
-        length = rc < 0 || table ? 0 : key_folder_length(folder);
-        free(folder);
+        if (rc < 0 && (best != FIT_NONE || err->code != ERR_NOT_FOUND))
+            break;
     }
-    return 0;
+    return best == FIT_NONE ? -1 : 0;
 }
 
 static int work_on_source(const struct invocation *invocation, const struct source *source,
@@ -97,6 +103,7 @@ static int work_on_source(const struct invocation *invocation, const struct sour
         .clock = clock_system(),
         .out = stdout,
         .messages = stderr,
+        .attachment = invocation->attachment,
     };
     progress_start(&job.progress, isatty(STDERR_FILENO) ? stderr : NULL, NULL, job.clock);
     if (invocation_changes_files(invocation))

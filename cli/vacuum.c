@@ -2,6 +2,7 @@
 #include "cli/report.h"
 #include "cli/spool.h"
 #include "cli/target.h"
+#include "cli/worth.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -34,8 +35,15 @@ static struct gc_tally tally_of(const struct listing *uploads) {
     return tally;
 }
 
+static uint64_t saved_bytes(const struct gc_report *report) {
+    return report->deleted.bytes + tally_of(&report->aborted).bytes;
+}
+
 static json_t *json_uploads(const struct job *job, const struct listing *uploads) {
-    json_t *object = json_tally(tally_of(uploads)), *keys = json_array();
+    json_t *object = json_tally(tally_of(uploads));
+    if (job->settings->summary)
+        return object;
+    json_t *keys = json_array();
     for (size_t i = 0; i < uploads->count; i++)
         json_array_append_new(keys, json_text(job_path(job, uploads->objects[i].key)));
     json_object_set_new(object, "keys", keys);
@@ -43,12 +51,12 @@ static json_t *json_uploads(const struct job *job, const struct listing *uploads
 }
 
 static void print_uploads(struct job *job, const struct listing *uploads) {
-    bool dry_run = job->settings->dry_run;
+    bool dry_run = job->settings->dry_run, lists = dry_run && !job->settings->summary;
     if (uploads->count > 0)
         print_line(job->out, "%s %s unfinished upload(s), %s, for good%s",
                    dry_run ? "Would abort" : "Aborted", format_number(uploads->count).text,
-                   format_size(tally_of(uploads).bytes).text, dry_run ? ":" : ".");
-    for (size_t i = 0; dry_run && i < uploads->count; i++)
+                   format_size(tally_of(uploads).bytes).text, lists ? ":" : ".");
+    for (size_t i = 0; lists && i < uploads->count; i++)
         print_file(job, &uploads->objects[i]);
 }
 
@@ -117,6 +125,14 @@ static int print_json(const struct job *job, const struct gc_report *report, str
     json_object_set_new(head, "put_back", json_tally(report->put_back));
     json_object_set_new(head, "aborted_uploads", json_uploads(job, &report->aborted));
     json_object_set_new(head, "search", json_search(&report->search));
+    const struct price *price = &job->settings->price;
+    if (price->given)
+        json_object_set_new(head, "monthly_saving",
+                            json_real(monthly_cost(price, saved_bytes(report))));
+    if (job->settings->summary) {
+        json_print(job->out, head);
+        return 0;
+    }
     struct printer printer = {job, json_stream_open(job->out, head, "keys")};
     if (spool_replay(files, print_key, &printer, err) < 0)
         return -1;
@@ -205,7 +221,7 @@ static int print_text(struct job *job, const struct gc_report *report, struct sp
                       const char *undo, struct err *err) {
     const struct settings *settings = job->settings;
     bool any = report->deleted.files > 0;
-    if (settings->dry_run && any) {
+    if (settings->dry_run && any && !settings->summary) {
         if (spool_replay(files, print_file, job, err) < 0)
             return -1;
         fputc('\n', job->out);
@@ -223,6 +239,10 @@ static int print_text(struct job *job, const struct gc_report *report, struct sp
     print_uploads(job, &report->aborted);
     for (size_t i = 0; i < report->table_count; i++)
         print_expired(job, &report->tables[i]);
+    if (settings->price.given && saved_bytes(report) > 0)
+        print_line(job->out, "That %s %s a month%s.", settings->dry_run ? "would save" : "saves",
+                   format_cost(&settings->price, saved_bytes(report)).text,
+                   report->trashed.files > 0 ? ", once the trash has expired" : "");
     print_waiting(job, report);
     if (report->trashed.files == 0)
         print_trash_held(job, report);
@@ -235,8 +255,9 @@ static int print_text(struct job *job, const struct gc_report *report, struct sp
 static int print_report(struct job *job, const struct gc_report *report, struct spool *files,
                         int64_t started_ms, struct err *err) {
     char *since = xasprintf("--since %s", format_time(started_ms).text);
-    char *undo =
-        report->trashed.files > 0 && !job->settings->dry_run ? undo_command(job, since) : NULL;
+    char *undo = report->trashed.files > 0 && !job->settings->dry_run
+                     ? undo_command(job, job->target, since)
+                     : NULL;
     int rc = job->settings->json ? print_json(job, report, files, undo, err)
                                  : print_text(job, report, files, undo, err);
     free(undo);
@@ -249,6 +270,13 @@ static int print_report(struct job *job, const struct gc_report *report, struct 
     for (size_t i = 0; i < report->failed.count; i++)
         print_line(job->messages, "Could not delete %s", job_path(job, report->failed.items[i]));
     return rc;
+}
+
+/* A vacuum moves no table's tip, so the mount's figures would not show it for hours. */
+static void tell_reaper(const struct job *job, const struct gc_report *report) {
+    for (size_t i = 0; i < report->table_count; i++)
+        if (report->tables[i].deleted.files > 0 || report->tables[i].put_back.files > 0)
+            reaper_note_commit(job->daemon->parts.reaper, report->tables[i].root);
 }
 
 static int vacuum(struct job *job, struct err *err) {
@@ -265,6 +293,8 @@ static int vacuum(struct job *job, struct err *err) {
     int64_t started_ms = job->clock->now_ms(job->clock);
     int rc = gc_vacuum(job->gc, &job->request, settings->dry_run, spool_add, files, &report, err);
     progress_clear(&job->progress);
+    if (job->daemon && job->daemon->options.reaper.measures_all && !settings->dry_run)
+        tell_reaper(job, &report);
 
     /* What a failed pass did delete must still be told. */
     struct err print_err;

@@ -78,17 +78,23 @@ int set_positive_duration(void *int64, const char *value, struct err *err) {
 }
 
 int set_time(void *int64, const char *value, struct err *err) {
-    if (parse_time(value, int64, err) < 0)
+    if (parse_moment(value, clock_system()->now_ms(clock_system()), int64, err) < 0)
         return -1;
     return *(int64_t *)int64 >= 0 ? 0 : err_set(err, ERR_USAGE, "'%s' is before 1970", value);
 }
 
 int set_time_or_age(void *int64, const char *value, struct err *err) {
     int64_t age;
+    if (*value == '+')
+        return err_set(err, ERR_USAGE, "'%s' is in the future; write an age like 10d", value);
     if (parse_duration(value, &age, err) < 0)
         return set_time(int64, value, err);
     *(int64_t *)int64 = MAX(0, clock_system()->now_ms(clock_system()) - age);
     return 0;
+}
+
+int set_price(void *price, const char *value, struct err *err) {
+    return parse_price(value, price, err);
 }
 
 int set_number(void *int64, const char *value, struct err *err) {

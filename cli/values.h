@@ -10,6 +10,7 @@ int set_duration(void *int64, const char *value, struct err *err);
 int set_positive_duration(void *int64, const char *value, struct err *err);
 int set_time(void *int64, const char *value, struct err *err);
 int set_time_or_age(void *int64, const char *value, struct err *err);
+int set_price(void *price, const char *value, struct err *err);
 int set_number(void *int64, const char *value, struct err *err);
 int set_unsigned(void *uint, const char *value, struct err *err);
 int set_parallelism(void *uint, const char *value, struct err *err);

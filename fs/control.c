@@ -1,6 +1,5 @@
 #include "fs/control.h"
 
-#include "base/buf.h"
 #include "base/lock.h"
 #include "base/log.h"
 #include "base/mem.h"
@@ -15,6 +14,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/queue.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -28,7 +28,14 @@
 enum { MAX_CALLS = 1 << 16, MAX_FRAME = 16 << 20 };
 
 /* The numbers are on the wire, between a daemon and a client that may be of different releases. */
-enum frame_type { FRAME_REQUEST = 1, FRAME_OUT, FRAME_MESSAGE, FRAME_TURN, FRAME_RESULT };
+enum frame_type {
+    FRAME_REQUEST = 1,
+    FRAME_OUT,
+    FRAME_MESSAGE,
+    FRAME_TURN,
+    FRAME_RESULT,
+    FRAME_ATTACHMENT
+};
 
 struct frame_head {
     uint32_t type, length;
@@ -291,6 +298,14 @@ int control_call_yield(struct control_call *call) {
     return result;
 }
 
+bool control_call_attach(struct control_call *call, const struct buf *bytes) {
+    for (size_t done = 0; done < bytes->length; done += MAX_FRAME)
+        if (!send_frame(call->socket, FRAME_ATTACHMENT, bytes->data + done,
+                        MIN(bytes->length - done, MAX_FRAME)))
+            return false;
+    return true;
+}
+
 int control_connect(const char *mountpoint, struct err *err) {
     char path[PATH_MAX] = "";
     int socket = getxattr(mountpoint, FS_CONTROL_XATTR, path, sizeof path - 1) < 0
@@ -315,7 +330,8 @@ pid_t control_peer(int socket) {
     return peer_of(socket).pid;
 }
 
-int control_ask(int socket, const char *request, const struct control_turn *turn, struct err *err) {
+int control_ask(int socket, const char *request, const struct control_turn *turn,
+                struct buf *attachment, struct err *err) {
     struct buf body = {0};
     int code = -1;
     bool quiet = turn && turn->starts_quiet;
@@ -326,6 +342,8 @@ int control_ask(int socket, const char *request, const struct control_turn *turn
             FILE *file = type == FRAME_OUT ? stdout : stderr;
             fwrite(body.data, 1, quiet ? 0 : body.length, file);
             fflush(file);
+        } else if (type == FRAME_ATTACHMENT && attachment) {
+            buf_add(attachment, body.data, body.length);
         } else if (type == FRAME_TURN) {
             quiet = false;
             connected = turn && send_result(socket, turn->run(turn->context));

@@ -3,6 +3,7 @@
  * Only the daemon's own user and root are served. */
 #pragma once
 
+#include "base/buf.h"
 #include "base/err.h"
 
 #include <stdbool.h>
@@ -24,6 +25,8 @@ bool control_call_abandoned(const struct control_call *call);
 void control_call_outlast_stop(struct control_call *call);
 /* Has the client run its turn() of control_ask(), and returns what that returned, or -1. */
 int control_call_yield(struct control_call *call);
+/* Adds the bytes to the client's `attachment` of control_ask(). False if it has gone. */
+bool control_call_attach(struct control_call *call, const struct buf *bytes);
 
 /* Returns the exit code. Each call has a thread of its own. */
 typedef int (*control_handler)(void *context, struct control_call *call);
@@ -51,6 +54,7 @@ struct control_turn {
     bool starts_quiet; /* what the daemon says before the turn is not shown */
 };
 
-/* Copies the answer to standard output and error, and returns the exit code, or -1. `turn` may be
- * NULL. */
-int control_ask(int socket, const char *request, const struct control_turn *turn, struct err *err);
+/* Copies the answer to standard output and error, and returns the exit code, or -1. `turn` and
+ * `attachment` may be NULL. */
+int control_ask(int socket, const char *request, const struct control_turn *turn,
+                struct buf *attachment, struct err *err);

@@ -13,19 +13,67 @@ static inline void tally_add(struct gc_tally *sum, struct gc_tally more) {
     sum->bytes += more.bytes;
 }
 
+/* Why a file is in the class unmanaged. */
+enum unmanaged_cause {
+    UNMANAGED_OUTSIDE,
+    UNMANAGED_REFUSED,
+    UNMANAGED_NEVER_REAPED,
+    UNMANAGED_UNCATALOGUED,
+    UNMANAGED_FOREIGN,
+    UNMANAGED_HIDDEN,
+    UNMANAGED_TEMPORARY,
+    UNMANAGED_CAUSES,
+};
+
+enum { LARGEST_FOLDERS = 10, TREND_POINTS = 40 };
+
+/* The files of one cause under one folder. No file counts in two. */
+struct gc_folder {
+    char *prefix;
+    enum unmanaged_cause cause;
+    struct gc_tally tally;
+};
+
+struct gc_unmanaged {
+    struct gc_tally causes[UNMANAGED_CAUSES];
+    struct gc_folder *folders; /* the largest first, and at most LARGEST_FOLDERS */
+    size_t folder_count;
+};
+
+/* Keeps a copy of the folder if it is among the largest. */
+void gc_unmanaged_offer(struct gc_unmanaged *unmanaged, const struct gc_folder *folder);
+void gc_unmanaged_add(struct gc_unmanaged *sum, const struct gc_unmanaged *more);
+void gc_unmanaged_free(struct gc_unmanaged *unmanaged);
+
+/* A table's data as of one version. */
+struct gc_trend_point {
+    int64_t time_ms;
+    uint64_t live_bytes;
+    uint64_t dropped_bytes; /* of the files that only earlier versions read, and are still there */
+};
+
+/* The real size: the sum of CLASS_COUNT tallies. */
+struct gc_tally gc_classes_total(const struct gc_tally *classes);
+
 struct gc_table_report {
     char *root; /* a prefix */
     char *format;
     int64_t version, oldest_kept_version; /* each may be GC_UNSET */
     char *refused;                        /* NULL, or why */
     bool recognised_only;                 /* named, never reaped, and no refusal */
+    bool vacuum_refuses;                  /* it can be measured, but not reaped; a note says why */
     struct strings notes;                 /* warnings, and why a table is held */
     struct gc_tally classes[CLASS_COUNT];
+    uint64_t waste_bytes;          /* stored for the table, and of no use to its current version */
+    struct gc_unmanaged unmanaged; /* filled along with `could_free` */
+    struct gc_trend_point *trend;  /* oldest first; only gc_usage_with_trends() fills it */
+    size_t trend_count;
     struct gc_tally waiting;   /* will become reclaimable with no new write ... */
     int64_t next_due_ms;       /* ... the first of it at this time, or GC_UNSET */
     int64_t last_due_ms;       /* ... and the last at this one */
     struct gc_tally expirable; /* what the owner's expiry of old snapshots would free */
-    /* What each kind would free beyond a default vacuum. Only gc_usage() is sure to fill it. */
+    /* What a default vacuum would free (RECLAIM_DATA), and each other kind beyond that. Only
+     * gc_usage() is sure to fill it. */
     struct gc_tally could_free[RECLAIM_KINDS];
     /* Versions that a retention below the table's own makes unreadable, or GC_UNSET. */
     int64_t first_lost_version, last_lost_version;
@@ -58,6 +106,8 @@ struct gc_report {
     struct gc_table_report *tables; /* in the order of their roots */
     size_t table_count;
     struct gc_tally classes[CLASS_COUNT]; /* all under the prefix, in a table or not */
+    uint64_t waste_bytes;                 /* likewise */
+    struct gc_unmanaged unmanaged;        /* likewise */
     /* The sums for all tables, dropped ones too. */
     struct gc_tally deleted, trashed, put_back;
     struct gc_tally could_free[RECLAIM_KINDS]; /* in a table or not */

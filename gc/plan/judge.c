@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "gc/plan/census.h"
 #include "gc/plan/checks.h"
 #include "gc/plan/expiry.h"
 #include "gc/plan/leftovers.h"
@@ -66,10 +67,17 @@ static bool in_scope(const struct survey *survey, const char *key) {
     return !survey->terms.scope || text_starts_with(key, survey->terms.scope);
 }
 
-static void count_file(struct survey *survey, struct gc_tally *classes, const struct object *object,
-                       enum file_class class) {
-    if (in_scope(survey, object->key))
-        tally_add(&classes[class], (struct gc_tally){1, object->size});
+/* `report` is that of the census's table, or the one for the files of no table. */
+static void count_file(struct survey *survey, struct gc_table_report *report, struct census *census,
+                       const struct object *object, const struct verdict *verdict) {
+    enum file_class class = verdict->class;
+    if (in_scope(survey, object->key) && !key_set_has(&survey->outlying, object->key)) {
+        tally_add(&report->classes[class], (struct gc_tally){1, object->size});
+        if (class != CLASS_LIVE && class != CLASS_METADATA && class != CLASS_UNMANAGED)
+            report->waste_bytes += object->size;
+        if (class == CLASS_UNMANAGED && survey->terms.forecasts)
+            census_add(census, object, verdict->cause);
+    }
     if (class == CLASS_TRASH && in_scope(survey, object->key))
         survey->trash_until_ms =
             MAX(survey->trash_until_ms, reserved_parse(reserved_folder_in(object->key)).expires_ms);
@@ -79,14 +87,18 @@ static void count_file(struct survey *survey, struct gc_tally *classes, const st
 }
 
 static int count_off_limits(struct survey *survey, const char *prefix,
-                            const struct survey_table *owner, struct gc_tally *classes,
+                            const struct survey_table *owner, struct gc_table_report *report,
                             struct err *err) {
     struct area area;
     area_open(&area, survey, prefix, owner);
+    struct census census = {.survey = survey, .table = owner, .out = &report->unmanaged};
     const struct object *object;
     int rc;
-    while ((rc = area_next(&area, &object, err)) == 0 && object)
-        count_file(survey, classes, object, judge_off_limits(object).class);
+    while ((rc = area_next(&area, &object, err)) == 0 && object) {
+        struct verdict verdict = judge_off_limits(object);
+        count_file(survey, report, &census, object, &verdict);
+    }
+    census_finish(&census);
     file_set_close(&area.cursor);
     return rc;
 }
@@ -95,10 +107,10 @@ int judge_unowned(struct survey *survey, struct err *err) {
     for (size_t i = 0; i < survey->table_count; i++) {
         const struct survey_table *table = &survey->tables[i];
         if (table->role == ROLE_BOUNDARY &&
-            count_off_limits(survey, table->place.root, table, survey->unowned, err) < 0)
+            count_off_limits(survey, table->place.root, table, &survey->unowned, err) < 0)
             return -1;
     }
-    return count_off_limits(survey, survey->prefix, NULL, survey->unowned, err);
+    return count_off_limits(survey, survey->prefix, NULL, &survey->unowned, err);
 }
 
 /* One merge of a table's listed files with its references. */
@@ -107,6 +119,7 @@ struct merge {
     struct survey_table *table;
     size_t index;
     struct judge_context judge;
+    struct census census;
     struct first_seen_list seen_now;
     struct strings pruned;
     int64_t announced; /* as STATE_ANNOUNCED */
@@ -165,19 +178,36 @@ static void note_liveness(struct merge *merge, const struct object *object,
                       &(struct file_set_item){.object = *object, .rank = live});
 }
 
+static bool serves_only_old_versions(const struct ref_group *refs) {
+    for (size_t i = 0; i < refs->count; i++)
+        if (refs->refs[i].last == FORMAT_OPEN)
+            return false;
+    return refs->count > 0;
+}
+
+/* Also adds the waste that a file's class does not show. */
+static void count_forecast(struct merge *merge, const struct object *object,
+                           const struct ref_group *refs, const struct verdict *verdict) {
+    struct gc_table_report *report = &merge->table->report;
+    enum reclaim_kind kind = judge_forecast(&merge->judge, object, refs, verdict);
+    if (kind != RECLAIM_DATA || verdict->class == CLASS_RECLAIMABLE)
+        tally_add(&report->could_free[kind], (struct gc_tally){1, object->size});
+    if ((verdict->class == CLASS_METADATA &&
+         (kind == RECLAIM_LOG || serves_only_old_versions(refs))) ||
+        (verdict->class == CLASS_UNMANAGED && kind == RECLAIM_TEMPORARY))
+        report->waste_bytes += object->size;
+}
+
 static void merge_file(struct merge *merge, const struct object *object,
                        const struct ref_group *refs) {
     struct survey *survey = merge->survey;
     struct survey_table *table = merge->table;
     struct judgement judgement = judge_file(&merge->judge, object, refs);
     const struct verdict *verdict = &judgement.verdict;
-    count_file(survey, table->report.classes, object, verdict->class);
+    count_file(survey, &table->report, &merge->census, object, verdict);
     note_due(merge, object, verdict);
-    if (survey->terms.forecasts && in_scope(survey, object->key)) {
-        enum reclaim_kind kind = judge_forecast(&merge->judge, object, refs, verdict);
-        if (kind != RECLAIM_DATA)
-            tally_add(&table->report.could_free[kind], (struct gc_tally){1, object->size});
-    }
+    if (survey->terms.forecasts && in_scope(survey, object->key))
+        count_forecast(merge, object, refs, verdict);
     if (in_scope(survey, object->key) && expiry_would_free(&merge->judge, object))
         tally_add(&table->report.could_free[RECLAIM_SNAPSHOTS], (struct gc_tally){1, object->size});
     /* A file that came back from the trash has a new time. Were the metadata that names it to go
@@ -266,6 +296,7 @@ static int merge_listing(struct merge *merge, struct err *err) {
             has_refs = ref_cursor_next(&refs);
     }
     ref_cursor_close(&refs);
+    census_finish(&merge->census);
     file_set_close(&area.cursor);
     return rc;
 }
@@ -334,6 +365,7 @@ static int merge_table(struct survey *survey, struct survey_table *table, struct
         .table = table,
         .index = (size_t)(table - survey->tables),
         .judge = {survey, table, &table->read.table, &table->facts, record, table->rules.reclaim},
+        .census = {.survey = survey, .table = table, .out = &table->report.unmanaged},
         .announced = table_state(survey->gc->states, &table->place, STATE_ANNOUNCED),
     };
     /* Loaded only once, so that a second judging does not take the first for an earlier pass. */
@@ -366,6 +398,7 @@ static void start_report(struct survey *survey, struct survey_table *table) {
         .oldest_kept_version = GC_UNSET,
         .refused = xstrdup(survey_refusal(table)),
         .recognised_only = !table->place.format->read,
+        .vacuum_refuses = read->refused_to_delete != NULL,
         .put_back = table->wanted,
         .next_due_ms = GC_UNSET,
         .last_due_ms = GC_UNSET,
@@ -428,6 +461,7 @@ static int judge_leftover(struct survey *survey, struct survey_table *table, str
         .table = table,
         .index = (size_t)(table - survey->tables),
         .judge = {survey, table, &table->read.table, &table->facts, NULL, table->rules.reclaim},
+        .census = {.survey = survey, .table = table, .out = &table->report.unmanaged},
         .announced = INT64_MAX};
     struct area area;
     area_open(&area, survey, table->place.root, table);
@@ -435,6 +469,7 @@ static int judge_leftover(struct survey *survey, struct survey_table *table, str
     int rc;
     while ((rc = area_next(&area, &object, err)) == 0 && object)
         merge_file(&merge, object, &(struct ref_group){0});
+    census_finish(&merge.census);
     file_set_close(&area.cursor);
     note_why_blocked(&merge);
     return rc;
@@ -453,7 +488,7 @@ int judge_table(struct survey *survey, struct survey_table *table, struct err *e
             return rc;
     }
     start_report(survey, table);
-    return count_off_limits(survey, table->place.root, table, table->report.classes, err);
+    return count_off_limits(survey, table->place.root, table, &table->report, err);
 }
 
 void judge_announce(struct survey *survey) {

@@ -4,6 +4,6 @@
 
 #include "gc/plan/survey.h"
 
-/* After judge_unowned(): moves each listed one that a current version reads from the unmanaged
- * files to the live ones of the first table that does. */
+/* Before judge_unowned(): counts each listed one that a current version reads as a live file of the
+ * first table that does, and adds it to the survey's `outlying`. */
 int outlying_count(struct survey *survey, struct err *err);

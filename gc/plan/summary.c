@@ -20,6 +20,8 @@ static void add_to_totals(struct gc_report *out, const struct gc_table_report *r
         tally_add(&out->classes[class], report->classes[class]);
     for (int kind = 0; kind < RECLAIM_KINDS; kind++)
         tally_add(&out->could_free[kind], report->could_free[kind]);
+    out->waste_bytes += report->waste_bytes;
+    gc_unmanaged_add(&out->unmanaged, &report->unmanaged);
     tally_add(&out->deleted, report->deleted);
     tally_add(&out->trashed, report->trashed);
     tally_add(&out->put_back, report->put_back);
@@ -37,8 +39,7 @@ static void add_leftover(struct gc_report *out, const struct survey_table *table
 
 void survey_summarise(struct survey *survey, const char *prefix, struct gc_report *out) {
     const struct survey_table *above = survey_table_of(survey, prefix);
-    for (int class = 0; class < CLASS_COUNT; class ++)
-        tally_add(&out->classes[class], survey->unowned[class]);
+    add_to_totals(out, &survey->unowned);
     for (size_t i = 0; i < survey->table_count; i++) {
         struct survey_table *table = &survey->tables[i];
         if (survey_is_leftover(table) && text_starts_with(table->place.root, prefix))

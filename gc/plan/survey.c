@@ -348,7 +348,7 @@ static int classify_all(struct survey *survey, struct err *err) {
         (changed && judge_tables(survey, false, err) < 0))
         return -1;
     if (!survey->terms.background &&
-        (judge_unowned(survey, err) < 0 || outlying_count(survey, err) < 0))
+        (outlying_count(survey, err) < 0 || judge_unowned(survey, err) < 0))
         return -1;
     if (uploads_plan(survey, err) < 0)
         return -1;
@@ -407,6 +407,8 @@ void survey_free(struct survey *survey) {
     free(survey->limits.all_stopped);
     free(survey->limits.erasing_stopped);
     key_set_free(&survey->wanted);
+    key_set_free(&survey->outlying);
+    gc_table_report_free(&survey->unowned);
     strings_free(&survey->trash_homes);
     strings_free(&survey->made_roots);
     known_tables_free(&survey->found);

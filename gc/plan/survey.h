@@ -112,10 +112,11 @@ struct survey {
     struct known_users *users;
     struct neighbours search;
     struct survey_limits limits;
-    struct key_set wanted;  /* the keys that must be put back */
-    int64_t trash_until_ms; /* when the last copy that is counted as trash expires; or GC_UNSET */
-    struct gc_tally unowned[CLASS_COUNT]; /* files that belong to no table */
-    struct gc_tally unowned_uploads;      /* those of them that could be aborted */
+    struct key_set wanted;   /* the keys that must be put back */
+    int64_t trash_until_ms;  /* when the last copy that is counted as trash expires; or GC_UNSET */
+    struct key_set outlying; /* live files that lie outside every table */
+    struct gc_table_report unowned;  /* the counts of the files that belong to no table */
+    struct gc_tally unowned_uploads; /* those of them that could be aborted */
 };
 
 /* Starts again once if the index turns out to be damaged. *out is NULL after a failure. */

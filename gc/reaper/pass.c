@@ -42,6 +42,7 @@ static int finish_pass(struct survey *survey, struct survey_table *table,
     table->report = (struct gc_table_report){0};
     bool files_left = table->planned > result.deleted.files || table->wanted_manifests.count > 0;
     out->table.next_due_ms = files_left ? survey->now_ms : table->wake_ms;
+    out->wake_ms = table->wake_ms;
     delete_result_free(&result);
 
     out->tip = xstrdup(table->read.table.tip);

@@ -233,3 +233,14 @@ void reaper_stats(struct reaper *reaper, struct reaper_stats *out) {
     }
     lock_release(&reaper->lock);
 }
+
+void reaper_each_table(struct reaper *reaper,
+                       void (*each)(void *context, const char *root,
+                                    const struct reaper_table_stats *stats),
+                       void *context) {
+    lock_take(&reaper->lock);
+    for (const struct watched_table *table = reaper->tables; table; table = table->hh.next)
+        if (!table->gone && !table->dropped && (table->stats.passed_ms > 0 || table->stats.failed))
+            each(context, table->root, &table->stats);
+    lock_release(&reaper->lock);
+}

@@ -12,6 +12,7 @@ struct reaper_options {
     unsigned parallel;
     /* Minutes after local midnight; the window may wrap. Equal: deletes go at any time. */
     unsigned window_start, window_end;
+    bool measures_all; /* REAP_REPORT too follows every table, since its figures are published */
 };
 
 struct reaper;
@@ -36,3 +37,16 @@ struct reaper_stats {
 
 /* Deletes by gc_vacuum() on the same `gc` count too. */
 void reaper_stats(struct reaper *reaper, struct reaper_stats *out);
+
+/* What the passes over one table last found. */
+struct reaper_table_stats {
+    int64_t passed_ms; /* when one last ended without an error; until then 0, with no sizes */
+    uint64_t real_bytes, logical_bytes, reclaimable_bytes;
+    bool refused, failed;
+};
+
+/* Gives each table that has had a pass. `each` must not call the reaper. */
+void reaper_each_table(struct reaper *reaper,
+                       void (*each)(void *context, const char *root,
+                                    const struct reaper_table_stats *stats),
+                       void *context);

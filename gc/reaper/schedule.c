@@ -30,7 +30,9 @@ static int64_t pass_wanted_us(const struct table_schedule *table,
     if (!table->has_tip)
         return table->passed_us;
     int64_t relist_us = table->passed_us + to_us(RELIST_MS);
-    if (!table->has_due || !now.may_delete)
+    /* A file that falls due changes the figures, even if it stays. */
+    bool measures = options->mode == REAP_REPORT && options->measures_all;
+    if (!table->has_due || !(now.may_delete || measures))
         return relist_us;
     return MIN(relist_us, now.steady_us + to_us(table->due_ms - now.now_ms));
 }
@@ -39,7 +41,7 @@ struct visit schedule_visit(const struct table_schedule *table,
                             const struct reaper_options *options, struct moment now) {
     if (!table->visited)
         return (struct visit){VISIT_PASS, table->used_us};
-    if (options->mode == REAP_REPORT && !table->committed &&
+    if (options->mode == REAP_REPORT && !options->measures_all && !table->committed &&
         table->visited_us - table->used_us > to_us(IN_USE_MS))
         return (struct visit){VISIT_NEVER, INT64_MAX};
 

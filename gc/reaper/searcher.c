@@ -122,7 +122,8 @@ static void reap_uploads(struct reaper *reaper) {
 void *searcher_run(void *argument) {
     struct reaper *reaper = argument;
     int64_t interval_us = MIN(reaper->options.interval_ms, DAY_MS) * 1000;
-    int64_t search_us = reaper->options.mode == REAP_ON ? reaper_now_us(reaper) : INT64_MAX;
+    bool deletes = reaper->options.mode == REAP_ON;
+    int64_t search_us = deletes || reaper->options.measures_all ? reaper_now_us(reaper) : INT64_MAX;
     /* After a few probes that find nothing, each further one has to wait. */
     int64_t probe_us = INT64_MIN;
     int64_t watch_us = INT64_MIN, uploads_us = INT64_MIN;
@@ -136,7 +137,7 @@ void *searcher_run(void *argument) {
             /* One search covers only part of a large tree, so it goes on soon if it found a new
              * table. */
             int64_t pause_us = search(reaper) ? MIN(interval_us, SOON_US) : interval_us;
-            if (now_us >= watch_us)
+            if (deletes && now_us >= watch_us)
                 watch_us = now_us + MIN(WATCH_REST * watch_neighbours(reaper), HOUR_MS * 1000);
             if (now_us >= uploads_us && reaper_may_delete(reaper)) {
                 reap_uploads(reaper);

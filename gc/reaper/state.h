@@ -18,6 +18,7 @@ struct watched_table {
     bool running, refused, gone;
     bool dropped;     /* only its trash is left */
     bool has_uploads; /* silent ones, that no visit has been told of yet */
+    struct reaper_table_stats stats;
     /* These belong to the visit while the table is `running`. */
     enum visit_kind kind;
     bool with_uploads;

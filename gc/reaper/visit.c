@@ -147,12 +147,33 @@ static void record_pass(const struct visit_state *visit) {
     schedule->passed_us = schedule->visited_us;
     schedule->has_tip = !failed && last->tip != NULL;
     schedule->due_ms = next_due_ms(last);
+    /* Files that are due already stay for good under REAP_REPORT, and call for no further pass. */
+    if (visit->reaper->options.mode == REAP_REPORT)
+        schedule->due_ms = last->wake_ms > 0 ? last->wake_ms : INT64_MAX;
     schedule->has_due = schedule->due_ms != INT64_MAX;
     /* A pass that got some files deleted is worth repeating soon, whatever else went wrong. */
     bool setback = (failed || table->refused || last->gone) && last->table.deleted.files == 0;
     schedule->setbacks = setback ? schedule->setbacks + 1 : 0;
     for (size_t i = 0; i < last->nested.count; i++)
         reaper_watch(visit->reaper, last->nested.items[i]);
+}
+
+/* Needs the lock. The classes are as the pass found them, so its own deletes are taken off. */
+static void record_stats(const struct visit_state *visit) {
+    struct reaper_table_stats *stats = &visit->table->stats;
+    const struct gc_table_report *report = &visit->table->last.table;
+    stats->failed = visit->err.code != ERR_NONE;
+    if (stats->failed || visit->table->last.gone)
+        return;
+    uint64_t real = gc_classes_total(report->classes).bytes;
+    uint64_t reclaimable = report->classes[CLASS_RECLAIMABLE].bytes;
+    *stats = (struct reaper_table_stats){
+        .passed_ms = visit->reaper->clock->now_ms(visit->reaper->clock),
+        .real_bytes = real - MIN(real, report->deleted.bytes - report->trashed.bytes),
+        .logical_bytes = report->classes[CLASS_LIVE].bytes,
+        .reclaimable_bytes = reclaimable - MIN(reclaimable, report->deleted.bytes),
+        .refused = report->refused != NULL,
+    };
 }
 
 void visit_run(void *table) {
@@ -173,6 +194,7 @@ void visit_run(void *table) {
     visit.table->schedule.visited_us = reaper_now_us(reaper);
     if (visit.passed)
         record_pass(&visit);
+    record_stats(&visit);
     visit.table->running = false;
     reaper->running--;
     reaper->passes++;

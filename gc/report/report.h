@@ -7,6 +7,9 @@
 /* A policy that needs --force, or does not fit the tables found, is ERR_USAGE before any delete. */
 int gc_usage(struct gc *gc, const struct gc_request *request, struct gc_report *out,
              struct err *err);
+/* The same, with each table's size over time. */
+int gc_usage_with_trends(struct gc *gc, const struct gc_request *request, struct gc_report *out,
+                         struct err *err);
 
 struct gc_version {
     int64_t version, time_ms;
@@ -25,6 +28,15 @@ int gc_history(struct gc *gc, const struct gc_request *request, struct gc_histor
                struct err *err);
 void gc_history_free(struct gc_history *history);
 
+/* A file that a vacuum put in the trash. */
+struct gc_trashed {
+    char *key;  /* where it was; NULL if the file that was asked about is no such file */
+    char *copy; /* NULL if the bucket keeps it as an old version */
+    char *home; /* the folder whose trash has it */
+    char *reason;
+    int64_t deleted_ms, expires_ms;
+};
+
 struct gc_explanation {
     struct object object;
     char *table; /* its root, or NULL */
@@ -33,8 +45,10 @@ struct gc_explanation {
     int64_t reclaimable_at_ms; /* or GC_UNSET */
     struct gc_span *spans;     /* the versions that reference it */
     size_t span_count;
+    struct gc_trashed trashed;
 };
 
+/* The key may also be that of a file which is now in the trash. */
 int gc_why(struct gc *gc, const struct gc_policy *policy, const char *key,
            struct gc_explanation *out, struct err *err);
 void gc_explanation_free(struct gc_explanation *explanation);

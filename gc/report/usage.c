@@ -2,12 +2,13 @@
 #include "base/text.h"
 #include "gc/plan/survey.h"
 #include "gc/report/report.h"
+#include "gc/report/trend.h"
 
 #include <stdlib.h>
 
 /* A folder inside a table is still classified by that table's references. */
-int gc_usage(struct gc *gc, const struct gc_request *request, struct gc_report *out,
-             struct err *err) {
+static int measure(struct gc *gc, const struct gc_request *request, bool with_trends,
+                   struct gc_report *out, struct err *err) {
     *out = (struct gc_report){0};
     if (rules_check_orphan_age(request->policy, request->policy->orphan_age_ms, err) < 0)
         return -1;
@@ -29,8 +30,20 @@ int gc_usage(struct gc *gc, const struct gc_request *request, struct gc_report *
         rc = survey_run(gc, root ? root : request->prefix, &terms, &survey, err);
     if (rc == 0)
         survey_summarise(survey, request->prefix, out);
+    if (rc == 0 && with_trends)
+        rc = trends_fill(survey, out, err);
     survey_free(survey);
     free(root);
     work_destroy(&work);
     return rc;
+}
+
+int gc_usage(struct gc *gc, const struct gc_request *request, struct gc_report *out,
+             struct err *err) {
+    return measure(gc, request, false, out, err);
+}
+
+int gc_usage_with_trends(struct gc *gc, const struct gc_request *request, struct gc_report *out,
+                         struct err *err) {
+    return measure(gc, request, true, out, err);
 }

@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "gc/plan/judge.h"
 #include "gc/report/inspect.h"
+#include "gc/report/trashed.h"
 
 #include <stdlib.h>
 
@@ -69,8 +70,9 @@ static int use_survey(void *context, struct survey *survey, struct err *err) {
 static int explain(struct gc *gc, const struct gc_policy *policy, const char *key,
                    struct work *work, struct gc_explanation *out, struct err *err) {
     char *root;
-    if (store_head(gc->source->store, work->priority, key, &out->object, err) < 0 ||
-        finder_root_above(gc, key, SECOND_MS, work, &root, err) < 0)
+    if (store_head(gc->source->store, work->priority, key, &out->object, err) < 0)
+        return err->code == ERR_NOT_FOUND ? trashed_explain_key(gc, key, out, err) : -1;
+    if (finder_root_above(gc, key, SECOND_MS, work, &root, err) < 0)
         return -1;
     if (!root) {
         explain_off_limits(NULL, out);
@@ -89,6 +91,8 @@ int gc_why(struct gc *gc, const struct gc_policy *policy, const char *key,
     struct work work;
     work_init(&work, NULL, STORE_AHEAD);
     int rc = explain(gc, policy, key, &work, out, err);
+    if (rc == 0)
+        rc = trashed_explain_copy(gc, out, err);
     work_destroy(&work);
     return rc;
 }
@@ -98,5 +102,9 @@ void gc_explanation_free(struct gc_explanation *explanation) {
     free(explanation->table);
     free(explanation->reason);
     free(explanation->spans);
+    free(explanation->trashed.key);
+    free(explanation->trashed.copy);
+    free(explanation->trashed.home);
+    free(explanation->trashed.reason);
     *explanation = (struct gc_explanation){0};
 }

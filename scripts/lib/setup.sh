@@ -40,6 +40,20 @@ install_test_packages() {
     install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
 }
 
+# Debian's promtool comes with the Prometheus server, which would start if it were installed. So the
+# package is only unpacked.
+install_promtool() {
+    local folder="$TARN_TOOLS/prometheus"
+    [ ! -x "$folder/bin/promtool" ] || return 0
+    echo "Unpacking Debian's promtool into $folder" >&2
+    rm -rf "$folder"
+    mkdir -p "$folder" && as_root apt-get update -qq >&2 && (
+        cd "$folder" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" prometheus &&
+            dpkg-deb --fsys-tarfile prometheus_*.deb | tar -x ./usr/bin/promtool &&
+            mv usr/bin bin && rm -r usr prometheus_*.deb
+    )
+}
+
 conda_program() {
     command -v micromamba || command -v mamba || command -v conda
 }

@@ -117,6 +117,57 @@ static void values_print_as_people_read_them(void **state) {
     assert_string_equal(format_time(INT64_MAX).text, "9999-12-31T23:59:59Z");
 }
 
+static void a_moment_may_be_a_date_or_lie_ahead(void **state) {
+    (void)state;
+    int64_t ms;
+    struct err err;
+    assert_ok(parse_moment("2030-01-01", 5, &ms, &err), err);
+    assert_int_equal(ms, INT64_C(1893456000000));
+    assert_ok(parse_moment("2030-01-01T02:00:01+02:00", 5, &ms, &err), err);
+    assert_int_equal(ms, INT64_C(1893456001000));
+    assert_ok(parse_moment("+10d", 5, &ms, &err), err);
+    assert_int_equal(ms, 10 * DAY_MS + 5);
+    static const char *const bad[] = {"",    "+",   "+10",        "+1M",
+                                      "10d", "-1d", "2030-02-30", "01/02/2030"};
+    for (size_t i = 0; i < COUNT_OF(bad); i++)
+        assert_fails(parse_moment(bad[i], 5, &ms, &err), err, ERR_USAGE, " is not a ");
+}
+
+static void prices_are_read_as_people_type_them(void **state) {
+    (void)state;
+    static const struct {
+        const char *text, *currency;
+        int thousandths;
+    } cases[] = {
+        {"23", "", 23000},
+        {"23.55", "", 23550},
+        {"23,55", "", 23550},
+        {"$23", "$", 23000},
+        {" 23,5 € ", "€", 23500},
+        {"CHF 21", "CHF", 21000},
+        {"23.552USD", "USD", 23552},
+        {"0,023", "", 23},
+        {".5", "", 500},
+        {"0", "", 0},
+        {"¥3,400.50", "¥", 3400500},
+        {"1.200,5", "", 1200500},
+    };
+    struct price price;
+    struct err err;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_ok(parse_price(cases[i].text, &price, &err), err);
+        assert_int_equal((int)(price.amount * 1000 + 0.5), cases[i].thousandths);
+        assert_string_equal(price.currency, cases[i].currency);
+    }
+    static const char *const bad[] = {
+        "",       "$",     "-23",    "23.",       "1e3",
+        "nan",    "2 3",   "$23€",   "1.2.3",     "1,23.5",
+        ",123.5", "23/GB", "23 TiB", "1,200,000", "99999999999999999"};
+    for (size_t i = 0; i < COUNT_OF(bad); i++)
+        assert_fails(parse_price(bad[i], &price, &err), err, ERR_USAGE, "is not a price");
+    assert_fails(parse_price("$1,200", &price, &err), err, ERR_USAGE, "thousands or decimals");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sizes_are_powers_of_1024),
@@ -124,6 +175,8 @@ int main(void) {
         cmocka_unit_test(durations_add_up_their_units),
         cmocka_unit_test(a_duration_is_never_guessed),
         cmocka_unit_test(times_follow_rfc_3339),
+        cmocka_unit_test(a_moment_may_be_a_date_or_lie_ahead),
+        cmocka_unit_test(prices_are_read_as_people_type_them),
         cmocka_unit_test(values_print_as_people_read_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
