@@ -11,14 +11,14 @@ import contextlib
 import sys
 from pathlib import Path
 
-from scripts.benchmark import chart, mounts, reads, vacuums
+from scripts.benchmark import chart, growth, mounts, reads, vacuums
 from scripts.benchmark.lab import ROOT, Lab, print_table
 
 
 def parse_arguments() -> argparse.Namespace:
-    parts = [*reads.WORKLOADS, *vacuums.PARTS]
+    parts = [*reads.WORKLOADS, *vacuums.PARTS, *growth.PARTS]
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)} (all)")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)} (those up to growth)")
     parser.add_argument("--runs", type=int, default=3, help="runs to take the median of (3)")
     parser.add_argument("--peers", default=",".join(mounts.PEERS), help="the peers to run, or '' (%(default)s)")
     parser.add_argument("--keep-cache-pages", action="store_true",
@@ -26,7 +26,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--dir", type=Path, default=ROOT / "build/bench", help="the working folder (build/bench)")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="write an SVG chart of the times")
     args = parser.parse_args()
-    args.parts = args.parts or parts
+    args.parts = args.parts or parts[:parts.index("growth") + 1]
     args.peers = [peer for peer in args.peers.split(",") if peer]
     if unknown := {*args.parts} - {*parts} | {*args.peers} - {*mounts.PEERS}:
         parser.error(f"unknown: {', '.join(sorted(unknown))}")
@@ -45,6 +45,8 @@ def main() -> int:
         for name in args.parts:
             if name in vacuums.PARTS:
                 vacuums.run(lab, name, args.runs)
+            elif name in growth.PARTS:
+                growth.run(lab, name)
     print_table([["Goal", "Measured", "At most", "Met"]] + [
         [goal.name, f"{goal.measured:.{2 if goal.limit < 15 else 0}f}", f"{goal.limit:g}", "yes" if goal.met else "NO"]
         for goal in lab.goals], 1)

@@ -101,7 +101,7 @@ def make_large_table(folder: Path, files: int) -> None:
 
 
 def plan_large_tables(lab: Lab, runs: int) -> None:
-    rows = [["Dry run with an empty catalog, local directory", "Seconds", "Peak memory MB"]]
+    rows = [["Dry run with an empty index, local directory", "Seconds", "Peak memory MB"]]
     seconds = []
     for files in (100_000, 1_000_000):
         table = lab.fresh("large") / "table"

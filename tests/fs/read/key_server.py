@@ -41,7 +41,7 @@ class Handler(BaseHTTPRequestHandler):
         self.server.before(key)
         if not self.server.has(key):
             return self.send(404, b"<Error><Code>NoSuchKey</Code></Error>")
-        body = key.encode()
+        body = self.server.content(key)
         headers = {"ETag": '"1"', "Last_Modified": "Wed, 01 Jan 2020 00:00:00 GMT"}
         if "Range" not in self.headers:
             return self.send(200, body, **headers)
@@ -77,9 +77,12 @@ class KeyServer(ThreadingHTTPServer):
             self.waiting.add(key)
             time.sleep(0.01)
 
+    def content(self, key):
+        return key.encode()
+
     def has(self, key):
         at = bisect.bisect_left(self.keys, key)
-        return self.keys[at:at + 1] == [key]
+        return at < len(self.keys) and self.keys[at] == key
 
     def page(self, prefix, by_folder, at, size):
         """The XML of the entries from index `at` on, and the index of the next if there is one."""
@@ -92,7 +95,7 @@ class KeyServer(ThreadingHTTPServer):
                 at = bisect.bisect_left(self.keys, key[:slash + 1] + PAST_ALL)
             else:
                 entries.append(f"<Contents><Key>{quote(key)}</Key><LastModified>2020-01-01T00:00:00.000Z</LastModified>"
-                               f"<ETag>\"1\"</ETag><Size>{len(key.encode())}</Size></Contents>")
+                               f"<ETag>\"1\"</ETag><Size>{len(self.content(key))}</Size></Contents>")
                 at += 1
         return entries, None
 
