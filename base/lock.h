@@ -11,6 +11,7 @@ enum lock_rank {
     LOCK_CLAIMS,         /* what other tables need of a survey's files */
     LOCK_LEASE,          /* one table's lease, also while it is renewed */
     LOCK_VACUUM,         /* a vacuum's results */
+    LOCK_SEARCH_CACHE,   /* what the reaper's last search found */
     LOCK_RECENT_SURVEYS, /* surveys that are kept for the next question */
     LOCK_JOB,            /* one job's reports of progress */
     LOCK_WARM,           /* the totals of `tarn warm` */

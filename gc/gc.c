@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "gc/delete/deleter.h"
 #include "gc/model/changes.h"
+#include "gc/plan/search_cache.h"
 #include "gc/report/recent.h"
 
 #include <stdlib.h>
@@ -23,6 +24,7 @@ int gc_open(struct gc **out, const char *state_dir, const struct source *source,
     gc->stores = stores_new(source, clock);
     gc->finder = finder_new(gc->stores, clock);
     gc->changes = changes_new();
+    gc->search_cache = search_cache_new();
     gc->recent = recent_new();
     gc->states = table_states_new();
     *out = gc;
@@ -34,6 +36,7 @@ void gc_close(struct gc *gc) {
         return;
     table_states_free(gc->states);
     recent_free(gc->recent);
+    search_cache_free(gc->search_cache);
     changes_free(gc->changes);
     finder_free(gc->finder);
     stores_free(gc->stores);

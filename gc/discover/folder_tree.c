@@ -400,6 +400,7 @@ int folder_tree_search(struct folder_tree *tree, struct store *store, struct clo
     out->since_us = shared ? round->start_us : start_us;
     if (shared && !resting)
         account_for_round(&search, clock->steady_us(clock), out->finished);
+    out->serves_until_us = shared && !round->open ? round->reuse_until_us : 0;
     /* What was listed before a failure is old by the time that the store answers again. */
     if (shared && rc < 0 && round->requests < SEARCH_REQUESTS)
         *round = (struct round){0};

@@ -52,6 +52,7 @@ static void add_to_report(const struct source *where, const struct search_result
         strings_adopt(&report->skipped, stores_address(where, result->skipped.items[i]));
     out->since_us = MIN(out->since_us, result->since_us);
     out->complete_us = MIN(out->complete_us, result->complete_us);
+    out->serves_until_us = MIN(out->serves_until_us, result->serves_until_us);
 }
 
 /* The real path of the folder that a link leads to, with a '/' at its end; or NULL. A FUSE mount is
@@ -160,7 +161,7 @@ int neighbours_search(struct gc *gc, const struct gc_policy *policy, const char 
                       struct search_terms terms, struct work *work, struct neighbours *out,
                       struct err *err) {
     out->report.made = out->report.complete = true;
-    out->since_us = out->complete_us = INT64_MAX;
+    out->since_us = out->complete_us = out->serves_until_us = INT64_MAX;
     struct search_terms whole = terms;
     whole.unbounded = true;
     for (size_t i = 0; i < policy->reference_count; i++) {

@@ -16,7 +16,8 @@ struct neighbour {
 struct neighbours {
     struct neighbour *items; /* one table may come twice */
     size_t count;
-    int64_t since_us, complete_us; /* the earliest of all places, as in struct search_result */
+    int64_t since_us, complete_us,
+        serves_until_us; /* the earliest of all places, as in struct search_result */
     struct gc_search report;
 };
 

@@ -143,6 +143,9 @@ static int open_file(struct ref_index *index, struct connection *out, struct err
         db_script(db, schema);
     /* It reads no row: preparing it shows that the schema is whole. */
     db_run(db, "SELECT 1 FROM tables, versions, refs, memos, sightings LIMIT 0", "");
+    /* No part of the format: earlier releases keep it up without knowing of it. */
+    db_script(db,
+              "CREATE INDEX IF NOT EXISTS reaching ON tables (store, root) WHERE outside_sum != 0");
     return db_check(db, err);
 }
 

@@ -163,23 +163,25 @@ void record_versions_free(struct record_versions *versions) {
     free(versions->items);
 }
 
-int record_list(struct ref_index *index, const char *store, const char *prefix,
+int record_list(struct ref_index *index, const char *store, const char *prefix, bool only_reaching,
                 struct known_tables *out, struct err *err) {
     struct db *db;
     if (ref_index_connect(index, &db, err) < 0)
         return -1;
     char *end = db_prefix_end(prefix);
-    sqlite3_stmt *row = db_query(db,
-                                 "SELECT root, format, outside_sum FROM tables"
+    sqlite3_stmt *row =
+        db_query(db,
+                 only_reaching ? "SELECT root, format FROM tables INDEXED BY reaching"
+                                 " WHERE store = ? AND root >= ? AND root < ? AND outside_sum != 0"
+                               : "SELECT root, format FROM tables"
                                  " WHERE store = ? AND root >= ? AND root < ?",
-                                 "ttt", store, prefix, end);
+                 "ttt", store, prefix, end);
     while (db_next(db, row)) {
         const char *root = db_text(row, 0);
         const struct format *format = format_named(db_text(row, 1));
         if (!format || !format->read || !text_starts_with(root, prefix))
             continue;
         known_tables_add(out, root, strlen(root), format);
-        out->items[out->count - 1].outside_sum = (uint64_t)sqlite3_column_int64(row, 2);
     }
     free(end);
     known_tables_sort(out);

@@ -108,6 +108,7 @@ void record_delete_ref(struct record *record, const struct format_ref *ref);
 /* Forgets every reference to these names. */
 void record_prune(struct record *record, const struct strings *names);
 
-/* The tables of that store at or under the prefix. */
-int record_list(struct ref_index *index, const char *store, const char *prefix,
+/* The tables of that store at or under the prefix; or only those that reference files outside their
+ * roots. */
+int record_list(struct ref_index *index, const char *store, const char *prefix, bool only_reaching,
                 struct known_tables *out, struct err *err);

@@ -289,6 +289,7 @@ static void note_status(struct gc *gc, const struct table_place *place, struct r
     table_state_set(gc->states, place, STATE_SELF_CONTAINED_US, GC_UNSET);
     table_state_set(gc->states, place, STATE_UNREAD, status);
     table_state_set(gc->states, place, STATE_UNREAD_US, since_us);
+    gc->failed_reads++;
 }
 
 struct format_scan table_read_scan(const struct table_place *place,

@@ -16,11 +16,13 @@ struct gc {
     struct stores *stores;
     struct finder *finder;
     struct ref_index *index;
+    struct search_cache *search_cache;
     struct deleter *deleter;
     struct recent *recent;
     struct latency walk_time; /* of one read of one table's metadata */
     /* How many sweeps have ended, so that what was listed before is out of date. */
     _Atomic uint64_t sweeps;
+    _Atomic uint64_t failed_reads; /* those that may have left out references */
 };
 
 /* The earlier of the host's clock and the store's (safety rule 8). */

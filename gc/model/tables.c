@@ -31,12 +31,10 @@ void known_tables_sort(struct known_tables *tables) {
     qsort(tables->items, tables->count, sizeof *tables->items, compare_tables);
     struct known_table *last = tables->items;
     for (size_t i = 1; i < tables->count; i++) {
-        if (compare_tables(last, &tables->items[i]) != 0) {
+        if (compare_tables(last, &tables->items[i]) != 0)
             *++last = tables->items[i];
-        } else {
-            last->outside_sum |= tables->items[i].outside_sum;
+        else
             free(tables->items[i].root);
-        }
     }
     tables->count = (size_t)(last - tables->items) + 1;
 }

@@ -14,7 +14,6 @@ struct table_place {
 struct known_table {
     char *root;
     const struct format *format;
-    uint64_t outside_sum; /* as in its record; 0 if it references nothing outside its root */
 };
 
 struct known_tables {

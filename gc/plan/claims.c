@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "gc/plan/judge.h"
 #include "gc/plan/referrers.h"
+#include "gc/plan/search_cache.h"
 #include "gc/plan/users.h"
 
 #include <stdlib.h>
@@ -126,6 +127,7 @@ static bool needs_all_references(const struct referrer *referrer) {
 static int gather(struct survey *survey, struct referrer *referrer, struct record *record,
                   struct err *err) {
     referrer->whole = record->numbers.version != GC_UNSET;
+    referrer->self_contained = record->numbers.outside_sum == 0;
     if (referrer->gathered && referrer->sum == record->numbers.ref_sum)
         return 0;
     if (referrer->gathered && !survey->claims->sweeping)
@@ -199,13 +201,15 @@ static int bring_up_to_date(const struct round *round, const struct visit *visit
 static int visit_referrer(void *context, size_t index, struct err *err) {
     const struct round *round = context;
     const struct visit *visit = &round->visits[(index + round->start) % round->count];
-    const struct referrer *referrer = visit->referrer;
+    struct referrer *referrer = visit->referrer;
     int64_t self_contained_us =
         table_state(round->survey->gc->states, &referrer->place, STATE_SELF_CONTAINED_US);
     if (!referrer->range.low && !referrer->awaited && !needs_all_references(referrer) &&
         visit->since_us != INT64_MIN && self_contained_us != GC_UNSET &&
-        self_contained_us > visit->since_us)
+        self_contained_us > visit->since_us) {
+        referrer->self_contained = true;
         return 0;
+    }
     struct record record;
     int rc = gc_open_record(round->survey->gc, &visit->referrer->place, round->work, &record, err);
     if (rc == 0)
@@ -266,11 +270,12 @@ static int find_referrers(struct survey *survey, bool unbounded, struct err *err
         .rest_ms = terms->search_ms,
     };
     neighbours_free(&survey->search);
-    if (neighbours_search(survey->gc, terms->policy, survey->prefix, search, terms->work,
-                          &survey->search, err) < 0)
+    bool cached = search_cache_get(survey);
+    if (!cached && neighbours_search(survey->gc, terms->policy, survey->prefix, search, terms->work,
+                                     &survey->search, err) < 0)
         return -1;
     referrers_add_neighbours(survey, &survey->search);
-    return recall_referrers(survey, true, err) < 0 ? -1 : users_add_referrers(survey, err);
+    return recall_referrers(survey, !cached, err) < 0 ? -1 : users_add_referrers(survey, err);
 }
 
 static int consult_once(struct survey *survey, bool unbounded, bool *changed, struct err *err) {
@@ -301,12 +306,15 @@ static int consult_once(struct survey *survey, bool unbounded, bool *changed, st
 /* A clone that has gone may only have moved, to a place that the search had passed or left out. */
 int claims_consult(struct survey *survey, bool unbounded, bool *changed, struct err *err) {
     struct finder *finder = survey->gc->finder;
-    uint64_t losses;
+    uint64_t losses, epoch;
     do {
         losses = finder_losses(finder);
+        epoch = search_cache_epoch(survey->gc);
         if (consult_once(survey, unbounded, changed, err) < 0)
             return -1;
     } while (finder_losses(finder) != losses);
+    if (!survey->claims->abridged)
+        search_cache_put(survey, epoch);
     return 0;
 }
 
@@ -361,6 +369,8 @@ int claims_refresh(struct survey *survey, size_t table, bool moved, struct work 
     bool all = now_us - claims->visited_us > TRUST_US && now_us - survey->read_us > TRUST_US;
     if (all)
         claims->visited_us = now_us;
+    if (all && claims->abridged)
+        search_cache_add_rest(survey);
     struct round round = {.survey = survey, .work = work};
     for (size_t i = 0; i < claims->count; i++) {
         struct referrer *referrer = &claims->referrers[i];

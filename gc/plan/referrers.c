@@ -177,13 +177,11 @@ bool referrers_excluded(const struct survey *survey, const char *address) {
 static int recall_place(struct gc *gc, const struct gc_policy *policy, const struct source *source,
                         bool named, bool all, struct neighbours *out, struct err *err) {
     struct known_tables tables = {0};
-    int rc = record_list(gc->index, source->store->identity, source->prefix, &tables, err);
-    for (size_t i = 0; i < tables.count; i++) {
-        const struct known_table *table = &tables.items[i];
-        bool wanted = table->outside_sum != 0 || (all && (named || !policy->search_within));
-        if (wanted)
-            neighbours_add(gc, source, table, named, out);
-    }
+    bool only_reaching = !all || (!named && policy->search_within);
+    int rc = record_list(gc->index, source->store->identity, source->prefix, only_reaching, &tables,
+                         err);
+    for (size_t i = 0; i < tables.count; i++)
+        neighbours_add(gc, source, &tables.items[i], named, out);
     known_tables_free(&tables);
     return rc;
 }

@@ -24,6 +24,7 @@ struct referrer {
     bool unread_at_first; /* the store would not give it when the plan was made */
     bool whole;           /* the index has what a successful read found */
 
+    bool self_contained; /* it references nothing outside its root */
     bool gathered;
     int64_t sum;                /* of its references when they were gathered */
     uint64_t digest;            /* of its claims */
@@ -40,6 +41,7 @@ struct claims {
     struct referrer_number *numbers; /* by format and address */
     struct lock lock;                /* guards the referrers while tables are swept */
     bool sweeping;                   /* claims are then only added */
+    bool abridged;                   /* the search cache has left out tables */
     uint64_t serial;
     int64_t visited_us; /* when it last looked at every referrer */
 };

@@ -184,7 +184,8 @@ static int forget_if_gone(struct survey *survey, const struct known_table *known
 static int forget_dropped_tables(struct survey *survey, struct err *err) {
     struct gc *gc = survey->gc;
     struct known_tables known = {0};
-    int rc = record_list(gc->index, gc->source->store->identity, survey->prefix, &known, err);
+    int rc =
+        record_list(gc->index, gc->source->store->identity, survey->prefix, false, &known, err);
     for (size_t i = 0; rc == 0 && i < known.count; i++)
         if (!was_found(survey, &known.items[i]))
             rc = forget_if_gone(survey, &known.items[i], err);

@@ -29,7 +29,8 @@ int gc_search_tables(struct gc *gc, const struct gc_request *request, struct str
     int rc = finder_search(gc->finder, source, &(struct search_terms){.kind = SEARCH_CHEAP}, &work,
                            &found, err);
     if (rc == 0)
-        rc = record_list(gc->index, source->store->identity, source->prefix, &found.tables, err);
+        rc = record_list(gc->index, source->store->identity, source->prefix, false, &found.tables,
+                         err);
     take_roots(&found.tables, roots);
     for (size_t i = 0; i < found.trashes.count; i++)
         strings_add(roots, found.trashes.items[i]);

@@ -23,6 +23,7 @@ from tests.support.waiting import wait_for
 from tests.table.iceberg.appends import Appended
 
 HEADINGS = ["Requests", "Processor s", "Peak memory MB"]
+SIZES = (200, 2000)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,7 +89,7 @@ def reap(lab: Lab, tables: int, in_bucket: bool) -> Cost:
 def reap_many_tables(lab: Lab) -> None:
     rows = [["The reaper, on small tables", *HEADINGS]]
     for in_bucket, store in (False, "directory"), (True, "bucket"):
-        few, many = (reap(lab, tables, in_bucket) for tables in (200, 2000))
+        few, many = (reap(lab, tables, in_bucket) for tables in SIZES)
         rows += [[f"200 in a {store}", *few.cells()], [f"2,000 in a {store}", *many.cells()]]
         lab.goal(f"growth: reaper in a {store}, times the processor time", many.seconds / few.seconds, 12)
         lab.goal(f"growth: reaper in a {store}, times the requests", (many.requests or 0) / (few.requests or 1), 12)

@@ -497,6 +497,34 @@ static void one_search_serves_many_passes_and_newer_garbage_waits(void **state) 
     assert_true(exists(f, "t/d"));
 }
 
+/* Passes leave out the tables that referenced only their own files when the round began. */
+static void a_table_that_starts_to_reach_out_counts_within_the_round(void **state) {
+    struct fixture *f = *state;
+    commit(f, "n1/", 0, CREATE);
+    commit(f, "n2/", 0, CREATE);
+    commit(f, "n3/", 0, CREATE);
+    make_table(f);
+    f->terms.search_ms = HOUR_MS;
+    assert_ok(pass(f, true), f->err);
+    uint64_t tables = f->result.search.tables;
+    write_file(f->lake, "t/d", "d", 1);
+    commit(f, "t/", 2, REMOVE("c") ADD("d"));
+    assert_ok(pass(f, true), f->err);
+    assert_false(exists(f, "t/c"));
+    assert_int_equal(f->result.search.tables, tables);
+
+    commit(f, "n3/", 1, ADD("../t/d"));
+    struct pass_result other;
+    assert_ok(pass_run(f->gc, &(struct gc_request){.prefix = "n3/", .policy = &f->policy}, NULL,
+                       &other, &f->err),
+              f->err);
+    pass_result_free(&other);
+    commit(f, "t/", 3, REMOVE("d"));
+    assert_ok(pass(f, true), f->err);
+    assert_true(exists(f, "t/d"));
+    assert_true(f->result.spared);
+}
+
 static void rewrite_log(void *context, const struct store_request *request) {
     (void)request;
     commit(context, "t/", 1, ADD("c"));
@@ -652,6 +680,7 @@ int main(void) {
         TEST(a_clone_that_moves_in_a_large_lake_is_searched_for_at_once),
         TEST(a_clone_made_since_the_last_pass_is_found_before_deleting),
         TEST(one_search_serves_many_passes_and_newer_garbage_waits),
+        TEST(a_table_that_starts_to_reach_out_counts_within_the_round),
         TEST(a_log_rewritten_during_a_sweep_ends_it),
         TEST(searches_grow_cheap_and_still_find_every_table),
         TEST(a_lake_of_many_folders_is_not_listed_whole_each_time),
