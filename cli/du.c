@@ -285,7 +285,7 @@ static void print_text(const struct job *job, const struct gc_report *report,
     for (size_t i = 0; i < listed.table_count; i++) {
         const struct gc_table_report *table = &report->tables[i];
         char *label = job_table_label(job, table->root);
-        if (table->expirable.files > 0)
+        if (table->expirable.files > 0 && !table->refused)
             print_line(job->out, "Expiring the old snapshots of %s would free %s.", label,
                        format_tally(table->expirable).text);
         free(label);

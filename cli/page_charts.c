@@ -1,5 +1,6 @@
 /* cli/page_charts.c: the page's pictures: the treemap, and a table's size over time. */
 #include "base/mem.h"
+#include "base/text.h"
 #include "cli/output.h"
 #include "cli/page_parts.h"
 #include "cli/treemap.h"
@@ -7,11 +8,12 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 /* The map is laid out for this shape, and stretched to the window's. A table with less than one
  * part in MOST_TILES of the bytes would be a speck, so such tables share a tile. */
-enum { MAP_WIDTH = 900, MAP_HEIGHT = 480, MOST_TILES = 2500 };
+enum { MAP_WIDTH = 900, MAP_HEIGHT = 480, LETTER_WIDTH = 7, MOST_TILES = 2500 };
 enum { TREND_WIDTH = 1000, TREND_HEIGHT = 200 };
 
 void page_add_bands(const struct page *page, const struct gc_tally *classes) {
@@ -116,7 +118,14 @@ static void add_tile(const struct page *page, const struct region *region, struc
     page_add_bands(page, region->classes);
     if (tile.width >= 40 && tile.height >= 40) {
         buf_add_text(out, "<span><bdi>");
-        add_region_name(page, region);
+        /* A narrow tile has room only for the name's last part. */
+        const char *path = region->prefix ? job_path(page->job, region->prefix) : "";
+        char *last = xstrndup(path, *path ? strlen(path) - 1 : 0);
+        if (*last && tile.width < (double)(LETTER_WIDTH * strlen(last)))
+            page_add_text(page, key_name(last));
+        else
+            add_region_name(page, region);
+        free(last);
         buf_printf(out, "</bdi><b>%s</b></span>", format_size(size_of(region)).text);
     }
     buf_add_text(out, "</a>\n");
@@ -131,7 +140,7 @@ void page_add_treemap(const struct page *page) {
     for (size_t i = 0; i < regions.count; i++)
         sizes[i] = size_of(&regions.items[i]);
     treemap_lay_out(sizes, regions.count, (struct tile){0, 0, MAP_WIDTH, MAP_HEIGHT}, tiles);
-    buf_add_text(page->out, "<div class=\"map\">\n");
+    buf_printf(page->out, "<div class=\"map%s\">\n", regions.count <= 2 ? " low" : "");
     for (size_t i = 0; i < regions.count; i++)
         add_tile(page, &regions.items[i], tiles[i]);
     buf_add_text(page->out, "</div>\n");
