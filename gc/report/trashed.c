@@ -28,36 +28,45 @@ static void note_delete(void *context, const struct audit_entry *entry) {
     *last = (struct last_delete){went ? xstrdup(entry->reason) : NULL, entry->time_ms};
 }
 
-/* The audit log only adds detail, so one that cannot be read is taken as empty. */
-static struct last_delete find_last_delete(struct gc *gc, const char *key, int64_t since_ms) {
+/* Each local directory has a state folder of its own, and the vacuum may have named one further up,
+ * so all of this user's logs are asked. They only add detail: one that cannot be read counts as
+ * empty. */
+static struct last_delete find_last_delete(struct gc *gc, const struct gc_policy *policy,
+                                           const char *key, int64_t since_ms) {
     struct last_delete last = {0};
     char *address = xasprintf("%s/%s", gc->source->store->url, key);
     struct err ignored;
     audit_read(gc->state_dir, address, since_ms, note_delete, &last, &ignored);
+    for (size_t i = 0; !last.reason && i < policy->state_dirs.count; i++)
+        if (!text_equal(policy->state_dirs.items[i], gc->state_dir))
+            audit_read(policy->state_dirs.items[i], address, since_ms, note_delete, &last,
+                       &ignored);
     free(address);
     return last;
 }
 
-static void describe(struct gc *gc, const struct trash_batch *batch,
-                     const struct trashed_file *file, struct gc_explanation *out) {
+static void find_reason(struct gc *gc, const struct gc_policy *policy, struct gc_explanation *out) {
+    struct gc_trashed *trashed = &out->trashed;
+    trashed->reason = find_last_delete(gc, policy, trashed->key, trashed->deleted_ms).reason;
+    if (!trashed->reason)
+        trashed->reason = xasprintf("%s (the audit log of the host that deleted it says more)",
+                                    out->span_count > 0 ? "no kept version needed it any longer"
+                                                        : "no known version referenced it");
+}
+
+static void describe(const struct trash_batch *batch, const struct trashed_file *file,
+                     struct gc_explanation *out) {
     const struct manifest *manifest = &batch->manifest;
-    bool referenced = file->versions.last >= 0;
-    char *reason = find_last_delete(gc, file->object.key, manifest->deleted_ms).reason;
-    if (!reason)
-        reason = xasprintf("%s (the audit log of the host that deleted it says more)",
-                           referenced ? "no kept version needed it any longer"
-                                      : "no known version referenced it");
     out->trashed = (struct gc_trashed){
         .key = xstrdup(file->object.key),
         .copy =
             manifest->by_markers ? NULL : manifest_copy_key(batch->table, batch->key, file->number),
         .home = xstrdup(batch->table),
-        .reason = reason,
         .deleted_ms = manifest->deleted_ms,
         .expires_ms = manifest->expires_ms,
     };
     out->span_count = 0;
-    if (referenced) {
+    if (file->versions.last >= 0) {
         out->spans = xrealloc(out->spans, sizeof *out->spans);
         out->spans[out->span_count++] = file->versions;
     }
@@ -80,26 +89,23 @@ static int find_key(struct gc *gc, struct trash_batch *batch, const char *key,
     trash_batch_free(&whole);
     if (rc < 0 || !there)
         return rc;
-    describe(gc, batch, file, out);
+    describe(batch, file, out);
     out->object = object_copy(&file->object);
-    out->table = xstrdup(batch->table);
     out->class = CLASS_TRASH;
     out->reason = xstrdup("Tarn deleted it, and can still bring it back");
     out->reclaimable_at_ms = batch->manifest.expires_ms;
     return 0;
 }
 
-static int find_copy(struct gc *gc, struct trash_batch *batch, const char *key,
-                     struct gc_explanation *out, struct err *err) {
-    (void)err;
+static void find_copy(const struct trash_batch *batch, const char *key,
+                      struct gc_explanation *out) {
     for (size_t i = 0; !out->trashed.key && i < batch->manifest.count; i++) {
         const struct trashed_file *file = &batch->manifest.files[i];
         char *copy = manifest_copy_key(batch->table, batch->key, file->number);
         if (text_equal(copy, key))
-            describe(gc, batch, file, out);
+            describe(batch, file, out);
         free(copy);
     }
-    return 0;
 }
 
 static bool is_batch_of(const char *manifest, const char *copy) {
@@ -111,8 +117,8 @@ static bool is_batch_of(const char *manifest, const char *copy) {
 
 /* Goes through the manifests in the trashes above the key, each trash's newest first. One that has
  * just expired, or is damaged, cannot bring the file back. */
-static int search_trashes(struct gc *gc, const char *key, bool is_copy, struct gc_explanation *out,
-                          struct err *err) {
+static int search_trashes(struct gc *gc, const struct gc_policy *policy, const char *key,
+                          bool is_copy, struct gc_explanation *out, struct err *err) {
     char *prefix = xasprintf("%s/", key);
     struct trash_passes passes;
     int rc = trash_passes_find(&passes, gc->source, &(struct gc_request){.prefix = prefix}, err);
@@ -125,27 +131,32 @@ static int search_trashes(struct gc *gc, const char *key, bool is_copy, struct g
             struct trash_batch batch;
             rc = trash_batch_load_manifest(&batch, gc->source->store, pass->table, manifest, err);
             if (rc == 0) {
-                rc = (is_copy ? find_copy : find_key)(gc, &batch, key, out, err);
+                if (is_copy)
+                    find_copy(&batch, key, out);
+                else
+                    rc = find_key(gc, &batch, key, out, err);
                 trash_batch_free(&batch);
             }
             if (rc < 0 && (err->code == ERR_NOT_FOUND || err->code == ERR_CORRUPT))
                 rc = 0;
         }
     }
+    if (out->trashed.key)
+        find_reason(gc, policy, out);
     trash_passes_free(&passes);
     free(prefix);
     return rc;
 }
 
-int trashed_explain_key(struct gc *gc, const char *key, struct gc_explanation *out,
-                        struct err *err) {
+int trashed_explain_key(struct gc *gc, const struct gc_policy *policy, const char *key,
+                        struct gc_explanation *out, struct err *err) {
     struct err missing = *err;
-    if (search_trashes(gc, key, false, out, err) < 0)
+    if (search_trashes(gc, policy, key, false, out, err) < 0)
         return err_prefix(err, "%s, and the trash cannot be read", missing.msg);
     if (out->trashed.key)
         return 0;
     *err = missing;
-    struct last_delete last = find_last_delete(gc, key, 0);
+    struct last_delete last = find_last_delete(gc, policy, key, 0);
     if (last.reason)
         err_set(err, ERR_NOT_FOUND, "%s was deleted at %s, and is in no trash: %s", key,
                 format_time(last.time_ms).text, last.reason);
@@ -153,9 +164,10 @@ int trashed_explain_key(struct gc *gc, const char *key, struct gc_explanation *o
     return -1;
 }
 
-int trashed_explain_copy(struct gc *gc, struct gc_explanation *out, struct err *err) {
+int trashed_explain_copy(struct gc *gc, const struct gc_policy *policy, struct gc_explanation *out,
+                         struct err *err) {
     const char *path = reserved_folder_in(out->object.key);
     if (!path || reserved_parse(path).kind != RESERVED_COPY)
         return 0;
-    return search_trashes(gc, out->object.key, true, out, err);
+    return search_trashes(gc, policy, out->object.key, true, out, err);
 }

@@ -70,10 +70,15 @@ static int use_survey(void *context, struct survey *survey, struct err *err) {
 static int explain(struct gc *gc, const struct gc_policy *policy, const char *key,
                    struct work *work, struct gc_explanation *out, struct err *err) {
     char *root;
-    if (store_head(gc->source->store, work->priority, key, &out->object, err) < 0)
-        return err->code == ERR_NOT_FOUND ? trashed_explain_key(gc, key, out, err) : -1;
-    if (finder_root_above(gc, key, SECOND_MS, work, &root, err) < 0)
+    bool gone = store_head(gc->source->store, work->priority, key, &out->object, err) < 0;
+    if ((gone &&
+         (err->code != ERR_NOT_FOUND || trashed_explain_key(gc, policy, key, out, err) < 0)) ||
+        finder_root_above(gc, key, SECOND_MS, work, &root, err) < 0)
         return -1;
+    if (gone) {
+        out->table = root;
+        return 0;
+    }
     if (!root) {
         explain_off_limits(NULL, out);
         return 0;
@@ -92,7 +97,7 @@ int gc_why(struct gc *gc, const struct gc_policy *policy, const char *key,
     work_init(&work, NULL, STORE_AHEAD);
     int rc = explain(gc, policy, key, &work, out, err);
     if (rc == 0)
-        rc = trashed_explain_copy(gc, out, err);
+        rc = trashed_explain_copy(gc, policy, out, err);
     work_destroy(&work);
     return rc;
 }

@@ -111,7 +111,7 @@ def test_why_explains_a_trashed_file_and_its_command_brings_it_back(tarn, make_t
     table = DeltaLog(lake / "it's $odd")
     table.commit(table.write("p=1/q=2/a.parquet"))
     table.commit(remove("p=1/q=2/a.parquet"))
-    expires = tarn.json("vacuum", target / table.root.name)["trashed"]["expires_at"]
+    expires = tarn.json("vacuum", target)["trashed"]["expires_at"]
     shutil.rmtree(table.root / "p=1", ignore_errors=True)
     file = target / table.root.name / "p=1/q=2/a.parquet"
     why = tarn.json("why", file)
@@ -131,9 +131,10 @@ def test_why_explains_a_trashed_file_and_its_command_brings_it_back(tarn, make_t
 
 def test_why_finds_the_trash_of_a_job_and_tells_of_a_file_that_is_gone_for_good(tarn, target, lake):
     put(lake, {"out/_temporary/0/part": 7})
-    tarn.run("vacuum", target / "out", "--reclaim", "temporary")
-    assert "long been silent" in tarn.json("why", target / "out/_temporary/0/part")["trash"]["reason"]
-    tarn.run("vacuum", target / "events", "--trash", "0")
+    tarn.run("vacuum", target, "--trash", "0")
+    tarn.run("vacuum", target, "--reclaim", "temporary")
+    why = tarn.json("why", target / "out/_temporary/0/part")
+    assert why["table"] is None and "long been silent" in why["trash"]["reason"]
     assert "is in no trash" in tarn.run("why", target / "events/old.parquet", code=1).stderr
 
 
