@@ -174,12 +174,10 @@ static void add_savings_by_table(const struct page *page, enum reclaim_kind kind
 
 static void add_savings(const struct page *page) {
     static const char *const warnings[RECLAIM_KINDS] = {
-        [RECLAIM_SNAPSHOTS] =
-            "This shortens the history. The files go in a later vacuum, after the grace period.",
+        [RECLAIM_SNAPSHOTS] = "This shortens the history. The files go after the grace period.",
         [RECLAIM_LOG] = "This shortens the history, as far as each table allows.",
         [RECLAIM_UPLOADS] = "An aborted upload cannot be brought back.",
-        [RECLAIM_ORPHANS] = "These lie in a table, and its writers did not make them. Someone may "
-                            "want them: list them first.",
+        [RECLAIM_ORPHANS] = "No table's writer made these, and someone may want them.",
     };
     struct saving savings[RECLAIM_KINDS];
     size_t count = 0;

@@ -93,4 +93,5 @@ def test_each_alert_fires_when_it_should_and_only_then(promtool):
     cases = ROOT / "tests/cli/alerts_test.yml"
     promtool("check", "rules", ALERTS)
     promtool("test", "rules", cases)
-    assert set(re.findall(r"alert: (\w+)", ALERTS.read_text())) == set(re.findall(r"alertname: (\w+)", cases.read_text()))
+    tested = set(re.findall(r"alertname: (\w+)", cases.read_text()))
+    assert set(re.findall(r"alert: (\w+)", ALERTS.read_text())) == tested

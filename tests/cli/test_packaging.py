@@ -36,11 +36,15 @@ def does_its_main_job(tarn, lake):
 
 
 def test_the_demo_shows_a_hit_and_frees_the_garbage():
-    text = run(ROOT / "scripts/demo")
+    text, _, reclaiming = run(ROOT / "scripts/demo").partition("## A lake with more kinds of waste")
     assert re.findall(r"from the store; hit rate ([\d.]+)%", text)[1] == "100.0"
     before, after = re.findall(r"reclaimable +(\d+) ", text)
     assert int(before) > 0 and after == "0"
     assert len(set(re.findall(r"logical size (\d.*)\.\n", text))) == 1
+    assert re.search(r"\nstock +iceberg ", reclaiming) and "Class      trash" in reclaiming
+    forecast = {kind: files for files, kind in re.findall(r"(\d+) +\S+ \S+  tarn vacuum --reclaim (\w+)", reclaiming)}
+    assert set(forecast) == {"snapshots", "log", "temporary"}
+    assert f"Would delete {forecast['snapshots']} files" in reclaiming
 
 
 def test_the_package_carries_everything_and_works(tarn, lake, tmp_path):
