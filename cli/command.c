@@ -9,9 +9,9 @@
 #include <string.h>
 
 const struct command *const commands[] = {
-    &mount_command,   &unmount_command,  &du_command,     &vacuum_command,
-    &history_command, &why_command,      &audit_command,  &stats_command,
-    &warm_command,    &undelete_command, &unsent_command, NULL,
+    &mount_command,    &unmount_command, &du_command,    &vacuum_command, &policy_command,
+    &history_command,  &why_command,     &audit_command, &stats_command,  &warm_command,
+    &undelete_command, &unsent_command,  NULL,
 };
 
 const struct command *command_find(const char *name) {

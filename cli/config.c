@@ -17,7 +17,9 @@ struct reader {
     char *section; /* the table or prefix of the current heading; NULL for settings of the whole */
 };
 
-static const char *const section_keys[] = {"retain", "orphan-age", "keep-versions", "exclude"};
+static const char *const section_keys[] = {
+    "retain", "orphan-age", "keep-versions",        "exclude",
+    "trash",  "reclaim",    "trust-newest-metadata"};
 
 /* "." and ".." would never match a key, and a wildcard would not do what it seems to. */
 static bool is_plain_path(const char *path) {

@@ -44,4 +44,15 @@ void inherit_tell_risks(const struct gc_policy *policy, const struct assignments
         if (risks[i].applies && !command_sets(list, risks[i].name))
             print_line(messages, "tarn: the mount's --%s%s applies, so %s", risks[i].name,
                        risks[i].value, risks[i].effect);
+    for (size_t i = 0; i < list->count; i++) {
+        const struct assignment *item = &list->items[i];
+        int64_t trash_ms;
+        struct err ignored; /* the mount has checked its values */
+        if (item->section && item->layer < LAYER_FILE && strcmp(item->name, "trash") == 0 &&
+            parse_duration(item->value, &trash_ms, &ignored) == 0 && trash_ms == 0)
+            print_line(messages,
+                       "tarn: the mount's section [%s] has trash = 0, so nothing can be brought "
+                       "back there",
+                       item->section);
+    }
 }

@@ -3,7 +3,7 @@
 #include "base/mem.h"
 #include "cli/folders.h"
 #include "cli/output.h"
-#include "cli/policy.h"
+#include "cli/policy_setup.h"
 #include "cli/prometheus.h"
 #include "cli/remote.h"
 #include "fs/mountpoint.h"

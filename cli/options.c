@@ -40,6 +40,11 @@ static const struct option options[] = {
      "how long every reaper must leave the restored files alone (7d)"},
     {"send", NULL, ONLY_UNSENT, set_switch, AT(send), "upload the files"},
     {"discard", NULL, ONLY_UNSENT, set_switch, AT(discard), "drop the files for good"},
+    {"set", "KEY=VALUE", ONLY_POLICY, add_text, AT(rules_to_set),
+     "store a rule: retain, orphan-age, keep-versions, trash, reclaim or exclude; repeatable"},
+    {"unset", "KEY", ONLY_POLICY, add_text, AT(rules_to_unset),
+     "take back a rule that was stored for this TARGET, or with 'hold' lift the holds of "
+     "undeletes; repeatable"},
     {"json", NULL, GROUP_REPORT, set_switch, AT(json), "print one line of JSON"},
 
     {"read-only", NULL, GROUP_MOUNT, set_switch, AT(fs.read_only), "refuse writes and deletes"},
@@ -299,4 +304,6 @@ void settings_free(struct settings *settings) {
     strings_free(&settings->policy.locations);
     strings_free(&settings->references_from);
     strings_free(&settings->columns);
+    strings_free(&settings->rules_to_set);
+    strings_free(&settings->rules_to_unset);
 }

@@ -26,6 +26,7 @@ enum option_group {
     ONLY_WARM = 1 << 13,
     ONLY_UNDELETE = 1 << 14,
     ONLY_UNSENT = 1 << 15,
+    ONLY_POLICY = 1 << 16,
 };
 
 /* Where a value was given. A later layer overrides an earlier one. */
@@ -64,7 +65,7 @@ struct settings {
     struct reaper_options reaper;
     struct reap_window window;
 
-    struct gc_policy policy; /* cli/policy.h fills in what depends on the TARGET */
+    struct gc_policy policy; /* cli/policy_setup.h fills in what depends on the TARGET */
     struct strings references_from;
     const char *search_within;
 
@@ -74,6 +75,7 @@ struct settings {
     const char *html;
     struct price price;
     struct strings columns;
+    struct strings rules_to_set, rules_to_unset;
     int64_t since_ms, for_version, hold_ms;
 };
 

@@ -45,6 +45,20 @@ int section_set(struct gc_override *override, const char *name, const char *valu
         return set_number(&override->keep_versions, value, err);
     if (strcmp(name, "exclude") == 0)
         return set_switch(&override->exclude, value, err);
+    if (strcmp(name, "trash") == 0)
+        return set_duration(&override->trash_ms, value, err);
+    if (strcmp(name, "reclaim") == 0) {
+        unsigned kinds = 0;
+        int rc = set_reclaim(&kinds, value, err);
+        override->reclaim = kinds;
+        return rc;
+    }
+    if (strcmp(name, "trust-newest-metadata") == 0) {
+        bool trusts = false;
+        int rc = set_switch(&trusts, value, err);
+        override->trust_newest_metadata = trusts;
+        return rc;
+    }
     return err_set(err, ERR_USAGE, "'%s' cannot be set for one table", name);
 }
 
@@ -57,7 +71,7 @@ static const char *covered_prefix(const struct placing *placing, const char *add
 static int read_section(struct section *out, const struct assignment *items, size_t most,
                         struct err *err) {
     *out = (struct section){.items = items};
-    struct gc_override values = {0};
+    struct gc_override values = gc_override_at(NULL);
     for (; out->count < most; out->count++) {
         const struct assignment *item = &items[out->count];
         if (item->layer != items->layer || !text_equal(item->section, items->section))
@@ -67,8 +81,10 @@ static int read_section(struct section *out, const struct assignment *items, siz
         out->sets_rules |= strcmp(item->name, "exclude") != 0;
     }
     out->excludes = values.exclude;
-    out->may_keep_more =
-        values.retain_ms > 0 || values.orphan_age_ms > 0 || values.keep_versions > 0;
+    out->may_keep_more = values.retain_ms > 0 || values.orphan_age_ms > 0 ||
+                         values.keep_versions > 0 || values.trash_ms > 0 ||
+                         values.trust_newest_metadata == false ||
+                         (values.reclaim != GC_UNSET && values.reclaim != RECLAIM_ALL);
     return 0;
 }
 
@@ -151,9 +167,11 @@ static int compare_placed(const void *left, const void *right) {
 
 static int add_override(struct gc_override **overrides, size_t *count, const char *prefix,
                         const struct placed *placed, bool is_new, struct err *err) {
-    if (is_new)
-        *ARRAY_ADD(*overrides, *count) = (struct gc_override){
-            xstrdup(prefix), GC_UNSET, GC_UNSET, GC_UNSET, false, placed->doubtful};
+    if (is_new) {
+        struct gc_override *override = ARRAY_ADD(*overrides, *count);
+        *override = gc_override_at(xstrdup(prefix));
+        override->only_lengthens = placed->doubtful;
+    }
     return section_set(&(*overrides)[*count - 1], placed->item->name, placed->item->value, err);
 }
 

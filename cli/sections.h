@@ -1,7 +1,7 @@
 /* cli/sections.h: from the sections of config files to the key prefixes that they cover. */
 #pragma once
 
-#include "cli/policy.h"
+#include "cli/policy_setup.h"
 
 /* Adds the overrides to settings->policy. A mount's own sections are relative to the source, and a
  * command's to the target. One that matches nothing is ERR_USAGE if it protects and the policy is

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "cli/folders.h"
 #include "cli/lookup.h"
-#include "cli/policy.h"
+#include "cli/policy_setup.h"
 #include "cli/remote.h"
 #include "fs/mountpoint.h"
 #include "gc/model/reserved.h"

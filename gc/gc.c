@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "gc/delete/deleter.h"
+#include "gc/discover/rule_finder.h"
 #include "gc/model/changes.h"
 #include "gc/plan/search_cache.h"
 #include "gc/report/recent.h"
@@ -23,6 +24,7 @@ int gc_open(struct gc **out, const char *state_dir, const struct source *source,
     gc->deleter = deleter_new(state_dir, source, hooks, clock);
     gc->stores = stores_new(source, clock);
     gc->finder = finder_new(gc->stores, clock);
+    gc->rule_finder = rule_finder_new();
     gc->changes = changes_new();
     gc->search_cache = search_cache_new();
     gc->recent = recent_new();
@@ -38,6 +40,7 @@ void gc_close(struct gc *gc) {
     recent_free(gc->recent);
     search_cache_free(gc->search_cache);
     changes_free(gc->changes);
+    rule_finder_free(gc->rule_finder);
     finder_free(gc->finder);
     stores_free(gc->stores);
     deleter_free(gc->deleter);

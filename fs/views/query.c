@@ -24,7 +24,7 @@ static const struct {
 };
 
 static struct gc_request request_for(const struct query *query, const char *prefix) {
-    return (struct gc_request){prefix, query->policy, &query->progress};
+    return (struct gc_request){prefix, policy_latest(query->policy), &query->progress};
 }
 
 static int no_entry(const char *folder, const char *name, struct err *err) {
@@ -268,7 +268,7 @@ int query_fact(const struct query *query, const char *key, enum fact fact, struc
     if (!*key_name(key))
         return folder_fact(query, key, fact, out, err);
     struct gc_explanation why = {0};
-    int rc = gc_why(query->gc, query->policy, key, &why, err);
+    int rc = gc_why(query->gc, policy_latest(query->policy), key, &why, err);
     bool counts = fact == FACT_REAL_BYTES || why.class == CLASS_LIVE;
     if (rc == 0 && fact == FACT_CLASS)
         buf_add_text(out, file_class_name(why.class));

@@ -31,12 +31,21 @@ static bool wait_for_turn(const struct abort_job *job, uint64_t done, struct err
     return false;
 }
 
-/* The plan may be old by now, so the store is asked for a new part, and for a new hold. */
+/* The plan may be old by now, so the store is asked for a new rule, part or hold. */
 static int is_still_due(const struct abort_job *job, const char *home,
                         const struct object_version *upload, bool *due, struct err *err) {
-    struct version_page silent;
-    int rc = uploads_find_silent(job->gc, job->policy, upload->object.key, job->now_ms, job->work,
-                                 &silent, err);
+    const char *key = upload->object.key;
+    struct rulebook *book = rule_finder_read(job->gc, key, 0);
+    struct gc_policy policy = *job->policy;
+    policy.stored = book;
+    bool allowed = policy_latest(&policy) == &policy &&
+                   (rules_reclaim(&policy, key) & RECLAIM_BIT(RECLAIM_UPLOADS)) &&
+                   rulebook_held_until(book, home) <= gc_now_ms(job->gc);
+    struct version_page silent = {0};
+    int rc = allowed
+                 ? uploads_find_silent(job->gc, &policy, key, job->now_ms, job->work, &silent, err)
+                 : 0;
+    rulebook_free(book);
     *due = false;
     for (size_t i = 0; i < silent.count; i++)
         *due |= text_equal(silent.items[i].id, upload->id) &&

@@ -11,3 +11,11 @@ int hold_place_for_loss(const struct deleter *deleter, const char *table, const 
                         char **key, struct err *err);
 /* Asks the store when the table's last hold ends: GC_UNSET if none is in force. */
 int hold_find(const struct deleter *deleter, const char *table, int64_t *until_ms, struct err *err);
+
+/* Some engines' vacuums delete every old file under a table's root, so a hold has a twin among the
+ * stored rules, outside the table. It is left out where no folder there may be written. */
+int hold_place_twin(struct gc *gc, const char *table, int64_t duration_ms, struct err *err);
+/* Removes the table's twins that have expired. A failure is only logged. */
+void hold_discard_expired(struct gc *gc, const struct rulebook *book, const char *table);
+/* Removes every hold and twin of the tables at or under the prefix, and counts them in *lifted. */
+int hold_lift(struct gc *gc, const char *prefix, uint64_t *lifted, struct err *err);

@@ -50,7 +50,7 @@ struct delete_job {
      * rewritten, or its retention grew; with ERR_NOT_FOUND only if it was dropped. */
     int (*recheck)(void *context, bool *moved, struct strings *named, struct err *err);
     /* Optional; called before each attempt. Sets *reason, from malloc, if the table has a hold of
-     * its format's own, and never with a failure. */
+     * its format's own or its rules now keep more, and never with a failure. */
     int (*find_hold)(void *context, char **reason, struct err *err);
     /* The file has gone. May be NULL. */
     gc_file_fn gone;

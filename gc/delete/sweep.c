@@ -1,6 +1,8 @@
 #include "gc/delete/sweep.h"
 
 #include "base/mem.h"
+#include "gc/delete/hold.h"
+#include "gc/plan/checks.h"
 #include "gc/plan/judge.h"
 #include "gc/plan/leftovers.h"
 #include "gc/plan/trash_review.h"
@@ -154,8 +156,7 @@ static int recheck(void *context, bool *moved, struct strings *named, struct err
     return -1;
 }
 
-static int find_hold(void *context, char **reason, struct err *err) {
-    struct sweep *sweep = context;
+static int find_formats_hold(struct sweep *sweep, char **reason, struct err *err) {
     struct survey *survey = sweep->survey;
     const struct table_place *place = &sweep->table->place;
     int64_t start_us = gc_steady_us(survey->gc);
@@ -173,6 +174,13 @@ static int find_hold(void *context, char **reason, struct err *err) {
     return rc;
 }
 
+static int find_hold(void *context, char **reason, struct err *err) {
+    struct sweep *sweep = context;
+    if (find_formats_hold(sweep, reason, err) < 0)
+        return -1;
+    return *reason ? 0 : checks_rules_again(sweep->survey, sweep->table, reason, err);
+}
+
 static int run_job(struct sweep *sweep, const struct delete_terms *terms, bool waited,
                    struct delete_result *out, struct err *err) {
     struct survey *survey = sweep->survey;
@@ -188,7 +196,8 @@ static int run_job(struct sweep *sweep, const struct delete_terms *terms, bool w
         .table = table->home,
         .prune_below = prune_below,
         .policy = survey->terms.policy,
-        .trash_ms = rules_trash_ms(survey->terms.policy, table->place.format->name),
+        .trash_ms =
+            rules_trash_ms(survey->terms.policy, table->place.root, table->place.format->name),
         .progress = &survey->terms.work->progress,
         .terms = terms,
         .count = table->planned,
@@ -233,6 +242,8 @@ int sweep_table(struct survey *survey, struct survey_table *table, const struct 
                     (table->facts.held_until_ms != FORMAT_OPEN || table->held);
     if (writable && table->role != ROLE_JOB && write_user_notes(survey, table, err) < 0)
         return -1;
+    if (writable)
+        hold_discard_expired(gc, survey->rulebook, table->home);
     if (table->planned == 0)
         return 0;
     bool waited = false;

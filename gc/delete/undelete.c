@@ -17,6 +17,7 @@
 enum { FILES_PER_GROUP = 128 };
 
 struct undelete {
+    struct gc *gc;
     const struct deleter *deleter;
     const struct gc_request *request;
     const struct undelete_options *options;
@@ -141,7 +142,8 @@ static int hold_table(struct undelete *undelete, const char *table, struct err *
     const struct undelete_options *options = undelete->options;
     if (options->list_only || options->hold_ms <= 0 || text_equal(undelete->held, table))
         return 0;
-    if (hold_place(undelete->deleter, table, options->hold_ms, err) < 0)
+    if (hold_place(undelete->deleter, table, options->hold_ms, err) < 0 ||
+        hold_place_twin(undelete->gc, table, options->hold_ms, err) < 0)
         return -1;
     undelete->held = table;
     return 0;
@@ -234,7 +236,8 @@ static int undo_passes(struct undelete *undelete, const struct trash_passes *pas
 int undelete_run(struct gc *gc, const struct gc_request *request,
                  const struct undelete_options *options, undelete_fn each, void *context,
                  struct err *err) {
-    struct undelete undelete = {.deleter = gc->deleter,
+    struct undelete undelete = {.gc = gc,
+                                .deleter = gc->deleter,
                                 .request = request,
                                 .options = options,
                                 .each = each,

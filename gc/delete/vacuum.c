@@ -60,7 +60,8 @@ static int tell_plan(struct vacuum *vacuum, struct err *err) {
     struct survey *survey = vacuum->survey;
     for (size_t i = 0; i < survey->table_count; i++) {
         struct survey_table *table = &survey->tables[i];
-        int64_t trash_ms = rules_trash_ms(survey->terms.policy, table->place.format->name);
+        int64_t trash_ms =
+            rules_trash_ms(survey->terms.policy, table->place.root, table->place.format->name);
         if (trash_ms > 0 && table->planned_files.files > 0) {
             table->report.trashed = table->planned_files;
             table->report.trashed_until_ms = classify_after(survey->now_ms, trash_ms) - 1;

@@ -295,17 +295,18 @@ static void note_status(struct gc *gc, const struct table_place *place, struct r
 struct format_scan table_read_scan(const struct table_place *place,
                                    const struct read_terms *terms) {
     const struct gc_policy *policy = terms->policy;
-    return (struct format_scan){.store = place->source->store,
-                                .priority = terms->work->priority,
-                                .root = place->root,
-                                .source_prefix = place->source->prefix,
-                                .locator = terms->locator,
-                                .options = {.any_orphan = policy->any_orphan,
-                                            .trust_newest_metadata = policy->trust_newest_metadata,
-                                            .ignore_snapshots = policy->ignore_snapshots,
-                                            .visible_version = policy->visible_version,
-                                            .min_active_txn = policy->min_active_txn},
-                                .now_ms = terms->now_ms};
+    return (struct format_scan){
+        .store = place->source->store,
+        .priority = terms->work->priority,
+        .root = place->root,
+        .source_prefix = place->source->prefix,
+        .locator = terms->locator,
+        .options = {.any_orphan = policy->any_orphan,
+                    .trust_newest_metadata = rules_trust_newest_metadata(policy, place->root),
+                    .ignore_snapshots = policy->ignore_snapshots,
+                    .visible_version = policy->visible_version,
+                    .min_active_txn = policy->min_active_txn},
+        .now_ms = terms->now_ms};
 }
 
 int table_read_run(struct gc *gc, const struct table_place *place, struct record *record,

@@ -15,6 +15,7 @@ struct gc {
     /* Each of these belongs to a stage, and is opaque to the stages before it. */
     struct stores *stores;
     struct finder *finder;
+    struct rule_finder *rule_finder;
     struct ref_index *index;
     struct search_cache *search_cache;
     struct deleter *deleter;

@@ -1,7 +1,10 @@
 #include "gc/model/policy.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/param.h>
 
 const char *file_class_name(enum file_class class) {
     static const char *const names[CLASS_COUNT] = {
@@ -48,4 +51,68 @@ int reclaim_parse(const char *text, unsigned *out, struct err *err) {
         word += length + strspn(word + length, separators);
     } while (*word);
     return 0;
+}
+
+const char *rule_name(enum rule_kind kind) {
+    static const char *const names[RULE_KINDS] = {
+        [RULE_RETAIN] = "retain",
+        [RULE_ORPHAN_AGE] = "orphan-age",
+        [RULE_KEEP_VERSIONS] = "keep-versions",
+        [RULE_TRASH] = "trash",
+        [RULE_RECLAIM] = "reclaim",
+        [RULE_EXCLUDE] = "exclude",
+    };
+    return names[kind];
+}
+
+enum rule_kind rule_named(const char *name, size_t length) {
+    enum rule_kind kind = 0;
+    while (kind < RULE_KINDS &&
+           (strlen(rule_name(kind)) != length || strncmp(name, rule_name(kind), length) != 0))
+        kind++;
+    return kind;
+}
+
+int64_t rule_keeping_more(enum rule_kind kind, int64_t a, int64_t b) {
+    return kind == RULE_RECLAIM && a != GC_UNSET && b != GC_UNSET ? a & b : MAX(a, b);
+}
+
+static struct short_text format_kinds(int64_t set) {
+    struct short_text out = {""};
+    for (enum reclaim_kind kind = 0; kind < RECLAIM_ORPHANS; kind++) {
+        size_t used = strlen(out.text);
+        if (set & RECLAIM_BIT(kind))
+            snprintf(out.text + used, sizeof out.text - used, "%s%s", used ? "," : "",
+                     reclaim_kind_name(kind));
+    }
+    return out;
+}
+
+struct short_text rule_format(enum rule_kind kind, int64_t value) {
+    struct short_text out;
+    if (kind == RULE_RECLAIM)
+        out = format_kinds(value);
+    else if (kind == RULE_EXCLUDE)
+        snprintf(out.text, sizeof out.text, "%s", value ? "true" : "false");
+    else if (kind == RULE_KEEP_VERSIONS)
+        snprintf(out.text, sizeof out.text, "%" PRId64, value);
+    else
+        out = format_duration(value);
+    return out;
+}
+
+struct gc_override gc_override_at(char *prefix) {
+    return (struct gc_override){.prefix = prefix,
+                                .retain_ms = GC_UNSET,
+                                .orphan_age_ms = GC_UNSET,
+                                .keep_versions = GC_UNSET,
+                                .trash_ms = GC_UNSET,
+                                .reclaim = GC_UNSET,
+                                .trust_newest_metadata = GC_UNSET};
+}
+
+const struct gc_policy *policy_latest(const struct gc_policy *policy) {
+    while (policy->successor && *policy->successor)
+        policy = *policy->successor;
+    return policy;
 }

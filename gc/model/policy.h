@@ -3,6 +3,7 @@
 #pragma once
 
 #include "backend/source.h"
+#include "base/units.h"
 #include "table/format.h"
 
 #define GC_UNSET FORMAT_UNSET
@@ -40,6 +41,27 @@ const char *reclaim_kind_name(enum reclaim_kind kind);
 /* Reads a comma list of kinds, or "all", in any letter case. The set always has RECLAIM_DATA. */
 int reclaim_parse(const char *text, unsigned *out, struct err *err);
 
+/* What can be ruled for a table or a folder, by a section or by a rule that is stored with the
+ * data. Each value is an int64_t: milliseconds, a count, a set of RECLAIM_BIT(), or 0 and 1. */
+enum rule_kind {
+    RULE_RETAIN,
+    RULE_ORPHAN_AGE,
+    RULE_KEEP_VERSIONS,
+    RULE_TRASH,
+    RULE_RECLAIM,
+    RULE_EXCLUDE,
+    RULE_KINDS,
+};
+
+/* "retain", "orphan-age" and so on. */
+const char *rule_name(enum rule_kind kind);
+/* RULE_KINDS if no rule has that name. */
+enum rule_kind rule_named(const char *name, size_t length);
+/* The value that keeps all that either of the two keeps. Each may be GC_UNSET. */
+int64_t rule_keeping_more(enum rule_kind kind, int64_t a, int64_t b);
+/* The value as an option takes it. */
+struct short_text rule_format(enum rule_kind kind, int64_t value);
+
 struct gc_retain {
     char *format; /* NULL: every format */
     int64_t ms;
@@ -52,7 +74,11 @@ struct gc_override {
     bool exclude;                                    /* delete nothing here */
     /* It may not be meant for this prefix, so it counts only where it keeps more. */
     bool only_lengthens;
+    int64_t trash_ms, reclaim, trust_newest_metadata; /* each may be GC_UNSET */
 };
+
+/* One that sets nothing. It borrows the prefix. */
+struct gc_override gc_override_at(char *prefix);
 
 /* gc only reads it, and borrows all that it points to. */
 struct gc_policy {
@@ -94,4 +120,15 @@ struct gc_policy {
 
     unsigned delete_batch;
     unsigned max_delete_rate; /* keys a second; 0: no limit */
+
+    /* The rules that are stored with the data. gc sets this in its own copies of a policy. */
+    const struct rulebook *stored;
+    /* Optional: where a mount puts the policy that replaces this one, when its configuration is
+     * reloaded. Deletes that were planned under this one then stop. */
+    const struct gc_policy *_Atomic *successor;
+    const char *stopped; /* why nothing may be deleted under it, or NULL */
+    bool reaper_stopped; /* the configuration no longer lets the background reaper delete */
 };
+
+/* The policy itself, or the last of its successors. Any thread may call it. */
+const struct gc_policy *policy_latest(const struct gc_policy *policy);

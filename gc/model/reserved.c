@@ -34,6 +34,8 @@ const char *reserved_folder_in(const char *key) {
 struct reserved_object reserved_parse(const char *path) {
     if (!text_starts_with(path, RESERVED_FOLDER))
         return (struct reserved_object){RESERVED_NONE, INT64_MAX};
+    if (text_starts_with(path, RESERVED_RULES))
+        return (struct reserved_object){RESERVED_RULE, INT64_MAX};
     for (enum reserved_kind kind = RESERVED_COPY; kind <= RESERVED_HOLD; kind++) {
         int64_t expires_ms = 0;
         if (text_starts_with(path, forms[kind].folder) &&

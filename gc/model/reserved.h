@@ -6,6 +6,7 @@
 
 #define RESERVED_FOLDER "_tarn/"
 #define RESERVED_HOLDS RESERVED_FOLDER "holds/"
+#define RESERVED_RULES RESERVED_FOLDER "rules/" /* in any folder; see gc/model/stored_rule.h */
 #define RESERVED_TRASH RESERVED_FOLDER "trash/"
 #define RESERVED_USERS RESERVED_FOLDER "users/"
 #define RESERVED_LEASE RESERVED_FOLDER "lease"
@@ -20,6 +21,7 @@ enum reserved_kind {
     RESERVED_MANIFEST, /* lists deleted files: class metadata until it expires, then reclaimable */
     RESERVED_END,      /* marks a pass that ran to its end: likewise */
     RESERVED_HOLD,     /* likewise; and until it expires nothing in the table is reclaimable */
+    RESERVED_RULE,     /* class metadata for good, in a table or not */
 };
 
 struct reserved_object {

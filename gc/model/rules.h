@@ -13,15 +13,36 @@ struct rules {
 struct rules rules_for(const struct gc_policy *policy, const char *root, const char *format,
                        int64_t own_retention_ms);
 
-/* How long a table of this format keeps what is deleted; 0: not at all. */
-int64_t rules_trash_ms(const struct gc_policy *policy, const char *format);
+enum rule_origin { ORIGIN_DEFAULT, ORIGIN_TABLE, ORIGIN_OPTION, ORIGIN_SECTION, ORIGIN_STORED };
+
+/* One rule in force. Its texts are borrowed from the policy. */
+struct ruling {
+    int64_t value;
+    enum rule_origin origin;
+    const char *scope; /* a section's prefix, or the address that a stored rule is for */
+    const char *where; /* the address of a stored rule's object */
+    int64_t unforced;  /* a stored value that is passed over for want of --force; or GC_UNSET */
+};
+
+/* A stored rule replaces the default, and against the host's own setting what keeps more wins. */
+void rules_explain(const struct gc_policy *policy, const char *root, const char *format,
+                   int64_t own_retention_ms, struct ruling out[RULE_KINDS]);
+/* The first rule by which `now` keeps more in the table than `before` did, or RULE_KINDS. */
+enum rule_kind rules_keep_more(const struct gc_policy *now, const struct gc_policy *before,
+                               const char *root, const char *format, int64_t own_retention_ms);
+
+/* How long the table keeps what is deleted; 0: not at all. */
+int64_t rules_trash_ms(const struct gc_policy *policy, const char *root, const char *format);
+bool rules_trust_newest_metadata(const struct gc_policy *policy, const char *root);
 
 /* The kinds that may be reclaimed at this key or prefix, as a set of RECLAIM_BIT(). */
 unsigned rules_reclaim(const struct gc_policy *policy, const char *key);
 /* Those that may be reclaimed anywhere under the prefix. */
 unsigned rules_reclaim_under(const struct gc_policy *policy, const char *prefix);
-/* Whether the configuration excludes this key or prefix from reaping. */
+/* Whether nothing may go at this key or prefix: it is excluded, or its rules cannot be read. */
 bool rules_exclude(const struct gc_policy *policy, const char *key);
+/* Whether a section of this host's configuration excludes it. */
+bool rules_host_excludes(const struct gc_policy *policy, const char *key);
 
 /* ERR_USAGE if the rules are shorter than is safe and the policy does not force them. `mixed` says
  * that the target holds tables of several formats. */

@@ -99,7 +99,17 @@ static int check_table(const struct survey *survey, const struct survey_table *t
     return rules_check(&rules, policy, root, format, mixed, err);
 }
 
+/* A report still shows such a table's files, as held. */
+static void refuse_unknown_rules(struct survey *survey) {
+    for (size_t i = 0; survey->terms.to_delete && i < survey->table_count; i++) {
+        struct survey_table *table = &survey->tables[i];
+        if (survey_understands(table))
+            table->refused = xstrdup(rulebook_trouble(survey->rulebook, table->place.root));
+    }
+}
+
 int checks_policy(struct survey *survey, bool *changed, struct err *err) {
+    refuse_unknown_rules(survey);
     if (!survey->terms.check_policy)
         return 0;
     if (!survey->terms.background && check_coordinator(survey, err) < 0)
@@ -160,11 +170,13 @@ void checks_links(const struct survey *survey, struct survey_table *table, struc
     }
 }
 
-static int64_t undelete_hold(const struct survey *survey, const char *root) {
+int64_t checks_undelete_hold(const struct survey *survey, const char *root) {
     char *prefix = xasprintf("%s" RESERVED_HOLDS, root);
     struct file_set_cursor cursor;
     file_set_open(&cursor, survey->inventory, SET_LISTED, 0, prefix);
-    int64_t until_ms = 0;
+    int64_t until_ms = rulebook_held_until(survey->rulebook, root);
+    if (until_ms <= survey->now_ms)
+        until_ms = 0;
     for (const struct file_set_item *item; (item = file_set_next(&cursor));) {
         struct reserved_object reserved = reserved_parse(item->object.key + strlen(root));
         if (reserved.kind == RESERVED_HOLD && reserved.expires_ms > survey->now_ms)
@@ -188,6 +200,50 @@ static void note_losses(const struct survey *survey, const char *root, struct st
     free(prefix);
 }
 
+static void note_exclusion(const struct gc_policy *policy, const char *root,
+                           struct strings *notes) {
+    struct stored_value stored = rulebook_find(policy->stored, root, RULE_EXCLUDE);
+    const char *trouble =
+        policy->stopped ? policy->stopped : rulebook_trouble(policy->stored, root);
+    if (trouble)
+        strings_add(notes, trouble);
+    else if (rules_host_excludes(policy, root))
+        strings_add(notes, "the configuration excludes it from reaping");
+    else if (stored.value > 0)
+        strings_adopt(notes,
+                      xasprintf("a stored rule for %s excludes it from reaping", stored.scope));
+}
+
+static void note_rules_left_out(const struct survey *survey, const struct survey_table *table,
+                                struct strings *notes) {
+    const char *root = table->place.root;
+    struct ruling all[RULE_KINDS];
+    rules_explain(survey->terms.policy, root, table->place.format->name,
+                  table->rules.own_retention_ms, all);
+    for (enum rule_kind rule = 0; rule < RULE_KINDS; rule++)
+        if (all[rule].unforced != GC_UNSET)
+            strings_adopt(notes,
+                          xasprintf("the stored rule %s=%s is shorter than is safe, and counts "
+                                    "only with --force",
+                                    rule_name(rule), rule_format(rule, all[rule].unforced).text));
+    /* The folder that holds a table has its rules, or copies of those further up. */
+    char *parent = stores_address(survey->gc->source, root);
+    parent[key_folder_length(parent)] = '\0';
+    if (strings_contain(&survey->rulebook->unseen, parent))
+        strings_adopt(notes, xasprintf("these credentials may not list %s" RESERVED_RULES
+                                       ", so a rule that is stored there does not count",
+                                       parent));
+    free(parent);
+    struct strings folders = {0};
+    rulebook_folders_under(survey->rulebook, root, &folders);
+    for (size_t i = 0; i < folders.count; i++) {
+        const char *trouble = rulebook_trouble(survey->rulebook, folders.items[i]);
+        if (trouble && !strings_contain(notes, trouble))
+            strings_add(notes, trouble);
+    }
+    strings_free(&folders);
+}
+
 int64_t checks_holds(const struct survey *survey, const struct survey_table *table,
                      struct strings *notes) {
     size_t before = notes->count;
@@ -201,17 +257,43 @@ int64_t checks_holds(const struct survey *survey, const struct survey_table *tab
         strings_add(notes, table->read.table.held);
     if (table->read.table.refused_to_delete && !survey->terms.to_delete)
         strings_add(notes, table->read.table.refused_to_delete);
-    if (rules_exclude(survey->terms.policy, table->place.root))
-        strings_add(notes, "the configuration excludes it from reaping");
+    note_exclusion(survey->terms.policy, table->place.root, notes);
     note_losses(survey, table->home, notes);
     if (notes->count > before)
         return FORMAT_OPEN;
+    note_rules_left_out(survey, table, notes);
 
-    int64_t until_ms = undelete_hold(survey, table->home);
+    int64_t until_ms = checks_undelete_hold(survey, table->home);
     if (until_ms == FORMAT_OPEN)
         strings_add(notes, "it has a hold under " RESERVED_HOLDS " that this release cannot read");
     else if (until_ms > 0)
         strings_adopt(notes,
                       xasprintf("an undelete holds it until %s", format_time(until_ms).text));
     return until_ms;
+}
+
+int checks_rules_again(const struct survey *survey, const struct survey_table *table, char **reason,
+                       struct err *err) {
+    const struct gc_policy *before = survey->terms.policy;
+    if (policy_latest(before) != before) {
+        *reason = xstrdup("the mount's configuration was reloaded during the pass");
+        return 0;
+    }
+    const char *root = table->place.root;
+    struct rulebook *book = rule_finder_read(survey->gc, root, 0);
+    struct gc_policy now = *before;
+    now.stored = book;
+    enum rule_kind rule = rules_keep_more(&now, before, root, table->place.format->name,
+                                          table->rules.own_retention_ms);
+    int64_t held_ms = rulebook_held_until(book, table->home);
+    int rc = 0;
+    if (rulebook_trouble(book, root))
+        rc = err_set(err, ERR_IO, "%s", rulebook_trouble(book, root));
+    else if (rule != RULE_KINDS)
+        *reason = xasprintf("the stored rule %s changed during the pass, and now keeps more",
+                            rule_name(rule));
+    else if (held_ms > gc_now_ms(survey->gc))
+        *reason = xasprintf("held by an undelete until %s", format_time(held_ms).text);
+    rulebook_free(book);
+    return rc;
 }

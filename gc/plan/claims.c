@@ -16,6 +16,8 @@
 /* A table that references only its own files seldom starts to reference others. So during a sweep
  * such a table is checked only once a minute. */
 #define TRUST_US (MINUTE_MS * 1000)
+/* How old a look at a referrer's stored rules may be, where its references may be of any age. */
+#define RULES_MAX_AGE_US (SECOND_MS * 1000)
 
 static struct gc_policy policy_for(const struct survey *survey, const struct referrer *referrer) {
     const struct gc_policy *policy = survey->terms.policy;
@@ -108,10 +110,9 @@ static bool is_in_inner_table(const struct referrer *referrer, const char *name)
     return false;
 }
 
-static struct table_facts facts_of(const struct survey *survey, const struct referrer *referrer,
+static struct table_facts facts_of(const struct survey *survey, struct rules rules,
                                    struct record *record) {
     const struct record_numbers *numbers = &record->numbers;
-    struct rules rules = referrers_rules(survey, referrer, numbers->retention_ms);
     struct record_versions versions = {0};
     if (rules.keep_versions > 0)
         record_versions(record, numbers->first_version, numbers->version, &versions);
@@ -125,17 +126,25 @@ static bool needs_all_references(const struct referrer *referrer) {
 }
 
 static int gather(struct survey *survey, struct referrer *referrer, struct record *record,
-                  struct err *err) {
+                  int64_t since_us, struct err *err) {
     referrer->whole = record->numbers.version != GC_UNSET;
     referrer->self_contained = record->numbers.outside_sum == 0;
-    if (referrer->gathered && referrer->sum == record->numbers.ref_sum)
+    /* Looking for rules costs requests, and a table that claims nothing needs none. */
+    struct rules rules = {0};
+    if (record->numbers.outside_sum != 0 || needs_all_references(referrer))
+        rules = referrers_rules(survey, referrer, record->numbers.retention_ms,
+                                MAX(since_us, survey->listed_us - RULES_MAX_AGE_US));
+    if (referrer->gathered && referrer->sum == record->numbers.ref_sum &&
+        rules.retain_ms <= referrer->rules.retain_ms &&
+        rules.keep_versions <= referrer->rules.keep_versions)
         return 0;
+    referrer->rules = rules;
     if (referrer->gathered && !survey->claims->sweeping)
         inventory_drop_claims(survey->inventory, (size_t)(referrer - survey->claims->referrers));
     referrer->gathered = true;
     referrer->sum = record->numbers.ref_sum;
     referrer->digest = 0;
-    struct table_facts facts = facts_of(survey, referrer, record);
+    struct table_facts facts = facts_of(survey, rules, record);
     struct ref_cursor cursor;
     ref_cursor_open(&cursor, record, needs_all_references(referrer) ? REFS_ALL : REFS_OUTSIDE,
                     NULL);
@@ -215,7 +224,7 @@ static int visit_referrer(void *context, size_t index, struct err *err) {
     if (rc == 0)
         rc = bring_up_to_date(round, visit, &record, err);
     if (rc == 0)
-        rc = gather(round->survey, visit->referrer, &record, err);
+        rc = gather(round->survey, visit->referrer, &record, visit->since_us, err);
     record_close(&record);
     return rc;
 }

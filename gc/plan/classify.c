@@ -248,7 +248,7 @@ struct verdict classify(const struct table_facts *table, const struct file_facts
     struct decision decision = {.now_ms = MAX(table->now_ms, 0)};
     struct verdict *verdict = &decision.verdict;
     enum cause goes_for = CAUSE_RESERVED_EXPIRED;
-    if (table->off_limits) {
+    if (table->off_limits && file->reserved.kind != RESERVED_RULE) {
         bool copy = file->reserved.kind == RESERVED_COPY;
         verdict->class = copy ? CLASS_TRASH : CLASS_UNMANAGED;
         wait_until(&decision, FORMAT_OPEN, copy ? CAUSE_TRASH : CAUSE_OFF_LIMITS, NULL);

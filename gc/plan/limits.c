@@ -10,7 +10,7 @@
 enum { MAX_UNREAD_NAMES = 100 };
 
 static bool has_no_trash(const struct survey *survey, const struct survey_table *table) {
-    return rules_trash_ms(survey->terms.policy, table->place.format->name) == 0;
+    return rules_trash_ms(survey->terms.policy, table->place.root, table->place.format->name) == 0;
 }
 
 bool limits_plan_erases(const struct survey *survey) {

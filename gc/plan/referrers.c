@@ -159,19 +159,33 @@ static const char *name_in_policy(const struct survey *survey, const char *addre
 }
 
 struct rules referrers_rules(const struct survey *survey, const struct referrer *referrer,
-                             int64_t own_retention_ms) {
+                             int64_t own_retention_ms, int64_t since_us) {
     struct gc_policy policy = *survey->terms.policy;
     const char *name = name_in_policy(survey, referrer->address, &policy);
+    struct rulebook *book = NULL;
+    if (!referrer->own || since_us > survey->read_us) {
+        policy.stored = book =
+            rulebook_new(name == referrer->address ? NULL : survey->gc->source->store);
+        struct rule_search search = {.gc = survey->gc,
+                                     .source = referrer->place.source,
+                                     .prefix = referrer->root,
+                                     .since_us = since_us,
+                                     .priority = survey->terms.work->priority};
+        rule_finder_fill(&search, book);
+    }
     struct rules rules = rules_for(&policy, name, referrer->place.format->name, own_retention_ms);
     if (!referrer->policy_applies || rules_exclude(&policy, name))
         rules.retain_ms = MAX(rules.retain_ms, own_retention_ms);
+    if (rulebook_trouble(policy.stored, name))
+        rules.retain_ms = FORMAT_OPEN;
+    rulebook_free(book);
     return rules;
 }
 
 bool referrers_excluded(const struct survey *survey, const char *address) {
     struct gc_policy policy = *survey->terms.policy;
     const char *name = name_in_policy(survey, address, &policy);
-    return rules_exclude(&policy, name);
+    return rules_host_excludes(&policy, name);
 }
 
 static int recall_place(struct gc *gc, const struct gc_policy *policy, const struct source *source,

@@ -27,6 +27,7 @@ struct referrer {
     bool self_contained; /* it references nothing outside its root */
     bool gathered;
     int64_t sum;                /* of its references when they were gathered */
+    struct rules rules;         /* likewise */
     uint64_t digest;            /* of its claims */
     struct address_range range; /* of its claims, expired or not */
     bool anywhere;              /* a claim of it is matched by its end */
@@ -56,9 +57,10 @@ void referrers_free(struct claims *claims);
 /* The policy for reading a table that the operator did not name. */
 struct gc_policy referrers_policy(const struct gc *gc, const struct gc_policy *policy,
                                   const struct source *source);
-/* How long the referrer keeps what it has let go. */
+/* How long the referrer keeps what it has let go, by its stored rules as they were at some time
+ * after `since_us`. If those cannot be read, it keeps everything. */
 struct rules referrers_rules(const struct survey *survey, const struct referrer *referrer,
-                             int64_t own_retention_ms);
+                             int64_t own_retention_ms, int64_t since_us);
 /* Whether the configuration says that nothing need wait for the table at this address. */
 bool referrers_excluded(const struct survey *survey, const char *address);
 

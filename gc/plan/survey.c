@@ -122,6 +122,7 @@ static int take_page(void *context, struct listing *page, struct err *err) {
     struct survey *survey = lister->survey;
     inventory_add(survey->inventory, page->objects, page->count);
     markers_scan_page(page, survey->prefix, &survey->found);
+    stored_objects_scan(&survey->rule_objects, survey->gc->source->store, page);
     for (size_t i = 0; i < page->count; i++) {
         note_trash(lister, page->objects[i].key);
         leftovers_note_job(survey, &page->objects[i]);
@@ -134,6 +135,25 @@ static int take_page(void *context, struct listing *page, struct err *err) {
     return work_step(survey->terms.work, "listing", lister->keys, 0, err);
 }
 
+void survey_take_policy(struct survey *survey, const struct gc_policy *policy) {
+    survey->policy = *policy;
+    survey->policy.stored = survey->rulebook;
+    survey->terms.policy = &survey->policy;
+}
+
+/* Passes and views come in crowds, and share their looks at the folders above. */
+static void read_stored_rules(struct survey *survey) {
+    bool shares = survey->terms.background || survey->terms.keep_classes;
+    struct rule_search search = {.gc = survey->gc,
+                                 .source = survey->gc->source,
+                                 .prefix = survey->prefix,
+                                 .since_us =
+                                     survey->listed_us - (shares ? ABOVE_MAX_AGE_MS * 1000 : 0),
+                                 .priority = survey->terms.work->priority,
+                                 .listed = &survey->rule_objects};
+    rule_finder_fill(&search, survey->rulebook);
+}
+
 static int list_prefix(struct survey *survey, struct err *err) {
     struct gc *gc = survey->gc;
     struct work *work = survey->terms.work;
@@ -144,6 +164,7 @@ static int list_prefix(struct survey *survey, struct err *err) {
     if (rc < 0)
         return -1;
     known_tables_sort(&survey->found);
+    read_stored_rules(survey);
     /* Before any metadata is read, so that what is committed later is later than `now` too. */
     survey->read_us = gc_steady_us(gc);
     survey->seen_ms = gc_now_ms(gc);
@@ -366,6 +387,8 @@ int survey_run(struct gc *gc, const char *prefix, const struct survey_terms *ter
         survey->gc = gc;
         survey->prefix = xstrdup(prefix);
         survey->terms = *terms;
+        survey->rulebook = rulebook_new(gc->source->store);
+        survey_take_policy(survey, terms->policy);
         survey->trash_until_ms = GC_UNSET;
         survey->inventory = inventory_new();
         if (list_prefix(survey, err) == 0 && forget_dropped_tables(survey, err) == 0 &&
@@ -415,6 +438,8 @@ void survey_free(struct survey *survey) {
     known_tables_free(&survey->found);
     tables_above_free(&survey->above);
     strings_free(&survey->links);
+    stored_objects_free(&survey->rule_objects);
+    rulebook_free(survey->rulebook);
     inventory_free(survey->inventory);
     free(survey->prefix);
     free(survey);

@@ -5,6 +5,7 @@
 
 #include "base/key_set.h"
 #include "gc/discover/neighbours.h"
+#include "gc/discover/rule_finder.h"
 #include "gc/index/first_seen.h"
 #include "gc/index/table_read.h"
 #include "gc/model/rules.h"
@@ -93,7 +94,10 @@ struct survey_limits {
 struct survey {
     struct gc *gc;
     char *prefix;
-    struct survey_terms terms;
+    struct survey_terms terms;          /* whose `policy` points to the next */
+    struct gc_policy policy;            /* the caller's, with the stored rules */
+    struct stored_objects rule_objects; /* in the listing */
+    struct rulebook *rulebook;
     int64_t listed_us, read_us; /* when the listing began and ended */
     int64_t seen_ms, now_ms;    /* when it ended; and the same, or the policy's --as-of */
     struct inventory *inventory;
@@ -123,6 +127,8 @@ struct survey {
 int survey_run(struct gc *gc, const char *prefix, const struct survey_terms *terms,
                struct survey **out, struct err *err);
 void survey_free(struct survey *survey);
+/* Borrows what the policy points to from now on. The stored rules stay. */
+void survey_take_policy(struct survey *survey, const struct gc_policy *policy);
 /* Moves the reports of the tables that have files under the prefix into `out`. */
 void survey_summarise(struct survey *survey, const char *prefix, struct gc_report *out);
 

@@ -1,11 +1,14 @@
 #include "gc/reaper/search.h"
 
+#include "backend/ops.h"
 #include "base/log.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "gc/delete/abort.h"
 #include "gc/plan/referrers.h"
 #include "gc/plan/uploads.h"
+
+#include <stdlib.h>
 
 /* In one interval, the watch asks about this many of the tables outside the source that reference
  * only their own files. */
@@ -18,6 +21,14 @@ static void take_roots(struct known_tables *tables, struct strings *roots) {
         if (i == 0 || !text_equal(tables->items[i].root, tables->items[i - 1].root))
             strings_add(roots, tables->items[i].root);
     known_tables_free(tables);
+}
+
+static bool may_reclaim_jobs(struct gc *gc, struct gc_policy policy, const char *folder) {
+    struct rulebook *book = rule_finder_read(gc, folder, SECOND_MS);
+    policy.stored = book;
+    bool may = rules_reclaim_under(&policy, folder) & RECLAIM_BIT(RECLAIM_TEMPORARY);
+    rulebook_free(book);
+    return may;
 }
 
 int gc_search_tables(struct gc *gc, const struct gc_request *request, struct strings *roots,
@@ -35,8 +46,7 @@ int gc_search_tables(struct gc *gc, const struct gc_request *request, struct str
     for (size_t i = 0; i < found.trashes.count; i++)
         strings_add(roots, found.trashes.items[i]);
     for (size_t i = 0; i < found.jobs.count; i++)
-        if (rules_reclaim_under(request->policy, found.jobs.items[i]) &
-            RECLAIM_BIT(RECLAIM_TEMPORARY))
+        if (may_reclaim_jobs(gc, *request->policy, found.jobs.items[i]))
             strings_add(roots, found.jobs.items[i]);
     search_result_free(&found);
     work_destroy(&work);
@@ -114,11 +124,36 @@ static int sort_upload(struct abort_job *job, struct object_version *upload,
     return rc;
 }
 
-int gc_reap_uploads(struct gc *gc, const struct gc_request *request,
-                    const struct delete_terms *terms, struct strings *roots, struct err *err) {
+/* A rule may lie in any folder above an upload, so only the uploads tell where to look. A failure
+ * is left to the listing that follows, if the rules call for one. */
+static struct rulebook *read_rules_of_uploads(struct gc *gc) {
+    struct rulebook *book = rule_finder_read(gc, gc->source->prefix, SECOND_MS);
+    struct rule_search search = {
+        .gc = gc, .source = gc->source, .since_us = gc_steady_us(gc), .priority = STORE_BACKGROUND};
+    char *token = NULL;
+    do {
+        struct store_request request = {.op = STORE_LIST_UPLOADS,
+                                        .priority = STORE_BACKGROUND,
+                                        .key = gc->source->prefix,
+                                        .versions.token = token};
+        struct err ignored;
+        store_run(gc->source->store, &request, &ignored);
+        free(token);
+        struct version_page *page = &request.versions.page;
+        for (size_t i = 0; i < page->count; i++) {
+            search.prefix = page->items[i].object.key;
+            rule_finder_fill(&search, book);
+        }
+        token = xstrdup(page->next);
+        version_page_free(page);
+    } while (token);
+    return book;
+}
+
+static int reap_uploads(struct gc *gc, const struct gc_request *request,
+                        const struct delete_terms *terms, struct strings *roots, struct err *err) {
     const char *prefix = gc->source->prefix;
-    if (gc->source->store->caps.folder ||
-        !(rules_reclaim_under(request->policy, prefix) & RECLAIM_BIT(RECLAIM_UPLOADS)))
+    if (!(rules_reclaim_under(request->policy, prefix) & RECLAIM_BIT(RECLAIM_UPLOADS)))
         return 0;
     struct work work;
     work_init(&work, request->progress, STORE_BACKGROUND);
@@ -144,5 +179,20 @@ int gc_reap_uploads(struct gc *gc, const struct gc_request *request,
     version_page_free(&loose);
     version_page_free(&silent);
     work_destroy(&work);
+    return rc;
+}
+
+int gc_reap_uploads(struct gc *gc, const struct gc_request *request,
+                    const struct delete_terms *terms, struct strings *roots, struct err *err) {
+    struct gc_policy policy = *request->policy;
+    bool ruled_out = policy.reclaim && !(rules_reclaim_under(&policy, gc->source->prefix) &
+                                         RECLAIM_BIT(RECLAIM_UPLOADS));
+    if (gc->source->store->caps.folder || ruled_out)
+        return 0;
+    struct rulebook *book = read_rules_of_uploads(gc);
+    policy.stored = book;
+    int rc = reap_uploads(gc, &(struct gc_request){request->prefix, &policy, request->progress},
+                          terms, roots, err);
+    rulebook_free(book);
     return rc;
 }

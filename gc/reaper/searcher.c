@@ -69,7 +69,8 @@ static bool search(struct reaper *reaper) {
     struct strings roots = {0};
     struct err err;
     lock_release(&reaper->lock);
-    struct gc_request request = {.policy = reaper->policy, .progress = &reaper->progress};
+    struct gc_request request = {.policy = policy_latest(reaper->policy),
+                                 .progress = &reaper->progress};
     if (gc_search_tables(reaper->gc, &request, &roots, &err) < 0 && !reaper->stopping)
         log_warn("cannot search for tables: %s", err.msg);
     lock_take(&reaper->lock);
@@ -87,7 +88,8 @@ static int64_t watch_neighbours(struct reaper *reaper) {
         return 0;
     lock_release(&reaper->lock);
     int64_t start_us = reaper_now_us(reaper);
-    struct gc_request request = {.policy = reaper->policy, .progress = &reaper->progress};
+    struct gc_request request = {.policy = policy_latest(reaper->policy),
+                                 .progress = &reaper->progress};
     struct err err;
     if (gc_watch_neighbours(reaper->gc, &request, MIN(reaper->options.interval_ms, DAY_MS), &err) <
             0 &&
@@ -103,7 +105,8 @@ static bool may_go_on(void *reaper, uint64_t aborted) {
 }
 
 static void reap_uploads(struct reaper *reaper) {
-    struct gc_request request = {.policy = reaper->policy, .progress = &reaper->progress};
+    struct gc_request request = {.policy = policy_latest(reaper->policy),
+                                 .progress = &reaper->progress};
     struct delete_terms terms = {
         .lease_ms = schedule_lease_ms(&reaper->options), .context = reaper, .proceed = may_go_on};
     struct strings roots = {0};

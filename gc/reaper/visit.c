@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "base/shell.h"
 #include "base/units.h"
+#include "gc/discover/rule_finder.h"
 #include "gc/reaper/state.h"
 
 #include <inttypes.h>
@@ -37,14 +38,21 @@ static bool may_go_on(void *context, uint64_t deleted) {
 static int check_and_pass(struct visit_state *visit, struct err *err) {
     struct reaper *reaper = visit->reaper;
     struct watched_table *table = visit->table;
+    const struct gc_policy *policy = policy_latest(reaper->policy);
+    uint64_t rules_digest =
+        rule_finder_digest(reaper->gc, table->root, MAX(reaper->options.interval_ms, SECOND_MS));
+    bool same_rules = policy == table->policy && rules_digest == table->rules_digest;
+    table->policy = policy;
+    table->rules_digest = rules_digest;
     bool moved = true;
-    if (table->kind == VISIT_CHECK && pass_tip_moved(reaper->gc, &table->last, &moved, err) < 0)
+    if (table->kind == VISIT_CHECK && same_rules &&
+        pass_tip_moved(reaper->gc, &table->last, &moved, err) < 0)
         return -1;
     if (!moved)
         return 0;
     visit->passed = true;
     pass_result_free(&table->last);
-    struct gc_request request = {table->root, reaper->policy, &reaper->progress};
+    struct gc_request request = {table->root, policy, &reaper->progress};
     struct delete_terms terms = {.lease_ms = schedule_lease_ms(&reaper->options),
                                  .only_put_back = !reaper_may_delete(reaper),
                                  .with_uploads = table->with_uploads,

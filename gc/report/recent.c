@@ -56,7 +56,8 @@ static uint64_t mix_overrides(uint64_t hash, const struct gc_override *overrides
         const struct gc_override *override = &overrides[i];
         hash = mix(mix(hash, override->prefix, override->retain_ms), NULL, override->exclude);
         hash = mix(mix(hash, NULL, override->orphan_age_ms), NULL, override->keep_versions);
-        hash = mix(hash, NULL, override->only_lengthens);
+        hash = mix(mix(hash, NULL, override->only_lengthens), NULL, override->trash_ms);
+        hash = mix(mix(hash, NULL, override->reclaim), NULL, override->trust_newest_metadata);
     }
     return hash;
 }
@@ -70,6 +71,7 @@ static uint64_t fingerprint(const struct gc_policy *policy) {
                                policy->any_orphan,       policy->trash_ms,
                                policy->reclaim};
     uint64_t hash = mix(XXH3_64bits(numbers, sizeof numbers), policy->mountpoint, 0);
+    hash = mix(hash, policy->stopped, 0);
     for (size_t i = 0; i < policy->retain_count; i++)
         hash = mix(hash, policy->retains[i].format, policy->retains[i].ms);
     hash = mix_overrides(hash, policy->overrides, policy->override_count);
@@ -229,7 +231,7 @@ int recent_use(struct gc *gc, const struct recent_question *question, survey_fn 
         give_back(gc, slot, false);
         return -1;
     }
-    slot->survey->terms.policy = question->policy;
+    survey_take_policy(slot->survey, question->policy);
     slot->survey->terms.work = question->work;
     int rc = use(context, slot->survey, err);
     give_back(gc, slot, rc == 0 || err->code == ERR_NOT_FOUND);

@@ -1,4 +1,4 @@
-/* cli/policy.h: the parts of a policy that depend on where it is applied. */
+/* cli/policy_setup.h: the parts of a policy that depend on where it is applied. */
 #pragma once
 
 #include "cli/options.h"

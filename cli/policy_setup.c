@@ -1,4 +1,4 @@
-#include "cli/policy.h"
+#include "cli/policy_setup.h"
 
 #include "backend/ops.h"
 #include "base/mem.h"

@@ -1,0 +1,469 @@
+#include "gc/discover/rule_finder.h"
+
+#include "backend/ops.h"
+#include "backend/scheme.h"
+#include "base/hash.h"
+#include "base/text.h"
+#include "gc/discover/stores.h"
+#include "gc/model/reserved.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+/* In one interval, the digests list about this many of the folders under the source. */
+enum { FOLDERS_PER_INTERVAL = 16 };
+
+/* The last listing of one folder's rules. */
+struct look {
+    int64_t began_us;
+    bool denied;
+    bool watched; /* the digests list it */
+    struct stored_objects objects;
+    UT_hash_handle hh;
+    char name[]; /* the folder's address */
+};
+
+/* A rule that has been read. */
+struct known_rule {
+    char *etag;
+    int64_t value;
+    UT_hash_handle hh;
+    char name[]; /* the object's address */
+};
+
+struct rule_finder {
+    struct lock lock; /* guards the rest, and is not held during a request */
+    struct look *looks;
+    size_t watched;
+    struct known_rule *rules;
+};
+
+struct rule_finder *rule_finder_new(void) {
+    struct rule_finder *finder = xcalloc(1, sizeof *finder);
+    lock_init(&finder->lock, LOCK_RULE_FINDER);
+    return finder;
+}
+
+static void free_look(struct look *look) {
+    stored_objects_free(&look->objects);
+    free(look);
+}
+
+static void free_rule(struct known_rule *rule) {
+    free(rule->etag);
+    free(rule);
+}
+
+void rule_finder_free(struct rule_finder *finder) {
+    HASH_FREE_ALL(finder->looks, free_look);
+    HASH_FREE_ALL(finder->rules, free_rule);
+    lock_destroy(&finder->lock);
+    free(finder);
+}
+
+static void add_object(struct stored_objects *objects, const char *address, const char *etag) {
+    struct stored_name name = stored_name_parse(address);
+    if (name.kind != STORED_NOTHING)
+        *ARRAY_ADD(objects->items, objects->count) =
+            (struct stored_object){xstrdup(address), xstrdup(etag), name};
+}
+
+static void scan_key(struct stored_objects *objects, const struct store *store, const char *key,
+                     const char *etag) {
+    if (!strstr(key, RESERVED_RULES))
+        return;
+    char *address = xasprintf("%s/%s", store->url, key);
+    add_object(objects, address, etag);
+    free(address);
+}
+
+void stored_objects_scan(struct stored_objects *objects, const struct store *store,
+                         const struct listing *page) {
+    for (size_t i = 0; i < page->count; i++)
+        scan_key(objects, store, page->objects[i].key, page->objects[i].etag);
+    /* A link in a rule's place then counts as a rule that cannot be read. */
+    for (size_t i = 0; i < page->skipped.count; i++)
+        scan_key(objects, store, page->skipped.items[i], "");
+}
+
+void stored_objects_free(struct stored_objects *objects) {
+    for (size_t i = 0; i < objects->count; i++) {
+        free(objects->items[i].address);
+        free(objects->items[i].etag);
+        free(objects->items[i].name.scope);
+    }
+    free(objects->items);
+    *objects = (struct stored_objects){0};
+}
+
+static void add_those_for(struct stored_objects *out, const struct stored_objects *all,
+                          const char *address) {
+    for (size_t i = 0; i < all->count; i++) {
+        const struct stored_object *object = &all->items[i];
+        if (text_starts_with(address, object->name.scope) ||
+            text_starts_with(object->name.scope, address))
+            add_object(out, object->address, object->etag);
+    }
+}
+
+/* A local store ends at its own folder, so what is above that needs another. */
+static int store_of(const struct rule_search *search, const char *address, struct store **store,
+                    const char **key, struct err *err) {
+    const struct source *source = search->source;
+    *key = stores_key(source->store, address);
+    if (!*key && stores_find(search->gc->stores, NULL, address, &source, key, err) < 0)
+        return -1;
+    *store = source->store;
+    return 0;
+}
+
+struct lister {
+    struct store *store;
+    struct stored_objects *objects;
+};
+
+static int take_page(void *context, struct listing *page, struct err *err) {
+    (void)err;
+    const struct lister *lister = context;
+    stored_objects_scan(lister->objects, lister->store, page);
+    return 0;
+}
+
+/* Most local folders above a table have no rules, and some may be entered but not listed. */
+static bool is_absent_here(const char *address) {
+    const char *path = uri_local_path(address);
+    struct stat status;
+    return path && lstat(path, &status) < 0 && (errno == ENOENT || errno == ENOTDIR);
+}
+
+static int list_folder(const struct rule_search *search, const char *folder,
+                       struct stored_objects *out, struct err *err) {
+    char *address = xasprintf("%s" RESERVED_RULES, folder);
+    struct lister lister = {.objects = out};
+    const char *prefix;
+    int rc = 0;
+    if (!is_absent_here(address) &&
+        (rc = store_of(search, address, &lister.store, &prefix, err)) == 0)
+        rc = store_list(lister.store, search->priority, prefix, false, NULL, take_page, &lister,
+                        err);
+    free(address);
+    return rc;
+}
+
+/* Adds the folder's objects that bear on `address`. */
+static int look_in(const struct rule_search *search, const char *folder, const char *address,
+                   struct stored_objects *out, struct err *err) {
+    struct rule_finder *finder = search->gc->rule_finder;
+    struct look *look;
+    lock_take(&finder->lock);
+    HASH_FIND_OR_ADD(finder->looks, folder, look);
+    if (look->began_us == 0 || look->began_us <= search->since_us) {
+        lock_release(&finder->lock);
+        int64_t began_us = gc_steady_us(search->gc);
+        struct stored_objects objects = {0};
+        int rc = list_folder(search, folder, &objects, err);
+        if (rc < 0 && err->code != ERR_DENIED) {
+            stored_objects_free(&objects);
+            return -1;
+        }
+        lock_take(&finder->lock);
+        if (began_us >= look->began_us) {
+            struct stored_objects older = look->objects;
+            look->objects = objects;
+            look->began_us = began_us;
+            look->denied = rc < 0;
+            objects = older;
+        }
+        stored_objects_free(&objects);
+    }
+    add_those_for(out, &look->objects, address);
+    bool denied = look->denied;
+    lock_release(&finder->lock);
+    return denied ? err_set(err, ERR_DENIED, "access is denied") : 0;
+}
+
+/* The addresses of the folders above the address, and its own if it is one; the outermost first. */
+static struct strings folders_down_to(const char *address) {
+    struct strings folders = {0};
+    const char *reserved = reserved_folder_in(address);
+    const char *end = reserved ? reserved : address + strlen(address);
+    for (const char *at = strstr(address, "://") + strlen("://"); at < end; at++)
+        if (*at == '/')
+            strings_adopt(&folders, xstrndup(address, (size_t)(at + 1 - address)));
+    return folders;
+}
+
+/* Credentials that reach only a part of a bucket are common, and cannot tell whether there is a
+ * rule beyond it. A local folder of rules that may not be listed is known to exist. */
+static bool is_out_of_reach(const struct gc *gc, const char *folder) {
+    const char *key = stores_key(gc->source->store, folder);
+    return !uri_is_local(folder) && !(key && text_starts_with(key, gc->source->prefix));
+}
+
+/* A folder of which the caller's listing shows rules is one that the digests must list too. */
+static void remember_folders(struct rule_finder *finder, const struct stored_objects *listed) {
+    lock_take(&finder->lock);
+    for (size_t i = 0; i < listed->count; i++) {
+        const struct stored_object *object = &listed->items[i];
+        char *folder = xstrndup(object->address, object->name.folder_length);
+        struct look *look;
+        HASH_FIND_OR_ADD(finder->looks, folder, look);
+        if (look->objects.count == 0) {
+            look->began_us = 0;
+            add_object(&look->objects, object->address, object->etag);
+        }
+        free(folder);
+    }
+    lock_release(&finder->lock);
+}
+
+void rule_finder_list(const struct rule_search *search, struct rulebook *book,
+                      struct stored_objects *out) {
+    char *address = stores_address(search->source, search->prefix);
+    struct strings folders = folders_down_to(address);
+    for (size_t i = 0; i < folders.count; i++) {
+        const char *folder = folders.items[i];
+        struct err err;
+        if ((search->listed && text_equal(folder, address)) ||
+            look_in(search, folder, address, out, &err) == 0)
+            continue;
+        if (err.code == ERR_DENIED && is_out_of_reach(search->gc, folder)) {
+            if (!strings_contain(&book->unseen, folder))
+                strings_add(&book->unseen, folder);
+            continue;
+        }
+        rulebook_add_trouble(book, folder,
+                             xasprintf("the stored rules in %s" RESERVED_RULES
+                                       " cannot be listed: %s",
+                                       folder, err.msg));
+        break;
+    }
+    if (search->listed) {
+        add_those_for(out, search->listed, address);
+        remember_folders(search->gc->rule_finder, search->listed);
+    }
+    strings_free(&folders);
+    free(address);
+}
+
+/* One of the rules that no later one replaces. */
+struct reading {
+    const struct stored_object *object;
+    int64_t value;
+    char *trouble;
+};
+
+struct readings {
+    const struct rule_search *search;
+    struct reading *items;
+    size_t count;
+};
+
+static int fetch_rule(const struct rule_search *search, const struct stored_object *object,
+                      int64_t *value, struct err *err) {
+    struct store *store;
+    const char *key;
+    struct buf bytes = {0};
+    int rc = store_of(search, object->address, &store, &key, err);
+    if (rc == 0)
+        rc = store_read(store, search->priority, key, NULL, STORED_RULE_MAX_BYTES, &bytes, NULL,
+                        err);
+    if (rc == 0)
+        rc = stored_rule_decode(object->name.rule, buf_text(&bytes), bytes.length, value, err);
+    buf_free(&bytes);
+    return rc;
+}
+
+static void read_rule(void *context, size_t index) {
+    const struct readings *readings = context;
+    struct reading *reading = &readings->items[index];
+    const struct stored_object *object = reading->object;
+    struct rule_finder *finder = readings->search->gc->rule_finder;
+    struct err err;
+    if (fetch_rule(readings->search, object, &reading->value, &err) < 0) {
+        reading->trouble =
+            xasprintf("the stored rule %s cannot be read: %s", object->address, err.msg);
+        return;
+    }
+    struct known_rule *known;
+    lock_take(&finder->lock);
+    HASH_FIND_OR_ADD(finder->rules, object->address, known);
+    free(known->etag);
+    known->etag = xstrdup(object->etag);
+    known->value = reading->value;
+    lock_release(&finder->lock);
+}
+
+static void add_rule(struct rulebook *book, const struct stored_object *object, int64_t value) {
+    rulebook_add(book, object->name.rule,
+                 (struct stored_value){value, object->name.scope, object->address});
+}
+
+static bool add_if_known(struct rule_finder *finder, struct rulebook *book,
+                         const struct stored_object *object) {
+    struct known_rule *known;
+    lock_take(&finder->lock);
+    HASH_FIND_STR(finder->rules, object->address, known);
+    bool current = known && text_equal(known->etag, object->etag);
+    if (current)
+        add_rule(book, object, known->value);
+    lock_release(&finder->lock);
+    return current;
+}
+
+/* Objects that set one rule for one scope, and lie in one folder, compare as equal. */
+static int compare_subjects(const struct stored_object *a, const struct stored_object *b) {
+    size_t lengths[] = {key_folder_length(a->address), key_folder_length(b->address)};
+    if (a->name.kind != b->name.kind)
+        return (int)a->name.kind - (int)b->name.kind;
+    if (a->name.rule != b->name.rule)
+        return (int)a->name.rule - (int)b->name.rule;
+    int order = memcmp(a->address, b->address, MIN(lengths[0], lengths[1]));
+    return order ? order : (lengths[0] > lengths[1]) - (lengths[0] < lengths[1]);
+}
+
+static int newest_first(const void *left, const void *right) {
+    const struct stored_object *a = left, *b = right;
+    int order = compare_subjects(a, b);
+    return order ? order : (a->name.number < b->name.number) - (a->name.number > b->name.number);
+}
+
+/* Anyone may make files in a folder such as /tmp, and must not rule others' tables from there. */
+static bool is_from_a_stranger(const struct stored_object *object) {
+    const char *path = uri_local_path(object->address);
+    if (!path)
+        return false;
+    char *folder = xstrndup(path, object->name.folder_length - (size_t)(path - object->address));
+    struct stat holder, file, scope;
+    bool stranger = stat(folder, &holder) == 0 && (holder.st_mode & S_ISVTX) &&
+                    (holder.st_mode & S_IWOTH) && lstat(path, &file) == 0 &&
+                    stat(uri_local_path(object->name.scope), &scope) == 0 && file.st_uid != 0 &&
+                    file.st_uid != geteuid() && file.st_uid != scope.st_uid;
+    free(folder);
+    return stranger;
+}
+
+/* A copy stands in for a rule only where the rule itself is out of reach. */
+static bool counts(const struct rulebook *book, const struct stored_object *object) {
+    if (object->name.is_copy)
+        return strings_contain(&book->unseen, object->name.scope);
+    return !is_from_a_stranger(object);
+}
+
+/* Two rules with the same serial number were set at once, and both count. */
+static void sort_out(struct stored_objects *objects, struct rulebook *book,
+                     struct readings *unread) {
+    if (objects->count > 1)
+        qsort(objects->items, objects->count, sizeof *objects->items, newest_first);
+    const struct stored_object *newest = NULL;
+    for (size_t i = 0; i < objects->count; i++) {
+        const struct stored_object *object = &objects->items[i];
+        const struct stored_name *name = &object->name;
+        if (!counts(book, object))
+            continue;
+        if (!newest || compare_subjects(newest, object) != 0)
+            newest = object;
+        if (name->kind == STORED_HOLD)
+            rulebook_add_hold(book, name->scope, name->number, object->address);
+        else if (name->kind == STORED_UNKNOWN)
+            rulebook_add_trouble(book, name->scope,
+                                 xasprintf("the stored rule %s cannot be read: it is not one that "
+                                           "this release of Tarn knows; upgrade",
+                                           object->address));
+        else if (name->number == newest->name.number &&
+                 !add_if_known(unread->search->gc->rule_finder, book, object))
+            ARRAY_ADD(unread->items, unread->count)->object = object;
+    }
+}
+
+void rule_finder_fill(const struct rule_search *search, struct rulebook *book) {
+    struct stored_objects objects = {0};
+    struct readings readings = {.search = search};
+    rule_finder_list(search, book, &objects);
+    sort_out(&objects, book, &readings);
+    work_each_request(readings.count, read_rule, &readings);
+    for (size_t i = 0; i < readings.count; i++) {
+        const struct reading *reading = &readings.items[i];
+        if (reading->trouble)
+            rulebook_add_trouble(book, reading->object->name.scope, reading->trouble);
+        else
+            add_rule(book, reading->object, reading->value);
+    }
+    free(readings.items);
+    stored_objects_free(&objects);
+}
+
+static struct rule_search search_of(struct gc *gc, const char *prefix, int64_t max_age_ms) {
+    return (struct rule_search){.gc = gc,
+                                .source = gc->source,
+                                .prefix = prefix,
+                                .since_us = gc_steady_us(gc) - MIN(max_age_ms, DAY_MS) * 1000,
+                                .priority = max_age_ms > 0 ? STORE_BACKGROUND : STORE_AHEAD};
+}
+
+struct rulebook *rule_finder_read(struct gc *gc, const char *prefix, int64_t max_age_ms) {
+    struct rulebook *book = rulebook_new(gc->source->store);
+    struct rule_search search = search_of(gc, prefix, max_age_ms);
+    rule_finder_fill(&search, book);
+    return book;
+}
+
+/* A table's own root has rules only if no folder above it could be written. */
+static bool needs_own_look(struct rule_finder *finder, const struct strings *folders) {
+    struct look *look;
+    lock_take(&finder->lock);
+    HASH_FIND_STR(finder->looks, folders->items[folders->count - 1], look);
+    bool has_rules = look && look->objects.count > 0;
+    lock_release(&finder->lock);
+    return has_rules || folders->count == 1;
+}
+
+/* Returns how many folders are watched for all tables together. */
+static size_t watch_folders(struct rule_finder *finder, const struct strings *folders,
+                            size_t count) {
+    lock_take(&finder->lock);
+    for (size_t i = 0; i < count; i++) {
+        struct look *look;
+        HASH_FIND_OR_ADD(finder->looks, folders->items[i], look);
+        finder->watched += !look->watched;
+        look->watched = true;
+    }
+    size_t watched = finder->watched;
+    lock_release(&finder->lock);
+    return watched;
+}
+
+uint64_t rule_finder_digest(struct gc *gc, const char *root, int64_t interval_ms) {
+    struct rule_finder *finder = gc->rule_finder;
+    char *address = stores_address(gc->source, root);
+    struct strings folders = folders_down_to(address);
+    size_t count = folders.count - !needs_own_look(finder, &folders);
+    int64_t rest = 1 + (int64_t)watch_folders(finder, &folders, count) / FOLDERS_PER_INTERVAL;
+
+    size_t source_length = strlen(address) - strlen(root) + strlen(gc->source->prefix);
+    struct stored_objects objects = {0};
+    for (size_t i = 0; i < count; i++) {
+        bool in_turn = strlen(folders.items[i]) > source_length;
+        struct rule_search search =
+            search_of(gc, root, MIN(interval_ms, DAY_MS) * (in_turn ? rest : 1));
+        struct err ignored; /* a pass looks for itself before it deletes */
+        if (look_in(&search, folders.items[i], address, &objects, &ignored) < 0 &&
+            ignored.code != ERR_DENIED)
+            break;
+    }
+    uint64_t digest = 0;
+    for (size_t i = 0; i < objects.count; i++) {
+        const struct stored_object *object = &objects.items[i];
+        digest += XXH3_64bits_withSeed(object->address, strlen(object->address),
+                                       XXH3_64bits(object->etag, strlen(object->etag)));
+    }
+    stored_objects_free(&objects);
+    strings_free(&folders);
+    free(address);
+    return digest;
+}
