@@ -26,6 +26,7 @@ struct mount {
     struct source source;
     char *source_name, *state_dir, *cache_dir, *staging_dir, *log_path;
     struct prometheus *prometheus;
+    struct reloader reloader;
     struct daemon daemon;
 };
 
@@ -85,6 +86,7 @@ static int open_mount(struct mount *mount, struct err *err) {
 
     mount->source_name = xasprintf("%s/%s", source->store->url, source->prefix);
     mount->source_name[strlen(mount->source_name) - 1] = '\0';
+    reloader_init(&mount->reloader, invocation, source, settings);
     struct daemon_options options = {
         .source = source,
         .state_dir = mount->state_dir,
@@ -92,6 +94,8 @@ static int open_mount(struct mount *mount, struct err *err) {
         .cache = settings->cache,
         .reaper = settings->reaper,
         .policy = &settings->policy,
+        .reload = reloader_run,
+        .reload_context = &mount->reloader,
     };
     options.fs.mountpoint = mount->mountpoint;
     options.fs.source_name = mount->source_name;
@@ -105,6 +109,7 @@ static int open_mount(struct mount *mount, struct err *err) {
 static void close_mount(struct mount *mount) {
     prometheus_close(mount->prometheus);
     daemon_close(&mount->daemon);
+    reloader_free(&mount->reloader);
     policy_release(&mount->settings.policy);
     source_close(&mount->source);
     settings_free(&mount->settings);
@@ -133,7 +138,7 @@ static int detach(const struct mount *mount, struct err *err) {
 static int run_daemon(const struct invocation *invocation, const char *mountpoint, int ready,
                       struct err *err) {
     struct mount mount = {.invocation = invocation, .mountpoint = mountpoint};
-    struct remote_server server = {&mount.daemon, &invocation->assignments};
+    struct remote_server server = {&mount.daemon, &mount.reloader};
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     int rc = open_mount(&mount, err);
@@ -216,7 +221,7 @@ const struct command mount_command = {
         "Mounts SOURCE (s3://bucket[/prefix] or a local directory) on the empty folder "
         "MOUNTPOINT, and returns once the mount works. A crashed mount there is cleared "
         "first. Nothing is deleted in the background unless --reap is on. The daemon logs "
-        "to tarn.log in the state folder.",
+        "to tarn.log in the state folder. SIGHUP makes it read its --config file again.",
     .groups = GROUP_SETTINGS | GROUP_ANY_COMMAND | ONLY_MOUNT | GROUP_REPORT,
     .least_arguments = 2,
     .most_arguments = 2,

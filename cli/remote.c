@@ -152,9 +152,14 @@ static bool unpack_keys(struct strings *keys, const char *prefix, const json_t *
 }
 
 static int work_in_mount(const struct command *command, struct job *job, struct settings *settings,
-                         const struct assignments *list, struct err *err) {
+                         const struct assignments *list, const struct gc_policy *of_mount,
+                         struct err *err) {
     struct gc_policy *policy = &settings->policy;
-    bool mount_is_forced = job->daemon->options.policy->force;
+    bool mount_is_forced = of_mount->force;
+    if (of_mount->stopped && target_deletes(command))
+        return err_set(err, ERR_USAGE, "%s", of_mount->stopped);
+    policy->stopped = of_mount->stopped;
+    policy->successor = of_mount->successor;
     policy->mountpoint = job->daemon->options.fs.mountpoint;
     if (target_deletes(command))
         inherit_tell_risks(policy, list, job->messages);
@@ -171,6 +176,7 @@ static int work_in_mount(const struct command *command, struct job *job, struct 
 static int serve(const struct remote_server *server, struct control_call *call,
                  const json_t *request, struct err *err) {
     const struct daemon *daemon = server->daemon;
+    struct configuration mount = reloader_current(server->reloader);
     const char *name = json_string_value(json_object_get(request, "command"));
     const struct command *command = name ? command_find(name) : NULL;
     char *target = unpack_text(json_object_get(request, "target"));
@@ -198,12 +204,12 @@ static int serve(const struct remote_server *server, struct control_call *call,
     if (json_integer_value(json_object_get(request, "protocol")) != PROTOCOL || !command ||
         !command->work || !target ||
         !unpack_keys(&keys, job.source->prefix, json_object_get(request, "paths")) ||
-        !unpack_options(&list, server->assignments, json_object_get(request, "options"))) {
+        !unpack_options(&list, mount.assignments, json_object_get(request, "options"))) {
         rc = err_set(err, ERR_UNSUPPORTED,
                      "this mount's daemon (" TARN_VERSION
                      ") does not understand the command; mount again");
     } else if ((rc = settings_build(&settings, &list, err)) == 0) {
-        rc = work_in_mount(command, &job, &settings, &list, err);
+        rc = work_in_mount(command, &job, &settings, &list, mount.policy, err);
     }
     if (rc >= 0 && !control_call_attach(call, &attachment))
         rc = err_set(err, ERR_CANCELLED, "the client has gone");

@@ -1,7 +1,7 @@
 /* cli/remote.h: both ends of a command that runs in a mount's daemon. */
 #pragma once
 
-#include "cli/command.h"
+#include "cli/reload.h"
 
 /* Has the daemon run the command. Every argument must be a path in that one mount. With a `turn`,
  * the work may call control_call_yield(). */
@@ -10,7 +10,7 @@ int remote_run(const struct invocation *invocation, const struct control_turn *t
 
 struct remote_server {
     const struct daemon *daemon;
-    const struct assignments *assignments; /* the mount's */
+    const struct reloader *reloader; /* has the mount's settings */
 };
 
 /* A control_handler whose context is a remote_server. */

@@ -5,6 +5,8 @@
 #include "fs/meters.h"
 #include "gc/gc.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <malloc.h>
 #include <sched.h>
 #include <signal.h>
@@ -17,7 +19,7 @@
 enum { TRIM_INTERVAL_S = 10, MOST_ARENAS = 8 };
 
 /* The last one only wakes the thread that waits for the others. */
-static sigset_t stop_signals(void) {
+static sigset_t taken_signals(void) {
     sigset_t set;
     sigemptyset(&set);
     sigaddset(&set, SIGTERM);
@@ -25,6 +27,21 @@ static sigset_t stop_signals(void) {
     sigaddset(&set, SIGHUP);
     sigaddset(&set, SIGRTMAX - 1);
     return set;
+}
+
+/* A hangup takes the terminal away before any SIGHUP for it is sent, which tells the two kinds of
+ * SIGHUP apart. */
+static bool has_terminal(void) {
+    int fd = open("/dev/tty", O_RDONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return errno == EMFILE || errno == ENFILE;
+    close(fd);
+    return true;
+}
+
+static bool ignores_hangups(void) {
+    struct sigaction action;
+    return sigaction(SIGHUP, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
 }
 
 /* Each file being written and each connection takes a descriptor. */
@@ -50,8 +67,9 @@ int daemon_open(struct daemon *daemon, const struct daemon_options *options, str
     *daemon = (struct daemon){.options = *options, .clock = clock};
     daemon->started_us = clock->steady_us(clock);
     raise_descriptor_limit();
-    sigset_t signals = stop_signals();
+    sigset_t signals = taken_signals();
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
+    daemon->ends_with_terminal = has_terminal() && !ignores_hangups();
 
     if (control_open(&daemon->control, options->state_dir, err) < 0)
         return -1;
@@ -77,11 +95,15 @@ int daemon_open(struct daemon *daemon, const struct daemon_options *options, str
 /* Between signals it gives back the heap's free pages, most of which free() would keep. */
 static void *keep_house(void *argument) {
     struct daemon *daemon = argument;
-    sigset_t signals = stop_signals();
+    sigset_t signals = taken_signals();
     const struct timespec interval = {.tv_sec = TRIM_INTERVAL_S};
     for (int number; (number = sigtimedwait(&signals, NULL, &interval)) != SIGRTMAX - 1;) {
         if (number < 0) {
             malloc_trim(0);
+        } else if (number == SIGHUP && (!daemon->ends_with_terminal || has_terminal())) {
+            if (!daemon->reloads)
+                daemon->reloads = pool_new("reload", 1);
+            pool_submit(daemon->reloads, daemon->options.reload, daemon->options.reload_context);
         } else {
             log_info("stopping on SIG%s", sigabbrev_np(number));
             fs_stop(daemon->fs);
@@ -106,6 +128,7 @@ void daemon_close(struct daemon *daemon) {
     /* The uploads are done, and nothing that is left is worth sitting out an outage for. */
     if (daemon->options.source)
         source_wind_down(daemon->options.source, 2 * SECOND_MS);
+    pool_free(daemon->reloads);
     control_drain(daemon->control);
     reaper_stop(daemon->parts.reaper);
     if (daemon->parts.gc)

@@ -12,16 +12,21 @@ struct daemon_options {
     struct cache_options cache;
     struct reaper_options reaper;
     const struct gc_policy *policy;
+    /* Runs after each SIGHUP, on a thread of its own, and may wait on the store. */
+    void (*reload)(void *context);
+    void *reload_context;
 };
 
-/* Fixed from daemon_open() to daemon_close(), so any thread may read it. */
+/* Fixed from daemon_open() to daemon_close(), but for `reloads`, so any thread may read it. */
 struct daemon {
     struct daemon_options options;
     struct clock *clock;
     struct control *control;
     struct fs *fs;
     struct fs_parts parts;
+    struct pool *reloads;
     bool mounted;
+    bool ends_with_terminal; /* it was started on one, and not under nohup */
     int64_t started_us;
 };
 
@@ -31,8 +36,8 @@ void daemon_limit_arenas(void);
  * daemon_close() even if it fails. */
 int daemon_open(struct daemon *daemon, const struct daemon_options *options, struct clock *clock,
                 struct err *err);
-/* Serves the kernel and the control channel until the unmount, SIGTERM, SIGINT or SIGHUP. A call to
- * `handler` can last until daemon_close(). */
+/* Serves the kernel and the control channel until the unmount, SIGTERM, SIGINT or the loss of its
+ * terminal. A call to `handler` can last until daemon_close(). */
 int daemon_run(struct daemon *daemon, control_handler handler, void *context, struct err *err);
 void daemon_close(struct daemon *daemon);
 

@@ -9,10 +9,12 @@
 #include "gc/discover/rule_finder.h"
 #include "gc/model/reserved.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 int rule_writer_put(struct gc *gc, const char *address, const char *text, struct err *err) {
     const struct source *source;
@@ -59,7 +61,8 @@ static bool is_fit_for_rules(const char *folder, const char *scope) {
     struct stat own, status;
     return !uri_is_local(folder) || text_equal(folder, scope) ||
            (stat(uri_local_path(folder), &status) == 0 && stat(uri_local_path(scope), &own) == 0 &&
-            status.st_dev == own.st_dev && !(status.st_mode & S_ISVTX));
+            status.st_dev == own.st_dev && !(status.st_mode & S_ISVTX) &&
+            (access(uri_local_path(folder), W_OK) == 0 || errno != EROFS));
 }
 
 void rule_writer_folders(const struct gc *gc, const char *prefix, const struct tables_above *tables,

@@ -21,7 +21,7 @@ def test_unmount_returns_once_the_daemon_has_exited(tarn, lake):
     assert "not a Tarn mount" in tarn.run("unmount", mount, code=1).stderr
 
 
-@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_unmounts_even_with_a_file_open(tarn, lake, how):
     mount = tarn.mount(lake)
     fd = os.open(mount / "notes.txt", os.O_RDONLY | os.O_CLOEXEC)

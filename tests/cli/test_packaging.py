@@ -55,8 +55,9 @@ def test_the_package_carries_everything_and_works(tarn, lake, tmp_path):
     root = tmp_path / "root"
     run("dpkg-deb", "-x", package, root)
     assert os.readlink(root / "sbin/mount.tarn") == "/usr/bin/tarn"
-    assert "ExecStart=/usr/bin/tarn mount" in (root / "usr/lib/systemd/system/tarn@.service").read_text()
     assert (root / "usr/share/tarn/alerts.yml").read_text() == (ROOT / "packaging/alerts.yml").read_text()
+    unit = (root / "usr/lib/systemd/system/tarn@.service").read_text()
+    assert "ExecStart=/usr/bin/tarn mount" in unit and "ExecReload=/bin/kill -HUP $MAINPID" in unit
 
     page = subprocess.run(["man", "--warnings", "-l", root / "usr/share/man/man1/tarn.1.gz"], capture_output=True,
                           text=True, env=os.environ | {"LC_ALL": "C", "MANWIDTH": "200"})

@@ -135,8 +135,8 @@ def test_a_running_reaper_obeys_the_hold_until_it_ends(tarn, tmp_path):
     wait_for(lambda: mount.stats()["reaper"]["passes"] >= passes + 3, "more passes")
     assert set(names) <= table.files()
 
-    hold, = (table.root / "_tarn/holds").iterdir()
-    hold.unlink()
+    tarn.run("policy", mount / "t", "--unset", "hold")
+    assert not list(table.root.parent.rglob("*-hold"))
     table.commit(table.write("last.parquet"))
     wait_for(lambda: not (table.root / names[0]).exists(), "the files to go again")
 

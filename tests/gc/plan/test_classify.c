@@ -219,8 +219,10 @@ static void the_most_particular_setting_wins(void **state) {
     char db[] = "db/";
     char table[] = "db/t/";
     struct gc_retain retains[] = {{delta, 2 * DAY_MS}, {NULL, HOUR_MS}};
-    struct gc_override overrides[] = {{table, 9 * DAY_MS, GC_UNSET, GC_UNSET, false, false},
-                                      {db, 8 * DAY_MS, GC_UNSET, 3, false, false}};
+    struct gc_override overrides[] = {gc_override_at(table), gc_override_at(db)};
+    overrides[0].retain_ms = 9 * DAY_MS;
+    overrides[1].retain_ms = 8 * DAY_MS;
+    overrides[1].keep_versions = 3;
     struct gc_policy policy = {.retains = retains,
                                .retain_count = COUNT_OF(retains),
                                .overrides = overrides,

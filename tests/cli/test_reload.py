@@ -1,0 +1,99 @@
+"""SIGHUP reloads a mount's config file; and the keys of a section that say how and what to delete."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+
+from tests.gc.dead_tables import dead_table
+from tests.support.delta_log import ago, set_time
+from tests.support.tarn import is_mounted
+from tests.support.waiting import wait_for
+
+REAP = "reap = on\nreap-interval = 100ms\n"
+
+
+@pytest.fixture
+def config(tmp_path):
+    return tmp_path / "tarn.conf"
+
+
+def reload(mount, config, text, outcome):
+    """Returns what the daemon logged from then on."""
+    config.write_text(text)
+    start = len(mount.log())
+    os.kill(mount.pid, signal.SIGHUP)
+    wait_for(lambda: outcome in mount.log()[start:], f"the log to say '{outcome}'")
+    return mount.log()[start:]
+
+
+def test_a_section_takes_trash_and_reclaim(tarn, lake, config):
+    for table in "events", "db/small":
+        (lake / table / "_temporary").mkdir()
+        (lake / table / "_temporary/x").touch()
+        set_time(lake / table / "_temporary/x", ago(days=9))
+    config.write_text("[events]\ntrash = 0\nreclaim = temporary\n")
+    done = tarn.json("vacuum", lake, "--config", config)
+    assert sorted(done["keys"]) == ["db/small/old.parquet", "events/_temporary/x", "events/old.parquet"]
+    assert done["trashed"]["files"] == 1 and not (lake / "events/_tarn").exists()
+    config.write_text("[evnets]\ntrash = 30d\n")
+    assert "matches nothing" in tarn.run("vacuum", lake, "--config", config, code=2).stderr
+
+
+@pytest.mark.threaded
+def test_new_rules_take_effect_and_a_bad_file_changes_nothing(tarn, lake, config):
+    kept = REAP + "retain = 90d\n[db]\nexclude = true\n"
+    config.write_text(kept)
+    mount = tarn.mount(lake, "--config", config)
+    wait_for(lambda: "result=unchanged" in mount.log(), "a check")
+    log = reload(mount, config, kept.replace("90d", "soon"), "stay as they were")
+    assert "line 3" in log and tarn.json("vacuum", mount)["keys"] == []
+    log = reload(mount, config, "cache-size = 1G\n" + kept + "[events]\nretain = 8d\n", "reloaded")
+    assert "'cache-size' has changed, and needs a remount" in log
+    wait_for(lambda: not (lake / "events/old.parquet").exists(), "the file to go")
+    assert tarn.json("policy", mount / "events")["tables"][0]["rules"]["retain"]["value"] == "8d"
+    assert (mount / "db/small/old.parquet").exists()
+
+
+@pytest.mark.parametrize("fault", ["[evnets]\nexclude = true\n", "retain = soon\n[events]\nexclude = true\n",
+                                   "[events\nexclude = true\n", "[events]\nexlude = true\n"])
+def test_an_exclusion_that_cannot_be_honoured_stops_deletes(tarn, lake, config, fault):
+    config.write_text(REAP)
+    mount = tarn.mount(lake, "--config", config)
+    reload(mount, config, REAP + fault, "nothing is deleted through this mount")
+    table, (dead,) = dead_table(lake / "new", 1)
+    wait_for(lambda: "/new/ result=ok" in mount.log(), "a pass")
+    assert dead in table.files() and "put right" in tarn.run("vacuum", mount, code=2).stderr
+    reload(mount, config, REAP, "reloaded")
+    wait_for(lambda: dead not in table.files(), "the file to go")
+
+
+@pytest.mark.parametrize("text", [REAP + "retain = 1000d\n", "reap = off\n"])
+def test_a_pass_under_way_stops(tarn, lake, config, text):
+    table, dead = dead_table(lake / "t", 300)
+    config.write_text(REAP)
+    mount = tarn.mount(table.root, "--config", config, "--max-delete-rate", "4")
+    wait_for(lambda: dead[0] not in table.files(), "the deletes to begin")
+    reload(mount, config, text, "reloaded")
+    left = len(set(dead) & table.files())
+    wait_for(lambda: "pass table=" in mount.log(), "the pass to end")
+    assert len(set(dead) & table.files()) >= left - 1 > 0
+
+
+def test_a_foreground_mount_outlives_sighup_but_not_its_terminal(tarn, lake, tmp_path):
+    path = tmp_path / "mnt"
+    path.mkdir()
+    master, terminal = os.openpty()
+    with subprocess.Popen(["setsid", "--ctty", *tarn.command("mount", "-f", lake, path)], env=tarn.env,
+                          stdin=terminal, stdout=terminal, stderr=terminal) as daemon:
+        try:
+            wait_for(lambda: is_mounted(path))
+            os.kill(tarn.json("stats", path)["pid"], signal.SIGHUP)
+            wait_for(lambda: "nothing to reload" in tarn.logs()[0].read_text(), "the signal to be taken")
+            assert (path / "notes.txt").read_text() == "loose"
+            os.close(master)
+            assert daemon.wait(60) == 0 and not is_mounted(path)
+        finally:
+            daemon.terminate()
+            os.close(terminal)
