@@ -230,7 +230,8 @@ static void weigh_reserved(struct decision *decision, struct reserved_object res
     bool copy = reserved.kind == RESERVED_COPY;
     decision->verdict.class = copy ? CLASS_TRASH : CLASS_METADATA;
     decision->verdict.stage = copy ? STAGE_TRASH : STAGE_TRASH_RECORD;
-    wait_until(decision, reserved.kind == RESERVED_OTHER ? FORMAT_OPEN : reserved.expires_ms,
+    bool lasts = reserved.kind == RESERVED_OTHER || reserved.kind == RESERVED_RULE;
+    wait_until(decision, lasts ? FORMAT_OPEN : reserved.expires_ms,
                copy ? CAUSE_TRASH : CAUSE_RESERVED, NULL);
 }
 

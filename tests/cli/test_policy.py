@@ -11,6 +11,7 @@ from urllib.parse import unquote
 import pytest
 
 from tests.gc.dead_tables import AT_ONCE, REAP, put_dead_table, wait_until_due
+from tests.gc.plan.test_leftovers import begin_upload, is_open
 from tests.gc.relay import Relay
 from tests.support.delta_log import DeltaLog, add, ago, files_under, remove, rfc3339, set_time
 from tests.support.waiting import wait_for
@@ -87,7 +88,8 @@ def test_a_rule_is_found_from_above_and_below_and_outlives_trino(make_tarn, lake
 
 
 def test_a_short_rule_counts_only_on_a_run_with_force(tarn, lake):
-    assert "only on a run with --force" in tarn.run("policy", lake, "--set", "retain=1h", "--force").stdout
+    assert "--force is not stored" in tarn.run("policy", lake, "--set", "retain=1h", "--force").stderr
+    assert "the stored 1h counts only on a run with --force" in tarn.run("policy", lake).stdout
     done = tarn.json("vacuum", lake, "--dry-run")
     assert sorted(done["keys"]) == OLD and "only with --force" in done["tables"][0]["notes"][0]
     assert plan(tarn, lake / "events", "--force") == ["old.parquet", "recent.parquet"]
@@ -194,6 +196,7 @@ def test_credentials_that_end_at_a_prefix(make_tarn, server, bucket, tmp_path):
         relay.intercept = lambda request: None if "team/t/" in unquote(request.path) else DENIED
         assert "lies in the table's root" in limited.run("policy", table, "--set", "retain=60d").stderr
         assert plan(admin, bucket.url, *LATER) == []
+        assert "may not list" in limited.json("vacuum", table, "--dry-run")["tables"][0]["notes"][0]
         admin.run("policy", table, "--set", "retain=8d")
         assert in_force(limited, table)["retain"] == in_force(admin, table)["retain"] == ("8d", "stored")
 
@@ -222,7 +225,7 @@ def test_the_reaper_notices_a_rule_at_no_cost_for_each_table(make_tarn, server, 
     tarn, other = make_tarn(), make_tarn()
     store(other, f"{bucket.url}/db", "retain=1d")
     bucket.put("jobs/a/_temporary/x", b"")
-    bucket.s3.create_multipart_upload(Bucket=bucket.name, Key="jobs/b/big")
+    begin_upload(bucket, "jobs/b/big", 10)
     with Relay(tarn, server) as relay:
         mount = tarn.mount(bucket.url, *REAP, "--orphan-age", "0s")
         wait_for(lambda: mount.log().count("result=unchanged") >= 6, "checks")
@@ -231,8 +234,7 @@ def test_the_reaper_notices_a_rule_at_no_cost_for_each_table(make_tarn, server, 
         store(other, f"{bucket.url}/db/t1", "retain=0s")
         store(tarn, mount / "jobs", "reclaim=all")
         wait_for(lambda: not (dead[1] | {"jobs/a/_temporary/x"}) & set(bucket.keys()), "the files to go", step=0.2)
-        wait_for(lambda: not bucket.s3.list_multipart_uploads(Bucket=bucket.name, Prefix="jobs/b/big").get("Uploads"),
-                 "the upload to go", step=0.2)
+        wait_for(lambda: not is_open(bucket, "jobs/b/big"), "the upload to go", step=0.2)
         assert dead[0] | dead[2] <= set(bucket.keys())
         mount.unmount()
 

@@ -10,6 +10,7 @@ from tests.gc.dead_tables import dead_table
 from tests.support.delta_log import ago, set_time
 from tests.support.tarn import is_mounted
 from tests.support.waiting import wait_for
+from tests.table.iceberg.writer import Overwritten
 
 REAP = "reap = on\nreap-interval = 100ms\n"
 
@@ -39,6 +40,15 @@ def test_a_section_takes_trash_and_reclaim(tarn, lake, config):
     assert done["trashed"]["files"] == 1 and not (lake / "events/_tarn").exists()
     config.write_text("[evnets]\ntrash = 30d\n")
     assert "matches nothing" in tarn.run("vacuum", lake, "--config", config, code=2).stderr
+
+
+def test_a_section_trusts_the_newest_metadata_of_its_own_tables(tarn, tmp_path, config):
+    for name in "ab":
+        Overwritten(tmp_path / "lake" / name, catalog=True)
+    for text in "[a]\ntrust-newest-metadata = yes\n", "trust-newest-metadata = yes\n[b]\ntrust-newest-metadata = no\n":
+        config.write_text(text)
+        tables = tarn.json("vacuum", tmp_path / "lake", "--dry-run", "--config", config, code=3)["tables"]
+        assert [table["refused"] is None for table in tables] == [True, False]
 
 
 @pytest.mark.threaded
