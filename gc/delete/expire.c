@@ -14,6 +14,7 @@
 #include "gc/delete/hold.h"
 #include "gc/delete/lease.h"
 #include "gc/model/reserved.h"
+#include "gc/plan/checks.h"
 #include "gc/plan/expiry.h"
 
 #include <stdlib.h>
@@ -90,6 +91,15 @@ static int prepare(struct run *run, unsigned attempts, struct err *err) {
         return -1;
     if (run->end == DELETE_FINISHED && !has_lease(run))
         run->end = DELETE_LEASED;
+    char *reason = NULL;
+    if (run->end == DELETE_FINISHED &&
+        checks_rules_again(run->survey, run->table, &reason, err) < 0)
+        return -1;
+    if (reason) {
+        run->end = DELETE_HELD;
+        note(run, xasprintf("its snapshots are not expired: %s", reason));
+        free(reason);
+    }
     int64_t held_ms = GC_UNSET;
     if (run->end == DELETE_FINISHED && hold_find(run->deleter, run->table->home, &held_ms, err) < 0)
         return -1;

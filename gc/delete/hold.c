@@ -138,7 +138,8 @@ static int collect_holds(void *context, struct listing *page, struct err *err) {
         const char *key = page->objects[i].key;
         const char *path = reserved_folder_in(key);
         if (path && path >= key + strlen(lifting->prefix) &&
-            reserved_parse(path).kind == RESERVED_HOLD)
+            reserved_parse(path).kind == RESERVED_HOLD &&
+            !text_starts_with(path, RESERVED_LOSS_HOLDS))
             strings_adopt(&lifting->holds, stores_address(lifting->gc->source, key));
     }
     return 0;

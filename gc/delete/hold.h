@@ -17,5 +17,6 @@ int hold_find(const struct deleter *deleter, const char *table, int64_t *until_m
 int hold_place_twin(struct gc *gc, const char *table, int64_t duration_ms, struct err *err);
 /* Removes the table's twins that have expired. A failure is only logged. */
 void hold_discard_expired(struct gc *gc, const struct rulebook *book, const char *table);
-/* Removes every hold and twin of the tables at or under the prefix, and counts them in *lifted. */
+/* Removes the holds and twins of the tables at or under the prefix, and counts them in *lifted. One
+ * that tells of a loss stays, since someone must read it. */
 int hold_lift(struct gc *gc, const char *prefix, uint64_t *lifted, struct err *err);
