@@ -9,6 +9,8 @@
 struct search_cache {
     struct lock lock;
     uint64_t epoch;
+    /* Of the policy that it was made under: a reload may name other places to search. */
+    const struct gc_policy *_Atomic *successor;
     struct neighbours search; /* its tables are those that every pass must look at */
     struct neighbours rest;
 };
@@ -100,6 +102,7 @@ void search_cache_put(struct survey *survey, uint64_t epoch) {
     cache->search = search;
     cache->rest = rest;
     cache->epoch = epoch;
+    cache->successor = survey->terms.policy->successor;
     lock_release(&cache->lock);
 }
 
@@ -107,6 +110,7 @@ bool search_cache_get(struct survey *survey) {
     struct search_cache *cache = survey->gc->search_cache;
     lock_take(&cache->lock);
     bool serves = shares_search(survey) && cache->epoch == search_cache_epoch(survey->gc) &&
+                  cache->successor == survey->terms.policy->successor &&
                   gc_steady_us(survey->gc) < cache->search.serves_until_us;
     if (serves) {
         survey->search = copy_outcome(&cache->search);
