@@ -414,13 +414,13 @@ struct rulebook *rule_finder_read(struct gc *gc, const char *prefix, int64_t max
 }
 
 /* A table's own root has rules only if no folder above it could be written. */
-static bool needs_own_look(struct rule_finder *finder, const struct strings *folders) {
+static bool is_known_to_have_rules(struct rule_finder *finder, const char *root) {
     struct look *look;
     lock_take(&finder->lock);
-    HASH_FIND_STR(finder->looks, folders->items[folders->count - 1], look);
+    HASH_FIND_STR(finder->looks, root, look);
     bool has_rules = look && look->objects.count > 0;
     lock_release(&finder->lock);
-    return has_rules || folders->count == 1;
+    return has_rules;
 }
 
 /* Returns how many folders are watched for all tables together. */
@@ -442,7 +442,9 @@ uint64_t rule_finder_digest(struct gc *gc, const char *root, int64_t interval_ms
     struct rule_finder *finder = gc->rule_finder;
     char *address = stores_address(gc->source, root);
     struct strings folders = folders_down_to(address);
-    size_t count = folders.count - !needs_own_look(finder, &folders);
+    size_t count = folders.count;
+    if (count > 1 && !is_known_to_have_rules(finder, address))
+        count--;
     int64_t rest = 1 + (int64_t)watch_folders(finder, &folders, count) / FOLDERS_PER_INTERVAL;
 
     size_t source_length = strlen(address) - strlen(root) + strlen(gc->source->prefix);
