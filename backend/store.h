@@ -74,6 +74,8 @@ struct store_body {
     const void *bytes;
     int fd;
     uint64_t offset, length;
+    bool has_crc; /* the caller knows the CRC-32 of it, which saves a pass over the bytes */
+    uint32_t crc;
 };
 
 /* Both unset: write whatever is there. */

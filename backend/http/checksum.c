@@ -65,6 +65,8 @@ int http_add_checksum(struct http_call *call, bool md5, const char *crc_header, 
     int rc = 0;
     if (call->document.length > 0)
         add_bytes(&sum, call->document.data, call->document.length);
+    else if (body->has_crc && !sum.md5)
+        sum.crc = body->crc;
     else if (body->bytes)
         add_bytes(&sum, body->bytes, body->length);
     else

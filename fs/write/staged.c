@@ -194,7 +194,7 @@ static int write_range(struct staged *file, uint64_t offset, const void *bytes, 
     if (rc == 0) {
         if (range.end > file->stream.size)
             set_size(file, range.end);
-        stream_advance(&file->stream, range);
+        stream_advance(&file->stream, range, bytes);
     }
     unlock(file);
     return rc;

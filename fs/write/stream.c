@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 
+#include <libdeflate.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -17,6 +18,8 @@ struct part {
     enum part_state state;
     bool changed;     /* from the origin */
     uint64_t written; /* since it was last queued, so no byte written is sent more than twice */
+    uint64_t summed;  /* so many of its first bytes were written in order, and have this CRC-32 */
+    uint32_t crc;
     char *receipt;
 };
 
@@ -147,6 +150,8 @@ static void send_part(struct stream *stream, size_t index) {
         .source = in_origin ? &stream->origin : NULL,
         .priority = stream->final_key ? STORE_WAITED : STORE_AHEAD,
     };
+    part.body.has_crc = stream->parts[index].summed == part.body.length;
+    part.body.crc = stream->parts[index].crc;
     const struct upload *upload = stream->upload;
     stream->parts[index].state = PART_SENDING;
     lock_release(&stream->lock);
@@ -218,6 +223,8 @@ void stream_touch(struct stream *stream, struct range range) {
     for (size_t i = part_at(stream, range.start); i < part_after(stream, range); i++) {
         struct part *part = part_of(stream, i);
         part->changed = true;
+        if (range.start < part_range(stream, i).start + part->summed)
+            part->summed = part->crc = 0;
         if (part->state == PART_SENT)
             mark_unsent(part);
     }
@@ -227,13 +234,18 @@ static void abort_job(void *upload) {
     upload_end(upload);
 }
 
-void stream_advance(struct stream *stream, struct range range) {
+void stream_advance(struct stream *stream, struct range range, const char *bytes) {
     if (stream->upload && stream->jobs == 0 && !text_equal(stream->upload->key, stream->aim))
         pool_submit(stream->writer->senders, abort_job, take_upload(stream));
     for (size_t i = part_at(stream, range.start); i < part_after(stream, range); i++) {
         struct range whole = part_range(stream, i);
         struct part *part = part_of(stream, i);
-        part->written += MIN(range.end, whole.end) - MAX(range.start, whole.start);
+        uint64_t start = MAX(range.start, whole.start), length = MIN(range.end, whole.end) - start;
+        part->written += length;
+        if (start == whole.start + part->summed) {
+            part->crc = libdeflate_crc32(part->crc, bytes + (start - range.start), length);
+            part->summed += length;
+        }
         if (part->written >= whole.end - whole.start && whole.end <= stream->size &&
             may_send(stream))
             queue_part(stream, i);

@@ -50,7 +50,7 @@ bool stream_is_sending(const struct stream *stream, struct range range);
 /* These bytes are about to change. */
 void stream_touch(struct stream *stream, struct range range);
 /* These bytes were written: sends each part that has now had its fill. */
-void stream_advance(struct stream *stream, struct range range);
+void stream_advance(struct stream *stream, struct range range, const char *bytes);
 /* The whole content is now this version in the store. */
 void stream_settle(struct stream *stream, const struct object *origin);
 

@@ -2,8 +2,11 @@
 
 #include "base/mem.h"
 
+#include <libdeflate.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #define PARTS FAULT_OP(STORE_UPLOAD_PART)
 #define LARGE (2 * PART_SIZE + 1000)
@@ -178,11 +181,52 @@ static uint64_t near_an_edge(struct rng *rng) {
     return edge > 0 ? edge - 1 : 0;
 }
 
+struct crc_tally {
+    atomic_uint known, wrong;
+};
+
+static void check_crc(void *context, const struct store_request *request) {
+    struct crc_tally *tally = context;
+    const struct store_body *body = &request->write.body;
+    if (!body->has_crc)
+        return;
+    void *bytes = xmalloc(body->length);
+    /* A part's bytes stay as they are while it is being sent. */
+    tally->wrong += pread(body->fd, bytes, body->length, (off_t)body->offset) < 0 ||
+                    libdeflate_crc32(0, bytes, body->length) != body->crc;
+    tally->known++;
+    free(bytes);
+}
+
+static void tally_crcs(struct write_rig *rig, struct crc_tally *tally) {
+    fault_store_add(
+        rig->store,
+        (struct fault){.ops = FAULT_OP(STORE_UPLOAD_PART), .before = check_crc, .context = tally});
+}
+
+static void parts_that_were_written_in_order_come_with_their_crc(void **state) {
+    struct write_rig *rig = *state;
+    const size_t step = 100001, size = 2 * PART_SIZE / step * step + step;
+    struct crc_tally tally = {0};
+    tally_crcs(rig, &tally);
+    char *bytes = random_bytes(9, size);
+    struct staged *file = rig_stage(rig, "a", "", 0);
+    for (size_t at = 0; at < size; at += step)
+        assert_ok(staged_write(file, at, bytes + at, step, &rig->err), rig->err);
+    assert_ok(rig_publish(rig, file, "a", WRITE_REPLACE), rig->err);
+    assert_int_equal(tally.known, 3);
+    assert_int_equal(tally.wrong, 0);
+    staged_close(file);
+    free(bytes);
+}
+
 static void random_changes_publish_what_a_model_holds(void **state) {
     struct write_rig *rig = *state;
     const size_t capacity = 5 * PART_SIZE;
     static const char *const keys[] = {"a", "a", "b"};
     struct rng rng = {7};
+    static struct crc_tally tally;
+    tally_crcs(rig, &tally);
     char *noise = random_bytes(8, PART_SIZE + STEPS);
     char *model = xcalloc(1, capacity);
     uint64_t size = 0;
@@ -211,6 +255,8 @@ static void random_changes_publish_what_a_model_holds(void **state) {
         writer_stats(rig->writer, &stats);
         assert_int_equal(stats.staged_bytes, size);
     }
+    assert_true(tally.known > 0);
+    assert_int_equal(tally.wrong, 0);
     staged_close(file);
     free(model);
     free(noise);
@@ -252,6 +298,7 @@ int main(void) {
         RIG_TEST(an_upload_that_the_store_dropped_starts_over),
         RIG_TEST(a_write_that_the_disk_refuses_poisons_the_file),
         RIG_TEST(a_store_that_refuses_conditions_loses_no_earlier_update),
+        RIG_TEST(parts_that_were_written_in_order_come_with_their_crc),
         RIG_TEST(random_changes_publish_what_a_model_holds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
