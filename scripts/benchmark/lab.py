@@ -29,10 +29,12 @@ class Goal:
 
 
 class Lab:
-    """`folder` keeps the data set and the server's copy of it from one run to the next."""
+    """`folder` keeps the data set and the server's copy of it from one run to the next.
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    `baseline` is an older Tarn, to compare processor time with."""
+
+    def __init__(self, folder: Path, baseline: Path | None = None) -> None:
+        self.folder, self.baseline = folder, baseline
         self.minio = Minio(folder / "minio")
         self.link = Proxy(self.minio, LATENCY_MS, MBPS)
         self.s3 = self.minio.client()

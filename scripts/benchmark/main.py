@@ -24,12 +24,16 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--keep-cache-pages", action="store_true",
                         help="before a warm run, drop only the mount's pages and not those of its cache files")
     parser.add_argument("--dir", type=Path, default=ROOT / "build/bench", help="the working folder (build/bench)")
+    parser.add_argument("--baseline", type=lambda text: Path(text).resolve(), metavar="PROGRAM",
+                        help="Tarn 0.2.0, for the goals that compare the daemon's processor time with it")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="write an SVG chart of the times")
     args = parser.parse_args()
     args.parts = args.parts or parts[:parts.index("growth") + 1]
     args.peers = [peer for peer in args.peers.split(",") if peer]
     if unknown := {*args.parts} - {*parts} | {*args.peers} - {*mounts.PEERS}:
         parser.error(f"unknown: {', '.join(sorted(unknown))}")
+    if args.baseline and not args.baseline.is_file():
+        parser.error(f"--baseline: {args.baseline} is not a file")
     if args.runs < 1:
         parser.error("--runs is at least 1")
     return args
@@ -37,7 +41,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     args = parse_arguments()
-    with contextlib.closing(Lab(args.dir.resolve())) as lab:
+    with contextlib.closing(Lab(args.dir.resolve(), args.baseline)) as lab:
         if names := [name for name in args.parts if name in reads.WORKLOADS]:
             results = reads.run(lab, names, args.peers, args.runs, not args.keep_cache_pages)
             if args.chart:

@@ -26,6 +26,7 @@ RCLONE_VARIANTS = {
 S3FS = ("use_path_request_style,kernel_cache,entry_timeout=3600,attr_timeout=3600,enable_unsigned_payload,"
         "listobjectsv2,max_thread_count=32,multipart_size=8,streamupload,compat_dir")
 PEERS = [*RCLONE_VARIANTS, "s3fs"]
+BASELINE = "tarn baseline"
 
 
 def command(name: str, endpoint: str, bucket: str, path: Path, cache: Path) -> list[str]:
@@ -58,9 +59,11 @@ def mounted(lab: Lab, name: str, bucket: str) -> Iterator[Mount]:
     path, cache = lab.folder / "mnt", lab.fresh("cache")
     path.mkdir(exist_ok=True)
     os.sync()
+    words = command("tarn" if name == BASELINE else name, lab.link.endpoint, bucket, path, cache)
+    if name == BASELINE:
+        words[0] = str(lab.baseline)
     with open(lab.folder / "mounts.log", "ab") as log:
-        process = subprocess.Popen(command(name, lab.link.endpoint, bucket, path, cache), env=lab.env,
-                                   stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        process = subprocess.Popen(words, env=lab.env, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
     try:
         wait_for(lambda: is_mounted(path) or process.poll() is not None, f"{name} to mount")
         if process.poll() is not None:

@@ -16,32 +16,36 @@ import pyarrow.parquet as pq
 
 from scripts.benchmark import workloads
 from scripts.benchmark.lab import MB, Lab, print_table
-from scripts.benchmark.mounts import PEERS, drop_tree, mounted
+from scripts.benchmark.mounts import BASELINE, PEERS, drop_tree, mounted
 from tests.support.tarn import peak_memory
 from tests.support.waiting import wait_for
 
 BUCKET = "bench"
 TIME_LIMIT_S = 60
+IDLE_S = 0.5
 MEMORY_LIMIT = 256 * workloads.MIB + 150 * MB
 
 
 @dataclasses.dataclass(frozen=True)
 class Workload:
-    """What it reads or lists, and the goals for Tarn's time as a share of the best peer's."""
+    """What it reads or lists, and the goals for Tarn's time as a share of the best peer's.
+
+    `cpu` is the goal for the daemon's processor time, as a share of the baseline's."""
 
     reads: str | None
     cold: float
     warm: float | None
+    cpu: float | None = None
 
 
 WORKLOADS = {
-    "seq": Workload("big.bin", 0.6, 0.8),
+    "seq": Workload("big.bin", 0.6, 0.8, cpu=0.67),
     "rand": Workload("big.bin", 1.0, 1.0),
     "query": Workload("lineitem", 0.5, 0.8),
-    "query_all": Workload("lineitem", 0.7, 0.9),
+    "query_all": Workload("lineitem", 0.7, 0.9, cpu=0.67),
     "small": Workload("small", 0.25, 0.5),
     "walk": Workload("tree", 0.35, None),
-    "write": Workload(None, 1.0, None),
+    "write": Workload(None, 0.9, None, cpu=0.67),
 }
 
 
@@ -55,7 +59,8 @@ class Sample:
     requests: float | None = None
     megabytes: float | None = None
     memory: float | None = None
-    mount_cpu: float | None = None
+    mount_cpu: float | None = None  # until it is idle again
+    mount_cpu_per_gib: float | None = None  # that it downloaded or uploaded
     server_cpu: float | None = None  # with the proxy
     reader_cpu: float | None = None  # with its start-up
 
@@ -76,6 +81,17 @@ def prepare(lab: Lab) -> None:
 def processor_seconds(*pids: int) -> float:
     ticks = [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13] for pid in pids]
     return sum(int(user) + int(system) for user, system in ticks) / os.sysconf("SC_CLK_TCK")
+
+
+def seconds_once_idle(pid: int) -> float:
+    """Its processor time, with what it does after the reader has ended, such as writing its cache."""
+    seconds = processor_seconds(pid)
+    for _ in range(TIME_LIMIT_S):
+        time.sleep(IDLE_S)
+        before, seconds = seconds, processor_seconds(pid)
+        if seconds == before:
+            break
+    return seconds
 
 
 def warm_server(lab: Lab, reads: str) -> None:
@@ -150,7 +166,9 @@ class Runner:
         workload = WORKLOADS[self.name]
         with mounted(self.lab, contender, BUCKET) as mount:
             sample = self.cold(mount.path)
-            sample.mount_cpu = processor_seconds(mount.pid)
+            sample.mount_cpu = seconds_once_idle(mount.pid)
+            if sample.megabytes and self.name != "walk":
+                sample.mount_cpu_per_gib = sample.mount_cpu / (sample.megabytes * MB / workloads.GIB)
             if workload.reads and workload.warm and sample.cold is not None:
                 drop_tree(mount.path / workload.reads)
                 os.sync()
@@ -195,6 +213,8 @@ def measure(lab: Lab, name: str, peers: list[str], runs: int, drop_cache_pages: 
         if name.startswith("query"):
             samples.setdefault("direct S3", []).append(runner.cold(f"s3://{BUCKET}"))
         contenders = ["tarn", *(peer for peer in peers if not results or is_in_the_race(peer, results))]
+        if lab.baseline and WORKLOADS[name].cpu:
+            contenders.insert(1, BASELINE)
         for contender in contenders if turn % 2 == 0 else reversed(contenders):
             samples.setdefault(contender, []).append(runner.on_mount(contender, drop_cache_pages))
         results = {contender: median(taken) for contender, taken in samples.items()}
@@ -233,6 +253,11 @@ def set_goals(lab: Lab, name: str, results: dict[str, Sample]) -> None:
     tarn = results["tarn"]
     ratio("cold, share of the best peer's time", tarn.cold, best_peer(results, "cold"), WORKLOADS[name].cold)
     ratio("warm, share of the best peer's time", tarn.warm, best_peer(results, "warm"), WORKLOADS[name].warm)
+    if BASELINE in results:
+        ratio("processor time, share of the baseline's", tarn.mount_cpu, results[BASELINE].mount_cpu,
+              WORKLOADS[name].cpu)
+    if name == "seq" and "s3fs" in results:
+        ratio("repeated, share of s3fs's time", tarn.hot, results["s3fs"].hot, 1.0)
     if name == "query":
         ratio("cold, share of direct S3's time", tarn.cold, results["direct S3"].cold, 1.0)
         ratio("repeated, share of local disk's time", tarn.hot, results["local disk"].hot, 1.15)
@@ -246,7 +271,7 @@ def run(lab: Lab, names: list[str], peers: list[str], runs: int,
         drop_cache_pages: bool) -> dict[str, dict[str, Sample]]:
     prepare(lab)
     rows = [["Workload", "Reader", "Cold s", "Warm s", "Hot s", "Cold requests", "Cold MB", "Peak memory MB",
-             "Mount CPU s", "Server CPU s", "Reader CPU s"]]
+             "Mount CPU s", "Mount CPU s/GiB", "Server CPU s", "Reader CPU s"]]
     everything = {}
     for name in names:
         print(f"Running {name}", file=sys.stderr)
@@ -254,7 +279,7 @@ def run(lab: Lab, names: list[str], peers: list[str], runs: int,
         set_goals(lab, name, results)
         for contender, sample in results.items():
             cells = ["" if value is None else format(value, form)
-                     for value, form in zip(dataclasses.astuple(sample), [".2f"] * 3 + [",.0f"] * 3 + [".2f"] * 3)]
+                     for value, form in zip(dataclasses.astuple(sample), [".2f"] * 3 + [",.0f"] * 3 + [".2f"] * 4)]
             if sample.cold is None and sample.requests is not None:
                 cells[0] = f"over {TIME_LIMIT_S}"
             rows.append([name, contender, *cells])
