@@ -29,8 +29,10 @@ struct stream *ahead_observe(struct read *read) {
     activity->copied = !activity->knows_footer && stream->span.start == 0 &&
                        stream->bytes >= least(activity->object.size, MIB);
     uint64_t memory = read->activity->cache->memory.capacity;
-    activity->overflows = stream->bytes > most(memory / 8, 2 * MIB) &&
-                          activity->object.size - stream->span.start > memory;
+    /* A file that is open past the page cache was taken for a scan from the start. */
+    uint64_t proof = activity->in_page_cache ? memory / 8 : 0;
+    activity->overflows =
+        stream->bytes > most(proof, 2 * MIB) && activity->object.size - stream->span.start > memory;
     footer_expect(read);
     read->news.chunk = NO_CHUNK;
     if (is_parquet(activity))

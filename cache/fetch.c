@@ -87,7 +87,8 @@ static void take_bytes(struct store_request *request, const void *bytes, size_t 
         length -= taken;
         if (fetch->filled < piece->length)
             break;
-        piece_seal(piece);
+        if (disk_enabled(fetch->activity->cache))
+            piece_seal(piece);
         deliver(fetch, piece);
         piece_release(piece);
         fetch->arriving = NULL;

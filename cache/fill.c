@@ -44,7 +44,8 @@ static bool read_block(const struct offer *offer, uint64_t number,
         pieces[i] = piece_new(offer->cache->pieces, length);
         if (pread_fully(offer->fd, pieces[i]->bytes, length, piece * PIECE_BYTES) != length)
             return false;
-        piece_seal(pieces[i]);
+        if (disk_enabled(offer->cache))
+            piece_seal(pieces[i]);
     }
     return true;
 }

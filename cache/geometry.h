@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #define PAGE_BYTES (4 * KIB)
+#define SKEW_BYTES (PAGE_BYTES / 2) /* see piece_pool_skew() */
 #define PIECE_BYTES (64 * KIB)
 #define BLOCK_BYTES MIB
 enum { BLOCK_PIECES = 16 };

@@ -26,6 +26,8 @@ struct slab {
 struct arena {
     struct arena *next;
     void *allocation;
+    unsigned char *pages;
+    size_t length; /* of those */
     struct slab slabs[ARENA_SLABS];
 };
 
@@ -34,6 +36,8 @@ struct piece_pool {
     struct arena *arenas;
     LIST_HEAD(slab_list, slab) empty, partial[SIZE_CLASSES];
     _Atomic uint64_t bytes, slack;
+    size_t skew;
+    atomic_bool huge;
 };
 
 static unsigned size_class(uint32_t length) {
@@ -57,6 +61,21 @@ struct piece_pool *piece_pool_new(void) {
     return pool;
 }
 
+void piece_pool_skew(struct piece_pool *pool) {
+    pool->skew = SKEW_BYTES;
+}
+
+void piece_pool_use_huge_pages(struct piece_pool *pool) {
+    if (pool->huge)
+        return;
+    pool->huge = true;
+    /* The kernel converts these in its own time. */
+    lock_take(&pool->lock);
+    for (const struct arena *arena = pool->arenas; arena; arena = arena->next)
+        (void)madvise(arena->pages, ARENA_BYTES, MADV_HUGEPAGE);
+    lock_release(&pool->lock);
+}
+
 void piece_pool_free(struct piece_pool *pool) {
     while (pool->arenas) {
         struct arena *arena = pool->arenas;
@@ -72,27 +91,26 @@ uint64_t piece_pool_slack(struct piece_pool *pool) {
     return pool->slack;
 }
 
+/* Without the lock: the first touch of its memory is slow. */
 static struct arena *arena_new(struct piece_pool *pool) {
     struct arena *arena = xcalloc(1, sizeof *arena);
-    /* The half that aligning leaves over is never touched, and so costs no memory. */
-    arena->allocation = xmalloc(2 * ARENA_BYTES);
-    unsigned char *bytes = arena->allocation;
-    bytes += ARENA_BYTES - (uintptr_t)bytes % ARENA_BYTES;
-    (void)madvise(bytes, ARENA_BYTES, MADV_DONTDUMP); /* users' data stays out of core dumps */
+    arena->length = whole_pages(pool->skew + ARENA_BYTES);
+    /* What aligning leaves over is never touched, and so costs no memory. */
+    arena->allocation = xmalloc(ARENA_BYTES + arena->length);
+    arena->pages = arena->allocation;
+    arena->pages += ARENA_BYTES - (uintptr_t)arena->pages % ARENA_BYTES;
+    /* Users' data stays out of core dumps. */
+    (void)madvise(arena->pages, arena->length, MADV_DONTDUMP);
+    if (pool->huge)
+        (void)madvise(arena->pages, ARENA_BYTES, MADV_HUGEPAGE);
+    /* One call costs half as much as a fault for each page, which is what Linux before 5.14 is left
+     * with. */
+    (void)madvise(arena->pages, arena->length, MADV_POPULATE_WRITE);
     for (unsigned i = 0; i < ARENA_SLABS; i++) {
         arena->slabs[i].pool = pool;
-        arena->slabs[i].bytes = bytes + i * PIECE_BYTES;
+        arena->slabs[i].bytes = arena->pages + pool->skew + i * PIECE_BYTES;
     }
     return arena;
-}
-
-/* One call costs half as much as a fault for each page, which is what Linux before 5.14 is left
- * with. It changes no byte, so the arena may be in use.
- *
- * Not MADV_HUGEPAGE: a virtual machine that hands its free huge pages back to the host takes five
- * times as long to get one again. */
-static void make_resident(const struct arena *arena) {
-    (void)madvise(arena->slabs[0].bytes, ARENA_BYTES, MADV_POPULATE_WRITE);
 }
 
 static void add_arena(struct piece_pool *pool, struct arena *arena) {
@@ -110,18 +128,22 @@ uint64_t piece_pool_size(struct piece_pool *pool) {
 void piece_pool_grow(struct piece_pool *pool, uint64_t bytes) {
     while (pool->bytes + ARENA_BYTES <= bytes) {
         struct arena *arena = arena_new(pool);
-        make_resident(arena);
         lock_take(&pool->lock);
         add_arena(pool, arena);
         lock_release(&pool->lock);
     }
 }
 
+/* May let go of the lock meanwhile. */
 static struct slab *slab_with_room(struct piece_pool *pool, unsigned size) {
     if (!LIST_EMPTY(&pool->partial[size]))
         return LIST_FIRST(&pool->partial[size]);
-    if (LIST_EMPTY(&pool->empty))
-        add_arena(pool, arena_new(pool));
+    if (LIST_EMPTY(&pool->empty)) {
+        lock_release(&pool->lock);
+        struct arena *arena = arena_new(pool);
+        lock_take(&pool->lock);
+        add_arena(pool, arena);
+    }
     struct slab *slab = LIST_FIRST(&pool->empty);
     LIST_REMOVE(slab, link);
     LIST_INSERT_HEAD(&pool->partial[size], slab, link);
@@ -132,17 +154,13 @@ static struct slab *slab_with_room(struct piece_pool *pool, unsigned size) {
 
 struct piece *piece_new(struct piece_pool *pool, uint32_t length) {
     lock_take(&pool->lock);
-    const struct arena *newest = pool->arenas;
     struct slab *slab = slab_with_room(pool, size_class(length));
     unsigned slot = (unsigned)__builtin_ctz(slab->free_slots);
     slab->free_slots &= ~(1U << slot);
     if (!slab->free_slots)
         LIST_REMOVE(slab, link);
     pool->slack -= piece_footprint(length);
-    const struct arena *added = pool->arenas != newest ? pool->arenas : NULL;
     lock_release(&pool->lock);
-    if (added)
-        make_resident(added);
 
     struct piece *piece = &slab->pieces[slot];
     piece->bytes = slab->bytes + (size_t)slot * piece_footprint(length);

@@ -15,6 +15,17 @@ struct piece {
 };
 
 struct piece_pool *piece_pool_new(void);
+/* Lets pieces start half a page off the page boundaries. No piece may have been made yet.
+ *
+ * The kernel copies a reply straight into the reader's buffer, and a large buffer from malloc()
+ * starts 16 bytes into a page. On AMD's Zen 3 and 4 that copy takes five times as long if its
+ * source starts on a page boundary. */
+void piece_pool_skew(struct piece_pool *pool);
+/* For when the same buffers pass to or from the disk again and again. Direct I/O on huge pages
+ * takes half the processor time, and far fewer places in the device's queue. They do not pay for
+ * what is filled once: a virtual machine may have to get each from its host, at three times the
+ * cost. */
+void piece_pool_use_huge_pages(struct piece_pool *pool);
 /* Every piece must have been released. */
 void piece_pool_free(struct piece_pool *pool);
 /* The bytes that lie idle in partly used slabs. */
@@ -28,7 +39,7 @@ void piece_pool_grow(struct piece_pool *pool, uint64_t bytes);
 uint32_t piece_footprint(uint32_t length);
 /* With one reference and unset bytes. `length` is at most PIECE_BYTES. */
 struct piece *piece_new(struct piece_pool *pool, uint32_t length);
-/* Its bytes are set. They are hashed now, while the processor still has them at hand. */
+/* Hashes its bytes for the disk, best while the processor still has them at hand. */
 void piece_seal(struct piece *piece);
 struct piece *piece_share(struct piece *piece);
 /* NULL is fine. */

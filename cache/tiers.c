@@ -12,7 +12,7 @@
 /* Of the buffer, for the unread rest of pieces, and for blocks whose admission is open. */
 #define LEFTOVER_BYTES (8 * MIB)
 #define UNDECIDED_BYTES (32 * MIB)
-enum { LONG_BACKLOG = 32 }; /* blocks */
+enum { LONG_BACKLOG = 64 }; /* blocks */
 
 static struct frame *frame_of(struct policy_node *node) {
     return CONTAINER_OF(node, struct frame, node);
@@ -160,9 +160,10 @@ static void place(struct cache *cache, struct frame *frame, enum admission_right
     bool fits = policy_fits(memory, frame->in_memory_tier ? &frame->node : &newcomer, weight);
     bool may_evict = right == ADMIT_EVICTING && weight + memory->overhead <= memory->capacity;
     bool stays = frame->in_memory_tier && weight == frame->node.weight;
-    frame_move(cache, frame,
-               right != ADMIT_NOWHERE && (fits || may_evict || stays) &&
-                   !bypasses_memory(cache, frame));
+    bool bypasses = bypasses_memory(cache, frame);
+    if (bypasses)
+        piece_pool_use_huge_pages(cache->pieces);
+    frame_move(cache, frame, right != ADMIT_NOWHERE && (fits || may_evict || stays) && !bypasses);
     for (struct policy_node *victim;
          policy_overfull(memory) && (victim = policy_victim(memory, &frame->node));)
         evict_from_memory(cache, frame_of(victim));

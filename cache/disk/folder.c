@@ -95,6 +95,18 @@ uint32_t cache_folder_unit(int folder) {
     return (uint32_t)least(most(status.f_frsize, PAGE_BYTES), 2 * PIECE_BYTES);
 }
 
+/* Linux tells since 6.1, and only of a file. */
+bool cache_folder_takes_alignment(int folder, uint32_t bytes) {
+    int fd = openat(folder, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return false;
+    struct statx status;
+    bool known = statx(fd, "", AT_EMPTY_PATH, STATX_DIOALIGN, &status) == 0 &&
+                 (status.stx_mask & STATX_DIOALIGN);
+    close(fd);
+    return known && status.stx_dio_mem_align <= bytes;
+}
+
 uint64_t cache_folder_overhead(int folder) {
     /* For the folder above, for rounding the order's file, and for the next growth of this one. */
     uint64_t bytes = 6 * PAGE_BYTES;

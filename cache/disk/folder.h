@@ -13,6 +13,8 @@
 int cache_folder_open(const char *path, struct clock *clock, int *fd, struct err *err);
 /* The unit in which files take space there. */
 uint32_t cache_folder_unit(int folder);
+/* Whether direct I/O there is known to take memory that starts at any multiple of `bytes`. */
+bool cache_folder_takes_alignment(int folder, uint32_t bytes);
 /* The space that the folders themselves take. */
 uint64_t cache_folder_overhead(int folder);
 /* The blocks that have a file. The caller frees the array. */

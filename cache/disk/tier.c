@@ -13,6 +13,7 @@
 
 #define PAUSE_AFTER_ERROR_US QUIET_US
 #define SHORTFALL_US (10 * QUIET_US)
+#define LAST_ROOM_BYTES (16 * MIB)
 #define WARNING_INTERVAL_US (600 * QUIET_US)
 enum {
     /* On a busy host each direct write also waits for a processor, so they go side by side. */
@@ -154,10 +155,27 @@ static void write_failed(struct cache *cache, struct block *block, int error) {
     }
 }
 
-/* Writes use direct I/O while the disk keeps up. When it does not, the page cache absorbs them. */
-static bool writes_directly(const struct cache *cache) {
-    return cache->queue.due_count < DIRECT_BACKLOG &&
-           cache_now_us(cache) >= cache->disk.buffered_until_us;
+/* Whether someone waits for the disk, or is about to: the close, or a download whose backlog
+ * memory cannot take up much longer. */
+static bool is_in_the_way(const struct cache *cache) {
+    bool downloading = cache->incoming_bytes > 0 ||
+                       cache_now_us(cache) - cache->activities.last_read_us < QUIET_US / 10;
+    return cache->closing || (downloading && (policy_room(&cache->memory) < LAST_ROOM_BYTES ||
+                                              queue_is_behind(cache)));
+}
+
+/* The page cache absorbs what a slow disk would hold up. That takes five times the processor time
+ * of direct I/O, so a disk that is merely behind is left to catch up. */
+static bool writes_directly(struct cache *cache) {
+    struct disk *disk = &cache->disk;
+    int64_t now_us = cache_now_us(cache);
+    bool slow = cache->queue.due_count >= DIRECT_BACKLOG || now_us < disk->slow_until_us;
+    bool absorbs = slow && (disk->absorbing || is_in_the_way(cache));
+    /* The speed so far says nothing of the page cache's. */
+    if (absorbs && !disk->absorbing)
+        cache->queue.backlog = (struct backlog){.exists = true, .since_us = now_us};
+    disk->absorbing = absorbs;
+    return !absorbs;
 }
 
 /* One block's write. The block is kept alive by `writing`, but its frame may go. */
@@ -252,10 +270,8 @@ static void run_batch(struct cache *cache, struct block_write *writes, unsigned 
     disk->folder_bytes = folder_bytes;
     for (unsigned i = 0; i < count; i++)
         end_write(cache, &writes[i]);
-    if (!writes[0].map.in_page_cache && ended_us - started_us > SLOW_DIRECT_BATCH_US) {
-        disk->buffered_until_us = ended_us + (ended_us - started_us) * 4;
-        cache->queue.backlog = (struct backlog){.exists = true, .since_us = ended_us};
-    }
+    if (!writes[0].map.in_page_cache && ended_us - started_us > SLOW_DIRECT_BATCH_US)
+        disk->slow_until_us = ended_us + (ended_us - started_us) * 4;
     disk_recount(cache);
 }
 
@@ -315,6 +331,8 @@ int disk_open(struct cache *cache, size_t max_blocks, struct err *err) {
         return 0;
     }
     policy_init(&disk->policy, options->policy, options->disk_size, max_blocks);
+    if (cache_folder_takes_alignment(disk->folder, SKEW_BYTES))
+        piece_pool_skew(cache->pieces);
     disk->unit = cache_folder_unit(disk->folder);
     disk->folder_bytes = cache_folder_overhead(disk->folder);
     queue_init(&cache->queue);

@@ -18,7 +18,8 @@ struct disk {
     size_t removal_count;
     uint32_t last_generation;
     uint64_t folder_bytes;
-    int64_t paused_until_us, buffered_until_us;
+    int64_t paused_until_us, slow_until_us;
+    bool absorbing;     /* writes go to the page cache */
     uint64_t shortfall; /* of the capacity, on a disk that turned out full */
     int64_t shortfall_until_us, warned_us;
     uint64_t unrecovered_bytes; /* at most this much lies in files that are not indexed yet */

@@ -146,9 +146,7 @@ static void a_stall_diverts_nothing_however_many_reads_it_holds_up(void **state)
     }
 }
 
-static void pieces_do_not_overlap_and_slabs_come_back(void **state) {
-    (void)state;
-    struct piece_pool *pool = piece_pool_new();
+static void churn_pieces(struct piece_pool *pool) {
     struct piece *pieces[200] = {0};
     struct rng rng = {7};
     for (int step = 0; step < 3000; step++) {
@@ -165,6 +163,22 @@ static void pieces_do_not_overlap_and_slabs_come_back(void **state) {
         piece_release(pieces[i]);
     assert_int_equal(piece_pool_slack(pool), 0);
     piece_pool_free(pool);
+}
+
+static void pieces_do_not_overlap_and_slabs_come_back(void **state) {
+    (void)state;
+    churn_pieces(piece_pool_new());
+}
+
+static void skewed_pieces_start_in_the_middle_of_a_page(void **state) {
+    (void)state;
+    struct piece_pool *pool = piece_pool_new();
+    piece_pool_skew(pool);
+    piece_pool_use_huge_pages(pool);
+    struct piece *piece = piece_new(pool, PIECE_BYTES);
+    assert_int_equal((uintptr_t)piece->bytes % PAGE_BYTES, PAGE_BYTES / 2);
+    piece_release(piece);
+    churn_pieces(pool);
 }
 
 static void pieces_are_resident_before_they_are_written(void **state) {
@@ -210,6 +224,7 @@ int main(void) {
         cmocka_unit_test(the_adaptor_follows_the_faster_side),
         cmocka_unit_test(a_stall_diverts_nothing_however_many_reads_it_holds_up),
         cmocka_unit_test(pieces_do_not_overlap_and_slabs_come_back),
+        cmocka_unit_test(skewed_pieces_start_in_the_middle_of_a_page),
         cmocka_unit_test(pieces_are_resident_before_they_are_written),
         cmocka_unit_test(a_piece_has_the_hash_that_libxxhash_gives),
     };
