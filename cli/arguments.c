@@ -5,7 +5,9 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "cli/config.h"
+#include "cli/values.h"
 #include "fs/mountpoint.h"
+#include "table/catalogs/uri.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -29,10 +31,24 @@ static void add_path(struct assignments *list, const struct option *option, cons
     place_free(&place);
 }
 
+static int assign_catalog(struct assignments *list, const struct option *option, const char *value,
+                          const char *section, enum layer layer, const char *folder,
+                          struct err *err) {
+    char *start = folder ? xstrdup(folder) : getcwd(NULL, 0), *uri = NULL;
+    int rc = catalog_uri_anchor(value, start ? start : "", &uri, err);
+    if (rc == 0)
+        assignments_add(list, option->name, uri, section, layer);
+    free(uri);
+    free(start);
+    return rc;
+}
+
 int assign(struct assignments *list, const struct option *option, const char *value,
            const char *section, enum layer layer, const char *folder, struct err *err) {
     if (option_check(option, value, err) < 0)
         return -1;
+    if (option->set == add_catalog)
+        return assign_catalog(list, option, value, section, layer, folder, err);
     if (text_equal(option->value_name, "SOURCE"))
         value = uri_or_path(value);
     if (!is_local_path(option, value)) {

@@ -140,7 +140,7 @@ static void print_tables(const struct job *job, const struct gc_report *report) 
     for (size_t i = 0; i < listed_count(job, report); i++) {
         const struct gc_table_report *table = &report->tables[i];
         const struct gc_tally *classes = table->classes;
-        char *label = job_table_label(job, table->root), *bar = draw_bar(classes);
+        char *label = table_title(job, table), *bar = draw_bar(classes);
         table_add(&rows, label, table->format, format_optional(table->version).text,
                   format_size(gc_classes_total(classes).bytes).text,
                   format_size(classes[CLASS_LIVE].bytes).text,

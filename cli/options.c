@@ -108,6 +108,9 @@ static const struct option options[] = {
      "tables in another bucket, such as shallow clones, keep files here alive; repeatable"},
     {"location", "URI", GROUP_RETENTION, add_text, AT(policy.locations),
      "another address by which table metadata names the target; repeatable"},
+    {"catalog", "URI", GROUP_RETENTION, add_catalog, AT(catalogs),
+     "an Iceberg catalog, which says where its tables' current versions are: http(s)://... for "
+     "REST, sqlite:///PATH, postgresql://... or glue:; repeatable"},
     {"trust-newest-metadata", NULL, GROUP_RETENTION, set_switch, AT(policy.trust_newest_metadata),
      "delete from an Iceberg table whose current version only its catalog knows"},
     {"visible-version", "N", GROUP_RETENTION, set_number, AT(policy.visible_version),
@@ -303,6 +306,7 @@ void settings_free(struct settings *settings) {
     drop_retains(&settings->policy);
     strings_free(&settings->policy.locations);
     strings_free(&settings->references_from);
+    strings_free(&settings->catalogs);
     strings_free(&settings->columns);
     strings_free(&settings->rules_to_set);
     strings_free(&settings->rules_to_unset);

@@ -66,7 +66,7 @@ struct settings {
     struct reap_window window;
 
     struct gc_policy policy; /* cli/policy_setup.h fills in what depends on the TARGET */
-    struct strings references_from;
+    struct strings references_from, catalogs;
     const char *search_within;
 
     bool help, json, foreground, lazy, dry_run, hidden, watch, list, send, discard;

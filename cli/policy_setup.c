@@ -8,6 +8,8 @@
 #include "cli/output.h"
 #include "cli/sections.h"
 #include "fs/mountpoint.h"
+#include "gc/discover/roster.h"
+#include "table/catalogs/uri.h"
 
 #include <libgen.h>
 #include <stdlib.h>
@@ -137,6 +139,27 @@ static char *link_parent(const char *typed) {
     return address;
 }
 
+/* A daemon would wait for itself, and SQLite's locks do not reach other hosts. */
+static int check_catalog_file(const char *text, const char *mountpoint, struct err *err) {
+    struct catalog_uri uri;
+    int rc = catalog_uri_parse(&uri, text, err);
+    if (rc == 0 && uri.kind == CATALOG_SQLITE && path_within(uri.target, mountpoint))
+        rc = err_set(err, ERR_USAGE, "%s is inside the mount; keep it outside", uri.target);
+    catalog_uri_free(&uri);
+    return rc;
+}
+
+static int open_catalogs(struct settings *settings, const struct policy_use *use, struct err *err) {
+    struct gc_policy *policy = &settings->policy;
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && policy->mountpoint && i < settings->catalogs.count; i++)
+        rc = check_catalog_file(settings->catalogs.items[i], policy->mountpoint, err);
+    if (rc == 0)
+        rc =
+            roster_open(&policy->roster, &settings->catalogs, use->source, policy, use->clock, err);
+    return rc < 0 ? err_prefix(err, "--catalog") : 0;
+}
+
 int policy_complete(struct settings *settings, const struct assignments *list,
                     const struct policy_use *use, struct err *err) {
     if (use->typed)
@@ -146,12 +169,14 @@ int policy_complete(struct settings *settings, const struct assignments *list,
     if (settings->state_dir)
         strings_add(&settings->policy.state_dirs, settings->state_dir);
     place_locations(&settings->policy, list, use->source, use->prefix);
-    if (sections_apply(settings, list, use, err) < 0 || open_search(settings, use, err) < 0)
+    if (sections_apply(settings, list, use, err) < 0 || open_search(settings, use, err) < 0 ||
+        open_catalogs(settings, use, err) < 0)
         return -1;
     return open_references(settings, use, err);
 }
 
 void policy_release(struct gc_policy *policy) {
+    roster_close(policy->roster);
     if (policy->search_within)
         source_close(policy->search_within);
     free(policy->search_within);

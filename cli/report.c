@@ -129,6 +129,11 @@ json_t *json_table(const struct job *job, const struct gc_table_report *table) {
                   json_text(table->format), "version", json_optional(table->version), "refused",
                   json_text(table->refused), "oldest_kept_version",
                   json_optional(table->oldest_kept_version), "notes", notes, "waiting", waiting);
+    json_object_set_new(object, "name", json_text(table->name));
+    json_object_set_new(object, "uncatalogued", json_boolean(table->uncatalogued));
+    if (table->uncatalogued)
+        json_object_set_new(object, "last_commit",
+                            json_time(table->committed_ms > 0 ? table->committed_ms : GC_UNSET));
     json_object_set_new(object, "put_back", json_tally(table->put_back));
     free(path);
     return object;
@@ -196,10 +201,19 @@ void print_trash_held(const struct job *job, const struct gc_report *report) {
     }
 }
 
+char *table_title(const struct job *job, const struct gc_table_report *table) {
+    char *label = job_table_label(job, table->root);
+    if (!table->name)
+        return label;
+    char *title = xasprintf("%s (%s)", label, table->name);
+    free(label);
+    return title;
+}
+
 void print_remarks(const struct job *job, const struct gc_report *report, FILE *out) {
     for (size_t i = 0; i < report->table_count; i++) {
         const struct gc_table_report *table = &report->tables[i];
-        char *label = job_table_label(job, table->root);
+        char *label = table_title(job, table);
         const char *name = *job_path(job, table->root) ? label : job->target;
         if (table->refused)
             print_line(out, "Refused %s: %s", name, table->refused);

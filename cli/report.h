@@ -21,6 +21,8 @@ struct tally_text format_tally(struct gc_tally tally);
 struct short_text format_optional(int64_t version);
 
 /* Prints each table's refusal and notes, and what a versioned bucket means. */
+/* Its path, and its name if it has one in a catalog. The caller frees it. */
+char *table_title(const struct job *job, const struct gc_table_report *table);
 void print_remarks(const struct job *job, const struct gc_report *report, FILE *out);
 /* null if there was none. */
 json_t *json_search(const struct gc_search *search);

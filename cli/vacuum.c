@@ -145,7 +145,7 @@ static void print_tables(const struct job *job, const struct gc_report *report) 
     table_add(&rows, "TABLE", "FORMAT", "VERSION", "FILES", "SIZE", "");
     for (size_t i = 0; i < report->table_count; i++) {
         const struct gc_table_report *table = &report->tables[i];
-        char *label = job_table_label(job, table->root);
+        char *label = table_title(job, table);
         table_add(&rows, label, table->format, format_optional(table->version).text,
                   format_number(table->deleted.files).text, format_size(table->deleted.bytes).text,
                   table->refused           ? "refused"

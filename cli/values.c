@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "cli/options.h"
 #include "gc/gc.h"
+#include "table/catalogs/uri.h"
 #include "table/format.h"
 
 #include <ctype.h>
@@ -197,6 +198,15 @@ int set_window(void *window, const char *value, struct err *err) {
 int add_text(void *strings, const char *value, struct err *err) {
     if (set_text(&value, value, err) < 0)
         return -1;
+    strings_add(strings, value);
+    return 0;
+}
+
+int add_catalog(void *strings, const char *value, struct err *err) {
+    struct catalog_uri uri;
+    if (catalog_uri_parse(&uri, value, err) < 0)
+        return -1;
+    catalog_uri_free(&uri);
     strings_add(strings, value);
     return 0;
 }

@@ -27,4 +27,5 @@ int set_reap_mode(void *mode, const char *value, struct err *err);
 int set_window(void *window, const char *value, struct err *err);
 int add_text(void *strings, const char *value, struct err *err);
 int add_list(void *strings, const char *value, struct err *err); /* split at commas */
+int add_catalog(void *strings, const char *value, struct err *err);
 int add_retain(void *policy, const char *value, struct err *err);

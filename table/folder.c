@@ -36,15 +36,21 @@ static int by_key(const void *a, const void *b) {
     return strcmp(((const struct object *)a)->key, ((const struct object *)b)->key);
 }
 
+int folder_list_more(const struct format_scan *scan, const char *prefix, struct format_table *table,
+                     struct folder *folder, struct err *err) {
+    int rc = store_list(scan->store, scan->priority, prefix, true, NULL, collect,
+                        &(struct collector){folder, table}, err);
+    if (folder->count > 0) /* not every store lists in order */
+        qsort(folder->objects, folder->count, sizeof *folder->objects, by_key);
+    return rc;
+}
+
 int folder_list(const struct format_scan *scan, const char *path, struct format_table *table,
                 struct folder *out, struct err *err) {
     *out = (struct folder){0};
     char *prefix = xasprintf("%s%s", scan->root, path);
-    int rc = store_list(scan->store, scan->priority, prefix, true, NULL, collect,
-                        &(struct collector){out, table}, err);
+    int rc = folder_list_more(scan, prefix, table, out, err);
     free(prefix);
-    if (out->count > 0) /* not every store lists in order */
-        qsort(out->objects, out->count, sizeof *out->objects, by_key);
     return rc;
 }
 

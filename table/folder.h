@@ -14,6 +14,9 @@ struct folder {
  * after a failure. */
 int folder_list(const struct format_scan *scan, const char *path, struct format_table *table,
                 struct folder *out, struct err *err);
+/* Adds the files of a second folder, anywhere in the store. No tip can be made from the result. */
+int folder_list_more(const struct format_scan *scan, const char *prefix, struct format_table *table,
+                     struct folder *folder, struct err *err);
 /* NULL if there is none. */
 const struct object *folder_find(const struct folder *folder, const char *key);
 /* Whether listing it again takes one request. */

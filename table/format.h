@@ -116,6 +116,16 @@ struct format_options {
     int64_t visible_version, min_active_txn; /* each may be FORMAT_UNSET */
 };
 
+/* What the given catalogs say about a table's root, besides where its current version is. */
+struct catalog_facts {
+    bool unknown; /* none of them has a table there */
+    char *uuid;   /* which the current version must have, or NULL */
+    char *doubt;  /* why the table must be refused, or NULL */
+    /* The folders in it where other tables put files, relative to the root; and the uuids of the
+     * tables that put their metadata there. */
+    struct strings shared_folders, lodgers;
+};
+
 /* What a reader knows while it reads one table. All of it is borrowed. */
 struct format_scan {
     struct store *store;
@@ -124,6 +134,7 @@ struct format_scan {
     /* Where the current version is, as a catalog says it: for Iceberg, the address of a metadata
      * file. NULL: find it in the root. */
     const char *locator;
+    struct catalog_facts catalog; /* zeroed if no catalog was given */
     /* The SOURCE's own; list and read nothing outside it without cause. */
     const char *source_prefix;
     const struct format_sink *sink;
@@ -191,11 +202,13 @@ struct format_table {
     /* Its entries in the given catalogs; set by the reader's caller. A commit must go through the
      * entry if there is one, and none may be made if there are several or it is `uncatalogued`. */
     struct catalog_tables entries;
-    bool uncatalogued; /* catalogs were given, and none of them knows it; it is then `held` */
+    bool uncatalogued;    /* catalogs were given, and none of them knows it; it is then `held` */
+    int64_t committed_ms; /* for such a table: when its newest version was made; or 0 */
 
     struct buf state; /* for the next read(); begin it with a version number of your own */
-    char *tip;        /* for tip_moved(); worth setting for a refused table too */
-    void *detail;     /* for judge_name() */
+    char *tip;    /* for tip_moved(); worth setting for a refused table too; "" if only the locator
+                     tells */
+    void *detail; /* for judge_name() */
 };
 
 enum name_class {

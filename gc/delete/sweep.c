@@ -48,9 +48,9 @@ static void file_gone(void *context, const struct object *object) {
 static int own_tip_moved(struct sweep *sweep, bool *moved, struct err *err) {
     const struct table_place *place = &sweep->table->place;
     const char *tip = (sweep->latest.format ? &sweep->latest : &sweep->table->read)->table.tip;
+    struct read_terms terms = {.policy = sweep->survey->terms.policy, .work = &sweep->checks};
     *moved = !survey_is_leftover(sweep->table);
-    return tip ? place->format->tip_moved(place->source->store, sweep->checks.priority, place->root,
-                                          tip, moved, err)
+    return tip ? table_tip_moved(sweep->survey->gc, place, &terms, tip, TIP_CAREFUL, moved, err)
                : 0;
 }
 

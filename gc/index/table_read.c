@@ -3,14 +3,18 @@
 #include "backend/scheme.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "gc/discover/finder.h"
+#include "gc/discover/roster.h"
 #include "gc/index/journal.h"
 #include "gc/model/changes.h"
 #include "gc/model/rules.h"
 #include "table/address.h"
+#include "table/catalogs/whereabouts.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 /* A writer's own cleanup can take a file away between the reader's listing and its fetch. */
@@ -19,6 +23,8 @@ enum { READ_TRIES = 3 };
 /* A record's tip starts with how the read ended. With neither, the table must be read again. */
 #define TIP_READ "read:"
 #define TIP_REFUSED "refused:"
+/* Where catalogs were asked, a hash of their answer comes before the format's own tip. */
+#define TIP_ANSWER "catalogs %016" PRIx64 "\n"
 
 struct scan {
     struct format_scan public;
@@ -26,6 +32,7 @@ struct scan {
     struct record *record;
     struct journal *journal;
     struct address_book book;
+    struct roster_answer answer;
     const char *format;
 };
 
@@ -199,8 +206,7 @@ static int call_reader(struct scan *scan, const struct format *format, struct ta
     table_read_free(out);
     out->format = format;
     out->table = format_table_new();
-    if (scan->journal)
-        journal_free(scan->journal);
+    journal_free(scan->journal);
     scan->journal = journal_new();
     const struct record *record = scan->record;
     if (record->state.length > 0 && fits_book(record, &scan->book)) {
@@ -213,14 +219,47 @@ static int call_reader(struct scan *scan, const struct format *format, struct ta
     return format->read(&scan->public, &out->table, err);
 }
 
+static void add_answer(struct roster_answer *answer, struct format_table *table) {
+    if (answer->applies && table->tip) {
+        char *tip = xasprintf(TIP_ANSWER "%s", roster_answer_hash(answer), table->tip);
+        free(table->tip);
+        table->tip = tip;
+    }
+    table->entries = answer->entries;
+    answer->entries = (struct catalog_tables){0};
+    table->uncatalogued = answer->facts.unknown;
+    if (!table->uncatalogued)
+        return;
+    free(table->held);
+    table->held = xasprintf("none of the given catalogs knows it, so nothing in it is deleted%s%s",
+                            table->committed_ms > 0 ? "; its last commit was at " : "",
+                            table->committed_ms > 0 ? format_time(table->committed_ms).text : "");
+}
+
+/* The catalogs come first, so that the listing of the folder has the file to which they point. */
+static int ask_and_read(struct gc *gc, const struct table_place *place, struct scan *scan,
+                        struct table_read *out, struct err *err) {
+    struct roster_answer *answer = &scan->answer;
+    if (roster_ask(scan->terms->policy->roster, gc, place, scan->terms->work, answer, err) < 0)
+        return -1;
+    scan->public.locator = answer->locator;
+    scan->public.catalog = answer->facts;
+    int rc = call_reader(scan, place->format, out, err);
+    add_answer(answer, &out->table);
+    if (answer->failure.code == ERR_NONE || (rc < 0 && err->code == ERR_CANCELLED))
+        return rc;
+    *err = answer->failure;
+    return -1;
+}
+
 /* Turns the reader's failure into a refusal. */
-static int run_reader(struct scan *scan, const struct format *format, struct table_read *out,
-                      struct err *err) {
+static int run_reader(struct gc *gc, const struct table_place *place, struct scan *scan,
+                      struct table_read *out, struct err *err) {
     struct err cause = {0};
     int rc;
     int tries = 0;
     do {
-        rc = call_reader(scan, format, out, &cause);
+        rc = ask_and_read(gc, place, scan, out, &cause);
     } while (rc < 0 && (cause.code == ERR_NOT_FOUND || cause.code == ERR_STALE) &&
              ++tries < READ_TRIES);
     if (check_own_side(scan, err) < 0)
@@ -300,7 +339,6 @@ struct format_scan table_read_scan(const struct table_place *place,
         .priority = terms->work->priority,
         .root = place->root,
         .source_prefix = place->source->prefix,
-        .locator = terms->locator,
         .options = {.any_orphan = policy->any_orphan,
                     .trust_newest_metadata = rules_trust_newest_metadata(policy, place->root),
                     .ignore_snapshots = policy->ignore_snapshots,
@@ -315,13 +353,14 @@ int table_read_run(struct gc *gc, const struct table_place *place, struct record
         .public = table_read_scan(place, terms),
         .terms = terms,
         .record = record,
+        .journal = journal_new(),
         .format = place->format->name,
     };
     scan.public.sink = &index_sink;
     scan.public.addresses = &scan.book;
     table_address_book(&scan.book, place->source, place->root, terms->policy);
     int64_t start_us = gc_steady_us(gc);
-    int rc = run_reader(&scan, place->format, out, err);
+    int rc = run_reader(gc, place, &scan, out, err);
     if (rc == 0)
         rc = out->table.not_a_table ? gc_forget_record(gc, record, terms->work, err)
                                     : store_reports(&scan, &out->table, err);
@@ -331,6 +370,30 @@ int table_read_run(struct gc *gc, const struct table_place *place, struct record
     out->numbers = record->numbers;
     journal_free(scan.journal);
     address_book_free(&scan.book);
+    roster_answer_free(&scan.answer);
+    return rc;
+}
+
+static bool has_answer(const char *tip) {
+    return text_starts_with(tip, "catalogs ");
+}
+
+int table_tip_moved(struct gc *gc, const struct table_place *place, const struct read_terms *terms,
+                    const char *tip, enum tip_look look, bool *moved, struct err *err) {
+    struct roster_answer answer = {0};
+    int rc = roster_ask(terms->policy->roster, gc, place, terms->work, &answer, err);
+    if (rc == 0 && answer.failure.code != ERR_NONE) {
+        *err = answer.failure;
+        rc = -1;
+    }
+    char *start = xasprintf(TIP_ANSWER, roster_answer_hash(&answer));
+    const char *own = answer.applies ? text_after(tip, start) : has_answer(tip) ? NULL : tip;
+    *moved = !own;
+    if (rc == 0 && own && !(answer.locator && (look == TIP_QUICK || !*own)))
+        rc = place->format->tip_moved(place->source->store, terms->work->priority, place->root, own,
+                                      moved, err);
+    free(start);
+    roster_answer_free(&answer);
     return rc;
 }
 
@@ -344,8 +407,8 @@ static bool is_current(struct gc *gc, const struct table_place *place, struct re
     }
     const char *read = record->tip ? text_after(record->tip, TIP_READ) : NULL;
     const char *tip = read || !record->tip ? read : text_after(record->tip, TIP_REFUSED);
-    /* A tip does not show where a catalog points. */
-    if (!tip || terms->locator || !fits_policy(record, place, terms->policy))
+    bool asks = terms->policy->roster && place->format == catalog_format();
+    if (!tip || has_answer(tip) != asks || !fits_policy(record, place, terms->policy))
         return false;
     *out = read ? READ_WHOLE : READ_REFUSED;
     if (table_state(gc->states, place, STATE_CHECKED_US) > since_us)
@@ -356,9 +419,7 @@ static bool is_current(struct gc *gc, const struct table_place *place, struct re
     int64_t start_us = gc_steady_us(gc);
     bool moved;
     struct err ignored; /* the read that follows will meet it again */
-    if (place->format->tip_moved(place->source->store, terms->work->priority, place->root, tip,
-                                 &moved, &ignored) < 0 ||
-        moved)
+    if (table_tip_moved(gc, place, terms, tip, TIP_CAREFUL, &moved, &ignored) < 0 || moved)
         return false;
     mark_checked(gc, place, record, terms->work, start_us);
     return true;

@@ -16,7 +16,6 @@ struct read_terms {
     int64_t now_ms;
     struct inventory *listing; /* of the whole table, or NULL */
     struct work *work;
-    const char *locator; /* as in struct format_scan */
 };
 
 struct table_read {
@@ -49,6 +48,15 @@ int table_read_refresh(struct gc *gc, const struct table_place *place, struct re
 int table_read_run(struct gc *gc, const struct table_place *place, struct record *record,
                    const struct read_terms *terms, struct table_read *out, struct err *err);
 void table_read_free(struct table_read *read);
+
+enum tip_look {
+    TIP_QUICK,   /* where a catalog has the table, only that is asked */
+    TIP_CAREFUL, /* the folder too, which shows a commit under way */
+};
+
+/* Whether the table has changed since the read that gave `tip`, by its catalog and its format. */
+int table_tip_moved(struct gc *gc, const struct table_place *place, const struct read_terms *terms,
+                    const char *tip, enum tip_look look, bool *moved, struct err *err);
 /* What a reader is told of the table, without any state. */
 struct format_scan table_read_scan(const struct table_place *place, const struct read_terms *terms);
 /* The addresses by which tables under `root` know the source's store. The caller frees it. */

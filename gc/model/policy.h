@@ -114,6 +114,7 @@ struct gc_policy {
     const char *location_prefix;
     const char *mountpoint; /* an address of the source's own prefix, or NULL */
     bool trust_newest_metadata;
+    struct roster *roster; /* the tables of the given catalogs, or NULL */
 
     int64_t visible_version, min_active_txn; /* each may be GC_UNSET */
     bool ignore_snapshots;

@@ -45,6 +45,7 @@ void gc_table_report_free(struct gc_table_report *report) {
     expiry_list_free(&report->expired);
     free(report->root);
     free(report->format);
+    free(report->name);
     free(report->refused);
     free(report->trend);
     gc_unmanaged_free(&report->unmanaged);

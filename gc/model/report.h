@@ -58,6 +58,9 @@ struct gc_tally gc_classes_total(const struct gc_tally *classes);
 struct gc_table_report {
     char *root; /* a prefix */
     char *format;
+    char *name;                           /* in its catalog, or NULL */
+    bool uncatalogued;                    /* none of the given catalogs knows it, and then ... */
+    int64_t committed_ms;                 /* ... this is the time of its last commit, or 0 */
     int64_t version, oldest_kept_version; /* each may be GC_UNSET */
     char *refused;                        /* NULL, or why */
     bool recognised_only;                 /* named, never reaped, and no refusal */

@@ -283,6 +283,10 @@ static int find_referrers(struct survey *survey, bool unbounded, struct err *err
     if (!cached && neighbours_search(survey->gc, terms->policy, survey->prefix, search, terms->work,
                                      &survey->search, err) < 0)
         return -1;
+    if (catalog_tables_as_neighbours(survey->gc, terms->policy,
+                                     MIN(survey->search.since_us, survey->read_us), terms->work,
+                                     cached ? NULL : &survey->search, &survey->gaps, err) < 0)
+        return -1;
     referrers_add_neighbours(survey, &survey->search);
     return recall_referrers(survey, !cached, err) < 0 ? -1 : users_add_referrers(survey, err);
 }

@@ -387,6 +387,20 @@ static int merge_table(struct survey *survey, struct survey_table *table, struct
     return rc;
 }
 
+/* A folder that no catalog knows is left alone in any case, so its faults are no refusal. */
+static void report_catalog(const struct survey_table *table, struct gc_table_report *report) {
+    const struct format_table *read = &table->read.table;
+    if (read->entries.count > 0)
+        report->name = catalog_table_name(&read->entries.items[0]);
+    report->uncatalogued = read->uncatalogued;
+    report->committed_ms = read->committed_ms;
+    if (!read->uncatalogued || !report->refused || table->read.failure.code != ERR_NONE)
+        return;
+    strings_add(&report->notes, read->held);
+    strings_adopt(&report->notes, report->refused);
+    report->refused = NULL;
+}
+
 static void start_report(struct survey *survey, struct survey_table *table) {
     const struct format_table *read = &table->read.table;
     struct gc_table_report *report = &table->report;
@@ -406,6 +420,7 @@ static void start_report(struct survey *survey, struct survey_table *table) {
         .first_lost_version = GC_UNSET,
         .last_lost_version = GC_UNSET,
     };
+    report_catalog(table, report);
     for (size_t i = 0; i < read->notes.count; i++)
         strings_add(&report->notes, read->notes.items[i]);
     if (table->trash_trouble)

@@ -42,6 +42,26 @@ static void weigh_unread(struct survey *survey, const struct referrer *referrer)
                       referrer->trouble ? ": " : "", referrer->trouble ? referrer->trouble : "");
 }
 
+/* A catalog that fails counts as a table that the store would not give. */
+static void weigh_gap(struct survey *survey, const struct catalog_gap *gap) {
+    struct strings *unread = &survey->search.report.unread;
+    if (gap->address && unread->count < MAX_UNREAD_NAMES)
+        strings_add(unread, gap->address);
+    bool stops_all = !gap->address && err_may_pass(gap->code);
+    char **reason = stops_all ? &survey->limits.all_stopped : &survey->limits.erasing_stopped;
+    if (*reason || (gap->address && referrers_excluded(survey, gap->address)))
+        return;
+    const char *what = stops_all ? "is deleted" : "is erased for good";
+    *reason =
+        gap->address
+            ? xasprintf("nothing %s until the table %s, which may use these files, is read or "
+                        "excluded: %s",
+                        what, gap->address, gap->why)
+            : xasprintf(
+                  "nothing %s until the catalog answers, whose tables may use these files: %s",
+                  what, gap->why);
+}
+
 /* A table that was made after a search began may use what had not fallen due by then. */
 static int64_t due_from_ms(const struct survey *survey, int64_t searched_us) {
     if (searched_us >= survey->read_us)
@@ -64,6 +84,8 @@ bool limits_work_out(struct survey *survey) {
         if (!referrer->idle && referrer->status >= READ_UNDECODED)
             weigh_unread(survey, referrer);
     }
+    for (size_t i = 0; i < survey->gaps.count; i++)
+        weigh_gap(survey, &survey->gaps.items[i]);
     users_hold_tables(survey);
     /* A view says what is due, and leaves the waiting to whoever deletes. */
     if (!survey->terms.keep_classes) {

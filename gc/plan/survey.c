@@ -3,6 +3,7 @@
 #include "backend/ops.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "gc/discover/roster.h"
 #include "gc/plan/checks.h"
 #include "gc/plan/claims.h"
 #include "gc/plan/judge.h"
@@ -152,6 +153,26 @@ static void read_stored_rules(struct survey *survey) {
                                  .priority = survey->terms.work->priority,
                                  .listed = &survey->rule_objects};
     rule_finder_fill(&search, survey->rulebook);
+}
+
+static bool has_keys(void *context, const char *root) {
+    struct file_set_cursor cursor;
+    file_set_open(&cursor, ((struct survey *)context)->inventory, SET_LISTED, 0, root);
+    bool any = file_set_next(&cursor) != NULL;
+    file_set_close(&cursor);
+    return any;
+}
+
+/* The reaper's searcher keeps the roster fresh for its passes. */
+static int add_catalog_tables(struct survey *survey, struct err *err) {
+    struct roster *roster = survey->terms.policy->roster;
+    int64_t max_age_ms = survey->terms.background ? MINUTE_MS : ABOVE_MAX_AGE_MS;
+    if (roster_refresh(roster, survey->gc, survey->listed_us - max_age_ms * 1000,
+                       survey->terms.work, err) < 0)
+        return -1;
+    roster_add_under(roster, survey->gc->source, survey->prefix, has_keys, survey, &survey->found);
+    roster_add_above(roster, survey->gc->source, survey->prefix, &survey->above.inside);
+    return 0;
 }
 
 static int list_prefix(struct survey *survey, struct err *err) {
@@ -391,8 +412,9 @@ int survey_run(struct gc *gc, const char *prefix, const struct survey_terms *ter
         survey_take_policy(survey, terms->policy);
         survey->trash_until_ms = GC_UNSET;
         survey->inventory = inventory_new();
-        if (list_prefix(survey, err) == 0 && forget_dropped_tables(survey, err) == 0 &&
-            read_tables(survey, err) == 0 && classify_all(survey, err) == 0) {
+        if (list_prefix(survey, err) == 0 && add_catalog_tables(survey, err) == 0 &&
+            forget_dropped_tables(survey, err) == 0 && read_tables(survey, err) == 0 &&
+            classify_all(survey, err) == 0) {
             *out = survey;
             return 0;
         }
@@ -428,6 +450,7 @@ void survey_free(struct survey *survey) {
     version_page_free(&survey->uploads);
     free(survey->upload_trouble);
     neighbours_free(&survey->search);
+    catalog_gaps_free(&survey->gaps);
     free(survey->limits.all_stopped);
     free(survey->limits.erasing_stopped);
     key_set_free(&survey->wanted);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/key_set.h"
+#include "gc/discover/catalog_tables.h"
 #include "gc/discover/neighbours.h"
 #include "gc/discover/rule_finder.h"
 #include "gc/index/first_seen.h"
@@ -115,6 +116,7 @@ struct survey {
     struct claims *claims;
     struct known_users *users;
     struct neighbours search;
+    struct catalog_gaps gaps;
     struct survey_limits limits;
     struct key_set wanted;   /* the keys that must be put back */
     int64_t trash_until_ms;  /* when the last copy that is counted as trash expires; or GC_UNSET */

@@ -164,10 +164,16 @@ static bool others_have_changed(struct gc *gc, struct pass_result *last) {
     return reached;
 }
 
-int pass_tip_moved(struct gc *gc, struct pass_result *last, bool *moved, struct err *err) {
+int pass_tip_moved(struct gc *gc, const struct gc_request *request, struct pass_result *last,
+                   bool *moved, struct err *err) {
     *moved = last->gone || !last->table.recognised_only;
     if (!*moved || !last->tip || others_have_changed(gc, last))
         return 0;
-    return format_named(last->table.format)
-        ->tip_moved(gc->source->store, STORE_BACKGROUND, last->table.root, last->tip, moved, err);
+    struct work work;
+    work_init(&work, request->progress, STORE_BACKGROUND);
+    struct table_place place = {gc->source, last->table.root, format_named(last->table.format)};
+    struct read_terms terms = {.policy = request->policy, .work = &work};
+    int rc = table_tip_moved(gc, &place, &terms, last->tip, TIP_QUICK, moved, err);
+    work_destroy(&work);
+    return rc;
 }

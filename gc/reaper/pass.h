@@ -34,4 +34,5 @@ void pass_result_free(struct pass_result *result);
 /* Whether the table has changed since that pass, or one that kept a file of it may have let go, or
  * one may need a file from its trash, in at most 2 requests. A table that is only recognised never
  * has, at no cost. */
-int pass_tip_moved(struct gc *gc, struct pass_result *last, bool *moved, struct err *err);
+int pass_tip_moved(struct gc *gc, const struct gc_request *request, struct pass_result *last,
+                   bool *moved, struct err *err);

@@ -5,6 +5,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "gc/delete/abort.h"
+#include "gc/discover/roster.h"
 #include "gc/plan/referrers.h"
 #include "gc/plan/uploads.h"
 
@@ -42,6 +43,9 @@ int gc_search_tables(struct gc *gc, const struct gc_request *request, struct str
     if (rc == 0)
         rc = record_list(gc->index, source->store->identity, source->prefix, false, &found.tables,
                          err);
+    if (rc == 0)
+        rc = roster_refresh(request->policy->roster, gc, gc_steady_us(gc), &work, err);
+    roster_add_under(request->policy->roster, source, source->prefix, NULL, NULL, &found.tables);
     take_roots(&found.tables, roots);
     for (size_t i = 0; i < found.trashes.count; i++)
         strings_add(roots, found.trashes.items[i]);

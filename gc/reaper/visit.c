@@ -44,15 +44,15 @@ static int check_and_pass(struct visit_state *visit, struct err *err) {
     bool same_rules = policy == table->policy && rules_digest == table->rules_digest;
     table->policy = policy;
     table->rules_digest = rules_digest;
+    struct gc_request request = {table->root, policy, &reaper->progress};
     bool moved = true;
     if (table->kind == VISIT_CHECK && same_rules &&
-        pass_tip_moved(reaper->gc, &table->last, &moved, err) < 0)
+        pass_tip_moved(reaper->gc, &request, &table->last, &moved, err) < 0)
         return -1;
     if (!moved)
         return 0;
     visit->passed = true;
     pass_result_free(&table->last);
-    struct gc_request request = {table->root, policy, &reaper->progress};
     struct delete_terms terms = {.lease_ms = schedule_lease_ms(&reaper->options),
                                  .only_put_back = !reaper_may_delete(reaper),
                                  .with_uploads = table->with_uploads,

@@ -3,6 +3,7 @@
 #include "base/lock.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "gc/discover/roster.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -72,6 +73,7 @@ static uint64_t fingerprint(const struct gc_policy *policy) {
                                policy->reclaim};
     uint64_t hash = mix(XXH3_64bits(numbers, sizeof numbers), policy->mountpoint, 0);
     hash = mix(hash, policy->stopped, 0);
+    hash = mix(hash, NULL, (int64_t)roster_fingerprint(policy->roster));
     for (size_t i = 0; i < policy->retain_count; i++)
         hash = mix(hash, policy->retains[i].format, policy->retains[i].ms);
     hash = mix_overrides(hash, policy->overrides, policy->override_count);
@@ -153,12 +155,10 @@ static bool is_current(struct survey_table *table, struct gc *gc,
         return true;
     const struct table_place *place = &table->place;
     const char *tip = table->read.table.tip;
+    struct read_terms terms = {.policy = question->policy, .work = question->work};
     bool moved = true;
     struct err ignored; /* the new survey will meet it again */
-    if (!tip ||
-        place->format->tip_moved(place->source->store, question->work->priority, place->root, tip,
-                                 &moved, &ignored) < 0 ||
-        moved)
+    if (!tip || table_tip_moved(gc, place, &terms, tip, TIP_QUICK, &moved, &ignored) < 0 || moved)
         return false;
     table->checked_us = now_us;
     return true;
@@ -214,7 +214,8 @@ static int check_failures(const struct survey *survey, const char *prefix, struc
 static int refill_slot(struct gc *gc, struct slot *slot, const struct recent_question *question,
                        struct err *err) {
     char *root;
-    if (finder_root_above(gc, question->prefix, SECOND_MS, question->work, &root, err) < 0)
+    if (roster_root_above(gc, question->policy, question->prefix, SECOND_MS, question->work, &root,
+                          err) < 0)
         return -1;
     int rc = fill_slot(gc, slot, root ? root : question->prefix, question, err);
     free(root);

@@ -1,5 +1,6 @@
 /* gc/report/usage.c: what the tables under a prefix use, by class. */
 #include "base/text.h"
+#include "gc/discover/roster.h"
 #include "gc/plan/survey.h"
 #include "gc/report/report.h"
 #include "gc/report/trend.h"
@@ -25,7 +26,7 @@ static int measure(struct gc *gc, const struct gc_request *request, bool with_tr
     struct survey *survey = NULL;
     int rc = 0;
     if (!text_equal(request->prefix, gc->source->prefix))
-        rc = finder_root_above(gc, request->prefix, 0, &work, &root, err);
+        rc = roster_root_above(gc, request->policy, request->prefix, 0, &work, &root, err);
     if (rc == 0)
         rc = survey_run(gc, root ? root : request->prefix, &terms, &survey, err);
     if (rc == 0)

@@ -1,6 +1,7 @@
 /* gc/report/why.c: one file's class, and the reason for it. */
 #include "backend/ops.h"
 #include "base/mem.h"
+#include "gc/discover/roster.h"
 #include "gc/plan/judge.h"
 #include "gc/report/inspect.h"
 #include "gc/report/trashed.h"
@@ -73,7 +74,7 @@ static int explain(struct gc *gc, const struct gc_policy *policy, const char *ke
     bool gone = store_head(gc->source->store, work->priority, key, &out->object, err) < 0;
     if ((gone &&
          (err->code != ERR_NOT_FOUND || trashed_explain_key(gc, policy, key, out, err) < 0)) ||
-        finder_root_above(gc, key, SECOND_MS, work, &root, err) < 0)
+        roster_root_above(gc, policy, key, SECOND_MS, work, &root, err) < 0)
         return -1;
     if (gone) {
         out->table = root;

@@ -41,9 +41,16 @@ void head_locate(struct table *table) {
     }
     if (table->located)
         return;
-    table_refuse(table, "its catalog points to %s, which is no metadata file in " ICEBERG_FOLDER,
-                 table->scan->locator);
-    table->undecoded = true;
+    if (format_address(key))
+        table_refuse(
+            table,
+            "its catalog points to %s, which is in another bucket, or outside the target's folder",
+            table->scan->locator);
+    else
+        table_refuse(table, "its catalog points to %s, which is no metadata file that exists",
+                     table->scan->locator);
+    /* An entry that has outlived all its files hides no reference. */
+    table->undecoded |= format_address(key) || table->folder.count > 0;
 }
 
 static int trim_hint(void *context, size_t index, const struct buf *content, struct buf *out,
@@ -189,8 +196,7 @@ static void adopt_location(struct table *table, const struct document *head) {
                      "address of this folder, say so with --location",
                      head->location);
     const char *folder = document_property(head, PROPERTY_METADATA_PATH);
-    if (!folder || table->metadata[0].naming == NAMING_PATH ||
-        is_folder(table, folder, ICEBERG_FOLDER))
+    if (!folder || is_proven(table) || is_folder(table, folder, ICEBERG_FOLDER))
         return;
     table_refuse(table, "%s is %s, so newer metadata may lie there", PROPERTY_METADATA_PATH,
                  folder);
@@ -229,9 +235,16 @@ struct expiry head_adopt(struct table *table, const struct document *head) {
         out->retention_ms = DEFAULT_RETENTION_MS;
     }
     document_partition_folders(head, &table->layout->fields);
-    if (!is_proven(table) && !table->scan->options.trust_newest_metadata)
+    const struct catalog_facts *catalog = &table->scan->catalog;
+    if (catalog->uuid && !text_equal(catalog->uuid, head->uuid))
+        table_refuse(table, "its catalog points to %s, which has the table-uuid of another table",
+                     name_of(&table->metadata[0]));
+    out->committed_ms =
+        head->updated_ms > 0 ? head->updated_ms : table->metadata[0].object->mtime_ms;
+    if (!is_proven(table) && !table->scan->options.trust_newest_metadata && !catalog->unknown)
         out->refused_to_delete =
-            xasprintf("only its catalog knows whether " ICEBERG_FOLDER "%s is current; if the "
+            xasprintf("only its catalog knows whether " ICEBERG_FOLDER
+                      "%s is current; name it with --catalog, or if the "
                       "catalog has no branches and was not pointed elsewhere, pass "
                       "--trust-newest-metadata",
                       name_of(&table->metadata[0]));

@@ -29,7 +29,7 @@ struct walk {
      * where those in the head's own log are true. */
     json_t *named, *logged;
     char *uuid;
-    size_t views;
+    size_t views, lodged; /* files of views, and of catalog tables that lie elsewhere */
     int64_t head_updated_ms, parent_number;
     struct expiry expiry;
     struct commit latest;    /* the committed file that was read last */
@@ -48,7 +48,7 @@ static uint64_t stamp_neighbours(void *context, size_t index) {
     uint64_t stamp = 0;
     /* A located head is read first though it may not be the highest file. The neighbours then do
      * not show what a memo leaves out, so the head counts too. */
-    if (index > 0 && files[1].number >= files[0].number && table->located)
+    if (index > 0 && table->located && (files[1].number >= files[0].number || table->renumbered))
         stamp = XXH64(files[0].object->key, strlen(files[0].object->key), 0);
     for (size_t i = index; i-- > 0 && files[i].place <= files[index].place + 1;) {
         const struct object *object = files[i].object;
@@ -185,6 +185,8 @@ static void note_commit(struct walk *walk, const struct step *step, int64_t time
             (struct format_gap){number + 1, walk->latest.number - 1};
         table_raise_horizon(walk->table, walk->latest.time_ms);
     }
+    if (walk->table->renumbered && number == 1) /* what came before the log is in no known order */
+        table_raise_horizon(walk->table, time_ms);
     walk->latest = (struct commit){number, time_ms};
     walk->waiting = (struct format_version){
         .version = number,
@@ -294,6 +296,18 @@ static int take_step(struct walk *walk, struct step *step, bool head, struct err
     return note_statistics(walk, step, err);
 }
 
+/* Several tables may keep their metadata in one folder that is in none of them. */
+static bool is_neighbours(const struct walk *walk, const struct step *step) {
+    const struct document *document = &step->document;
+    return walk->uuid && !table_holds(walk->table, step->file->object->key) &&
+           (document->is_view || (document->uuid && !text_equal(document->uuid, walk->uuid)));
+}
+
+static bool is_lodgers(const struct walk *walk, const struct step *step) {
+    return !walk->table->scan->locator && step->document.uuid &&
+           strings_contain(&walk->table->scan->catalog.lodgers, step->document.uuid);
+}
+
 static int use_document(void *context, size_t index, struct digest digest, const struct err *fault,
                         struct err *err) {
     struct walk *walk = context;
@@ -310,10 +324,16 @@ static int use_document(void *context, size_t index, struct digest digest, const
     struct step step = {.file = &walk->table->metadata[index]};
     struct err known; /* a flaw in the digest was one in the file */
     (void)document_parse(digest.at, (size_t)(digest.end - digest.at), &step.document, &known);
+    if (is_neighbours(walk, &step)) {
+        document_free(&step.document);
+        return 0;
+    }
     int rc = 0;
     /* If the head cannot be read, the next file stands in, so that its references still count. */
     if (step.document.is_view)
         walk->views++;
+    else if (is_lodgers(walk, &step))
+        walk->lodged++;
     else if (step.document.json)
         rc = take_step(walk, &step, !walk->expiry.items, err);
     else
@@ -324,7 +344,9 @@ static int use_document(void *context, size_t index, struct digest digest, const
 
 static void finish(struct walk *walk) {
     struct table *table = walk->table;
-    table->out->not_a_table = walk->views == table->metadata_count;
+    table->out->not_a_table = walk->views + walk->lodged == table->metadata_count;
+    if (walk->lodged > 0)
+        table_refuse(table, "another table keeps its metadata in its folder");
     if (walk->views > 0)
         table_refuse(table, "a view shares its metadata folder");
     table->out->first_version = walk->latest.number;

@@ -21,8 +21,10 @@ static char *make_tip(const struct table *table) {
     const struct metadata_file *head = &table->metadata[0];
     const char *root = table->scan->root;
     struct buf tip = {0};
+    if (table->is_away)
+        return buf_take(&tip);
     struct folder_watch range = {.prefix = ICEBERG_FOLDER, .anchor = head->object};
-    if (folder_is_small(&table->folder) || head->naming == NAMING_OTHER) {
+    if (folder_is_small(&table->folder) || head->naming == NAMING_OTHER || table->renumbered) {
         folder_watch(&tip, root, &table->folder, range);
         return buf_take(&tip);
     }
@@ -43,8 +45,17 @@ static int read_steps(struct table *table, struct err *err) {
     struct format_table *out = table->out;
     if (table_list(table, err) < 0)
         return -1;
+    const struct catalog_facts *catalog = &table->scan->catalog;
+    for (size_t i = 0; i < catalog->shared_folders.count; i++)
+        strings_add(&table->layout->shared_folders, catalog->shared_folders.items[i]);
+    if (catalog->doubt) {
+        table_refuse(table, "%s", catalog->doubt);
+        table->undecoded = true;
+    }
     if (table->scan->locator)
         head_locate(table);
+    if (table_renumber(table, err) < 0)
+        return -1;
     out->not_a_table = table->metadata_count == 0 && !out->refused;
     if (table->metadata_count == 0)
         return 0;

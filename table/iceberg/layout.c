@@ -107,6 +107,12 @@ struct name_verdict iceberg_layout_judge(const struct iceberg_layout *layout, co
     if (iceberg_is_hidden(path, &layout->fields))
         return (struct name_verdict){.kind = NAME_HIDDEN};
 
+    for (size_t i = 0; i < layout->shared_folders.count; i++)
+        if (text_starts_with(path, layout->shared_folders.items[i]))
+            return (struct name_verdict){
+                .kind = NAME_UNPROVEN,
+                .reason = "another table writes to its folder too, and may yet commit it"};
+
     struct name_verdict verdict = {.kind = NAME_FOREIGN, .goes_as = REF_DATA};
     if (among_metadata)
         verdict.goes_as = role >= KEY_VERSION ? REF_METADATA : REF_MANIFEST;
@@ -126,4 +132,5 @@ void iceberg_layout_free(struct iceberg_layout *layout) {
     strings_free(&layout->fields);
     strings_free(&layout->data_folders);
     strings_free(&layout->metadata_folders);
+    strings_free(&layout->shared_folders);
 }

@@ -11,7 +11,8 @@ struct iceberg_layout {
      * '/'.
      */
     struct strings data_folders, metadata_folders;
-    bool hashed; /* it has used the object-storage layout */
+    struct strings shared_folders; /* likewise, where other tables put files too */
+    bool hashed;                   /* it has used the object-storage layout */
 };
 
 /* `path` is relative to the root. */

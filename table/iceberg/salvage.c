@@ -50,10 +50,8 @@ int table_salvage(struct table *table, struct err *err) {
         return -1;
     if (!table->other_folder)
         return 0;
-    struct format_scan whole_store = *table->scan;
-    whole_store.root = "";
-    struct folder folder;
-    int rc = folder_list(&whole_store, table->other_folder, table->out, &folder, err);
+    struct folder folder = {0};
+    int rc = folder_list_more(table->scan, table->other_folder, table->out, &folder, err);
     if (rc == 0)
         rc = salvage_folder(table, &folder, err);
     folder_free(&folder);

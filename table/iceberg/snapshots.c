@@ -69,10 +69,14 @@ static int enlist(struct reach *reach, struct table_file *file, struct object *o
     struct table *table = reach->table;
     if (table_locate(table, file, object, err) < 0)
         return -1;
-    bool inside = table_holds(table, file->name);
-    if (file->need.listed && (!inside || !object->key))
+    /* A catalog vouches for metadata elsewhere, unless a namesake shows that the table is a copy.
+     */
+    bool in_place =
+        table_holds(table, file->name) ||
+        (table->located && !format_address(file->name) && !table_namesake(table, file->name));
+    if (file->need.listed && (!in_place || !object->key))
         table_refuse(table, "a listed snapshot needs %s, which %s", table_show(table, file->name),
-                     inside ? "is missing" : "lies outside the table's location");
+                     in_place ? "is missing" : "lies outside the table's location");
     else if (!object->key && file->need.committed)
         table_raise_horizon(table, file->need.dropped_ms);
     if (file->need.listed && !object->key) {

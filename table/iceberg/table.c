@@ -203,8 +203,48 @@ static int highest_first(const void *a, const void *b) {
     return strcmp(right->object->key, left->object->key);
 }
 
+static int lowest_first(const void *a, const void *b) {
+    int64_t left = *(const int64_t *)a, right = *(const int64_t *)b;
+    return (left > right) - (left < right);
+}
+
+void table_sort_metadata(struct table *table, size_t from) {
+    size_t count = table->metadata_count;
+    if (count == 0)
+        return;
+    qsort(table->metadata + from, count - from, sizeof *table->metadata, highest_first);
+    int64_t *numbers = table->numbers = xrealloc(table->numbers, count * sizeof *numbers);
+    for (size_t i = 0; i < count; i++)
+        numbers[i] = table->metadata[i].number;
+    qsort(numbers, count, sizeof *numbers, lowest_first);
+    table->number_count = 1;
+    for (size_t i = 1; i < count; i++)
+        if (numbers[i] != numbers[table->number_count - 1])
+            numbers[table->number_count++] = numbers[i];
+    for (struct metadata_file *file = table->metadata; file < table->metadata + count; file++) {
+        const int64_t *found =
+            bsearch(&file->number, numbers, table->number_count, sizeof *numbers, lowest_first);
+        file->place = (size_t)(found - numbers);
+    }
+}
+
+/* A catalog may point to any folder of the store. */
+static int list_located_folder(struct table *table, struct err *err) {
+    const char *key = table_resolve(table, table->scan->locator);
+    if (format_address(key) ||
+        (table_holds(table, key) &&
+         key_name(key) == text_after(table_show(table, key), ICEBERG_FOLDER)))
+        return 0;
+    table->is_away = true;
+    char *prefix = xstrndup(key, key_folder_length(key));
+    int rc = folder_list_more(table->scan, prefix, table->out, &table->folder, err);
+    free(prefix);
+    return rc;
+}
+
 int table_list(struct table *table, struct err *err) {
-    if (folder_list(table->scan, ICEBERG_FOLDER, table->out, &table->folder, err) < 0)
+    if (folder_list(table->scan, ICEBERG_FOLDER, table->out, &table->folder, err) < 0 ||
+        (table->scan->locator && list_located_folder(table, err) < 0))
         return -1;
     for (size_t i = 0; i < table->folder.count; i++) {
         struct metadata_file file = {.object = &table->folder.objects[i]};
@@ -212,14 +252,7 @@ int table_list(struct table *table, struct err *err) {
         if (file.naming != NAMING_NONE)
             *ARRAY_ADD(table->metadata, table->metadata_count) = file;
     }
-    if (table->metadata_count > 0)
-        qsort(table->metadata, table->metadata_count, sizeof *table->metadata, highest_first);
-    for (size_t i = table->metadata_count; i-- > 0;) {
-        struct metadata_file *file = &table->metadata[i];
-        if (table->number_count == 0 || table->numbers[table->number_count - 1] != file->number)
-            *ARRAY_ADD(table->numbers, table->number_count) = file->number;
-        file->place = table->number_count - 1;
-    }
+    table_sort_metadata(table, 0);
     return 0;
 }
 

@@ -70,6 +70,8 @@ struct table {
     struct metadata_file *metadata; /* the head, then the others, highest first */
     size_t metadata_count;
     bool located;     /* the locator chose the head */
+    bool renumbered;  /* the numbers are places in its log, since some names have none */
+    bool is_away;     /* the locator leads to another folder than metadata/ */
     int64_t *numbers; /* each once, lowest first */
     size_t number_count;
 
@@ -92,6 +94,8 @@ struct table {
 /* The steps, in order. ERR_NOT_FOUND means that metadata went meanwhile, and is worth another try.
  */
 int table_list(struct table *table, struct err *err);
+/* Numbers the files by the located head's log, if their names do not. */
+int table_renumber(struct table *table, struct err *err);
 int table_read_history(struct table *table, struct err *err);
 void table_weigh_writers(struct table *table);
 int table_read_snapshots(struct table *table, struct err *err);
@@ -99,6 +103,9 @@ int table_salvage(struct table *table, struct err *err);
 /* Reports the files of that kind and the kinds before it, and forgets them. */
 void table_report(struct table *table, enum ref_kind last_kind);
 void table_free(struct table *table);
+
+/* Sorts the metadata files from this index on, and works out `numbers`. */
+void table_sort_metadata(struct table *table, size_t from);
 
 /* The first reason stays. */
 __attribute__((format(printf, 2, 3))) void table_refuse(struct table *table, const char *fmt, ...);

@@ -450,7 +450,9 @@ static void a_clone_made_since_the_last_pass_is_found_before_deleting(void **sta
     assert_ok(pass(f, true), f->err);
     assert_true(exists(f, "t/c"));
     bool moved;
-    assert_ok(pass_tip_moved(f->gc, &f->result, &moved, &f->err), f->err);
+    assert_ok(pass_tip_moved(f->gc, &(struct gc_request){.policy = &f->policy}, &f->result, &moved,
+                             &f->err),
+              f->err);
     assert_false(moved);
 
     commit(f, "clone/", 1, REMOVE("../t/c"));
@@ -458,7 +460,9 @@ static void a_clone_made_since_the_last_pass_is_found_before_deleting(void **sta
     struct gc_request request = {.prefix = "clone/", .policy = &f->policy};
     assert_ok(pass_run(f->gc, &request, NULL, &clone, &f->err), f->err);
     pass_result_free(&clone);
-    assert_ok(pass_tip_moved(f->gc, &f->result, &moved, &f->err), f->err);
+    assert_ok(pass_tip_moved(f->gc, &(struct gc_request){.policy = &f->policy}, &f->result, &moved,
+                             &f->err),
+              f->err);
     assert_true(moved);
     assert_ok(pass(f, true), f->err);
     assert_false(exists(f, "t/c"));

@@ -1,0 +1,216 @@
+"""Which table a catalog's entry stands for, and what follows for its files."""
+
+import json
+import shutil
+import uuid
+
+import pytest
+
+from tests.table.asking import after, files_in, notes, plan, refusal
+from tests.table.catalogs.fakes import failure, pointer
+from tests.table.iceberg.writer import HOUR, Overwritten, Table
+
+
+def under(folder, paths):
+    return {f"{folder}/{path}" for path in paths}
+
+
+def by_path(report):
+    return {table["path"]: table for table in report["tables"]}
+
+
+class Away(Overwritten):
+    """Keeps its metadata files, under names without numbers if asked, in any folder."""
+
+    def __init__(self, root, folder, numbered=True, **settings):
+        self.folder, self.numbered = folder, numbered
+        super().__init__(root, catalog=True, **{"write.metadata.path": f"file://{folder}"}, **settings)
+
+    def put(self, path, content=b"0123456789"):
+        self.now += 1  # the files' times show their order
+        return super().put(str(self.folder / path[9:]) if path.startswith("metadata/") else path, content)
+
+    def uri(self, path):
+        return f"file://{path}" if path.startswith("/") else super().uri(path)
+
+    def put_metadata(self, number, ending=".metadata.json", stem=None, **changes):
+        return super().put_metadata(number, ending, None if self.numbered else str(uuid.uuid4()).replace("-", "x"), **changes)
+
+
+def test_a_catalogs_table_is_vacuumed_and_named(tarn, lake, sql):
+    table = Overwritten(lake / "t", catalog=True)
+    sql.set("it's; \"odd\"", pointer(table))
+    sql.set("a view", "file:///nowhere/metadata/00000-a.metadata.json", "VIEW")
+    done = tarn.json("vacuum", lake, "--catalog", sql.uri)
+    assert set(done["keys"]) == under("t", table.garbage)
+    assert [(t["name"], t["uncatalogued"]) for t in done["tables"]] == [("db.it's; \"odd\"", False)]
+    assert "db.it's; \"odd\"" in tarn.run("du", lake, "--catalog", sql.uri).stdout
+
+
+def test_a_file_beyond_the_pointer_is_a_commit_under_way(tarn, lake, sql):
+    table = Overwritten(lake / "t", catalog=True)
+    sql.set("t", pointer(table))
+    before = files_in(lake)
+    table.snapshot(table.files(f"00000-0-{uuid.uuid4()}.parquet"))
+    table.expire(table.second)
+    assert plan(tarn, lake, "--catalog", sql.uri, *after(days=400)) == under("t", table.garbage) & before
+    sql.set("t", pointer(table))
+    assert f"t/{table.new}" in plan(tarn, lake, "--catalog", sql.uri)
+
+
+@pytest.mark.parametrize("catalog", [True, False], ids=["catalog names", "v<N>"])
+def test_a_folder_that_no_catalog_knows_is_only_shown(tarn, lake, sql, catalog):
+    table = Overwritten(lake / "t", catalog=catalog)
+    options = "--catalog", sql.uri, "--trust-newest-metadata", "--reclaim", "all", "--orphans", "any"
+    for _ in "sound", "damaged":
+        before = files_in(lake)
+        done = tarn.json("vacuum", lake, *options)
+        shown = done["tables"][0]
+        assert (done["keys"], shown["refused"], shown["name"], shown["uncatalogued"]) == ([], None, None, True)
+        assert shown["last_commit"] and "none of the given catalogs knows it" in shown["notes"][0]
+        assert files_in(lake) == before
+        (table.root / table.new).unlink(missing_ok=True)
+
+
+@pytest.mark.parametrize("numbered", [True, False])
+@pytest.mark.parametrize("folder", ["t/metadata", "t/elsewhere", "meta/t", "meta/t/metadata"])
+def test_metadata_may_lie_in_any_folder_under_any_name(tarn, lake, sql, folder, numbered):
+    table = Away(lake / "t", lake / folder, numbered)
+    sql.set("t", pointer(table))
+    inside = {str((table.root / path).relative_to(lake)) for path in table.garbage}
+    done = tarn.json("vacuum", lake, "--catalog", sql.uri)
+    assert set(done["keys"]) == {key for key in inside if key.startswith("t/")}
+    assert [(t["path"], t["name"]) for t in done["tables"]] == [("t", "db.t")]
+
+
+def test_unnumbered_files_keep_their_grace_period(tarn, lake, sql):
+    table = Away(lake / "t", lake / "t/metadata", numbered=False, expiry_age=HOUR)
+    table.age = HOUR
+    table.commit(log_length=1)
+    sql.set("t", pointer(table))
+    assert plan(tarn, lake, "--catalog", sql.uri, *after(days=4)) == set()
+    assert f"t/{table.old}" in plan(tarn, lake, "--catalog", sql.uri, *after(days=6))
+
+
+def test_tables_may_share_a_metadata_folder_outside_them(tarn, lake, sql):
+    for name in "ab":
+        sql.set(name, pointer(Away(lake / name, lake / "all/metadata")))
+    assert plan(tarn, lake, "--catalog", sql.uri) == {"a/data/old.parquet", "b/data/old.parquet"}
+
+
+def test_data_outside_the_root_is_counted_and_a_shared_folder_keeps_its_orphans(tarn, lake, sql):
+    host = Overwritten(lake / "host", catalog=True)
+    host.age += HOUR
+    orphan = f"host/{host.files(f'00000-0-{uuid.uuid4()}.parquet')[0]}"
+    sql.set("host", pointer(host))
+    assert plan(tarn, lake, "--catalog", sql.uri) == under("host", host.garbage) | {orphan}
+
+    guest = Table(lake / "guest", catalog=True, **{"write.data.path": f"file://{lake}/host/data"})
+    old, new = (guest.put(str(lake / "far" / name)) for name in ("old.parquet", "new.parquet"))
+    first = guest.snapshot([old])
+    guest.snapshot([new])
+    avro = guest.expire(first)
+    sql.set("guest", pointer(guest))
+    assert plan(tarn, lake, "--catalog", sql.uri, "--orphans", "any") == under("host", host.garbage) | under("guest", avro)
+    assert by_path(tarn.json("du", lake, "--catalog", sql.uri))["guest"]["classes"]["live"]["files"] == 1
+
+
+def test_entries_that_contradict_each_other_refuse_the_table(tarn, lake, sql):
+    table = Overwritten(lake / "t", catalog=True)
+    sql.set("t", pointer(table))
+    sql.set("alias", pointer(table))
+    assert plan(tarn, lake, "--catalog", sql.uri) == under("t", table.garbage)
+    sql.set("alias", pointer(table, 1))
+    assert "different current files" in refusal(tarn, lake, "--catalog", sql.uri)
+
+    copy = Table(lake / "u", catalog=True)
+    copy.doc["table-uuid"] = table.doc["table-uuid"]
+    copy.commit()
+    sql.set("alias", pointer(copy))
+    assert "also that of db.alias" in refusal(tarn, lake, "--catalog", sql.uri)
+
+
+def test_an_entry_whose_file_is_another_tables_or_is_missing_refuses_the_table(tarn, lake, sql, rest):
+    table = Overwritten(lake / "t", catalog=True)
+    rest.tables["db", "t"] = pointer(table)
+    rest.load = lambda location: {"metadata-location": location, "metadata": table.doc | {"table-uuid": "other"}}
+    assert "table-uuid of another table" in refusal(tarn, lake, "--catalog", rest.uri)
+    sql.set("t", table.uri("metadata/00009-gone.metadata.json"))
+    assert "no metadata file" in refusal(tarn, lake, "--catalog", sql.uri)
+    sql.set("t", table.uri(table.put_metadata(9, **{"table-uuid": str(uuid.uuid4())})))
+    assert "another table-uuid" in refusal(tarn, lake, "--catalog", sql.uri)
+
+
+def test_a_catalogs_table_beyond_the_search_keeps_files(tarn, lake, sql, bucket, tmp_path):
+    table = Overwritten(lake / "t", catalog=True)
+    sql.set("t", pointer(table))
+    user = Table(tmp_path / "user", catalog=True, location=f"{bucket.url}/user")
+    user.snapshot([table.uri(table.old)])
+    bucket.put_tree(user.root, "user/")
+    shutil.rmtree(user.root)
+    assert plan(tarn, lake, "--catalog", sql.uri) == under("t", table.garbage)
+    sql.set("user", pointer(user))
+    assert plan(tarn, lake, "--catalog", sql.uri) == under("t", table.garbage - {table.old})
+
+
+def test_a_table_in_a_store_that_cannot_be_opened_stops_only_erasing(tarn, lake, sql):
+    table = Overwritten(lake / "t", catalog=True)
+    sql.set("t", pointer(table))
+    sql.set("far", "hdfs://node/far/metadata/00000-a.metadata.json")
+    assert plan(tarn, lake, "--catalog", sql.uri) == under("t", table.garbage)
+    assert plan(tarn, lake, "--catalog", sql.uri, "--trash", "0") == set()
+    assert "hdfs://node/far/" in notes(tarn, lake, "--catalog", sql.uri, "--trash", "0")
+
+
+@pytest.mark.parametrize("status", [403, 503])
+def test_a_catalog_that_fails_refuses_what_it_may_own_and_stops_deletes(tarn, lake, sql, rest, status):
+    known = Overwritten(lake / "known", catalog=True)
+    Overwritten(lake / "other")
+    sql.set("known", pointer(known))
+    rest.hook = lambda request: failure(status)
+    options = "--catalog", sql.uri, "--catalog", rest.uri, "--trust-newest-metadata"
+    done = tarn.json("vacuum", lake, *options, code=None)
+    assert done["keys"] == [] and f"HTTP {status}" in by_path(done)["other"]["refused"]
+    assert plan(tarn, known, *options, "--trash", "0") == set()
+    assert plan(tarn, known, *options) == (known.garbage if status == 403 else set())
+
+
+@pytest.mark.parametrize("where", ["config", "table"])
+def test_nessie_is_refused(tarn, lake, rest, where):
+    table = Overwritten(lake / "t", catalog=True, **({"nessie.commit.id": "1"} if where == "table" else {}))
+    rest.tables["db", "t"] = pointer(table)
+    if where == "config":
+        rest.config["overrides"]["nessie.is-nessie-catalog"] = "true"
+    done = tarn.json("vacuum", lake, "--catalog", rest.uri, code=None)
+    assert done["keys"] == [] and "Nessie" in done["tables"][0]["refused"]
+
+
+@pytest.mark.parametrize("change", ["rename", "drop", "roll back"])
+@pytest.mark.parametrize("moment", ["before", "after"])
+def test_a_change_in_the_catalog_during_a_vacuum_loses_no_file(tarn, lake, rest, change, moment):
+    table = Overwritten(lake / "t", catalog=True)
+    rest.tables["db", "t"] = pointer(table)
+    before = files_in(lake)
+
+    def interfere(request):
+        sign = (table.root / "_tarn").exists() if moment == "before" else not (table.root / table.old).exists()
+        if sign and rest.tables.pop(("db", "t"), None) and change != "drop":
+            rest.tables["db", "renamed"] = pointer(table, 1 if change == "roll back" else -1)
+
+    rest.hook = interfere
+    done = tarn.run("vacuum", lake, "--catalog", rest.uri, code=None)
+    assert ("db", "t") not in rest.tables
+    assert before - files_in(lake) == (under("t", table.garbage) if change == "rename" else set()), done.stdout + done.stderr
+    assert (done.returncode == 0) == (change == "rename")
+
+
+def test_a_mounts_views_and_commands_follow_the_pointer(tarn, lake, sql):
+    table = Table(lake / "t", catalog=True)
+    for name in "one.parquet", "two.parquet":
+        table.snapshot(table.files(name))
+    sql.set("t", pointer(table, 1))
+    mount = tarn.mount(lake, "--catalog", sql.uri)
+    for version in 1, 2:
+        sql.set("t", pointer(table, version))
+        assert tarn.json("du", mount)["tables"][0]["version"] == version
+    assert json.dumps(tarn.json("why", mount / "t/data/two.parquet")).count('"live"') == 1
