@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.catalog_servers import Moto, Postgres
 from tests.support.seaweed import Seaweed
 from tests.support.servers import Bucket, Minio, Proxy
 from tests.support.tarn import BUILD, ROOT, Tarn
@@ -90,6 +91,16 @@ def minio(need, tmp_path_factory):
 @pytest.fixture(scope="session")
 def seaweed(need, tmp_path_factory):
     yield from serve(Seaweed, need, tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def postgres(need, tmp_path_factory):
+    yield from serve(Postgres, need, tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def moto(need, tmp_path_factory):
+    yield from serve(Moto, need, tmp_path_factory)
 
 
 @pytest.fixture(scope="session")

@@ -13,6 +13,7 @@ BUILD_PACKAGES=(
 TEST_PACKAGES=(
     libcmocka-dev clang libclang-rt-14-dev clang-format clang-tidy shellcheck flake8 mypy
     python3-pytest python3-pytest-xdist python3-pytest-timeout attr rsync openssl dpkg-dev git man-db
+    postgresql
 )
 
 as_root() {
@@ -67,7 +68,7 @@ install_environment() {
         packages="python=3.12 minio-server seaweedfs rclone deltalake=1.5 python-duckdb pyarrow polars"
         packages+=" boto3 fastavro pytest pytest-xdist pytest-timeout"
         ;;
-    iceberg) packages="pyiceberg=0.11 pyarrow sqlalchemy" ;;
+    iceberg) packages="pyiceberg=0.11 pyarrow sqlalchemy psycopg2 boto3 moto=5 flask flask-cors" ;;
     spark) packages="python=3.12 pyspark openjdk=17" ;;
     peers) packages="rclone s3fs-fuse" ;;
     *) echo "there is no environment named $1" >&2 && return 1 ;;

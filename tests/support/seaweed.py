@@ -1,4 +1,4 @@
-"""SeaweedFS on loopback: the second S3 server that the tests run on."""
+"""SeaweedFS on loopback: the second S3 server that the tests run on, and a REST catalog."""
 
 import json
 import os
@@ -19,18 +19,20 @@ class Seaweed(Server):
             "name": "tester", "credentials": [{"accessKey": ACCESS_KEY, "secretKey": SECRET_KEY}],
             "actions": ["Admin", "Read", "Write", "List", "Tagging"]}]}))
         names = [f"{part}.{port}" for part in ("master", "volume", "filer", "s3") for port in ("port", "port.grpc")]
+        names.append("s3.port.iceberg")
         free = set()
         while len(free) < len(names):
             free.add(free_port())
         ports = dict(zip(names, free))
         self.port = ports["s3.port"]
+        self.catalog = f"http://127.0.0.1:{ports['s3.port.iceberg']}"
         self._sockets = [Path(f"/tmp/seaweedfs-{name.partition('.')[0]}-grpc-{port}.sock")
                          for name, port in ports.items() if name.endswith("grpc")]
         options = {
             **ports, "dir": "data", "ip": "127.0.0.1", "ip.bind": "127.0.0.1", "master.telemetry": "false",
             "master.volumeSizeLimitMB": 256, "master.raftHashicorp": "true", "volume.max": 2000,
             "volume.minFreeSpace": "10MiB", "filer.localSocket": "filer.sock", "s3": "true", "s3.config": "s3.json",
-            "s3.localSocket": "s3.sock", "s3.port.iceberg": 0,
+            "s3.localSocket": "s3.sock",
         }
         # Each bucket gets volumes of its own, seven at once unless told otherwise.
         env = {"PATH": os.environ["PATH"], "HOME": str(folder), "TMPDIR": str(folder),
