@@ -1,4 +1,5 @@
 #include "gc/report/rules_in_force.h"
+#include "gc/discover/roster.h"
 
 #include "base/text.h"
 #include "gc/plan/checks.h"
@@ -51,7 +52,7 @@ int gc_rules_in_force(struct gc *gc, const struct gc_request *request, table_rul
     struct survey *survey = NULL;
     int rc = 0;
     if (!text_equal(request->prefix, gc->source->prefix))
-        rc = finder_root_above(gc, request->prefix, 0, &work, &root, err);
+        rc = roster_root_above(gc, request->policy, request->prefix, 0, &work, &root, err);
     if (rc == 0)
         rc = survey_run(gc, root ? root : request->prefix, &terms, &survey, err);
     if (rc == 0)
