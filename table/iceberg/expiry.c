@@ -89,6 +89,18 @@ static void keep_way_to_sinks(struct expiry *expiry, struct expiry_snapshot *hea
         at->for_sink = true;
 }
 
+/* After a rollback or a gap no branch leads to a sink's last commit. It still shows that the sink
+ * exists, so that the files of its next commit are not taken for orphans. */
+static void keep_last_of_sinks(struct expiry *expiry, const struct document *document) {
+    struct key_set seen = {0};
+    for (size_t i = document->snapshot_count; i-- > 0;) {
+        struct expiry_snapshot *at = find(expiry, document->snapshots[i].id);
+        if (at->from->sink && shows_new_sink(at, &seen) && is_within(expiry, at, SINK_PATIENCE_MS))
+            at->for_sink = true;
+    }
+    key_set_free(&seen);
+}
+
 static void weigh_ref(struct expiry *expiry, const struct document *document,
                       const struct document_ref *ref) {
     const struct expiry_terms *terms = &expiry->terms;
@@ -141,6 +153,7 @@ struct expiry expiry_plan(const struct document *document, struct expiry_terms t
     qsort(expiry.items, expiry.count, sizeof *expiry.items, by_id);
 
     weigh_refs(&expiry, document);
+    keep_last_of_sinks(&expiry, document);
     for (size_t i = 0; i < expiry.count; i++) {
         struct expiry_snapshot *item = &expiry.items[i];
         item->kept = item->kept || (!item->in_branch && is_within(&expiry, item, terms.retain_ms));
