@@ -24,6 +24,7 @@ void format_table_free(const struct format *format, struct format_table *table) 
     free(table->refused);
     free(table->refused_to_delete);
     free(table->held);
+    free(table->identity);
     strings_free(&table->notes);
     free(table->gaps);
     free(table->sinks_ms);

@@ -168,6 +168,8 @@ struct format_table {
     char *refused_to_delete;
     char *held; /* why nothing goes for now, though the table is understood: no refusal */
     struct strings notes;
+    /* Optional: what a table keeps when it goes on in another folder, with higher versions. */
+    char *identity;
     /* Other formats' metadata in the same root only mirrors this table, so it keeps no file. */
     bool mirrored;
 

@@ -2,11 +2,13 @@
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "gc/plan/census.h"
 #include "gc/plan/checks.h"
 #include "gc/plan/expiry.h"
 #include "gc/plan/leftovers.h"
 #include "gc/plan/limits.h"
+#include "gc/plan/moved.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -103,7 +105,49 @@ static int count_off_limits(struct survey *survey, const char *prefix,
     return rc;
 }
 
+/* Its files count for the table that has gone on elsewhere. */
+static int count_earlier_folder(struct survey *survey, const struct survey_table *folder,
+                                struct record *record, struct err *err) {
+    struct gc_table_report *report = &folder->successor->report;
+    struct census census = {.survey = survey, .out = &report->unmanaged};
+    uint64_t unneeded = 0;
+    struct area area;
+    area_open(&area, survey, folder->place.root, folder);
+    const struct object *object;
+    int rc;
+    while ((rc = area_next(&area, &object, err)) == 0 && object) {
+        struct verdict verdict = moved_judge(folder->successor, record, object);
+        count_file(survey, report, &census, object, &verdict);
+        unneeded += verdict.needed ? 0 : object->size;
+    }
+    census_finish(&census);
+    file_set_close(&area.cursor);
+    strings_adopt(
+        &report->notes,
+        xasprintf("it was moved or replaced, and Tarn deletes nothing in its earlier folder "
+                  "%s, where no kept version needs %s",
+                  rules_table_name(folder->place.root), format_size(unneeded).text));
+    return rc < 0 ? -1 : record_check(record, err);
+}
+
+static int count_earlier_folders(struct survey *survey, struct err *err) {
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < survey->table_count; i++) {
+        const struct survey_table *table = &survey->tables[i];
+        if (!table->successor)
+            continue;
+        struct record record;
+        rc = gc_open_record(survey->gc, &table->successor->place, survey->terms.work, &record, err);
+        if (rc == 0)
+            rc = count_earlier_folder(survey, table, &record, err);
+        record_close(&record);
+    }
+    return rc;
+}
+
 int judge_unowned(struct survey *survey, struct err *err) {
+    if (count_earlier_folders(survey, err) < 0)
+        return -1;
     for (size_t i = 0; i < survey->table_count; i++) {
         const struct survey_table *table = &survey->tables[i];
         if (table->role == ROLE_BOUNDARY &&
@@ -503,7 +547,9 @@ int judge_table(struct survey *survey, struct survey_table *table, struct err *e
             return rc;
     }
     start_report(survey, table);
-    return count_off_limits(survey, table->place.root, table, &table->report, err);
+    return table->successor
+               ? 0
+               : count_off_limits(survey, table->place.root, table, &table->report, err);
 }
 
 void judge_announce(struct survey *survey) {

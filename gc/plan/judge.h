@@ -5,7 +5,7 @@
 
 /* Fills the table's report and its file sets, in place of what an earlier call put there. */
 int judge_table(struct survey *survey, struct survey_table *table, struct err *err);
-/* Counts the files that belong to no table. */
+/* Counts the files that belong to no table, and those in the earlier folders of tables. */
 int judge_unowned(struct survey *survey, struct err *err);
 /* Tells the liveness hook what has changed since it was last told. */
 void judge_announce(struct survey *survey);

@@ -44,7 +44,7 @@ void survey_summarise(struct survey *survey, const char *prefix, struct gc_repor
         struct survey_table *table = &survey->tables[i];
         if (survey_is_leftover(table) && text_starts_with(table->place.root, prefix))
             add_leftover(out, table);
-        if (table->role != ROLE_OWNER ||
+        if (table->role != ROLE_OWNER || table->successor ||
             (table != above && !text_starts_with(table->place.root, prefix)))
             continue;
         add_to_totals(out, &table->report);

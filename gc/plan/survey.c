@@ -10,6 +10,7 @@
 #include "gc/plan/leftovers.h"
 #include "gc/plan/limits.h"
 #include "gc/plan/missing.h"
+#include "gc/plan/moved.h"
 #include "gc/plan/outlying.h"
 #include "gc/plan/trash_review.h"
 #include "gc/plan/uploads.h"
@@ -326,6 +327,7 @@ static int read_tables(struct survey *survey, struct err *err) {
     assign_trashes(survey);
     leftovers_add_jobs(survey);
     checks_surroundings(survey);
+    moved_find(survey);
     return 0;
 }
 

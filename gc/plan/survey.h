@@ -52,10 +52,11 @@ struct survey_table {
      * shadow and a boundary. */
     const char *home;
     struct table_read read;
-    int64_t checked_us; /* when `read` was last known to be current */
-    char *refused;      /* a reason besides the reader's ... */
-    bool lacks_files;   /* ... which is that its current version is not whole */
-    char *held;         /* because of a table that uses its files */
+    int64_t checked_us;             /* when `read` was last known to be current */
+    char *refused;                  /* a reason besides the reader's ... */
+    bool lacks_files;               /* ... which is that its current version is not whole */
+    char *held;                     /* because of a table that uses its files */
+    struct survey_table *successor; /* the table of which this is an earlier folder, or NULL */
     struct rules rules;
     struct table_facts facts;
     struct log_cleanup cleanup;

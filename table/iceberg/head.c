@@ -262,6 +262,9 @@ int64_t head_unproven_parent(struct table *table, const struct document *head) {
     for (size_t i = 1; i < table->metadata_count; i++)
         if (text_equal(table->metadata[i].object->key, parent))
             return table->metadata[i].number;
+    /* The first file after a move can drop nothing that lies in this folder. */
+    if (table->metadata_count == 1 && !table_holds(table, parent) && !format_address(parent))
+        return INT64_MAX;
     table_refuse(table,
                  "only the catalog knows whether " ICEBERG_FOLDER "%s was committed, and the file "
                  "before it, %s, is gone",

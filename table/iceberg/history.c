@@ -145,6 +145,15 @@ static int note_statistics(struct walk *walk, const struct step *step, struct er
     return 0;
 }
 
+static void note_earlier_folder(struct table *table, const char *name) {
+    if (table_holds(table, name) || format_address(name))
+        return;
+    char *folder = xstrndup(name, key_folder_length(name));
+    if (!strings_contain(&table->earlier_folders, folder))
+        strings_add(&table->earlier_folders, folder);
+    free(folder);
+}
+
 static void note_metadata_files(struct walk *walk, const struct step *step) {
     struct need need = step->need;
     need.unexpired = need.listed;
@@ -158,7 +167,9 @@ static void note_metadata_files(struct walk *walk, const struct step *step) {
     for (size_t i = 0; i < step->document.log_count; i++) {
         const char *path = step->document.log[i];
         need.unexpired = need.listed && i >= leaving;
-        table_need_path(walk->table, path, REF_METADATA, &need);
+        const struct table_file *logged = table_need_path(walk->table, path, REF_METADATA, &need);
+        if (need.committed && step->file->naming == NAMING_CATALOG)
+            note_earlier_folder(walk->table, logged->name);
         note_named(walk, step, path);
         if (!json_object_get(walk->logged, key_name(path)))
             json_object_set_new(walk->logged, key_name(path), json_boolean(need.listed));
@@ -242,7 +253,7 @@ static bool is_known_committed(const struct walk *walk, const struct metadata_fi
  * Tarn never tries a file again, so it need not wait for a later commit as an orphan does. */
 static bool is_lost_expiry(const struct walk *walk, const struct metadata_file *file) {
     const struct table *table = walk->table;
-    if (!table->located || !iceberg_is_own_name(key_name(file->object->key)) ||
+    if (!table->located || table->renumbered || !iceberg_is_own_name(key_name(file->object->key)) ||
         is_known_committed(walk, file))
         return false;
     for (size_t i = 0; i < table->metadata_count; i++)
@@ -308,12 +319,26 @@ static bool is_lodgers(const struct walk *walk, const struct step *step) {
            strings_contain(&walk->table->scan->catalog.lodgers, step->document.uuid);
 }
 
+/* A local file can be seen half-written. If the catalog has yet to commit it, it is like one that
+ * has not been begun. */
+static bool is_being_written(const struct table *table, size_t index, const struct err *fault) {
+    return fault->code == ERR_CORRUPT && table->located && !table->renumbered && index > 0 &&
+           table->metadata[index].naming == NAMING_CATALOG &&
+           table->metadata[index].number >= table->metadata[0].number;
+}
+
 static int use_document(void *context, size_t index, struct digest digest, const struct err *fault,
                         struct err *err) {
     struct walk *walk = context;
     if (fault && fault->code == ERR_NOT_FOUND) {
         *err = *fault;
         return -1;
+    }
+    if (fault && !digest_more(&digest) && is_being_written(walk->table, index, fault)) {
+        struct need ahead = {.last_version = FORMAT_UNSET, .dropped_ms = FORMAT_OPEN};
+        table_need_name(walk->table, walk->table->metadata[index].object->key, REF_METADATA,
+                        &ahead);
+        return 0;
     }
     if (fault) {
         table_refuse(walk->table, "%s", fault->msg);
@@ -350,6 +375,8 @@ static void finish(struct walk *walk) {
     if (walk->views > 0)
         table_refuse(table, "a view shares its metadata folder");
     table->out->first_version = walk->latest.number;
+    if (!table->misplaced && table->metadata[0].naming == NAMING_CATALOG)
+        table->out->identity = xstrdup(walk->uuid);
     if (walk->latest.number > (table->metadata[0].naming == NAMING_PATH ? 1 : 0))
         table_raise_horizon(table, walk->latest.time_ms);
 }

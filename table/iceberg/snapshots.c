@@ -63,17 +63,26 @@ static void note_fault(struct table *table, const struct need *need, const struc
     }
 }
 
+/* A catalog vouches for metadata elsewhere, and so does a log that tells of a move from there,
+ * unless a namesake shows that the table is a copy. */
+static bool may_lie_at(const struct table *table, const char *name) {
+    if (table_holds(table, name))
+        return true;
+    if (format_address(name) || table_namesake(table, name))
+        return false;
+    char *folder = xstrndup(name, key_folder_length(name));
+    bool earlier = strings_contain(&table->earlier_folders, folder);
+    free(folder);
+    return earlier || table->located;
+}
+
 /* Adds the file to the job if it exists. */
 static int enlist(struct reach *reach, struct table_file *file, struct object *object, void *owner,
                   struct err *err) {
     struct table *table = reach->table;
     if (table_locate(table, file, object, err) < 0)
         return -1;
-    /* A catalog vouches for metadata elsewhere, unless a namesake shows that the table is a copy.
-     */
-    bool in_place =
-        table_holds(table, file->name) ||
-        (table->located && !format_address(file->name) && !table_namesake(table, file->name));
+    bool in_place = may_lie_at(table, file->name);
     if (file->need.listed && (!in_place || !object->key))
         table_refuse(table, "a listed snapshot needs %s, which %s", table_show(table, file->name),
                      in_place ? "is missing" : "lies outside the table's location");

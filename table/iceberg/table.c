@@ -289,6 +289,7 @@ void table_free(struct table *table) {
     deletes_free(&table->deletes);
     free(table->other_folder);
     free(table->location);
+    strings_free(&table->earlier_folders);
     free(table->numbers);
     free(table->metadata);
     folder_free(&table->folder);

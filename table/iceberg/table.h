@@ -75,12 +75,13 @@ struct table {
     int64_t *numbers; /* each once, lowest first */
     size_t number_count;
 
-    struct iceberg_layout *layout; /* belongs to `out` */
-    char *location;                /* the head's */
-    bool misplaced;                /* that is no address of the root */
-    bool relative;                 /* its format version has relative paths */
-    struct snapshot *snapshots;    /* by identity */
-    struct table_file *files;      /* by name */
+    struct iceberg_layout *layout;  /* belongs to `out` */
+    char *location;                 /* the head's */
+    bool misplaced;                 /* that is no address of the root */
+    bool relative;                  /* its format version has relative paths */
+    struct snapshot *snapshots;     /* by identity */
+    struct table_file *files;       /* by name */
+    struct strings earlier_folders; /* of metadata outside the root that its logs name */
     struct deletes deletes;
     struct buf name, elsewhere; /* for table_resolve() */
 

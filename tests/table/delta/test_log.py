@@ -27,6 +27,16 @@ def history(tarn, table):
     return {version["version"]: version for version in tarn.json("history", table.root)["versions"]}
 
 
+def test_a_table_that_trino_replaces_in_its_folder_goes_on_under_the_new_id(tarn, make_tarn, table):
+    assert plan_any(tarn, table) == {"expired"}
+    table.id = "0c7e3f0a-52d1-4f7b-8a36-d94b1e6c2a85"
+    table.commit(remove("live"), protocol(), table.metadata(partition_by=["id"]), table.write("id=1/new"),
+                 operation="CREATE OR REPLACE TABLE AS SELECT")
+    for host in tarn, make_tarn():
+        assert plan_any(host, table) == {"expired"}
+        assert [version["files"] for version in history(host, table).values()] == [0, 3, 2, 1, 1]
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_log_may_start_at_any_kind_of_checkpoint(tarn, make_tarn, table, kind):
     table.checkpoint(kind)
