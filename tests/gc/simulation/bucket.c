@@ -165,8 +165,10 @@ void sim_bucket_serve(struct sim_bucket *bucket, struct store_request *request, 
         get(bucket, request);
         break;
     case STORE_PUT:
-        write_object(bucket, request, request->write.body.bytes, request->write.body.length,
-                     now_ms);
+        if (!request->write.source_key ||
+            find_version(bucket, request, request->write.source_key, NULL))
+            write_object(bucket, request, request->write.body.bytes, request->write.body.length,
+                         now_ms);
         break;
     case STORE_COPY:
         copy(bucket, request, now_ms);

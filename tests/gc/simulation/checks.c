@@ -98,8 +98,32 @@ static void check_order(struct sim *sim, const struct sim_file *file) {
     }
 }
 
+/* What holds for a commit of Tarn's and for a file that it takes from a log alike. */
+static void check_may_shorten(struct sim *sim, const struct sim_table *table, const char *key) {
+    if (!sim_may_shorten(sim, table) || !covers(sim->pass, table))
+        sim_fail(sim, "rule 11: %s was changed, though nobody asked for a shorter history", key);
+    check_table_is_understood(sim, table, key);
+    if (!text_ends_with(key, "version-hint.text") && !has_intent(sim->pass, key))
+        sim_fail(sim, "rule 10: %s was changed with no intent in the audit log", key);
+}
+
+static void check_log_may_go(struct sim *sim, struct sim_file *file) {
+    check_may_shorten(sim, file->owner, file->key);
+    const char *why = file->owner->format->take_from_log(sim, file->owner, file);
+    if (why)
+        sim_fail(sim, "rule 11: %s went, though %s", file->key, why);
+    if (sim_copies(sim, file) == 0)
+        sim_fail(sim, "rule 6: %s went with no copy in the trash", file->key);
+    file->withdrawn = true;
+    sim->counts.cleaned++;
+}
+
 static void check_file_may_go(struct sim *sim, struct sim_file *file) {
     const struct sim_pass *pass = sim->pass;
+    if (file->kind == SIM_LOG && file->owner->format->take_from_log) {
+        check_log_may_go(sim, file);
+        return;
+    }
     if (file->kind == SIM_FOREIGN || file->kind == SIM_LOG) {
         sim_fail(sim, "invariant 2: %s went, which is not Tarn's to delete", file->key);
         return;
@@ -142,7 +166,9 @@ static void check_last_copy_may_go(struct sim *sim, struct sim_file *file) {
 void sim_check_delete(struct sim *sim, const char *key) {
     const struct sim_object *object = sim_bucket_find(&sim->bucket, key);
     struct sim_file *file = object ? object->file : NULL;
-    if (object && !is_tarns(key)) {
+    if (object && strstr(key, "_tarn/rules/")) {
+        sim_fail(sim, "the stored rule %s went", key);
+    } else if (object && !is_tarns(key)) {
         if (file)
             check_file_may_go(sim, file);
         else
@@ -159,8 +185,22 @@ static struct sim_file *newest_file_at(const struct sim *sim, const char *key) {
     return NULL;
 }
 
+/* Whether the write was a commit, or a part of one. */
+static bool take_commit(struct sim *sim, const char *key, const struct sim_file *lost) {
+    struct sim_table *table = sim_table_above(sim, key);
+    if (!table || !table->format->take_commit || (lost && lost->kind != SIM_LOG) ||
+        !table->format->take_commit(sim, table, sim_bucket_find(&sim->bucket, key)))
+        return false;
+    check_may_shorten(sim, table, key);
+    if (lost)
+        sim->files[lost->id]->withdrawn = true;
+    return true;
+}
+
 void sim_check_write(struct sim *sim, const struct store_request *request,
                      const struct sim_file *lost) {
+    if (take_commit(sim, request->key, lost))
+        return;
     struct sim_object *object = sim_bucket_find(&sim->bucket, request->key);
     if (lost)
         sim_fail(sim, "Tarn wrote over %s", request->key);

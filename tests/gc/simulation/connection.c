@@ -102,7 +102,8 @@ static void serve_badly(struct sim *sim, struct store_request *request) {
 
 /* What happens just before a write or a delete matters most. */
 static unsigned odds_for(const struct store_request *request, unsigned odds) {
-    bool changes = request->op == STORE_DELETE || request->op == STORE_COPY;
+    bool changes = request->op == STORE_DELETE || request->op == STORE_COPY ||
+                   (request->op == STORE_PUT && !strstr(request->key, "_tarn/"));
     return changes && odds > 0 ? 2 + odds / 12 : odds;
 }
 

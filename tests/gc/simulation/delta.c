@@ -5,6 +5,7 @@
 #include "tests/gc/simulation/model.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 #define LOG_NAME "%s_delta_log/%020zu"
 
@@ -12,10 +13,12 @@ struct delta {
     struct sim_uuid id;
     size_t checkpoint; /* the newest one's version, or 0 */
     int64_t sink_batches, sink_ms;
-    int64_t added_ms[SIM_SET_SIZE];   /* each file's modificationTime */
-    int64_t removed_ms[SIM_SET_SIZE]; /* each tombstone's deletionTimestamp, or 0 */
-    size_t version_of[SIM_SET_SIZE];  /* of each commit and checkpoint */
-    struct sim_set commits, checkpoints;
+    int64_t log_retention_ms;
+    int64_t added_ms[SIM_SET_SIZE];      /* each file's modificationTime */
+    int64_t removed_ms[SIM_SET_SIZE];    /* each tombstone's deletionTimestamp, or 0 */
+    size_t version_of[SIM_SET_SIZE];     /* of each of `numbered` */
+    struct sim_set commits, checkpoints; /* those that are left */
+    struct sim_set numbered;             /* every commit, checkpoint and draft */
 };
 
 static void add_header(struct buf *out, const struct sim_table *table) {
@@ -29,9 +32,13 @@ static void add_header(struct buf *out, const struct sim_table *table) {
                "\\\"day\\\",\\\"type\\\":\\\"long\\\",\\\"nullable\\\":true,\\\"metadata\\\":{}}]}"
                "\",\"partitionColumns\":[%s],\"configuration\":{",
                delta->id.text, table->partitioned ? "\"day\"" : "");
-    if (table->retention_ms != 7 * DAY_MS)
+    if (delta->log_retention_ms != 30 * DAY_MS)
+        buf_printf(out, "\"delta.logRetentionDuration\":\"interval %" PRId64 " hours\"%s",
+                   delta->log_retention_ms / HOUR_MS,
+                   table->own_retention_ms != 7 * DAY_MS ? "," : "");
+    if (table->own_retention_ms != 7 * DAY_MS)
         buf_printf(out, "\"delta.deletedFileRetentionDuration\":\"interval %" PRId64 " hours\"",
-                   table->retention_ms / HOUR_MS);
+                   table->own_retention_ms / HOUR_MS);
     buf_add_text(out, "}}}\n");
 }
 
@@ -85,21 +92,28 @@ static struct buf commit_text(struct sim *sim, const struct sim_table *table,
     return text;
 }
 
+static void note_in_log(struct sim_table *table, const struct sim_file *file, size_t version) {
+    struct delta *delta = table->state;
+    delta->version_of[file->id] = version;
+    sim_add(&delta->numbered, file->id);
+}
+
 static void write_commit(struct sim *sim, struct sim_table *table, struct buf *text,
                          const struct sim_set *live) {
     struct delta *delta = table->state;
     const struct sim_file *file =
         sim_write(sim, table, SIM_LOG, text, LOG_NAME ".json", table->root, table->version_count);
-    delta->version_of[file->id] = table->version_count;
+    note_in_log(table, file, table->version_count);
     sim_add(&delta->commits, file->id);
     sim_add_version(sim, table, live, NULL);
 }
 
 static void create(struct sim *sim, struct sim_table *table) {
     static const int64_t retentions[] = {7 * DAY_MS, 7 * DAY_MS, HOUR_MS, 2 * DAY_MS, 14 * DAY_MS};
-    table->retention_ms = SIM_CHOOSE(sim, retentions);
+    table->own_retention_ms = SIM_CHOOSE(sim, retentions);
     struct delta *delta = table->state = xcalloc(1, sizeof *delta);
     delta->id = sim_uuid(sim);
+    delta->log_retention_ms = (sim_one_in(sim, 2) ? 30 : 3) * DAY_MS;
     struct buf text = {0};
     buf_printf(&text,
                "{\"commitInfo\":{\"timestamp\":%" PRId64 ",\"operation\":\"CREATE TABLE\"}}\n",
@@ -117,8 +131,10 @@ static struct sim_file *write_data(struct sim *sim, struct sim_table *table) {
 
 static void draft(struct sim *sim, struct sim_table *table, const struct sim_change *change) {
     struct buf text = commit_text(sim, table, change);
-    sim_write(sim, table, SIM_LOG, &text, "%s_delta_log/.tmp/%020zu.json.%s", table->root,
-              table->version_count, sim_uuid(sim).text);
+    const struct sim_file *file =
+        sim_write(sim, table, SIM_LOG, &text, "%s_delta_log/.tmp/%020zu.json.%s", table->root,
+                  table->version_count, sim_uuid(sim).text);
+    note_in_log(table, file, table->version_count);
 }
 
 static void commit(struct sim *sim, struct sim_table *table, const struct sim_change *change,
@@ -157,7 +173,7 @@ static void write_checkpoint(struct sim *sim, struct sim_table *table) {
     const struct sim_file *file =
         sim_write(sim, table, SIM_LOG, &text, LOG_NAME ".checkpoint.%s.json", table->root,
                   delta->checkpoint, sim_uuid(sim).text);
-    delta->version_of[file->id] = delta->checkpoint;
+    note_in_log(table, file, delta->checkpoint);
     sim_add(&delta->checkpoints, file->id);
     buf_printf(&text, "{\"version\":%zu}\n", delta->checkpoint);
     sim_write(sim, table, SIM_LOG, &text, "%s_delta_log/_last_checkpoint", table->root);
@@ -188,7 +204,26 @@ static void tidy(struct sim *sim, struct sim_table *table) {
     const struct delta *delta = table->state;
     if (delta->checkpoint < table->version_count - 1)
         write_checkpoint(sim, table);
-    clean_log(sim, table);
+    if (!sim->may_shorten || sim_one_in(sim, 3))
+        clean_log(sim, table);
+}
+
+/* A file may go if a later checkpoint is there, whose version is older than both retentions. */
+static const char *take_from_log(struct sim *sim, struct sim_table *table, struct sim_file *file) {
+    struct delta *delta = table->state;
+    if (!sim_has(&delta->numbered, file->id))
+        return "it belongs to no version";
+    bool covered = false;
+    SIM_EACH (id, &delta->checkpoints)
+        covered |= delta->version_of[id] > delta->version_of[file->id] &&
+                   table->versions[delta->version_of[id]].begun_ms <
+                       sim->now_ms - MAX(delta->log_retention_ms, table->retention_ms);
+    if (!covered)
+        return "a version within the log's retention needs it";
+    sim_remove(&delta->commits, file->id);
+    sim_remove(&delta->checkpoints, file->id);
+    table->forgot_ms = sim->now_ms;
+    return NULL;
 }
 
 static void damage(struct sim *sim, struct sim_table *table, bool legible) {
@@ -231,4 +266,5 @@ const struct sim_format sim_delta = {.name = "Delta",
                                      .draft = draft,
                                      .commit = commit,
                                      .tidy = tidy,
+                                     .take_from_log = take_from_log,
                                      .damage = damage};

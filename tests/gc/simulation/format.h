@@ -25,6 +25,11 @@ struct sim_format {
     /* Calls sim_damage(), or does nothing if the table is too young. With `legible`, every
      * reference can still be read. */
     void (*damage)(struct sim *sim, struct sim_table *table, bool legible);
+    /* Optional. Tarn has written this object in the table. If that is a commit or a part of one,
+     * judges it, makes it the table's own, and returns true. */
+    bool (*take_commit)(struct sim *sim, struct sim_table *table, const struct sim_object *object);
+    /* Optional. Tarn removes this file of the log. Returns why it may not, or NULL. */
+    const char *(*take_from_log)(struct sim *sim, struct sim_table *table, struct sim_file *file);
     /* Optional. Whether the manual says that this garbage stays until the next write. */
     bool (*lingers)(const struct sim_table *table, const struct sim_file *file);
 };

@@ -18,19 +18,25 @@ enum { LONGEST_SEARCH_REST = 256 }; /* in intervals */
 
 struct sim_process {
     struct source source;
+    struct gc_policy policy;
     struct gc *gc;
 };
 
-static const struct gc_policy defaults = {.orphan_age_ms = GC_UNSET,
-                                          .as_of_ms = GC_UNSET,
-                                          .trash_ms = GC_UNSET,
-                                          .visible_version = GC_UNSET,
-                                          .min_active_txn = GC_UNSET};
+static struct gc_policy policy_of(const struct sim_host *host) {
+    unsigned history = RECLAIM_BIT(RECLAIM_SNAPSHOTS) | RECLAIM_BIT(RECLAIM_LOG);
+    return (struct gc_policy){.orphan_age_ms = GC_UNSET,
+                              .as_of_ms = GC_UNSET,
+                              .trash_ms = GC_UNSET,
+                              .reclaim = host->shortens ? history : 0,
+                              .visible_version = GC_UNSET,
+                              .min_active_txn = GC_UNSET};
+}
 
 void sim_host_init(struct sim *sim, int id, const char *folder, const char *prefix) {
     struct sim_host *host = &sim->hosts[id];
     *host = (struct sim_host){
         .sim = sim, .id = id, .prefix = prefix, .state_dir = xasprintf("%s/host%d", folder, id)};
+    host->shortens = sim->may_shorten && !sim_one_in(sim, 3);
     sim_connect(host);
 }
 
@@ -76,6 +82,7 @@ static struct gc *start(struct sim_host *host) {
         return host->process->gc;
     struct sim_process *process = host->process = xcalloc(1, sizeof *process);
     process->source = (struct source){.store = &host->store, .prefix = xstrdup(host->prefix)};
+    process->policy = policy_of(host);
     struct gc_hooks hooks = {.context = host, .claim = claim};
     struct err err;
     if (gc_open(&process->gc, host->state_dir, &process->source, &hooks, &host->clock, &err) < 0) {
@@ -134,8 +141,8 @@ void sim_vacuum(struct sim_host *host, const char *prefix, struct sim_hazards ha
     begin_pass(&pass, host, prefix, prefix, hazards);
     struct gc_report report;
     struct err err;
-    if (gc_vacuum(gc, &(struct gc_request){prefix, &defaults, NULL}, false, NULL, NULL, &report,
-                  &err) < 0)
+    if (gc_vacuum(gc, &(struct gc_request){prefix, &host->process->policy, NULL}, false, NULL, NULL,
+                  &report, &err) < 0)
         tell_failure(sim, &err);
     for (size_t i = 0; i < report.table_count; i++)
         tell_report(sim, &report.tables[i]);
@@ -161,7 +168,7 @@ static bool pass_over(struct sim_host *host, const char *root, struct sim_hazard
     pass.searched_ms -= search_serves_ms(sim);
     struct pass_result result;
     struct err err;
-    if (pass_run(host->process->gc, &(struct gc_request){root, &defaults, NULL},
+    if (pass_run(host->process->gc, &(struct gc_request){root, &host->process->policy, NULL},
                  &(struct delete_terms){.lease_ms = MINUTE_MS, .search_ms = REAP_INTERVAL_MS},
                  &result, &err) < 0)
         tell_failure(sim, &err);
@@ -182,7 +189,8 @@ static bool search(struct sim_host *host, struct sim_hazards hazards, struct str
     struct sim_pass pass;
     begin_pass(&pass, host, host->prefix, host->prefix, hazards);
     struct err err;
-    if (gc_search_tables(gc, &(struct gc_request){.policy = &defaults}, roots, &err) < 0)
+    if (gc_search_tables(gc, &(struct gc_request){.policy = &host->process->policy}, roots, &err) <
+        0)
         tell_failure(host->sim, &err);
     return end_pass(&pass);
 }
@@ -217,7 +225,7 @@ void sim_ask_why(struct sim_host *host, const char *key) {
     begin_pass(&pass, host, host->prefix, host->prefix, (struct sim_hazards){0});
     struct gc_explanation why;
     struct err err;
-    int rc = gc_why(gc, &defaults, key, &why, &err);
+    int rc = gc_why(gc, &host->process->policy, key, &why, &err);
     sim_tell(host->sim, "Tarn says of %s: %s", key, rc == 0 ? why.reason : err.msg);
     gc_explanation_free(&why);
     end_pass(&pass);

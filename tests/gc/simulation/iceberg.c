@@ -1,10 +1,12 @@
 /* tests/gc/simulation/iceberg.c: writes Iceberg tables. A version is one metadata file. */
 #include "base/mem.h"
+#include "base/text.h"
 #include "tests/gc/simulation/format.h"
 #include "tests/gc/simulation/model.h"
 #include "tests/gc/simulation/wire.h"
 
 #include <inttypes.h>
+#include <jansson.h>
 
 enum { MAX_SNAPSHOTS = 12, MAX_LOG = 4 };
 
@@ -48,11 +50,15 @@ struct iceberg {
     int entries[SIM_SET_SIZE][STATUSES]; /* of each manifest */
 };
 
-static const struct snapshot *current_snapshot(const struct iceberg *iceberg) {
+static const struct snapshot *find_snapshot(const struct iceberg *iceberg, int64_t id) {
     for (size_t i = 0; i < iceberg->snapshot_count; i++)
-        if (iceberg->snapshots[i].id == iceberg->current_id)
+        if (iceberg->snapshots[i].id == id)
             return &iceberg->snapshots[i];
     return NULL;
+}
+
+static const struct snapshot *current_snapshot(const struct iceberg *iceberg) {
+    return find_snapshot(iceberg, iceberg->current_id);
 }
 
 static void add_address(struct buf *row, const struct sim_file *file) {
@@ -119,9 +125,10 @@ static struct buf metadata_text(const struct sim *sim, const struct sim_table *t
                "}],\"properties\":{",
                iceberg->id.text, (int)strlen(table->root) - 1, table->root, sim->now_ms,
                table->partitioned ? "{\"name\":\"day\",\"transform\":\"identity\"}" : "");
-    if (table->retention_ms != 5 * DAY_MS)
-        buf_printf(&out, "\"history.expire.max-snapshot-age-ms\":\"%" PRId64 "\"",
-                   table->retention_ms);
+    if (table->own_retention_ms != 5 * DAY_MS)
+        buf_printf(&out, "\"history.expire.max-snapshot-age-ms\":\"%" PRId64 "\",",
+                   table->own_retention_ms);
+    buf_printf(&out, "\"write.metadata.previous-versions-max\":\"%zu\"", iceberg->log_limit);
     buf_printf(&out, "},\"current-snapshot-id\":%" PRId64 ",\"refs\":{",
                iceberg->current_id ? iceberg->current_id : -1);
     if (iceberg->current_id)
@@ -169,6 +176,21 @@ static void ruin(const struct sim *sim, struct sim_table *table, size_t version)
     table->forgot_ms = sim->now_ms;
 }
 
+static void trim_log(struct iceberg *iceberg) {
+    if (iceberg->log_count > iceberg->log_limit)
+        memmove(iceberg->log, iceberg->log + 1, --iceberg->log_count * sizeof *iceberg->log);
+}
+
+static void add_version(struct sim *sim, struct sim_table *table, struct sim_file *metadata) {
+    struct iceberg *iceberg = table->state;
+    iceberg->log[iceberg->log_count++] = metadata;
+    struct sim_set needs = reach(iceberg);
+    for (size_t i = 0; i < iceberg->log_count; i++)
+        sim_add(&needs, iceberg->log[i]->id);
+    const struct snapshot *current = current_snapshot(iceberg);
+    sim_add_version(sim, table, current ? &current->live : &(struct sim_set){0}, &needs);
+}
+
 static void write_metadata(struct sim *sim, struct sim_table *table) {
     struct iceberg *iceberg = table->state;
     if (iceberg->log_count > iceberg->log_limit) {
@@ -176,18 +198,12 @@ static void write_metadata(struct sim *sim, struct sim_table *table) {
             sim_withdraw(sim, iceberg->log[0]);
             ruin(sim, table, table->version_count - iceberg->log_count);
         }
-        memmove(iceberg->log, iceberg->log + 1, --iceberg->log_count * sizeof *iceberg->log);
+        trim_log(iceberg);
     }
     struct buf text = metadata_text(sim, table);
     char *key = next_metadata_key(sim, table);
-    iceberg->log[iceberg->log_count++] = sim_write(sim, table, SIM_METADATA, &text, "%s", key);
+    add_version(sim, table, sim_write(sim, table, SIM_METADATA, &text, "%s", key));
     free(key);
-
-    struct sim_set needs = reach(iceberg);
-    for (size_t i = 0; i < iceberg->log_count; i++)
-        sim_add(&needs, iceberg->log[i]->id);
-    const struct snapshot *current = current_snapshot(iceberg);
-    sim_add_version(sim, table, current ? &current->live : &(struct sim_set){0}, &needs);
     if (!table->by_catalog) {
         buf_printf(&text, "%zu", table->version_count);
         sim_write(sim, table, SIM_LOG, &text, "%smetadata/version-hint.text", table->root);
@@ -196,7 +212,7 @@ static void write_metadata(struct sim *sim, struct sim_table *table) {
 
 static void create(struct sim *sim, struct sim_table *table) {
     static const int64_t retentions[] = {5 * DAY_MS, 5 * DAY_MS, HOUR_MS, 10 * DAY_MS};
-    table->retention_ms = SIM_CHOOSE(sim, retentions);
+    table->own_retention_ms = SIM_CHOOSE(sim, retentions);
     table->by_catalog = sim_one_in(sim, 6);
     struct iceberg *iceberg = table->state = xcalloc(1, sizeof *iceberg);
     iceberg->id = sim_uuid(sim);
@@ -299,6 +315,108 @@ static void tidy(struct sim *sim, struct sim_table *table) {
         }
 }
 
+static bool is_of_live_sink(const struct sim *sim, const struct snapshot *snapshot) {
+    return snapshot->by_sink && sim->now_ms - snapshot->time_ms <= SIM_SINK_PATIENCE_MS;
+}
+
+/* Whether the sink passes the snapshot on its way from the current one back to its last commit. */
+static bool leads_to_sink(const struct sim *sim, const struct iceberg *iceberg,
+                          const struct snapshot *snapshot) {
+    bool passed = false;
+    const struct snapshot *at = current_snapshot(iceberg);
+    for (; at && !at->by_sink; at = find_snapshot(iceberg, at->parent_id))
+        passed |= at == snapshot;
+    return at && is_of_live_sink(sim, at) && (passed || at == snapshot);
+}
+
+/* Why the snapshot may not be expired, or NULL. */
+static const char *why_kept(const struct sim *sim, const struct sim_table *table,
+                            const struct snapshot *snapshot) {
+    const struct iceberg *iceberg = table->state;
+    if (snapshot->id == iceberg->current_id)
+        return "it is current";
+    if (sim->now_ms - snapshot->time_ms <= table->retention_ms)
+        return "it is within the retention";
+    if (leads_to_sink(sim, iceberg, snapshot) ||
+        (snapshot->id == iceberg->sink_id && is_of_live_sink(sim, snapshot)))
+        return "the sink needs it";
+    return NULL;
+}
+
+static bool lists(const json_t *metadata, int64_t id) {
+    const json_t *snapshots = json_object_get(metadata, "snapshots");
+    for (size_t i = 0; i < json_array_size(snapshots); i++)
+        if (json_integer_value(json_object_get(json_array_get(snapshots, i), "snapshot-id")) == id)
+            return true;
+    return false;
+}
+
+static void drop_unlisted(struct sim *sim, struct sim_table *table, const json_t *metadata) {
+    struct iceberg *iceberg = table->state;
+    for (size_t i = 0; i < iceberg->snapshot_count; i++) {
+        const struct snapshot *snapshot = &iceberg->snapshots[i];
+        const char *why = lists(metadata, snapshot->id) ? NULL : why_kept(sim, table, snapshot);
+        if (why)
+            sim_fail(sim, "rule 11: snapshot %" PRId64 " of %s was expired, though %s",
+                     snapshot->id, table->root, why);
+    }
+    size_t count = 0;
+    for (size_t i = 0; i < iceberg->snapshot_count; i++)
+        if (lists(metadata, iceberg->snapshots[i].id))
+            iceberg->snapshots[count++] = iceberg->snapshots[i];
+    iceberg->snapshot_count = count;
+}
+
+/* Apart from its times, Tarn's file must be the one that the writer would have made. */
+static bool is_as_expected(const struct sim *sim, const struct sim_table *table, json_t *found) {
+    struct buf text = metadata_text(sim, table);
+    json_t *both[] = {found, json_loadb(text.data, text.length, 0, NULL)};
+    for (size_t i = 0; i < COUNT_OF(both); i++) {
+        const json_t *log = json_object_get(both[i], "metadata-log");
+        json_object_del(both[i], "last-updated-ms");
+        for (size_t entry = 0; entry < json_array_size(log); entry++)
+            json_object_del(json_array_get(log, entry), "timestamp-ms");
+    }
+    bool same = json_equal(both[0], both[1]);
+    json_decref(both[1]);
+    buf_free(&text);
+    return same;
+}
+
+static void take_expiry(struct sim *sim, struct sim_table *table, struct buf *text,
+                        const char *key) {
+    struct iceberg *iceberg = table->state;
+    json_t *metadata = json_loadb(text->data, text->length, 0, NULL);
+    drop_unlisted(sim, table, metadata);
+    trim_log(iceberg);
+    if (!is_as_expected(sim, table, metadata))
+        sim_fail(sim, "rule 11: %s changes more than an expiry does", key);
+    json_decref(metadata);
+    add_version(sim, table, sim_write(sim, table, SIM_METADATA, text, "%s", key));
+    sim_tell(sim, "expires all but %zu snapshot(s) in %s", iceberg->snapshot_count, key);
+    sim->counts.expiries++;
+}
+
+static bool take_commit(struct sim *sim, struct sim_table *table, const struct sim_object *object) {
+    char *next = next_metadata_key(sim, table);
+    char *number = xasprintf("%zu", table->version_count);
+    struct buf text = {0};
+    buf_add(&text, object->bytes, object->object.size);
+    bool is_next = text_equal(object->object.key, next);
+    bool is_hint = text_ends_with(object->object.key, "/metadata/version-hint.text");
+    /* Another host's expiry may have come between this one's commit and its hint. */
+    if (is_hint && !text_equal(text.data, number) && !sim->pass->overlapped)
+        sim_fail(sim, "rule 11: the hint of %s became %s", table->root, text.data);
+    if (is_hint)
+        sim_write(sim, table, SIM_LOG, &text, "%smetadata/version-hint.text", table->root);
+    else if (is_next)
+        take_expiry(sim, table, &text, next);
+    buf_free(&text);
+    free(number);
+    free(next);
+    return is_hint || is_next;
+}
+
 static void damage(struct sim *sim, struct sim_table *table, bool legible) {
     const struct snapshot *current = current_snapshot(table->state);
     if (legible || !current || sim_one_in(sim, 3)) {
@@ -325,4 +443,5 @@ const struct sim_format sim_iceberg = {.name = "Iceberg",
                                        .prepare = prepare,
                                        .commit = commit,
                                        .tidy = tidy,
+                                       .take_commit = take_commit,
                                        .damage = damage};

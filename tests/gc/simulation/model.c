@@ -7,7 +7,6 @@
 #include <sys/param.h>
 
 #define ORPHAN_AGE_MS (3 * DAY_MS)
-#define SINK_PATIENCE_MS (90 * DAY_MS)
 
 static struct sim_set needs_of_tables(const struct sim *sim, bool only_readable) {
     struct sim_set all = {0};
@@ -84,6 +83,11 @@ bool sim_borrows(const struct sim *sim, const struct sim_table *table) {
     return false;
 }
 
+bool sim_may_shorten(const struct sim *sim, const struct sim_table *table) {
+    return sim->pass->host->shortens ||
+           (sim->reclaim_scope && text_starts_with(table->root, sim->reclaim_scope));
+}
+
 const char *sim_awaits_commit(const struct sim *sim, const struct sim_file *file) {
     const struct sim_table *table = file->owner;
     if (!table->format->by_paths)
@@ -94,7 +98,7 @@ const char *sim_awaits_commit(const struct sim *sim, const struct sim_file *file
         return "it is younger than the orphan age";
     if (table->changed_ms < file->mtime_ms)
         return "no data has been committed since it was written";
-    if (table->sink_ms < file->mtime_ms && sim->now_ms - table->sink_ms <= SINK_PATIENCE_MS)
+    if (table->sink_ms < file->mtime_ms && sim->now_ms - table->sink_ms <= SIM_SINK_PATIENCE_MS)
         return "the sink has not committed since it was written";
     return NULL;
 }

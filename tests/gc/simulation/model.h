@@ -27,6 +27,9 @@ struct sim_set sim_all_needs(const struct sim *sim);
 /* Whether any of its versions has named a file of another table. */
 bool sim_borrows(const struct sim *sim, const struct sim_table *table);
 
+/* Whether the running pass has been asked to expire the table's snapshots and clean its log. */
+bool sim_may_shorten(const struct sim *sim, const struct sim_table *table);
+
 /* Why a commit may still come for this file that none has named, or NULL. */
 const char *sim_awaits_commit(const struct sim *sim, const struct sim_file *file);
 

@@ -141,9 +141,9 @@ int main(int argc, char **argv) {
     const struct sim_counts *counts = &sim.counts;
     printf("seeds=%" PRId64 " failed=%" PRId64 " passes=%" PRIu64 " requests=%" PRIu64
            " trashed=%" PRIu64 " put_back=%" PRIu64 " expired=%" PRIu64 " kills=%" PRIu64
-           " cpu_ms_per_seed=%.1f\n",
+           " expiries=%" PRIu64 " cleaned=%" PRIu64 " rules=%" PRIu64 " cpu_ms_per_seed=%.1f\n",
            done, failures, counts->passes, counts->requests, counts->trashed, counts->put_back,
-           counts->expired, counts->kills,
+           counts->expired, counts->kills, counts->expiries, counts->cleaned, counts->rules,
            1000.0 * (double)clock() / CLOCKS_PER_SEC / (double)done);
     return failures > 0;
 }

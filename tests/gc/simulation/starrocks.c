@@ -51,7 +51,7 @@ static void publish(struct sim *sim, struct sim_table *table, const struct sim_s
 }
 
 static void create(struct sim *sim, struct sim_table *table) {
-    table->retention_ms = 30 * MINUTE_MS;
+    table->own_retention_ms = 30 * MINUTE_MS;
     struct starrocks *starrocks = table->state = xcalloc(1, sizeof *starrocks);
     starrocks->tablets = 1 + (int)sim_below(sim, 2);
     starrocks->txn = 1;

@@ -7,6 +7,7 @@
 #include "tests/gc/simulation/format.h"
 #include "tests/gc/simulation/hosts.h"
 #include "tests/gc/simulation/model.h"
+#include "tests/gc/simulation/rules.h"
 #include "tests/gc/simulation/writers.h"
 
 #define START_MS INT64_C(1893456000000) /* 2030 */
@@ -166,13 +167,13 @@ static const struct step {
     unsigned weight_in_pass; /* between two requests of a pass */
     bool writes;
 } steps[] = {
-    {sim_create, 3, 1, true},      {sim_commit, 16, 6, true},    {sim_stall, 6, 2, true},
-    {sim_resume, 6, 4, true},      {sim_restore, 5, 12, true},   {sim_clone, 6, 8, true},
-    {sim_tidy, 9, 4, true},        {sim_copy_in, 3, 2, true},    {sim_drop, 2, 1, true},
-    {sim_add_foreign, 4, 1, true}, {wait_a_while, 20, 0, false}, {pause_host, 0, 4, false},
-    {run_tarn, 16, 3, false},      {set_clocks, 3, 0, false},    {restart_host, 3, 0, false},
-    {open_files, 2, 0, false},     {sim_retry, 2, 8, true},      {break_or_mend, 4, 0, false},
-    {hide_clone, 3, 0, false},
+    {sim_create, 3, 1, true},      {sim_commit, 16, 6, true},     {sim_stall, 6, 2, true},
+    {sim_resume, 6, 4, true},      {sim_restore, 5, 12, true},    {sim_clone, 6, 8, true},
+    {sim_tidy, 9, 4, true},        {sim_copy_in, 3, 2, true},     {sim_drop, 2, 1, true},
+    {sim_add_foreign, 4, 1, true}, {wait_a_while, 20, 0, false},  {pause_host, 0, 4, false},
+    {run_tarn, 16, 3, false},      {set_clocks, 3, 0, false},     {restart_host, 3, 0, false},
+    {open_files, 2, 0, false},     {sim_retry, 2, 8, true},       {break_or_mend, 4, 0, false},
+    {hide_clone, 3, 0, false},     {sim_store_rule, 2, 0, false},
 };
 
 static unsigned weight_of(const struct sim *sim, size_t index) {
@@ -196,7 +197,8 @@ static void take_step(struct sim *sim) {
 /* A seed that lacks some kinds of step has more of the others. */
 static void omit_steps(struct sim *sim) {
     for (size_t i = 0; i < COUNT_OF(steps); i++)
-        if (steps[i].take != run_tarn && steps[i].take != wait_a_while && sim_one_in(sim, 4))
+        if (steps[i].take != run_tarn && steps[i].take != wait_a_while &&
+            (sim_one_in(sim, 4) || (steps[i].take == sim_copy_in && sim->may_shorten)))
             sim_add(&sim->omitted, (int)i);
 }
 
@@ -266,6 +268,7 @@ void sim_run(struct sim *sim, const char *folder) {
     sim->meddle = take_step;
     sim->bucket.page_size = sim_one_in(sim, 6) ? 3 + sim_below(sim, 20) : 1000;
     sim->bucket.conditional_deletes = sim_one_in(sim, 2);
+    sim->may_shorten = sim_one_in(sim, 2);
     for (int i = 0; i < SIM_HOSTS; i++)
         sim_host_init(sim, i, folder, i == 0 ? "" : SIM_CHOOSE(sim, sources));
     omit_steps(sim);

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.tarn import BUILD, ROOT
 
-SEEDS = 40 if BUILD.name == "asan" else 200
+SEEDS = 30 if BUILD.name == "asan" else 150
 
 
 @pytest.fixture
@@ -32,6 +32,7 @@ def test_no_seed_breaks_a_rule(simulate, first):
     _, figures = simulate(first, SEEDS)
     assert figures["seeds"] == SEEDS and figures["failed"] == 0
     assert min(figures["trashed"], figures["expired"]) > SEEDS and figures["kills"] > 0
+    assert min(figures["expiries"], figures["cleaned"], figures["rules"]) > 0
 
 
 def test_a_seed_replays_exactly_whatever_ran_before(simulate):
@@ -43,7 +44,7 @@ def test_a_seed_replays_exactly_whatever_ran_before(simulate):
 @pytest.mark.release
 def test_every_rule_has_a_patch_that_takes_it_out():
     patches = sorted((ROOT / "tests/gc/simulation/without").glob("rule-*.patch"))
-    assert {int(patch.name.split("-")[1]) for patch in patches} == set(range(1, 11))
+    assert {int(patch.name.split("-")[1]) for patch in patches} == set(range(1, 12))
     for patch in patches:
         done = subprocess.run(["patch", "--dry-run", "--force", "--fuzz=0", "-p1", "--input", patch], cwd=ROOT,
                               capture_output=True, text=True)

@@ -9,6 +9,7 @@
 #include "tests/support/unit.h"
 
 #define SIM_NEVER INT64_MAX
+#define SIM_SINK_PATIENCE_MS (90 * DAY_MS)
 #define SIM_URL "s3://bucket"
 
 enum { SIM_MAX_TABLES = 32, SIM_HOSTS = 3 };
@@ -16,7 +17,7 @@ enum { SIM_MAX_TABLES = 32, SIM_HOSTS = 3 };
 enum sim_kind {
     SIM_DATA,
     SIM_METADATA, /* it goes like data, once no version needs it */
-    SIM_LOG,      /* only its writer may remove it */
+    SIM_LOG,      /* only its writer may remove it, unless Tarn was asked to */
     SIM_FOREIGN,
 };
 
@@ -70,8 +71,9 @@ struct sim_table {
     const char *root;
     const struct sim_table *outer; /* the table in whose folder it lies, or NULL */
     const struct sim_format *format;
-    void *state; /* the format's; one allocation */
-    int64_t retention_ms;
+    void *state;              /* the format's; one allocation */
+    int64_t retention_ms;     /* in force: its own, or that of a stored rule */
+    int64_t own_retention_ms; /* as its properties say */
     bool partitioned;
     bool by_catalog; /* the bucket does not show which version is current */
     struct sim_version *versions;
@@ -119,6 +121,7 @@ struct sim_host {
     struct store store;
     int64_t skew_ms, reply_skew_ms; /* of its clock, and of the time in the store's replies */
     bool has_reply;
+    bool shortens; /* it has --reclaim snapshots,log */
     struct sim_set open;
     struct sim_process *process; /* NULL while Tarn is not running */
 };
@@ -136,13 +139,16 @@ struct sim {
     int64_t searches_serve_until_ms; /* those that reapers have made so far */
     /* Lets others act while the pass waits for a reply. */
     void (*meddle)(struct sim *sim);
+    /* The folders for which a longer retention, and `reclaim`, are stored; each may be NULL. */
+    const char *retain_scope, *reclaim_scope;
+    bool may_shorten;       /* in this seed, hosts and rules may ask for a shorter history */
     struct sim_set omitted; /* the kinds of step that this seed lacks */
 
     bool verbose; /* the story has every request */
     bool failed;
     struct buf story;
     struct sim_counts {
-        uint64_t passes, requests, trashed, put_back, expired, kills;
+        uint64_t passes, requests, trashed, put_back, expired, kills, expiries, cleaned, rules;
     } counts;
 };
 

@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "tests/gc/simulation/format.h"
 #include "tests/gc/simulation/model.h"
+#include "tests/gc/simulation/rules.h"
 
 /* Enough for any step, and for winding up every table. */
 enum { SPARE_FILES = 256 };
@@ -92,6 +93,7 @@ static struct sim_table *new_table(struct sim *sim, const struct sim_format *for
                                 .staging = staging};
     sim->tables[sim->table_count++] = table;
     format->create(sim, table);
+    table->retention_ms = sim_retention_ms(sim, table);
     sim_tell(sim, "%s is created%s: %s%s, retention %s", root, staging ? " elsewhere" : "",
              format->name, table->by_catalog ? " in a catalog" : "",
              format_duration(table->retention_ms).text);
