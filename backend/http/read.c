@@ -24,7 +24,10 @@ static int read_object(const struct http_call *call, const struct content_range 
     };
     if (!out->etag && text_ends_with(out->key, "/") && http_header(reply, "last-modified"))
         out->etag = xstrdup(""); /* some stores give a marker none */
-    if (!out->etag || (!range && !(length && text_to_int64(length, strlen(length), &size))))
+    bool has_size = range || (length && text_to_int64(length, strlen(length), &size));
+    if (!out->etag && mtime_ms >= 0 && text_equal(http_header(reply, "etag"), HTTP_BLANK_ETAG))
+        out->etag = http_stand_in_etag((uint64_t)size, mtime_ms);
+    if (!out->etag || !has_size)
         return err_set(err, ERR_TRANSIENT, "the reply lacks the object's ETag or size");
     out->size = (uint64_t)size;
     return 0;
@@ -50,6 +53,10 @@ static int read_version(struct http_call *call, const struct content_range *rang
     struct store_request *request = call->request;
     if (read_object(call, range, &request->get.object, err) < 0)
         return -1;
+    /* Until its second is over, other bytes could come to have the same stand-in. */
+    if (http_is_stand_in(request->get.object.etag) &&
+        http_time_ms(&call->exchange.reply, "date") <= request->get.object.mtime_ms)
+        return err_set(err, ERR_TRANSIENT, "the object has no ETag, and has only just changed");
     /* Not every store or proxy honours If-Match. */
     if (request->get.etag && strcmp(request->get.etag, request->get.object.etag) != 0)
         return err_set(err, ERR_STALE, "the object has changed");
@@ -121,7 +128,7 @@ int http_get(struct http_call *call, struct err *err) {
     http_send(call, "GET", request->key, after_get);
     call->exchange.sink = take_bytes;
     call->exchange.expected = length;
-    if (request->get.etag)
+    if (request->get.etag && !http_is_stand_in(request->get.etag))
         http_add_header(call, "If-Match: \"%s\"", request->get.etag);
     if (length <= INT64_MAX - offset)
         http_add_header(call, "Range: bytes=%" PRIu64 "-%" PRIu64, offset, offset + length - 1);

@@ -4,6 +4,7 @@
 #include "base/text.h"
 
 #include <curl/curl.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -62,6 +63,14 @@ char *http_read_etag(const char *text) {
         if ((unsigned char)text[i] < ' ')
             return NULL;
     return length ? xstrndup(text, length) : NULL;
+}
+
+char *http_stand_in_etag(uint64_t size, int64_t mtime_ms) {
+    return xasprintf("blank-etag-%" PRIu64 "-%" PRId64, size, mtime_ms / SECOND_MS);
+}
+
+bool http_is_stand_in(const char *etag) {
+    return text_starts_with(etag, "blank-etag-");
 }
 
 bool http_has_etag(const struct http_reply *reply, const char *etag) {

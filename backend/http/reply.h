@@ -19,5 +19,10 @@ bool http_read_content_range(const char *text, struct content_range *out);
 /* An ETag without its quotes, for the caller to free. NULL if it is NULL or empty, or could not go
  * back in a header. */
 char *http_read_etag(const char *text);
+/* SeaweedFS gives the files that its catalog writes this for an ETag. Their size and the second of
+ * their last change then stand in for one, which the caller frees. No server matches it. */
+#define HTTP_BLANK_ETAG "\"\""
+char *http_stand_in_etag(uint64_t size, int64_t mtime_ms);
+bool http_is_stand_in(const char *etag);
 /* Whether the reply has that ETag. */
 bool http_has_etag(const struct http_reply *reply, const char *etag);

@@ -13,7 +13,7 @@
 
 struct page_reader {
     struct object_version entry; /* the one being read */
-    bool has_size, has_time;
+    bool has_size, has_time, blank_etag;
     struct version_page entries;
     struct strings folders;
     char *token, *key_marker;
@@ -34,6 +34,7 @@ static void read_entry_field(struct page_reader *reader, const char *name, const
         replace(&entry->object.key, xstrdup(text));
     } else if (strcmp(name, "ETag") == 0) {
         replace(&entry->object.etag, http_read_etag(text));
+        reader->blank_etag = strcmp(text, HTTP_BLANK_ETAG) == 0;
     } else if (strcmp(name, "Size") == 0) {
         reader->has_size = text_to_int64(text, strlen(text), &size);
         entry->object.size = (uint64_t)size;
@@ -73,12 +74,14 @@ static void end_entry(struct page_reader *reader, const struct entry_kind *kind)
         reader->flaw = "an entry lacks its key, size, time or id";
     if (!entry->object.key)
         entry->object.key = xstrdup("");
+    if (!entry->object.etag && reader->blank_etag && !text_ends_with(entry->object.key, "/"))
+        entry->object.etag = http_stand_in_etag(entry->object.size, entry->object.mtime_ms);
     if (!entry->object.etag) /* some stores give a marker none */
         entry->object.etag = xstrdup("");
     entry->delete_marker = strcmp(kind->name, "DeleteMarker") == 0;
     *ARRAY_ADD(reader->entries.items, reader->entries.count) = *entry;
     *entry = (struct object_version){0};
-    reader->has_size = reader->has_time = false;
+    reader->has_size = reader->has_time = reader->blank_etag = false;
 }
 
 static void read_page_field(struct page_reader *reader, const char *name, const char *text) {

@@ -78,7 +78,8 @@ class Rest:
         return 200, {key: items[start:end], "next-page-token": str(end) if end < len(items) else None}
 
     def load(self, location):
-        return {"metadata-location": location, "metadata": json.loads(Path(location.removeprefix("file://")).read_text())}
+        text = Path(location.removeprefix("file://")).read_text()
+        return {"metadata-location": location, "metadata": json.loads(text)}
 
     def serve(self, request):
         self.seen.append((request.route, request.query, dict(request.headers), request.body))
@@ -93,8 +94,8 @@ class Rest:
                 return self.page(request, "namespaces", sorted(
                     {key[:len(parent) + 1] for key in self.tables if key[:-2][:len(parent)] == parent}))
             case ["namespaces", space, "tables"]:
-                return self.page(request, "identifiers", [{"namespace": key[:-1], "name": key[-1]} for key in self.tables
-                                                          if "\x1f".join(key[:-1]) == space])
+                return self.page(request, "identifiers", [
+                    {"namespace": key[:-1], "name": key[-1]} for key in self.tables if "\x1f".join(key[:-1]) == space])
             case ["namespaces", space, "tables", name] if (*space.split("\x1f"), name) in self.tables:
                 return 200, self.load(self.tables[(*space.split("\x1f"), name)])
         return failure(404)

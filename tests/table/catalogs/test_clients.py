@@ -16,7 +16,8 @@ SECRET = "hunter2-s3cr3t/+&="
 
 
 def names(tarn, lake, uri, **popen):
-    return {table["name"] for table in json.loads(tarn.run("du", lake, "--catalog", uri, "--json", **popen).stdout)["tables"]}
+    report = json.loads(tarn.run("du", lake, "--catalog", uri, "--json", **popen).stdout)
+    return {table["name"] for table in report["tables"]}
 
 
 def complaint(tarn, lake, uri):
@@ -58,15 +59,16 @@ def test_a_bad_uri_is_turned_down_and_not_repeated(tarn, lake, tmp_path, uri, ca
 
 def test_sqlite_takes_each_spelling_and_makes_no_file(tarn, lake, sql, one):
     sql.set("t", pointer(one))
-    for uri in (f"sqlite:///{sql.path}", f"sqlite://{sql.path}", "sqlite:///catalog.db", f"sqlite+pysqlite:///{sql.path}",
-                f"jdbc:sqlite:{sql.path}", f"jdbc:sqlite:file:{sql.path}?mode=rwc"):
+    for uri in (f"sqlite:///{sql.path}", f"sqlite://{sql.path}", "sqlite:///catalog.db",
+                f"sqlite+pysqlite:///{sql.path}", f"jdbc:sqlite:{sql.path}", f"jdbc:sqlite:file:{sql.path}?mode=rwc"):
         assert names(tarn, lake, uri, cwd=sql.path.parent) == {"db.t"}, uri
     sql.path.unlink()
     assert "No such file" in complaint(tarn, lake, sql.uri) and not sql.path.exists()
 
 
 def test_rest_walks_nested_namespaces_page_by_page(tarn, lake, rest):
-    keys = [("a", "t"), ("a", "x/../y?z#%41 é"), ("a", ".."), ("a", "b&c=d", "t"), ("a", "e", "f", "t"), ("g", "t"), ("h", "t")]
+    keys = [("a", "t"), ("a", "x/../y?z#%41 é"), ("a", ".."), ("a", "b&c=d", "t"), ("a", "e", "f", "t"),
+            ("g", "t"), ("h", "t")]
     for number, key in enumerate(keys):
         rest.tables[key] = pointer(Table(lake / str(number), catalog=True))
     rest.page_size = 2
@@ -151,7 +153,8 @@ def test_requests_are_signed_as_botocore_signs_them(need, tarn, lake, rest, one)
 
     rest.hook = verify
     tarn.env["MY_TOKEN"] = "abc"
-    assert names(tarn, lake, f"{rest.uri}?signing-name=s3tables&signing-region=eu-west-1&token-env=MY_TOKEN") == {"db.a b.é/t"}
+    uri = f"{rest.uri}?signing-name=s3tables&signing-region=eu-west-1&token-env=MY_TOKEN"
+    assert names(tarn, lake, uri) == {"db.a b.é/t"}
 
 
 def test_glue_is_read_page_by_page_at_the_endpoint_that_is_named(tarn, lake, rest, one):
@@ -160,7 +163,8 @@ def test_glue_is_read_page_by_page_at_the_endpoint_that_is_named(tarn, lake, res
                ("GetDatabases", "1"): {"DatabaseList": [{"Name": "db"}]},
                ("GetTables", None): {"TableList": [{"Name": "hive"}], "NextToken": "2"},
                ("GetTables", "2"): {"TableList": [ours]}, ("GetTable", None): {"Table": ours}}
-    rest.hook = lambda request: (200, replies[request.headers["X-Amz-Target"][8:], json.loads(request.body).get("NextToken")])
+    rest.hook = lambda request: (
+        200, replies[request.headers["X-Amz-Target"][8:], json.loads(request.body).get("NextToken")])
     tarn.env["AWS_ENDPOINT_URL_GLUE"] = rest.uri
     assert names(tarn, lake, "glue:?catalog-id=123&region=eu-west-1") == {"db.t"}
     assert all("/eu-west-1/glue/" in headers["Authorization"] and json.loads(body)["CatalogId"] == "123"

@@ -34,7 +34,7 @@ class Away(Overwritten):
         return f"file://{path}" if path.startswith("/") else super().uri(path)
 
     def put_metadata(self, number, ending=".metadata.json", stem=None, **changes):
-        return super().put_metadata(number, ending, None if self.numbered else str(uuid.uuid4()).replace("-", "x"), **changes)
+        return super().put_metadata(number, ending, None if self.numbered else uuid.uuid4().hex, **changes)
 
 
 def test_a_catalogs_table_is_vacuumed_and_named(tarn, lake, sql):
@@ -111,7 +111,8 @@ def test_data_outside_the_root_is_counted_and_a_shared_folder_keeps_its_orphans(
     guest.snapshot([new])
     avro = guest.expire(first)
     sql.set("guest", pointer(guest))
-    assert plan(tarn, lake, "--catalog", sql.uri, "--orphans", "any") == under("host", host.garbage) | under("guest", avro)
+    garbage = under("host", host.garbage) | under("guest", avro)
+    assert plan(tarn, lake, "--catalog", sql.uri, "--orphans", "any") == garbage
     assert by_path(tarn.json("du", lake, "--catalog", sql.uri))["guest"]["classes"]["live"]["files"] == 1
 
 
@@ -200,7 +201,7 @@ def test_a_change_in_the_catalog_during_a_vacuum_loses_no_file(tarn, lake, rest,
     rest.hook = interfere
     done = tarn.run("vacuum", lake, "--catalog", rest.uri, code=None)
     assert ("db", "t") not in rest.tables
-    assert before - files_in(lake) == (under("t", table.garbage) if change == "rename" else set()), done.stdout + done.stderr
+    assert before - files_in(lake) == (under("t", table.garbage) if change == "rename" else set()), done.stderr
     assert (done.returncode == 0) == (change == "rename")
 
 

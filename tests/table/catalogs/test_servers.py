@@ -27,8 +27,8 @@ def round_trip(need, tarn, tmp_path):
             gone = set()
 
             def vacuum():
-                done = tarn.json("vacuum", target, "--catalog", uri, "--reclaim", "snapshots", "--retain", "0s", "--force",
-                                 "--trash", "0")
+                done = tarn.json("vacuum", target, "--catalog", uri, "--reclaim", "snapshots", "--retain", "0s",
+                                 "--force", "--trash", "0")
                 gone.update(key.rpartition("/")[2] for key in done["keys"] if key.endswith(".parquet"))
                 return gone
 
