@@ -299,8 +299,8 @@ static int measure(struct job *job, struct err *err) {
     struct hidden_usage measured, *hidden = job->settings->hidden ? &measured : NULL;
     int rc = hidden ? hidden_measure(job->source->store, job->request.prefix, hidden, err) : 0;
     if (rc == 0)
-        rc = (job->settings->html ? gc_usage_with_trends : gc_usage)(job->gc, &job->request,
-                                                                     &report, err);
+        rc = gc_usage(job->gc, &job->request, job->settings->html ? USAGE_TRENDS : USAGE_FORECAST,
+                      &report, err);
     progress_clear(&job->progress);
     if (rc == 0 && report.table_count > 1)
         qsort(report.tables, report.table_count, sizeof *report.tables, compare_waste);

@@ -79,7 +79,7 @@ static int add_folder(struct warming *warming, const char *key, struct err *err)
     struct gc_request request = job->request;
     request.prefix = prefix;
     struct gc_report report = {0};
-    int rc = gc_usage(job->gc, &request, &report, err);
+    int rc = gc_usage(job->gc, &request, USAGE_SIZES, &report, err);
     progress_clear(&job->progress);
     if (rc == 0)
         rc = add_tables(warming, &request, &report, err);

@@ -114,7 +114,7 @@ static void print_text(const struct job *job, const struct gc_explanation *why, 
 
 static int explain(struct job *job, struct err *err) {
     struct gc_explanation why = {0};
-    int rc = gc_why(job->gc, job->request.policy, job->keys->items[0], &why, err);
+    int rc = gc_why(job->gc, job->request.policy, job->keys->items[0], 0, &why, err);
     if (rc == 0) {
         struct cache_explanation cached;
         bool may_be_cached = job->daemon && !is_gone(&why);

@@ -253,7 +253,7 @@ static int folder_fact(const struct query *query, const char *prefix, enum fact 
         return err_set(err, ERR_NOT_FOUND, "a folder has no class");
     struct gc_request request = request_for(query, prefix);
     struct gc_report report = {0};
-    int rc = gc_usage(query->gc, &request, &report, err);
+    int rc = gc_usage(query->gc, &request, USAGE_SIZES, &report, err);
     uint64_t bytes = 0;
     for (size_t i = 0; i < CLASS_COUNT; i++)
         if (fact == FACT_REAL_BYTES || i == CLASS_LIVE)
@@ -268,7 +268,7 @@ int query_fact(const struct query *query, const char *key, enum fact fact, struc
     if (!*key_name(key))
         return folder_fact(query, key, fact, out, err);
     struct gc_explanation why = {0};
-    int rc = gc_why(query->gc, policy_latest(query->policy), key, &why, err);
+    int rc = gc_why(query->gc, policy_latest(query->policy), key, SECOND_MS, &why, err);
     bool counts = fact == FACT_REAL_BYTES || why.class == CLASS_LIVE;
     if (rc == 0 && fact == FACT_CLASS)
         buf_add_text(out, file_class_name(why.class));

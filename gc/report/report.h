@@ -4,12 +4,16 @@
 
 #include "gc/model/report.h"
 
+/* Each adds to the one before. */
+enum usage_detail {
+    USAGE_SIZES,
+    USAGE_FORECAST, /* `could_free` */
+    USAGE_TRENDS,   /* each table's size over time */
+};
+
 /* A policy that needs --force, or does not fit the tables found, is ERR_USAGE before any delete. */
-int gc_usage(struct gc *gc, const struct gc_request *request, struct gc_report *out,
-             struct err *err);
-/* The same, with each table's size over time. */
-int gc_usage_with_trends(struct gc *gc, const struct gc_request *request, struct gc_report *out,
-                         struct err *err);
+int gc_usage(struct gc *gc, const struct gc_request *request, enum usage_detail detail,
+             struct gc_report *out, struct err *err);
 
 struct gc_version {
     int64_t version, time_ms;
@@ -48,8 +52,9 @@ struct gc_explanation {
     struct gc_trashed trashed;
 };
 
-/* The key may also be that of a file which is now in the trash. */
-int gc_why(struct gc *gc, const struct gc_policy *policy, const char *key,
+/* The key may also be that of a file which is now in the trash. What is known of its table is at
+ * most `max_age_ms` old. */
+int gc_why(struct gc *gc, const struct gc_policy *policy, const char *key, int64_t max_age_ms,
            struct gc_explanation *out, struct err *err);
 void gc_explanation_free(struct gc_explanation *explanation);
 

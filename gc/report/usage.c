@@ -8,8 +8,8 @@
 #include <stdlib.h>
 
 /* A folder inside a table is still classified by that table's references. */
-static int measure(struct gc *gc, const struct gc_request *request, bool with_trends,
-                   struct gc_report *out, struct err *err) {
+int gc_usage(struct gc *gc, const struct gc_request *request, enum usage_detail detail,
+             struct gc_report *out, struct err *err) {
     *out = (struct gc_report){0};
     if (rules_check_orphan_age(request->policy, request->policy->orphan_age_ms, err) < 0)
         return -1;
@@ -20,8 +20,8 @@ static int measure(struct gc *gc, const struct gc_request *request, bool with_tr
                                  .scope = request->prefix,
                                  .consult = CONSULT_AFRESH,
                                  .check_policy = true,
-                                 .forecasts = true,
-                                 .with_uploads = true};
+                                 .forecasts = detail != USAGE_SIZES,
+                                 .with_uploads = detail != USAGE_SIZES};
     char *root = NULL;
     struct survey *survey = NULL;
     int rc = 0;
@@ -31,20 +31,10 @@ static int measure(struct gc *gc, const struct gc_request *request, bool with_tr
         rc = survey_run(gc, root ? root : request->prefix, &terms, &survey, err);
     if (rc == 0)
         survey_summarise(survey, request->prefix, out);
-    if (rc == 0 && with_trends)
+    if (rc == 0 && detail == USAGE_TRENDS)
         rc = trends_fill(survey, out, err);
     survey_free(survey);
     free(root);
     work_destroy(&work);
     return rc;
-}
-
-int gc_usage(struct gc *gc, const struct gc_request *request, struct gc_report *out,
-             struct err *err) {
-    return measure(gc, request, false, out, err);
-}
-
-int gc_usage_with_trends(struct gc *gc, const struct gc_request *request, struct gc_report *out,
-                         struct err *err) {
-    return measure(gc, request, true, out, err);
 }

@@ -69,7 +69,8 @@ static int use_survey(void *context, struct survey *survey, struct err *err) {
 
 /* The file is looked at first and the table second, as in a vacuum. */
 static int explain(struct gc *gc, const struct gc_policy *policy, const char *key,
-                   struct work *work, struct gc_explanation *out, struct err *err) {
+                   int64_t max_age_ms, struct work *work, struct gc_explanation *out,
+                   struct err *err) {
     char *root;
     bool gone = store_head(gc->source->store, work->priority, key, &out->object, err) < 0;
     if ((gone &&
@@ -84,19 +85,22 @@ static int explain(struct gc *gc, const struct gc_policy *policy, const char *ke
         explain_off_limits(NULL, out);
         return 0;
     }
-    struct recent_question question = {
-        .prefix = root, .policy = policy, .work = work, .consult = CONSULT_FOLDERS};
+    struct recent_question question = {.prefix = root,
+                                       .policy = policy,
+                                       .work = work,
+                                       .consult = CONSULT_FOLDERS,
+                                       .max_age_ms = max_age_ms};
     int rc = recent_use(gc, &question, use_survey, out, err);
     free(root);
     return rc;
 }
 
-int gc_why(struct gc *gc, const struct gc_policy *policy, const char *key,
+int gc_why(struct gc *gc, const struct gc_policy *policy, const char *key, int64_t max_age_ms,
            struct gc_explanation *out, struct err *err) {
     *out = (struct gc_explanation){.reclaimable_at_ms = GC_UNSET};
     struct work work;
     work_init(&work, NULL, STORE_AHEAD);
-    int rc = explain(gc, policy, key, &work, out, err);
+    int rc = explain(gc, policy, key, max_age_ms, &work, out, err);
     if (rc == 0)
         rc = trashed_explain_copy(gc, policy, out, err);
     work_destroy(&work);

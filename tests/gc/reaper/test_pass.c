@@ -128,9 +128,9 @@ static void an_orphan_needs_two_passes_and_garbage_one(void **state) {
     make_table(f);
     write_file(f->lake, "t/orphan", "o", 1);
     struct gc_report report;
-    assert_ok(
-        gc_usage(f->gc, &(struct gc_request){.prefix = "", .policy = &f->policy}, &report, &f->err),
-        f->err);
+    assert_ok(gc_usage(f->gc, &(struct gc_request){.prefix = "", .policy = &f->policy}, USAGE_SIZES,
+                       &report, &f->err),
+              f->err);
     assert_int_equal(report.classes[CLASS_RECLAIMABLE].files, 3);
     gc_report_free(&report);
 

@@ -225,7 +225,7 @@ void sim_ask_why(struct sim_host *host, const char *key) {
     begin_pass(&pass, host, host->prefix, host->prefix, (struct sim_hazards){0});
     struct gc_explanation why;
     struct err err;
-    int rc = gc_why(gc, &host->process->policy, key, &why, &err);
+    int rc = gc_why(gc, &host->process->policy, key, 0, &why, &err);
     sim_tell(host->sim, "Tarn says of %s: %s", key, rc == 0 ? why.reason : err.msg);
     gc_explanation_free(&why);
     end_pass(&pass);
