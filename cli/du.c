@@ -252,6 +252,20 @@ static void print_unmanaged(const struct job *job, const struct gc_unmanaged *un
     print_list(&rows, job);
 }
 
+static void print_uncatalogued(const struct job *job, const struct gc_report *report) {
+    struct gc_tally held = {0};
+    size_t count = 0;
+    for (size_t i = 0; i < report->table_count; i++) {
+        if (report->tables[i].uncatalogued) {
+            count++;
+            tally_add(&held, gc_classes_total(report->tables[i].classes));
+        }
+    }
+    if (count > 0)
+        print_line(job->out, "No catalog knows %s table%s, with %s; nothing there is deleted.",
+                   format_number(count).text, count == 1 ? "" : "s", format_tally(held).text);
+}
+
 static void print_trash(const struct job *job, const struct gc_report *report) {
     print_trash_held(job, report);
     if (report->put_back.files > 0)
@@ -271,6 +285,7 @@ static void print_text(const struct job *job, const struct gc_report *report,
     print_savings(job, report);
     print_unmanaged(job, &report->unmanaged);
     fputc('\n', job->out);
+    print_uncatalogued(job, report);
     print_trash(job, report);
     if (hidden)
         print_line(
@@ -285,7 +300,7 @@ static void print_text(const struct job *job, const struct gc_report *report,
     for (size_t i = 0; i < listed.table_count; i++) {
         const struct gc_table_report *table = &report->tables[i];
         char *label = job_table_label(job, table->root);
-        if (table->expirable.files > 0 && !table->refused)
+        if (table->expirable.files > 0 && !table->refused && !table->uncatalogued)
             print_line(job->out, "Expiring the old snapshots of %s would free %s.", label,
                        format_tally(table->expirable).text);
         free(label);

@@ -249,6 +249,8 @@ static void add_card(const struct page *page, size_t number) {
     buf_printf(page->out, "<article id=\"t%zu\"><header class=\"line\"><h3><bdi>", number);
     page_add_name(page, table->root);
     add_between(page, "</bdi></h3><small>", table->format, "</small></header>");
+    if (table->name)
+        add_between(page, "<p>In its catalog: <bdi>", table->name, "</bdi></p>");
     buf_printf(page->out, "<p><b>%s waste</b>", format_size(table->waste_bytes).text);
     add_cost(page, " (", table->waste_bytes, " a month)");
     buf_printf(page->out, " of %s</p><div class=\"bar\">", format_size(real).text);

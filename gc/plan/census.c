@@ -13,6 +13,8 @@ static bool is_in_table(const struct census *census) {
 
 static enum unmanaged_cause cause_of(const struct census *census, bool in_job, enum cause cause) {
     const struct survey_table *table = census->table;
+    if (is_in_table(census) && table->read.table.uncatalogued)
+        return UNMANAGED_UNCATALOGUED;
     if (is_in_table(census) && !survey_understands(table))
         return table->place.format->read ? UNMANAGED_REFUSED : UNMANAGED_NEVER_REAPED;
     if (in_job)

@@ -70,6 +70,9 @@ def test_a_folder_that_no_catalog_knows_is_only_shown(tarn, lake, sql, catalog):
         assert shown["last_commit"] and "none of the given catalogs knows it" in shown["notes"][0]
         assert files_in(lake) == before
         (table.root / table.new).unlink(missing_ok=True)
+    usage = tarn.json("du", lake, "--catalog", sql.uri)
+    assert usage["unmanaged"]["causes"]["not_in_catalog"] == {"files": len(before), "bytes": usage["real_bytes"]}
+    assert "No catalog knows 1 table, with " in tarn.run("du", lake, "--catalog", sql.uri).stdout
 
 
 @pytest.mark.parametrize("numbered", [True, False])
