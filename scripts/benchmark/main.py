@@ -11,12 +11,12 @@ import contextlib
 import sys
 from pathlib import Path
 
-from scripts.benchmark import chart, growth, mounts, reads, vacuums
+from scripts.benchmark import chart, growth, jobs, mounts, reads, vacuums
 from scripts.benchmark.lab import ROOT, Lab, print_table
 
 
 def parse_arguments() -> argparse.Namespace:
-    parts = [*reads.WORKLOADS, *vacuums.PARTS, *growth.PARTS]
+    parts = [*reads.WORKLOADS, *jobs.JOBS, *vacuums.PARTS, *growth.PARTS]
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)} (those up to growth)")
     parser.add_argument("--runs", type=int, default=3, help="runs to take the median of (3)")
@@ -46,6 +46,8 @@ def main() -> int:
             results = reads.run(lab, names, args.peers, args.runs, not args.keep_cache_pages)
             if args.chart:
                 args.chart.write_text(chart.draw(results))
+        if names := [name for name in args.parts if name in jobs.JOBS]:
+            jobs.run(lab, names, args.peers, args.runs)
         for name in args.parts:
             if name in vacuums.PARTS:
                 vacuums.run(lab, name, args.runs)
