@@ -52,6 +52,7 @@ struct dataset {
     int64_t last_read_us;
     uint64_t usual_run;     /* see streams.usual_length */
     uint64_t footer_length; /* the last that was seen */
+    uint64_t tail_length;   /* how much of a file's end the last reader took to find its footer */
 
     unsigned partitions, partitions_read;
     uint8_t *partition_bits;

@@ -3,6 +3,7 @@
 #include "cache/fetch.h"
 #include "cache/sequences.h"
 #include "cache/state.h"
+#include "cache/table_scans.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -18,6 +19,7 @@ static void free_cache(struct cache *cache) {
     pool_free(cache->planner);
     pool_free(cache->io);
     sequences_free(cache->sequences);
+    table_scans_free(cache->table_scans);
     index_free(&cache->index);
     piece_pool_free(cache->pieces);
     pthread_cond_destroy(&cache->activities.wake_decider);
@@ -41,6 +43,7 @@ int cache_open(struct cache **out, const struct cache_options *options, struct s
     cache->planner = pool_new("cache-planner", 1);
     cache->offers = pool_new("cache-offers", 1);
     cache->sequences = sequences_new();
+    cache->table_scans = table_scans_new();
     lock_init(&cache->lock, LOCK_CACHE);
     pthread_cond_init(&cache->changed, NULL);
 

@@ -166,8 +166,9 @@ static void read_tail(struct activity *activity, uint64_t start) {
 static uint64_t guess_start(const struct activity *activity) {
     uint64_t size = activity->object.size;
     uint64_t seen = activity->dataset->footer_length;
-    uint64_t length =
-        seen ? most(seen + seen / 4, PIECE_BYTES) : least(most(size / 64, 2 * PIECE_BYTES), MIB);
+    uint64_t tail = activity->dataset->tail_length;
+    uint64_t length = seen ? most(seen + seen / 4, tail ? tail : PIECE_BYTES)
+                           : least(most(size / 64, 2 * PIECE_BYTES), MIB);
     return size <= length + 2 * PIECE_BYTES ? 0 : size - length;
 }
 
@@ -190,6 +191,8 @@ void footer_load(struct activity *activity) {
 void footer_expect(const struct read *read) {
     struct activity *activity = read->activity;
     footer_touch(read->activity->cache, activity->entry);
+    if (activity->reads == 1 && read->span.end == activity->object.size)
+        activity->dataset->tail_length = least(read->span.end - read->span.start, PIECE_BYTES);
     if (!can_load(activity) ||
         !(activity->footer_state == FOOTER_SEEN || key_is_parquet(activity->object.key)))
         return;

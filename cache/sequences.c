@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cache/fetch.h"
 #include "cache/state.h"
+#include "cache/table_scans.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -15,6 +16,9 @@ enum {
     NEARBY = 6, /* threads that share a list of files may be this many files apart */
     STEPS_TO_START = 2,
     FIRST_CREDIT = 4,
+    /* An engine that reads two footers is planning a query over many files. */
+    STEPS_TO_START_FOOTERS = 1,
+    FIRST_FOOTER_CREDIT = 8,
     MAX_AHEAD = 64,
     FORGET_AFTER = 8, /* a sequence that has not started ends after this many other files */
     READ_TO_LEAVE_FOLDER = 16,
@@ -125,10 +129,10 @@ static void follow(struct sequence *sequence, const struct step *step) {
     if (!sequence->frontier || (sequence->read == 0 && backward != sequence->backward)) {
         sequence->backward = backward;
         set_key(&sequence->last, step->key);
-        if (sequence->steps < STEPS_TO_START)
+        if (sequence->steps < (sequence->whole ? STEPS_TO_START : STEPS_TO_START_FOOTERS))
             return;
         set_key(&sequence->frontier, step->key);
-        sequence->credit = FIRST_CREDIT;
+        sequence->credit = sequence->whole ? FIRST_CREDIT : FIRST_FOOTER_CREDIT;
         return;
     }
     if (is_beyond(sequence, step->key, sequence->last))
@@ -207,6 +211,8 @@ static void take_step(void *argument) {
     } else if (!step->sequence) {
         begin_sequence(cache->sequences, step);
     }
+    if (!step->sequence && key_is_parquet(step->key))
+        table_scans_note_file(cache, step->key);
     free(step->key);
     free(step);
 }

@@ -1,0 +1,54 @@
+"""Queries over many small Parquet files: which footers are fetched ahead, and how much of each."""
+
+import io
+import random
+
+import pytest
+
+from tests.cache.helpers import KIB, PIECE, downloaded, noise, pread
+from tests.support.waiting import wait_for
+
+
+def encode(pa, pq, size):
+    out = io.BytesIO()
+    pq.write_table(pa.table({"c": [noise(size)]}), out, compression="none", write_statistics=False)
+    return out.getvalue()
+
+
+def fetched(proxy):
+    return {path.partition("/t/")[2] for kind, path in proxy.control("GET", "/__log") if kind == "GET"}
+
+
+@pytest.fixture
+def table(bucket, tarn, pa, pq):
+    """The mounted table, and the names of its files in an order like a log's."""
+    names = [f"p={folder}/{n:03}.parquet" for folder in range(3) for n in range(100)]
+    log = {f"t/_delta_log/{n:020}.json": b"{}" for n in range(3)}
+    bucket.put_many(dict.fromkeys((f"t/{name}" for name in names), encode(pa, pq, 100)) | log)
+    mount = tarn.mount(bucket.url, "--reap", "off", "--metadata-ttl", "1h")
+    assert len(list((mount / "t").rglob("*.parquet"))) == len(names)
+    return mount / "t", random.Random(1).sample(names, len(names))
+
+
+@pytest.mark.release
+def test_a_query_in_the_order_of_a_log_gets_the_rest_of_its_partitions(proxy, table):
+    root, names = table
+    wanted = [name for name in names if not name.startswith("p=2")]
+    for name in wanted[:12]:
+        (root / name).read_bytes()
+    assert len(fetched(proxy)) <= 30
+    for name in wanted[12:60]:
+        (root / name).read_bytes()
+    wait_for(lambda: fetched(proxy) >= set(wanted), "the files that were not read yet")
+    assert len(fetched(proxy)) <= len(wanted) + 20
+
+
+def test_a_footer_is_fetched_as_far_back_as_the_last_reader_looked(tarn, bucket, proxy, pa, pq):
+    data = encode(pa, pq, 5 * PIECE + 20 * KIB)
+    bucket.put_many({f"{name}.parquet": data for name in "ab"})
+    mount = tarn.mount(bucket.url, "--reap", "off", "--metadata-ttl", "1h")
+    for name in "ab":
+        downloaded(proxy)
+        assert pread(mount / f"{name}.parquet", 8, len(data) - 8) == data[-8:]
+        wait_for(lambda: mount.stats()["cache"]["footers"] == "ab".index(name) + 1, "the footer to be parsed")
+    assert downloaded(proxy) == len(data) % PIECE
