@@ -2,6 +2,7 @@
 
 #include "backend/local/entries.h"
 #include "base/mem.h"
+#include "fs/ops/shared_listing.h"
 
 #include <errno.h>
 
@@ -39,7 +40,11 @@ int op_readlink(struct call *call) {
 int op_opendir(struct call *call) {
     if (call->node->standing > 0)
         failures_review(call->fs);
-    return reply_open(call, handle_new(call->fs, call->node, false));
+    struct handle *handle = handle_new(call->fs, call->node, false);
+    reply_open(call, handle);
+    shared_listing_open(call->fs, handle, &call->ask, &call->reply.info);
+    session_expect_request();
+    return 0;
 }
 
 /* Only a file's inode number and type, which tells the kernel nothing that it keeps. */
@@ -95,7 +100,8 @@ static bool add_position(struct call *call, const char *prefix, uint64_t positio
 int op_readdir(struct call *call) {
     struct tree *tree = &call->fs->tree;
     struct cursor *cursor = &call->handle->cursor;
-    if (call->offset == 0 && cursor->first + cursor->count + cursor->ended > 0)
+    if (call->offset == 0 && cursor->first + cursor->count + cursor->ended > 0 &&
+        !shared_listing_holds(call->fs, call->handle))
         cursor_reset(cursor); /* rewinddir() asks for the folder as it is now */
     uint64_t position = call->offset > DOT_ENTRIES ? call->offset - DOT_ENTRIES : 0;
     int result = cursor_seek(tree, call->node, cursor, position, &call->ask);
@@ -113,5 +119,7 @@ int op_readdir(struct call *call) {
     for (position = call->offset; add_position(call, prefix, position);)
         position++;
     free(prefix);
+    shared_listing_note_reply(call->fs, call->handle, call->reply.size == 0);
+    session_expect_request();
     return 0;
 }

@@ -37,14 +37,13 @@ int reply_attributes(struct call *call, struct node *node) {
 }
 
 int reply_open(struct call *call, struct handle *handle) {
-    bool is_folder = handle->node && handle->node->is_folder;
     handle->direct = !handle->writable && handle->pin && session_maps_direct_files() &&
                      cache_file_skips_kernel(handle->pin->file);
     call->reply.kind = REPLY_OPEN;
     call->reply.handle = handle;
     call->reply.info = (struct fuse_file_info){
         .fh = (uintptr_t)handle,
-        .keep_cache = !is_folder,
+        .keep_cache = true,
         .direct_io = handle->direct,
         .noflush = !handle->writable,
     };
@@ -116,6 +115,14 @@ static void on_confirmed(void *context, const struct iovec *parts, int count,
     (void)origin;
     struct call *call = context;
     struct fs *fs = call->fs;
+    rwlock_read(&fs->pendings.replying);
+    bool sent = !err && call_commit(call) && send_success(call->req, &call->reply) == 0;
+    rwlock_release(&fs->pendings.replying);
+    if (sent) {
+        free(call);
+        return;
+    }
+    call->req = NULL;
     call->reply.error = err ? errno_of_read(err) : 0;
     tree_lock(&fs->tree);
     bool ending = fs->ending;

@@ -120,7 +120,7 @@ int change_make_folder(struct fs *fs, const char *key, const struct permissions 
         log_error("%s", err.msg);
         return change_failed(fs, key, &err);
     }
-    names_note_written(&fs->tree.names, &(struct object){.key = (char *)key});
+    names_note_made(&fs->tree.names, key);
     return 0;
 }
 

@@ -16,8 +16,20 @@
  * long after its last close, so that it does not take the old object's place in between. */
 enum { EMPTY_FILE_DELAY_MS = 100 };
 
+/* A small file that was written as NAME#n is about to be renamed to NAME. It stays staged for a
+ * moment, because sending it again takes one request, and a copy in the store takes two. */
+enum { RENAME_DELAY_MS = 100 };
+#define LARGEST_KEPT_FOR_RENAME MIB
+
 bool edit_is_dirty(const struct edit *edit) {
     return edit->changes != edit->stored_changes;
+}
+
+bool edit_is_numbered_data(const char *name) {
+    char *final = xstrndup(name, key_final_length(name));
+    bool is_so = name[strlen(final)] && name_is_unique_data(final);
+    free(final);
+    return is_so;
 }
 
 static struct edit *wrap(struct staged *file) {
@@ -358,11 +370,9 @@ static void close_file(void *argument) {
     free(closing);
 }
 
-static void close_later(struct fs *fs, struct node *node) {
+static void close_later(struct fs *fs, struct node *node, int64_t delay_ms) {
     struct closing *closing = xmalloc(sizeof *closing);
-    *closing = (struct closing){fs, node, fs->clock->steady_us(fs->clock)};
-    if (node->size == 0)
-        closing->due_us += EMPTY_FILE_DELAY_MS * INT64_C(1000);
+    *closing = (struct closing){fs, node, fs->clock->steady_us(fs->clock) + delay_ms * 1000};
     node->edit->closing = true;
     node_hold(node);
     pool_submit(fs->closers, close_file, closing);
@@ -402,6 +412,13 @@ static bool is_at_rest(const struct node *node) {
     return node->edit && node->writers == 0 && node->busy == 0 && !node->edit->closing;
 }
 
+static bool awaits_rename(const struct fs *fs, const struct node *node) {
+    const struct edit *edit = node->edit;
+    return node->attached && !edit_is_dirty(edit) && !edit->awaited_rename && !edit->inherits &&
+           node->size <= LARGEST_KEPT_FOR_RENAME && !fs->source->directory && !fs->ending &&
+           edit_is_numbered_data(node->name);
+}
+
 /* A stand-in cannot move with its folder, so a closer waits for the end of such a rename. */
 void edit_settle(struct fs *fs, struct node *node) {
     if (is_at_rest(node) && node->attached && edit_is_dirty(node->edit) &&
@@ -410,10 +427,14 @@ void edit_settle(struct fs *fs, struct node *node) {
         discard(fs, node);
     if (!is_at_rest(node))
         return;
-    if (node->attached ? !edit_is_dirty(node->edit) : node->opens == 0)
+    if (awaits_rename(fs, node)) {
+        node->edit->awaited_rename = true;
+        close_later(fs, node, RENAME_DELAY_MS);
+    } else if (node->attached ? !edit_is_dirty(node->edit) : node->opens == 0) {
         drop(fs, node);
-    else if (is_due(fs, node))
-        close_later(fs, node);
+    } else if (is_due(fs, node)) {
+        close_later(fs, node, node->size == 0 ? EMPTY_FILE_DELAY_MS : 0);
+    }
 }
 
 void edit_unlock_path(struct fs *fs, struct path_lock *lock) {

@@ -14,15 +14,16 @@ struct edit {
     uint64_t changes, stored_changes; /* they differ until the node's own key has the content */
     bool exclusive;                   /* made with O_EXCL, and not stored yet */
     bool touched;                     /* made without O_TRUNC, and not changed since */
-    bool replaces;   /* opened with O_TRUNC since it was stored, so it rests on no version */
-    bool inherits;   /* it began as an object that may have attributes, and keeps them */
-    bool killed;     /* a writer died of a signal, and nobody has written since */
-    int failure;     /* of the last attempt to store it */
-    int unsent;      /* the same until it is stored, if its bytes are then worth keeping */
-    bool reported;   /* a close or fsync has returned that failure */
-    bool bequeathed; /* a writer's close failed, so no other's death may drop the content */
-    int lost;        /* a close failed so, and the content will never be stored */
-    bool closing;    /* a closer is about to store it */
+    bool replaces;       /* opened with O_TRUNC since it was stored, so it rests on no version */
+    bool inherits;       /* it began as an object that may have attributes, and keeps them */
+    bool killed;         /* a writer died of a signal, and nobody has written since */
+    int failure;         /* of the last attempt to store it */
+    int unsent;          /* the same until it is stored, if its bytes are then worth keeping */
+    bool reported;       /* a close or fsync has returned that failure */
+    bool bequeathed;     /* a writer's close failed, so no other's death may drop the content */
+    int lost;            /* a close failed so, and the content will never be stored */
+    bool closing;        /* a closer is about to store it */
+    bool awaited_rename; /* it has been kept once for a rename that was likely to follow */
 };
 
 /* An empty file that is not a node's yet. */
@@ -41,6 +42,8 @@ void edit_note_killed(struct node *node);
  * bytes. */
 void edit_pass_traits(struct fs *fs, struct node *node);
 bool edit_is_dirty(const struct edit *edit);
+/* Whether it is NAME#n, for a NAME that a table's writer gives a data file and never uses again. */
+bool edit_is_numbered_data(const char *name);
 
 /* With the path lock on `key`: puts the content there. The caller frees *out. */
 int edit_publish(struct fs *fs, struct node *node, const char *key, enum write_mode mode,

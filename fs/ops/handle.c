@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/mem.h"
 #include "fs/ops/edit.h"
+#include "fs/ops/shared_listing.h"
 #include "fs/process.h"
 
 #include <errno.h>
@@ -50,6 +51,7 @@ void handle_release(struct fs *fs, struct handle *handle) {
     fs->open_files -= is_file(handle);
     struct node *node = handle->node;
     if (node) {
+        shared_listing_close(handle);
         node->opens--;
         node->writers -= handle->writable;
         edit_settle(fs, node);
@@ -67,8 +69,8 @@ void handle_pin(struct fs *fs, struct handle *handle, const struct object *objec
         .version = handle->node ? handle->node->version : 0,
         .moves = fs->tree.nodes.moves,
     };
+    uses_note(fs, object->key);
     tree_unlock(&fs->tree);
-    reaper_note_use(fs->parts.reaper, object->key);
     pin->file = cache_file_open(fs->parts.cache, object);
     tree_lock(&fs->tree);
     pin->earlier = handle->pin;

@@ -21,6 +21,8 @@ struct handle {
     const char *view_key; /* such a file's key, until it is pinned */
     uint64_t meter;
     struct cursor cursor;
+    bool shares_listing, listing_dropped; /* see fs/ops/shared_listing.h */
+    int64_t listing_us;
 
     bool writable;
     bool released;                   /* by the kernel */

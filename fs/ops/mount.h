@@ -7,6 +7,7 @@
 
 #include "fs/ops/failures.h"
 #include "fs/ops/notifier.h"
+#include "fs/ops/uses.h"
 #include "fs/pending.h"
 #include "fs/session.h"
 #include "fs/tree/path_lock.h"
@@ -43,6 +44,7 @@ struct fs {
     bool warned_of_unseen_writer;
     struct notifier notifier;
     struct pendings pendings;
+    struct uses uses;
     bool ended; /* the last upload is over */
     pthread_cond_t unmounted;
     struct failure *failures; /* by key */

@@ -2,13 +2,13 @@
 
 #include "base/mem.h"
 #include "base/pool.h"
-#include "fs/ops/mount.h"
+#include "fs/ops/shared_listing.h"
 
 #include <errno.h>
 #include <linux/fuse.h>
 
-/* A node takes about 350 bytes. */
-enum { KNOWN_NODES = 60000, MOST_KNOWN_NODES = 80000, EVICTION_BATCH = 2048 };
+/* With its name and ETag, a node takes about 450 bytes. */
+enum { KNOWN_NODES = 50000, MOST_KNOWN_NODES = 60000, EVICTION_BATCH = 2048 };
 /* Time for the kernel's answers to a batch, and the pace if it cannot let go of any. */
 enum { PAUSE_MS = 10 };
 
@@ -109,13 +109,33 @@ static void evict_oldest(struct notifier *notifier) {
     }
 }
 
+static int64_t now_us(const struct notifier *notifier) {
+    return notifier->fs->clock->steady_us(notifier->fs->clock);
+}
+
+void notifier_start_reviews(struct notifier *notifier) {
+    if (notifier->review_us)
+        return;
+    notifier->review_us = now_us(notifier) + SHARED_LISTING_REVIEW_US;
+    pthread_cond_signal(&notifier->wake);
+}
+
 static void *run(void *argument) {
     struct notifier *notifier = argument;
     struct tree *tree = &notifier->fs->tree;
     tree_lock(tree);
     while (notifier->running) {
+        if (notifier->review_us && now_us(notifier) >= notifier->review_us) {
+            notifier->review_us = 0;
+            if (shared_listings_review(notifier->fs))
+                notifier_start_reviews(notifier);
+            continue;
+        }
         if (notifier->notice_count == 0 && !is_crowded(notifier)) {
-            lock_wait(&notifier->wake, &tree->lock);
+            if (notifier->review_us)
+                lock_wait_us(&notifier->wake, &tree->lock, SHARED_LISTING_REVIEW_US);
+            else
+                lock_wait(&notifier->wake, &tree->lock);
             continue;
         }
         if (is_crowded(notifier))
@@ -172,6 +192,13 @@ void notifier_drop_attributes(struct notifier *notifier, const struct node *node
     struct fs *fs = notifier->fs;
     tree_unlock(&fs->tree);
     fuse_lowlevel_notify_inval_inode(session_fuse(fs->session), id_of(fs, node), -1, 0);
+    tree_lock(&fs->tree);
+}
+
+void notifier_drop_listing(struct notifier *notifier, uint64_t folder_id) {
+    struct fs *fs = notifier->fs;
+    tree_unlock(&fs->tree);
+    fuse_lowlevel_notify_inval_inode(session_fuse(fs->session), folder_id, 0, 0);
     tree_lock(&fs->tree);
 }
 

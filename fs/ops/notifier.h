@@ -21,6 +21,7 @@ struct notifier {
     pthread_t thread;
     pthread_cond_t wake;
     bool running;
+    int64_t review_us; /* when the shared listings are next due; 0: there are none */
     bool cannot_prune; /* the thread's own */
     struct notice *notices;
     size_t notice_count;
@@ -35,6 +36,10 @@ void notifier_withdraw(struct notifier *notifier, const struct node *node,
                        enum withdrawal withdrawal);
 /* Unlocks. The next stat() of the node comes to the daemon. */
 void notifier_drop_attributes(struct notifier *notifier, const struct node *node);
+/* Unlocks. The next reading of the folder comes to the daemon. */
+void notifier_drop_listing(struct notifier *notifier, uint64_t folder_id);
+/* To be called when a folder has been opened that shares the kernel's copy of its names. */
+void notifier_start_reviews(struct notifier *notifier);
 /* The kernel soon drops the node's name. Set `in_use` unless nothing may have it open. */
 void notifier_expire(struct notifier *notifier, const struct node *node, bool in_use);
 /* To be called when the kernel has been told of a node. */

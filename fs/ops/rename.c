@@ -82,6 +82,11 @@ static void take_name(struct fs *fs, const struct path_lock *lock) {
 
 static int delete_old_key(struct fs *fs, const struct path_lock *lock) {
     struct object source = node_object(&fs->tree.nodes, lock->node);
+    /* No other writer has this name, so the delete needs no look at the version first. */
+    if (lock->node->edit && edit_is_numbered_data(lock->node->name)) {
+        free(source.etag);
+        source.etag = NULL;
+    }
     struct err err;
     tree_unlock(&fs->tree);
     int rc = writer_finish_rename(fs->writer, &source, lock->new_key, &err);

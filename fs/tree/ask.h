@@ -16,7 +16,8 @@ enum { ASK_POLL_US = 100 * 1000 };
 struct ask {
     int64_t at_us; /* when the operation began: an answer must have been fresh then */
     bool may_wait;
-    bool strict;           /* nothing from before `at_us` will do */
-    bool store_is_silent;  /* set by the tree: this once, an old answer will do */
+    bool strict;          /* nothing from before `at_us` will do */
+    bool store_is_silent; /* set by the tree: this once, an old answer will do */
+    bool tried_flat; /* set by the tree: it has waited for a flat listing, and will not again */
     atomic_bool abandoned; /* set by any thread: a wait ends with EINTR */
 };

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "fs/tree/flat.h"
 
 #include <errno.h>
 #include <xxhash.h>
@@ -16,12 +17,21 @@ enum {
     OUTAGE_MEMORY_US = 30 * 1000 * 1000,
 };
 
-/* A page of a folder, or a probe for one name: a HEAD, and a listing of it as a folder. */
+/* With fewer folders on a full page, it is faster to list each by itself, side by side. */
+enum { FEWEST_FOLDERS_PER_FLAT_PAGE = 24 };
+
+enum fetch_kind {
+    FETCH_PAGE,
+    FETCH_PROBE, /* for one name: a HEAD, and a listing of it as a folder */
+    FETCH_FLAT,
+};
+
 struct fetch {
-    LIST_ENTRY(fetch) in_folder, in_fetcher;
+    LIST_ENTRY(fetch) in_folder, in_fetcher, in_flat;
     struct fetcher *fetcher;
     struct folder *folder;
-    bool is_probe, ahead;
+    enum fetch_kind kind;
+    bool ahead;
     char *name; /* that a probe asks about, or that a page starts after */
     char *key, *listed_prefix, *token;
     int64_t asked_us, dated_us;
@@ -29,6 +39,8 @@ struct fetch {
     bool listing, heading;
     bool head_goes_first;
     struct page *page;
+    struct flat flat;
+    bool spoiled;
     bool found_folder, found_link;
     bool finished;
     enum err_code failure;
@@ -43,6 +55,7 @@ int64_t fetcher_date(struct fetcher *fetcher) {
 static void fetch_free(struct fetch *fetch) {
     pthread_cond_destroy(&fetch->ended);
     object_free(&fetch->head.head.object);
+    flat_free(&fetch->flat);
     free(fetch->name);
     free(fetch->key);
     free(fetch->listed_prefix);
@@ -63,7 +76,7 @@ static void warn_once(struct fetcher *fetcher, const char *warning) {
 static const struct err *failure_of(const struct fetch *fetch) {
     enum err_code list = fetch->list.err.code;
     enum err_code head = fetch->head.err.code;
-    if (!fetch->is_probe)
+    if (fetch->kind != FETCH_PROBE)
         return list == ERR_NONE ? NULL : &fetch->list.err;
     if (list != ERR_NONE && list != ERR_INVALID)
         return &fetch->list.err;
@@ -90,16 +103,47 @@ static void record_probe(struct fetch *fetch) {
         folder_add_fact(fetch->fetcher->folders, fetch->folder, fetch->name, &known);
 }
 
-static void record_page(struct fetch *fetch) {
+/* Takes the page. */
+static void record_page(const struct fetch *fetch, struct folder *folder, struct page *page) {
     struct fetcher *fetcher = fetch->fetcher;
     struct strings missing = {0};
-    if (folder_is_news(fetcher->folders, fetch->folder, fetch->page, fetch->dated_us))
-        fetcher->changed(fetcher, fetch->folder->prefix);
-    folder_add_page(fetcher->folders, fetch->folder, fetch->page, fetch->dated_us,
+    if (folder_is_news(fetcher->folders, folder, page, fetch->dated_us))
+        fetcher->changed(fetcher, folder->prefix);
+    folder_add_page(fetcher->folders, folder, page, fetch->dated_us,
                     fetcher_date(fetcher) - fetch->asked_us, &missing);
     for (size_t i = 0; i < missing.count; i++)
-        fetcher->missing(fetcher, fetch->folder->prefix, missing.items[i]);
+        fetcher->missing(fetcher, folder->prefix, missing.items[i]);
     strings_free(&missing);
+}
+
+static bool has_page_since(const struct folder *folder, int64_t at_us) {
+    for (size_t i = 0; i < folder->span_count; i++)
+        if (folder->spans[i]->at_us > at_us)
+            return true;
+    return false;
+}
+
+static void record_flat(struct fetch *fetch) {
+    struct fetcher *fetcher = fetch->fetcher;
+    struct flat *flat = &fetch->flat;
+    bool pays = flat->ended || (flat->width > 0 && flat->count >= FEWEST_FOLDERS_PER_FLAT_PAGE);
+    /* What was learnt since it was asked for corrects it, but only if that is still known. */
+    fetch->spoiled |= fetcher->folders->evicted_us > fetch->dated_us;
+    if (!pays || fetch->spoiled)
+        fetch->folder->flat.futile_us = fetch->asked_us;
+    if (!flat->ended)
+        fetch->folder->flat.width = flat->width;
+    fetch->folder->flat.whole = flat->ended && !*fetch->name;
+    for (size_t i = 0; i < flat->count && !fetch->spoiled; i++) {
+        struct flat_folder *found = &flat->folders[i];
+        struct folder *folder = folders_get(fetcher->folders, found->prefix, strlen(found->prefix));
+        if (has_page_since(folder, fetch->dated_us))
+            continue;
+        folder->browsed = true;
+        folder->listed_ahead = folder != fetch->folder;
+        record_page(fetch, folder, found->page);
+        found->page = NULL;
+    }
 }
 
 static void finish_if_answered(struct fetch *fetch) {
@@ -111,16 +155,19 @@ static void finish_if_answered(struct fetch *fetch) {
     fetcher->running_ahead -= fetch->ahead;
 
     const struct err *failure = failure_of(fetch);
-    if (failure) {
+    if (fetch->kind == FETCH_FLAT) {
+        LIST_REMOVE(fetch, in_flat);
+        record_flat(fetch);
+    } else if (failure) {
         fetch->failure = failure->code;
         if (failure->code != ERR_CANCELLED)
             log_warn("%s", failure->msg);
     } else {
         fetcher->silent_us = NEVER_US;
-        if (fetch->is_probe)
+        if (fetch->kind == FETCH_PROBE)
             record_probe(fetch);
         else
-            record_page(fetch);
+            record_page(fetch, fetch->folder, fetch->page);
     }
     folders_trim(fetcher->folders, fetch->folder);
     fetch->finished = true;
@@ -133,15 +180,15 @@ static void finish_if_answered(struct fetch *fetch) {
 static void on_listed(struct store_request *request);
 
 static void submit_list(struct fetch *fetch) {
-    bool resumes = !fetch->is_probe && !fetch->token && *fetch->name;
+    bool resumes = fetch->kind != FETCH_PROBE && !fetch->token && *fetch->name;
     fetch->list = (struct store_request){
         .op = STORE_LIST,
         .priority = fetch->ahead ? STORE_AHEAD : STORE_WAITED,
         .key = fetch->listed_prefix,
-        .list = {.by_folder = true,
+        .list = {.by_folder = fetch->kind != FETCH_FLAT,
                  .start_after = resumes ? fetch->key : NULL,
                  .token = fetch->token,
-                 .max_keys = fetch->is_probe ? 1 : 0},
+                 .max_keys = fetch->kind == FETCH_PROBE ? 1 : 0},
         .done = on_listed,
         .context = fetch,
     };
@@ -153,7 +200,7 @@ static void submit_list(struct fetch *fetch) {
 /* Whether the listing settles the question. One that is empty but goes on does not. */
 static bool read_listing(struct fetch *fetch, const struct listing *listing,
                          struct strings *warnings) {
-    if (fetch->is_probe) {
+    if (fetch->kind == FETCH_PROBE) {
         fetch->found_link = strings_contain(&listing->links, fetch->key);
         fetch->found_folder = listing->count + listing->folders.count + listing->skipped.count > 0;
         return fetch->found_folder || !listing->next;
@@ -161,6 +208,10 @@ static bool read_listing(struct fetch *fetch, const struct listing *listing,
     bool is_root = strcmp(fetch->listed_prefix, fetch->fetcher->source->prefix) == 0;
     struct page_range range = {fetch->listed_prefix, fetch->name,
                                is_root ? fetch->fetcher->reserved : NULL};
+    if (fetch->kind == FETCH_FLAT) {
+        fetch->flat = flat_split(listing, &range, warnings);
+        return true;
+    }
     fetch->page = page_new(listing, &range, warnings);
     return fetch->page != NULL;
 }
@@ -210,17 +261,17 @@ static void on_head(struct store_request *request) {
 
 /* A new one has not been submitted yet: its `listed_prefix` is NULL. */
 static struct fetch *find_or_add(struct fetcher *fetcher, const char *prefix, const char *name,
-                                 bool is_probe) {
+                                 enum fetch_kind kind) {
     struct folder *folder = folders_get(fetcher->folders, prefix, strlen(prefix));
     struct fetch *fetch;
     LIST_FOREACH (fetch, &folder->fetches, in_folder) {
-        if (fetch->is_probe == is_probe && strcmp(fetch->name, name) == 0)
+        if (fetch->kind == kind && strcmp(fetch->name, name) == 0)
             return fetch;
     }
     fetch = xcalloc(1, sizeof *fetch);
     fetch->fetcher = fetcher;
     fetch->folder = folder;
-    fetch->is_probe = is_probe;
+    fetch->kind = kind;
     fetch->name = xstrdup(name);
     fetch->key = xasprintf("%s%s", prefix, name);
     fetch->asked_us = fetch->dated_us = fetcher_date(fetcher);
@@ -234,7 +285,7 @@ struct fetch *fetch_page(struct fetcher *fetcher, const char *prefix, const char
                          const struct bookmark *bookmark, enum store_priority priority) {
     if (fetcher->stopped)
         return NULL;
-    struct fetch *fetch = find_or_add(fetcher, prefix, after, false);
+    struct fetch *fetch = find_or_add(fetcher, prefix, after, FETCH_PAGE);
     if (!fetch->listed_prefix) {
         fetch->listed_prefix = xstrdup(prefix);
         if (bookmark && bookmark->token && bookmark->at_us > fetch->folder->settled_us &&
@@ -257,7 +308,7 @@ struct fetch *fetch_name(struct fetcher *fetcher, const char *prefix, const char
                          bool was_file) {
     if (fetcher->stopped)
         return NULL;
-    struct fetch *fetch = find_or_add(fetcher, prefix, name, true);
+    struct fetch *fetch = find_or_add(fetcher, prefix, name, FETCH_PROBE);
     if (fetch->listed_prefix)
         return fetch;
     fetch->listed_prefix = xasprintf("%s/", fetch->key);
@@ -271,10 +322,53 @@ struct fetch *fetch_name(struct fetcher *fetcher, const char *prefix, const char
     return fetch;
 }
 
+struct fetch *fetch_flat(struct fetcher *fetcher, const char *prefix, const char *from) {
+    if (fetcher->stopped)
+        return NULL;
+    /* Without its '/', a folder's name sorts just before its keys. */
+    char *after = xstrndup(from, strcspn(from, "/"));
+    struct fetch *fetch = find_or_add(fetcher, prefix, after, FETCH_FLAT);
+    free(after);
+    if (!fetch->listed_prefix) {
+        fetch->listed_prefix = xstrdup(prefix);
+        fetch->folder->flat.walked = false;
+        LIST_INSERT_HEAD(&fetcher->running_flat, fetch, in_flat);
+        submit_list(fetch);
+    }
+    return fetch;
+}
+
+struct fetch *fetch_find_flat(const struct fetcher *fetcher, const char *prefix) {
+    struct fetch *fetch;
+    LIST_FOREACH (fetch, &fetcher->running_flat, in_flat) {
+        if (!fetch->spoiled && text_starts_with(prefix, fetch->listed_prefix) &&
+            strcmp(prefix, fetch->key) >= 0)
+            break;
+    }
+    return fetch;
+}
+
+void fetcher_spoil_flat(struct fetcher *fetcher, const char *key) {
+    struct fetch *fetch;
+    LIST_FOREACH (fetch, &fetcher->running_flat, in_flat) {
+        fetch->spoiled |= text_starts_with(key, fetch->listed_prefix) ||
+                          text_starts_with(fetch->listed_prefix, key);
+    }
+}
+
+bool fetch_is_listing(const struct folder *folder) {
+    const struct fetch *fetch;
+    LIST_FOREACH (fetch, &folder->fetches, in_folder) {
+        if (fetch->kind == FETCH_PAGE)
+            return true;
+    }
+    return false;
+}
+
 bool fetch_is_probing(const struct folder *folder, const char *name) {
     const struct fetch *fetch;
     LIST_FOREACH (fetch, &folder->fetches, in_folder) {
-        if (fetch->is_probe && strcmp(fetch->name, name) == 0)
+        if (fetch->kind == FETCH_PROBE && strcmp(fetch->name, name) == 0)
             return true;
     }
     return false;
@@ -329,6 +423,7 @@ int fetch_wait(struct fetch *fetch, struct ask *ask, bool has_old_answer) {
         }
         break;
     }
+    ask->tried_flat |= fetch->kind == FETCH_FLAT && result == 0;
     stop_waiting(fetch);
     return result;
 }

@@ -19,7 +19,7 @@ struct fetcher {
     void (*missing)(struct fetcher *fetcher, const char *prefix, const char *name);
     /* Another client has changed what this folder holds. As for missing(). */
     void (*changed)(struct fetcher *fetcher, const char *prefix);
-    LIST_HEAD(, fetch) running;
+    LIST_HEAD(, fetch) running, running_flat;
     unsigned running_ahead;
     int64_t silent_us; /* when the store was last given up on, unless it has answered since */
     bool stopped;
@@ -45,7 +45,17 @@ struct fetch *fetch_page(struct fetcher *fetcher, const char *prefix, const char
 /* For a name that `was_file`, a HEAD that finds it is enough. */
 struct fetch *fetch_name(struct fetcher *fetcher, const char *prefix, const char *name,
                          bool was_file);
+/* One page of all the keys under a folder, from the subfolder `from` on ("": from the start). It
+ * gives the listing of each folder that it holds whole, and sets the folder's `flat`. If it fails,
+ * those who wait for it are only told to look again. */
+struct fetch *fetch_flat(struct fetcher *fetcher, const char *prefix, const char *from);
+/* A running one that may bring this folder's listing, or NULL. */
+struct fetch *fetch_find_flat(const struct fetcher *fetcher, const char *prefix);
+/* Something at, above or under this key has changed, and no fact says how. The running ones may
+ * have missed it, so their answers are not used. */
+void fetcher_spoil_flat(struct fetcher *fetcher, const char *key);
 
+bool fetch_is_listing(const struct folder *folder);
 bool fetch_is_probing(const struct folder *folder, const char *name);
 
 /* 0 means "look again". For a caller that has an old answer, it also comes when the store has

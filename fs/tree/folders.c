@@ -4,12 +4,14 @@
 #include "base/text.h"
 
 #include <limits.h>
+#include <stddef.h>
+#include <sys/param.h>
 
 /* What the allocator and a share of a hash table add to each record. */
 enum { RECORD_OVERHEAD = 48, FACT_TABLE_SIZE = 640 };
 
 void folders_init(struct folders *folders, size_t budget) {
-    *folders = (struct folders){.budget = budget, .latest_us = NEVER_US};
+    *folders = (struct folders){.budget = budget, .latest_us = NEVER_US, .evicted_us = NEVER_US};
     TAILQ_INIT(&folders->memories);
 }
 
@@ -22,33 +24,63 @@ static size_t folder_bytes(size_t prefix_length) {
     return sizeof(struct folder) + prefix_length + RECORD_OVERHEAD + FACT_TABLE_SIZE;
 }
 
-struct folder *folders_find(const struct folders *folders, const char *prefix, size_t length) {
+static struct folder *find_record(const struct folders *folders, const char *prefix,
+                                  size_t length) {
     struct folder *folder;
     HASH_FIND(hh, folders->by_prefix, prefix, length, folder);
     return folder;
 }
 
-struct folder *folders_get(struct folders *folders, const char *prefix, size_t length) {
-    struct folder *folder = folders_find(folders, prefix, length);
+struct folder *folders_find(const struct folders *folders, const char *prefix, size_t length) {
+    struct folder *folder = find_record(folders, prefix, length);
+    return folder && !folder->vacant ? folder : NULL;
+}
+
+/* Finds or makes the record, and those of the folders above it. New ones are vacant. */
+static struct folder *get_record(struct folders *folders, const char *prefix, size_t length) {
+    struct folder *folder = find_record(folders, prefix, length);
     if (folder)
         return folder;
     folder = xcalloc(1, sizeof *folder + length + 1);
     memcpy(folder->prefix, prefix, length);
-    folder->probed_us = NEVER_US;
-    folder->doubted_us = folder->written_us = folder->unchanged_since_us = NEVER_US;
-    folder->settled_us = folders->latest_us;
+    folder->vacant = true;
     HASH_ADD_KEYPTR(hh, folders->by_prefix, folder->prefix, length, folder);
     folders->bytes += folder_bytes(length);
+    if (length > 0) {
+        folder->parent = get_record(folders, prefix, key_parent_length(prefix, length));
+        LIST_INSERT_HEAD(&folder->parent->children, folder, in_parent);
+    }
+    return folder;
+}
+
+struct folder *folders_get(struct folders *folders, const char *prefix, size_t length) {
+    struct folder *folder = get_record(folders, prefix, length);
+    if (!folder->vacant)
+        return folder;
+    size_t links = offsetof(struct folder, vacant);
+    memset((char *)folder + links, 0, offsetof(struct folder, prefix) - links);
+    folder->probed_us = folder->flat.futile_us = NEVER_US;
+    folder->doubted_us = folder->written_us = folder->unchanged_since_us = NEVER_US;
+    folder->settled_us = folders->latest_us;
     return folder;
 }
 
 static void drop_if_empty(struct folders *folders, struct folder *folder) {
     if (folder->span_count > 0 || folder->facts || !LIST_EMPTY(&folder->fetches))
         return;
-    HASH_DEL(folders->by_prefix, folder);
-    folders->bytes -= folder_bytes(strlen(folder->prefix));
     free(folder->spans);
-    free(folder);
+    folder->spans = NULL;
+    folder->vacant = true;
+    while (folder && folder->vacant && LIST_EMPTY(&folder->children)) {
+        struct folder *parent = folder->parent;
+        if (parent)
+            LIST_REMOVE(folder, in_parent);
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the parent is in the table too */
+        HASH_DEL(folders->by_prefix, folder);
+        folders->bytes -= folder_bytes(strlen(folder->prefix));
+        free(folder);
+        folder = parent;
+    }
 }
 
 static void remember(struct folders *folders, struct memory *memory) {
@@ -109,9 +141,11 @@ static void evict_oldest(struct folders *folders) {
             fact->known.at_us < folders->latest_us ? fact->known.at_us : folders->latest_us;
         if (at_us > folder->doubted_us)
             folder->doubted_us = at_us;
+        folders->evicted_us = MAX(folders->evicted_us, at_us);
         drop_fact(folders, folder, fact);
     } else {
         const struct span *span = CONTAINER_OF(memory, struct span, memory);
+        folders->evicted_us = MAX(folders->evicted_us, span->at_us);
         /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misreads the list macros */
         drop_span(folders, folder, span_index(folder, span->page->after, false));
     }
@@ -131,15 +165,20 @@ void folders_free(struct folders *folders) {
         evict_oldest(folders);
 }
 
+static void doubt_from(struct folder *folder, int64_t now_us) {
+    folder->doubted_us = now_us;
+    for (struct fact *fact = folder->facts; fact; fact = fact->hh.next)
+        if (fact->known.at_us >= now_us)
+            fact->known.at_us = now_us - 1;
+    struct folder *child;
+    LIST_FOREACH (child, &folder->children, in_parent)
+        doubt_from(child, now_us);
+}
+
 void folders_doubt_all(struct folders *folders, const char *prefix, int64_t now_us) {
-    for (struct folder *folder = folders->by_prefix; folder; folder = folder->hh.next) {
-        if (!text_starts_with(folder->prefix, prefix))
-            continue;
-        folder->doubted_us = now_us;
-        for (struct fact *fact = folder->facts; fact; fact = fact->hh.next)
-            if (fact->known.at_us >= now_us)
-                fact->known.at_us = now_us - 1;
-    }
+    struct folder *folder = find_record(folders, prefix, strlen(prefix));
+    if (folder)
+        doubt_from(folder, now_us);
 }
 
 static void note_if_missing(const struct page *page, const char *name, struct strings *missing) {

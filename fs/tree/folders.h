@@ -49,6 +49,11 @@ struct fact {
 
 struct folder {
     UT_hash_handle hh;
+    struct folder *parent;
+    LIST_HEAD(, folder) children;
+    LIST_ENTRY(folder) in_parent;
+    bool vacant; /* nothing is known of it: it only leads to its children */
+
     struct span **spans; /* in order; they never overlap, and may leave gaps */
     size_t span_count;
     struct fact *facts;
@@ -63,6 +68,12 @@ struct folder {
     bool large;        /* it takes more than one page */
     bool browsed;      /* it was listed to be read, not just to find a name */
     bool listed_ahead; /* and nobody has read it since */
+    struct {
+        int64_t futile_us; /* when one last failed, or brought too few folders */
+        unsigned width;    /* how many of the subfolders the last full one brought */
+        bool whole;        /* it brought the folder and all under it */
+        bool walked;       /* and a walk has used it since */
+    } flat;                /* what came of listing it flat */
     enum { TABLE_UNTESTED, TABLE_LIKELY, TABLE_UNLIKELY } table;
     char prefix[];
 };
@@ -72,6 +83,7 @@ struct folders {
     TAILQ_HEAD(, memory) memories; /* the least recently used comes first */
     size_t bytes, budget;
     int64_t latest_us;
+    int64_t evicted_us; /* the date of the newest page or fact that was evicted */
 };
 
 void folders_init(struct folders *folders, size_t budget);
@@ -79,6 +91,7 @@ void folders_free(struct folders *folders);
 /* A time from the steady clock, moved on if need be so that no two events have the same. */
 int64_t folders_date(struct folders *folders, int64_t now_us);
 
+/* NULL if nothing is known of it. */
 struct folder *folders_find(const struct folders *folders, const char *prefix, size_t length);
 /* Finds or makes it. Put something in a new one, or pass it to folders_trim(). */
 struct folder *folders_get(struct folders *folders, const char *prefix, size_t length);

@@ -26,6 +26,8 @@ enum {
     HEADS_BEFORE_PAGE = 2,
     /* A data file with a unique name never changes, but it can still be deleted. */
     UNIQUE_FILE_TRUST_US = 60 * 1000 * 1000,
+    /* A folder whose flat listing was of no use gets another after this long. */
+    FLAT_RETRY_US = 60 * 1000 * 1000,
 };
 
 static bool changes_often(const char *prefix) {
@@ -126,15 +128,38 @@ static struct fetch *probe(struct names *names, struct folder *folder, const cha
     return fetch_name(&names->fetcher, folder->prefix, name, was_file);
 }
 
+bool names_may_list_flat(struct names *names, const struct folder *folder) {
+    return !names->fetcher.source->directory && names->ttl_us > 0 &&
+           names->folders.latest_us - folder->flat.futile_us > FLAT_RETRY_US &&
+           !changes_often(folder->prefix);
+}
+
+/* A tree that came in one page, and was then walked, is likely to be walked again. */
+static bool renew_tree(struct names *names, const struct folder *folder) {
+    return folder && folder->flat.whole && folder->flat.walked &&
+           names_may_list_flat(names, folder) && fetch_flat(&names->fetcher, folder->prefix, "");
+}
+
+/* The request that will bring a folder's first page. */
+static struct fetch *fetch_first_page(struct names *names, const char *prefix,
+                                      const struct ask *ask) {
+    const struct folder *folder = find(names, prefix);
+    bool by_itself = ask->tried_flat || ask->strict || changes_often(prefix) ||
+                     (folder && fetch_is_listing(folder));
+    struct fetch *flat = by_itself ? NULL : fetch_find_flat(&names->fetcher, prefix);
+    return flat ? flat : fetch_page(&names->fetcher, prefix, "", NULL, STORE_WAITED);
+}
+
 /* A lookup of a folder is nearly always followed by one in it, which then need not wait again. */
 static void renew_subfolder(struct names *names, const char *prefix, const char *name) {
     struct buf inner = {0}, log = {0};
     buf_printf(&inner, "%s%s/", prefix, name);
     const struct folder *folder = find(names, inner.data);
     const struct span *span = folder && !folder->large ? folder_span_after(folder, "") : NULL;
-    if (span && span->page->count <= CHEAP_PAGE_NAMES && !folder_is_job_scratch(inner.data) &&
-        fetcher_date(&names->fetcher) - span->at_us > names->ttl_us && names->ttl_us > 0 &&
-        !find_log(names, prefix, &log))
+    bool is_old = span && fetcher_date(&names->fetcher) - span->at_us > names->ttl_us;
+    if (is_old && !fetch_find_flat(&names->fetcher, inner.data) && !renew_tree(names, folder) &&
+        span->page->count <= CHEAP_PAGE_NAMES && !folder_is_job_scratch(inner.data) &&
+        names->ttl_us > 0 && !find_log(names, prefix, &log))
         fetch_page(&names->fetcher, inner.data, "", NULL, STORE_AHEAD);
     buf_free(&inner);
     buf_free(&log);
@@ -142,10 +167,18 @@ static void renew_subfolder(struct names *names, const char *prefix, const char 
 
 /* One listing of a small folder answers for all its names; a large one is never listed for one. */
 static struct fetch *fetch_for(struct names *names, const char *prefix, const char *name,
-                               enum name_kind was) {
+                               enum name_kind was, const struct ask *ask) {
     struct folder *folder = find(names, prefix);
-    if (!folder || (!folder->large && !folder_span_of(folder, name)))
-        return fetch_page(&names->fetcher, prefix, "", NULL, STORE_WAITED);
+    bool may_share = !ask->tried_flat && !ask->strict;
+    if (may_share && was == NAME_FOLDER)
+        renew_tree(names, folder);
+    bool comes_flat = may_share && fetch_find_flat(&names->fetcher, prefix);
+    if (!folder || (!folder->large && (comes_flat || !folder_span_of(folder, name))))
+        return fetch_first_page(names, prefix, ask);
+
+    /* To list one page, a directory has to read and sort all of the folder's names. */
+    if (folder->large && names->fetcher.source->directory)
+        return probe(names, folder, name, was == NAME_FILE);
 
     int64_t now_us = fetcher_date(&names->fetcher);
     if (now_us - folder->probed_us > brief_us(names))
@@ -173,7 +206,7 @@ static struct fetch *fetch_for(struct names *names, const char *prefix, const ch
 
 int names_refresh(struct names *names, const char *prefix, const char *name, enum name_kind was,
                   struct ask *ask, bool has_old_answer) {
-    struct fetch *fetch = fetch_for(names, prefix, name, was);
+    struct fetch *fetch = fetch_for(names, prefix, name, was, ask);
     if (was == NAME_FOLDER)
         renew_subfolder(names, prefix, name);
     return fetch_wait(fetch, ask, has_old_answer);
@@ -224,6 +257,16 @@ bool names_need_listing(struct names *names, const char *prefix, const char *aft
     return verdict == OUT_OF_DATE;
 }
 
+int64_t names_plain_listing(struct names *names, const char *prefix, int64_t until_us) {
+    const struct span *span = span_after(names, prefix, "");
+    if (!span || span->page->last || span->memory.folder->facts || changes_often(prefix))
+        return NEVER_US;
+    struct buf log = {0};
+    enum verdict verdict = judge(names, span, until_us, &log);
+    buf_free(&log);
+    return verdict == FRESH ? span->at_us : NEVER_US;
+}
+
 /* The sooner a table's log is seen, the sooner it can vouch for the table's other folders. */
 static void watch_log(struct names *names, const char *prefix, struct buf *log) {
     if (names->ttl_us / 2 > BRIEF_TRUST_US && !changes_often(prefix) &&
@@ -249,8 +292,12 @@ int names_read(struct names *names, const char *prefix, const char *after,
             fetch_wait(fetch_page(&names->fetcher, log.data, "", NULL, STORE_WAITED), ask, true);
     } else {
         watch_log(names, prefix, &log);
-        result = fetch_wait(fetch_page(&names->fetcher, prefix, after, bookmark, STORE_WAITED), ask,
-                            span != NULL);
+        if (!*after && !ask->tried_flat)
+            renew_tree(names, find(names, prefix));
+        struct fetch *fetch =
+            *after ? fetch_page(&names->fetcher, prefix, after, bookmark, STORE_WAITED)
+                   : fetch_first_page(names, prefix, ask);
+        result = fetch_wait(fetch, ask, span != NULL);
     }
     buf_free(&log);
     return result;
@@ -300,6 +347,22 @@ void names_note_written(struct names *names, const struct object *object) {
                 (struct known){kind, object->etag, object->size, object->mtime_ms, 0});
 }
 
+/* While its name was absent the folder had no keys, so that knowledge serves as its listing. */
+void names_note_made(struct names *names, const char *key) {
+    size_t length = key_folder_length(key);
+    const struct folder *parent = folders_find(&names->folders, key, length);
+    char *name = xstrndup(key + length, strlen(key + length) - 1);
+    struct known known;
+    if (parent && !find(names, key) && folder_know(&names->folders, parent, name, &known) &&
+        known.kind == NAME_ABSENT && known.at_us >= parent->doubted_us) {
+        struct folder *folder = folders_get(&names->folders, key, strlen(key));
+        struct strings missing = {0};
+        folder_add_page(&names->folders, folder, page_new_empty(), known.at_us, 0, &missing);
+    }
+    free(name);
+    note_change(names, key, (struct known){.kind = NAME_FOLDER});
+}
+
 void names_note_removed(struct names *names, const char *key) {
     note_change(names, key, (struct known){.kind = NAME_ABSENT});
     const struct folder *folder = folders_find(&names->folders, key, key_folder_length(key));
@@ -308,6 +371,7 @@ void names_note_removed(struct names *names, const char *key) {
 }
 
 void names_note_reaped(struct names *names, const char *key) {
+    fetcher_spoil_flat(&names->fetcher, key);
     const struct folder *folder = folders_find(&names->folders, key, key_folder_length(key));
     const char *name = key_name(key);
     struct known known;
@@ -319,12 +383,14 @@ void names_note_reaped(struct names *names, const char *key) {
 }
 
 void names_doubt(struct names *names, const char *key) {
+    fetcher_spoil_flat(&names->fetcher, key);
     struct folder *folder = folders_find(&names->folders, key, key_folder_length(key));
     if (folder)
         folder->doubted_us = fetcher_date(&names->fetcher);
 }
 
 void names_doubt_path(struct names *names, const char *key) {
+    fetcher_spoil_flat(&names->fetcher, key);
     for (size_t length = key_folder_length(key) + 1; length-- > 0;) {
         struct folder *folder = folders_find(&names->folders, key, length);
         if (folder)
@@ -333,5 +399,6 @@ void names_doubt_path(struct names *names, const char *key) {
 }
 
 void names_doubt_under(struct names *names, const char *prefix) {
+    fetcher_spoil_flat(&names->fetcher, prefix);
     folders_doubt_all(&names->folders, prefix, fetcher_date(&names->fetcher));
 }

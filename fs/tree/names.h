@@ -44,8 +44,15 @@ int names_read(struct names *names, const char *prefix, const char *after,
                const struct span **out);
 /* Whether names_read() would now have to list that part of the folder. */
 bool names_need_listing(struct names *names, const char *prefix, const char *after);
+/* The date of the folder's listing, if that is one page, nothing has been learnt since, and it will
+ * still be fresh at `until_us`. Else NEVER_US. */
+int64_t names_plain_listing(struct names *names, const char *prefix, int64_t until_us);
+/* Whether a flat listing of the folder is worth a try. */
+bool names_may_list_flat(struct names *names, const struct folder *folder);
 
-/* This mount has written an object, or made a folder (its key ends in '/'). */
+/* This mount has made a folder, whose key ends in '/'. */
+void names_note_made(struct names *names, const char *key);
+/* This mount has written an object, or moved a folder (its key ends in '/') there. */
 void names_note_written(struct names *names, const struct object *object);
 /* This mount has removed a file or folder. Its folder stays even if nothing is left in it, so that
  * it can still be written to or removed. */

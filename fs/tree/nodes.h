@@ -32,6 +32,11 @@ struct node {
     bool time_changed; /* a folder whose time the kernel has yet to hear */
     int64_t walked_us; /* when a folder was last read, or such a file in it looked up */
     enum keeping keeping;
+    struct {
+        int64_t listing_us;
+        unsigned handles;
+        bool filled;
+    } shared; /* the kernel's copy of a folder's names; see fs/ops/shared_listing.h */
 
     char *etag;       /* NULL if it is not in the store */
     unsigned version; /* changes with the key or the ETag */

@@ -136,6 +136,11 @@ static struct page *pack(const struct draft *draft, const char *token) {
     return page;
 }
 
+struct page *page_new_empty(void) {
+    return pack(&(struct draft){.range = &(struct page_range){.after = ""}, .has_marker = true},
+                NULL);
+}
+
 struct page *page_new(const struct listing *listing, const struct page_range *range,
                       struct strings *warnings) {
     struct draft draft = {

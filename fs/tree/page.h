@@ -45,6 +45,8 @@ struct page_range {
  * each key that it leaves out. The caller frees the page with free(). */
 struct page *page_new(const struct listing *listing, const struct page_range *range,
                       struct strings *warnings);
+/* That of a folder which holds only its marker. */
+struct page *page_new_empty(void);
 
 /* The index of the first entry that sorts after `name`. */
 size_t page_index_after(const struct page *page, const char *name);

@@ -171,6 +171,8 @@ static int try_lookup(struct tree *tree, struct node *folder, const char *prefix
     }
     if (is_known && known.kind == NAME_FILE && !ask->may_wait && !ask->strict)
         follow_opens(tree, prefix, name, !is_fresh);
+    if (!is_fresh && (!is_known || known.kind == NAME_ABSENT) && !ask->may_wait)
+        ahead_note_unlisted(&tree->ahead, &tree->names, prefix);
     if (is_fresh)
         return adopt(tree, folder, name, &known, expires_us, out);
 

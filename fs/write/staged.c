@@ -91,7 +91,10 @@ int staged_create(struct writer *writer, const char *key, struct staged **out, s
 static void release(struct stream *stream) {
     struct staged *file = CONTAINER_OF(stream, struct staged, stream);
     struct cache *cache = stream->writer->cache;
-    if (cache && file->published && !file->dirty && !file->unlinked && stream->size > 0) {
+    /* A draft that was linked to its commit lives on under that name. */
+    bool is_stored = file->published && !file->dirty &&
+                     !(file->unlinked && text_equal(file->key, stream->origin.key));
+    if (cache && is_stored && stream->size > 0) {
         cache_offer(cache, &stream->origin, stream->fd);
         stream->fd = -1;
     }

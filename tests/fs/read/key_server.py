@@ -51,8 +51,8 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class KeyServer(ThreadingHTTPServer):
-    """`listed` has the prefix of each listing. A request waits for as long as its key or prefix starts with `held`.
-    With `stutter`, an empty page comes before each real one."""
+    """`listed` has the prefix of each listing, and `listed_flat` of those with no delimiter. A request waits for as
+    long as its key or prefix starts with `held`. With `stutter`, an empty page comes before each real one."""
 
     request_queue_size = 128
     url = "s3://bucket"
@@ -60,7 +60,7 @@ class KeyServer(ThreadingHTTPServer):
     def __init__(self, keys, stutter=False):
         super().__init__(("127.0.0.1", 0), Handler)
         self.keys, self.stutter = sorted(keys), stutter
-        self.listed, self.held, self.waiting = [], None, set()
+        self.listed, self.listed_flat, self.held, self.waiting = [], [], None, set()
         self.endpoint = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
@@ -103,6 +103,8 @@ class KeyServer(ThreadingHTTPServer):
         prefix = query.get("prefix", "")
         self.before(prefix)
         self.listed.append(prefix)
+        if "delimiter" not in query:
+            self.listed_flat.append(prefix)
         at = max(bisect.bisect_left(self.keys, prefix), bisect.bisect_right(self.keys, query.get("start-after", "")))
         step, _, index = query.get("continuation-token", f"pause:{at}").partition(":")
         if self.stutter and step == "pause":

@@ -50,7 +50,8 @@ def test_a_folder_of_100000_entries(mount_keys):
 
 
 def test_one_ls_lists_one_folder_and_a_walk_lists_ahead(mount_keys):
-    mount = mount_keys([f"tree/d{n:03}/file" for n in range(200)])
+    """The folders are too large for flat listings."""
+    mount = mount_keys([f"tree/d{n:03}/{m}" for n in range(200) for m in range(50)], "--metadata-ttl", "1h")
     assert len(os.listdir(mount / "tree")) == 200
     assert [prefix for prefix in mount.server.listed if prefix.startswith("tree/d")] == []
 
@@ -61,8 +62,9 @@ def test_one_ls_lists_one_folder_and_a_walk_lists_ahead(mount_keys):
             wait_for(lambda: len(mount.server.waiting) >= 16, "listings ahead of the walk")
         finally:
             mount.server.held = None
-        assert len(walk.result()) == 200
-    assert len([prefix for prefix in mount.server.listed if prefix.startswith("tree/d")]) == 200
+        assert len(walk.result()) == 200 * 50
+    assert mount.server.listed_flat == ["tree/"]
+    assert len({prefix for prefix in mount.server.listed if prefix.startswith("tree/d")}) == 200 - 19
 
 
 def test_an_open_folder_keeps_its_names_until_it_is_rewound(tmp_path, tarn):

@@ -110,12 +110,31 @@ static void the_hints_know_neighbours_and_tables(void **state) {
     assert_int_equal(hint.partition_count, 6);
 }
 
+static void a_doubt_reaches_all_under_a_folder_and_nothing_else(void **state) {
+    (void)state;
+    static const char *const prefixes[] = {"a/b/c/d/", "a/b/e/", "a/bc/", "a/", "x/b/"};
+    struct folders folders;
+    folders_init(&folders, SIZE_MAX);
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        folder_add_fact(&folders, folders_get(&folders, prefixes[i], strlen(prefixes[i])), "name",
+                        &(struct known){.kind = NAME_FOLDER});
+    assert_null(folders_find(&folders, "a/b/", 4));
+    folders_doubt_all(&folders, "a/b/", 5);
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        assert_int_equal(folders_find(&folders, prefixes[i], strlen(prefixes[i]))->doubted_us,
+                         i < 2 ? 5 : NEVER_US);
+    folders_free(&folders);
+    assert_null(folders.by_prefix);
+    assert_int_equal(folders.bytes, 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         bench_test(a_walk_in_either_direction_waits_only_for_its_first_folder),
         bench_test(a_person_who_looks_around_lists_nothing_more),
         bench_test(a_walk_that_skips_most_folders_wastes_little),
         bench_test(the_hints_know_neighbours_and_tables),
+        cmocka_unit_test(a_doubt_reaches_all_under_a_folder_and_nothing_else),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
