@@ -76,7 +76,8 @@ static const struct option options[] = {
     {"no-io-adaptor", NULL, GROUP_MOUNT, set_switch, AT(cache.no_io_adaptor),
      "read cached data from the disk even while the store is faster"},
     {"reap", "off|report|on", GROUP_MOUNT, set_reap_mode, AT(reaper.mode),
-     "on deletes garbage in the background; report only follows the tables in use (report)"},
+     "on deletes garbage in the background; report only follows the tables in use, or with "
+     "--metrics-listen all (report)"},
     {"reap-interval", "DUR", GROUP_MOUNT, set_duration, AT(reaper.interval_ms),
      "the least time between two passes over a table (180s)"},
     {"reap-parallel", "N", GROUP_MOUNT, set_parallelism, AT(reaper.parallel),
