@@ -37,6 +37,8 @@ class Handler(BaseHTTPRequestHandler):
         request = Request(self.command, self.path, body, time.monotonic())
         self.server.seen.append(request)
         status, answer, *headers = self.server.intercept(request) or self.forward(body)
+        if (rewritten := self.server.rewrite(answer)) != answer:
+            answer, headers = rewritten, [header for header in headers if header[0] != "Content-Length"]
         request.status, request.ended = status, time.monotonic()
         self.send_response_only(status)
         for name, value in {"Content-Length": len(answer), **dict(headers)}.items():
@@ -58,7 +60,8 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Relay(ThreadingHTTPServer):
-    """`intercept(request)` runs first, and may answer in the server's place with (status, body)."""
+    """`intercept(request)` runs first, and may answer in the server's place with (status, body).
+    `rewrite(body)` may change each answer."""
 
     request_queue_size = 128
 
@@ -67,6 +70,7 @@ class Relay(ThreadingHTTPServer):
         self.upstream_port = server.port
         self.seen = []
         self.intercept = lambda request: None
+        self.rewrite = lambda body: body
         tarn.env["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 

@@ -11,10 +11,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.releases.store import CACHED, CACHED_LINES, URL, content, new_bucket, point_at
+from tests.releases.store import CACHED, CACHED_LINES, URL, content, fixed_times, new_bucket, point_at
 from tests.support.delta_log import DeltaLog, add, remove
 from tests.support.servers import Minio, Proxy
 from tests.support.tarn import Tarn
+from tests.table.iceberg.writer import Overwritten
 
 LONG_AGO = 1_577_836_800_000
 CENTURY = "36500d"
@@ -27,6 +28,11 @@ def write_tables(lake):
         table.commit(remove("a.parquet"), remove("b.parquet"), table.write("live.parquet"))
     DeltaLog(lake / "clone", at=LONG_AGO).commit(add(f"{URL}/source/a.parquet", len(content("source/a.parquet"))))
     DeltaLog(lake / "ingest", at=LONG_AGO)
+    for name, cleanup in ("cleaned", "true"), ("uncleaned", "false"):
+        table = DeltaLog(lake / "resumed" / name, at=LONG_AGO, configuration={"delta.enableExpiredLogCleanup": cleanup})
+        table.commit(table.write("live.parquet"))
+        table.checkpoint()
+    Overwritten(lake / "resumed/iceberg", location=f"{URL}/resumed/iceberg")
 
 
 def fill_state(tarn):
@@ -60,6 +66,8 @@ def main(binary, out):
             bucket.put_tree(scratch / "lake")
             bucket.put(CACHED, content(CACHED, CACHED_LINES))
             fill_state(tarn)
+            with fixed_times(tarn, server):
+                tarn.run("du", f"{URL}/resumed")
             fill_cache_and_staging(point_at(tarn, proxy), proxy, scratch / "cache")
             out.mkdir()
             for key in bucket.keys() - {CACHED}:

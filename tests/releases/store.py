@@ -4,6 +4,11 @@ The index, the cache and the staging folder know a store by its bucket and endpo
 So Tarn is given an endpoint whose name is reserved and never resolves, and the server on loopback as its HTTP proxy.
 """
 
+import re
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+from tests.gc.relay import Relay
 from tests.support.servers import Bucket
 
 NAME = "release-fixture"
@@ -13,6 +18,16 @@ URL = f"s3://{NAME}"
 def point_at(tarn, server):
     tarn.env.update(AWS_ENDPOINT_URL="http://store.invalid", http_proxy=server.endpoint)
     return tarn
+
+
+@contextmanager
+def fixed_times(tarn, server):
+    """The index trusts what it has read of a file only while its time is the same, and an upload gives a new one."""
+    with Relay(tarn, server) as relay:
+        relay.rewrite = lambda body: re.sub(b"(?<=<LastModified>)[^<]*", b"2020-01-02T00:00:00.000Z", body)
+        point_at(tarn, SimpleNamespace(endpoint=f"http://127.0.0.1:{relay.server_port}"))
+        yield
+    point_at(tarn, server)
 
 
 def new_bucket(server):

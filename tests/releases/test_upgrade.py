@@ -1,18 +1,20 @@
 """What an earlier release stored is used whole. make_fixture.py says how each folder here was made."""
 
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from tests.releases.store import CACHED, CACHED_LINES, URL, content, new_bucket, point_at, remove_bucket
+from tests.releases.store import CACHED, CACHED_LINES, URL, content, fixed_times, new_bucket, point_at, remove_bucket
 
 # After every grace period, and before the trash and the hold expire.
 LATER = ["--as-of", "2100-01-01T00:00:00Z"]
 GARBAGE = ["a.parquet", "b.parquet"]
 
 
-@pytest.fixture(params=["0.1.0"])
+@pytest.fixture(params=["0.1.0", "0.2.0"])
 def release(request):
     return Path(__file__).with_name(request.param)
 
@@ -63,6 +65,25 @@ def test_the_index_answers_as_a_new_one_does_and_takes_new_commits(upgraded, new
     bucket.put(f"source/_delta_log/{3:020}.json", b'{"remove": {"path": "live.parquet", "dataChange": true}}\n')
     assert before != classes(upgraded) == classes(new_host)
     assert plan(upgraded, "source") == ["b.parquet", "live.parquet"]
+
+
+@pytest.mark.parametrize("release", [Path(__file__).with_name("0.2.0")], ids=["0.2.0"])
+def test_a_read_that_goes_on_from_the_index_learns_what_that_lacks(upgraded, new_host, server):
+    """That release kept none of the properties of Delta's log, and kept Iceberg's manifest lists whole."""
+    def lineages():
+        index, = upgraded.home.rglob("catalog.db")
+        with closing(sqlite3.connect(index)) as db:
+            return dict(db.execute("SELECT root, lineage FROM tables WHERE root LIKE 'resumed/%cleaned/'"))
+
+    def keys(tarn):
+        with fixed_times(tarn, server):
+            return tarn.json("vacuum", f"{URL}/resumed", "-n", "--reclaim", "log", *LATER)["keys"]
+
+    before, planned = lineages(), keys(upgraded)
+    assert len(before) == 2 and lineages() == before
+    assert [key for key in planned if "_delta_log" in key] == [f"cleaned/_delta_log/{0:020}.json"]
+    assert "iceberg/data/old.parquet" in planned and "iceberg/data/new.parquet" not in planned
+    assert planned == keys(upgraded) == keys(new_host)
 
 
 def test_the_audit_log_shows_its_entries_before_new_ones(upgraded):
