@@ -47,7 +47,8 @@ void listing_add(struct listing *listing, struct object object);
 void listing_free(struct listing *listing);
 
 /* An entry of a versioned bucket, or an unfinished upload (`id` is then the upload's, and `size`
- * that of its parts and the time that of the newest one, if sizes were asked for). */
+ * that of its parts and the time that of the newest one, if sizes were asked for). The time is 0 if
+ * the store gave none for an empty upload, and INT64_MAX if it gave none for a part. */
 struct object_version {
     struct object object;
     char *id;
@@ -180,6 +181,7 @@ struct store_request {
         /* LIST_VERSIONS and LIST_UPLOADS. */
         struct {
             const char *token;
+            const char *upload_id;    /* if set, other uploads are left out */
             bool with_sizes;          /* of uploads, which costs a request for each */
             struct version_page page; /* out */
         } versions;

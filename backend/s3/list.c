@@ -135,8 +135,10 @@ static int after_uploads(struct http_call *call, struct err *err) {
         state->whole_bucket = true;
         return s3_list_uploads(call, err);
     }
+    const char *only = request->versions.upload_id;
     for (size_t i = page->count; i-- > 0;)
-        if (!text_starts_with(page->items[i].object.key, prefix_of(call)))
+        if (!text_starts_with(page->items[i].object.key, prefix_of(call)) ||
+            (only && !text_equal(page->items[i].id, only)))
             drop_upload(page, i);
     if (page->next) {
         char *markers = page->next;

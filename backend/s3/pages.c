@@ -219,8 +219,9 @@ int s3_read_parts(const struct buf *body, struct object *upload, char **next, st
     struct page_reader reader = {0};
     int rc = read_page(body, "ListPartsResult", &reader, err);
     for (size_t i = 0; i < reader.entries.count; i++) {
-        upload->size += reader.entries.items[i].object.size;
-        upload->mtime_ms = MAX(upload->mtime_ms, reader.entries.items[i].object.mtime_ms);
+        const struct object *part = &reader.entries.items[i].object;
+        upload->size += part->size;
+        upload->mtime_ms = part->mtime_ms > 0 ? MAX(upload->mtime_ms, part->mtime_ms) : INT64_MAX;
     }
     *next = rc == 0 && reader.truncated ? xstrdup(reader.token) : NULL;
     reader_free(&reader);

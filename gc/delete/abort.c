@@ -9,6 +9,7 @@
 #include "gc/plan/uploads.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 enum { NAP_MS = 50 };
@@ -31,30 +32,39 @@ static bool wait_for_turn(const struct abort_job *job, uint64_t done, struct err
     return false;
 }
 
+/* Clears *due for a hold of the table, or if that is NULL, of any folder on the way to the key. */
+static int check_holds(const struct abort_job *job, const struct rulebook *book,
+                       const struct survey_table *table, const char *key, bool *due,
+                       struct err *err) {
+    size_t length = strlen(table ? table->home : job->prefix), last = table ? length : strlen(key);
+    int rc = 0;
+    for (; *due && length <= last; length++) {
+        if (length > 0 && key[length - 1] != '/')
+            continue;
+        char *folder = xstrndup(key, length);
+        int64_t held_ms;
+        rc = hold_find(job->gc->deleter, folder, &held_ms, err);
+        *due = rc == 0 && held_ms == GC_UNSET &&
+               rulebook_held_until(book, folder) <= gc_now_ms(job->gc);
+        free(folder);
+    }
+    return rc;
+}
+
 /* The plan may be old by now, so the store is asked for a new rule, part or hold. */
-static int is_still_due(const struct abort_job *job, const char *home,
+static int is_still_due(const struct abort_job *job, const struct survey_table *table,
                         const struct object_version *upload, bool *due, struct err *err) {
     const char *key = upload->object.key;
     struct rulebook *book = rule_finder_read(job->gc, key, 0);
     struct gc_policy policy = *job->policy;
     policy.stored = book;
-    bool allowed = policy_latest(&policy) == &policy &&
-                   (rules_reclaim(&policy, key) & RECLAIM_BIT(RECLAIM_UPLOADS)) &&
-                   rulebook_held_until(book, home) <= gc_now_ms(job->gc);
-    struct version_page silent = {0};
-    int rc = allowed
-                 ? uploads_find_silent(job->gc, &policy, key, job->now_ms, job->work, &silent, err)
-                 : 0;
+    *due = policy_latest(&policy) == &policy &&
+           (rules_reclaim(&policy, key) & RECLAIM_BIT(RECLAIM_UPLOADS));
+    int rc =
+        *due ? uploads_check_silent(job->gc, &policy, upload, job->now_ms, job->work, due, err) : 0;
+    if (rc == 0)
+        rc = check_holds(job, book, table, key, due, err);
     rulebook_free(book);
-    *due = false;
-    for (size_t i = 0; i < silent.count; i++)
-        *due |= text_equal(silent.items[i].id, upload->id) &&
-                silent.items[i].object.mtime_ms == upload->object.mtime_ms;
-    version_page_free(&silent);
-    int64_t held_ms = GC_UNSET;
-    if (rc == 0 && *due)
-        rc = hold_find(job->gc->deleter, home, &held_ms, err);
-    *due &= rc == 0 && held_ms == GC_UNSET;
     return rc;
 }
 
@@ -77,7 +87,8 @@ static int abort_one(const struct abort_job *job, const struct object_version *u
         job->survey ? survey_table_of(job->survey, object->key) : NULL;
     const char *home = table ? table->home : job->prefix;
     bool due;
-    if (is_still_due(job, home, upload, &due, err) < 0)
+    if (is_still_due(job, table && !survey_is_leftover(table) ? table : NULL, upload, &due, err) <
+        0)
         return -1;
     if (!due || is_open_here(&deleter->hooks, home, object->key))
         return 0;

@@ -413,7 +413,7 @@ int deleter_run(struct deleter *deleter, const struct delete_job *job, struct de
         delete_stage(&run);
     set_queued(&run, 0);
 
-    trash_close(&run.trash, !run.stopped && out->failed.count == 0);
+    trash_close(&run.trash, !run.stopped && out->failed.count == 0 && !job->shares_trash);
     lease_release(run.lease);
     guard_free(&run.guard);
     int rc = conclude(&run, err);

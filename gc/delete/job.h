@@ -36,7 +36,9 @@ struct delete_job {
     const struct gc_progress *progress; /* may be NULL */
     const struct delete_terms *terms;   /* NULL for a command */
     uint64_t count;                     /* how many files next() will give */
-    bool in_order;     /* after the data, no batch follows one of which a file stayed */
+    bool in_order; /* after the data, no batch follows one of which a file stayed */
+    /* Others of this pass may fill the same trash, so a plain undelete must take them together. */
+    bool shares_trash;
     int64_t listed_us; /* steady_us() when the listing began; files of an old one are seen again */
 
     void *context;

@@ -201,6 +201,7 @@ static int run_job(struct sweep *sweep, const struct delete_terms *terms, bool w
         .progress = &survey->terms.work->progress,
         .terms = terms,
         .count = table->planned,
+        .shares_trash = table->role == ROLE_JOB,
         .in_order = table->cleanup.before > 0,
         .listed_us = stale ? survey->listed_us - DAY_MS * 1000 : survey->listed_us,
         .context = sweep,

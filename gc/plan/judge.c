@@ -278,12 +278,14 @@ static void merge_file(struct merge *merge, const struct object *object,
     table->planned_trash += text_starts_with(object->key + strlen(table->home), RESERVED_TRASH);
     if (!reserved_folder_in(object->key))
         tally_add(&table->planned_files, (struct gc_tally){1, object->size});
+    struct gc_span versions =
+        verdict->cause == CAUSE_OLD_LOG ? leftovers_log_versions(table) : hull_of(refs);
     if (survey->terms.to_delete)
         inventory_put(survey->inventory, SET_PLANNED, merge->index,
                       &(struct file_set_item){.object = *object,
                                               .rank = verdict->stage,
                                               .reason = verdict->reason,
-                                              .versions = hull_of(refs)});
+                                              .versions = versions});
 }
 
 static bool must_be_there(const struct format *format, const struct ref_group *refs) {

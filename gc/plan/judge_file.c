@@ -134,7 +134,8 @@ static struct judgement judge_alone(const struct judge_context *judge, const str
 static void follow_file(const struct judge_context *judge, const struct object *checksums,
                         struct object *file, struct judgement *judgement) {
     struct ref_group refs = {0};
-    record_refs_of(judge->record, file->key, &refs);
+    if (judge->record)
+        record_refs_of(judge->record, file->key, &refs);
     file->mtime_ms = MAX(file->mtime_ms, checksums->mtime_ms);
     struct verdict verdict = judge_alone(judge, file, &refs).verdict;
     ref_group_free(&refs);
@@ -150,9 +151,7 @@ static void follow_file(const struct judge_context *judge, const struct object *
 struct judgement judge_file(const struct judge_context *judge, const struct object *object,
                             const struct ref_group *refs) {
     struct judgement judgement = judge_alone(judge, object, refs);
-    char *key = judgement.verdict.cause == CAUSE_HIDDEN && judge->record
-                    ? key_checksummed(object->key)
-                    : NULL;
+    char *key = judgement.verdict.cause == CAUSE_HIDDEN ? key_checksummed(object->key) : NULL;
     struct object file;
     if (key && !judgement.verdict.needed && inventory_find(judge->survey->inventory, key, &file)) {
         follow_file(judge, object, &file, &judgement);

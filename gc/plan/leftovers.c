@@ -146,6 +146,18 @@ static bool is_cleaned(const struct survey_table *table, const char *key, int64_
                                            goes_as);
 }
 
+/* Hidden checksums go or stay with their file, which a table may reference. */
+static bool follows_a_file(const struct survey *survey, const char *key, enum name_class name) {
+    char *file = name == NAME_HIDDEN ? key_checksummed(key) : NULL;
+    bool follows = file && inventory_find(survey->inventory, file, NULL);
+    free(file);
+    return follows;
+}
+
+struct gc_span leftovers_log_versions(const struct survey_table *table) {
+    return (struct gc_span){0, table->cleanup.before - 1};
+}
+
 struct leftover leftover_of(const struct survey *survey, const struct survey_table *table,
                             const struct object *object, enum name_class name, unsigned reclaim) {
     struct leftover leftover = {0};
@@ -159,7 +171,7 @@ struct leftover leftover_of(const struct survey *survey, const struct survey_tab
     } else if (name != NAME_METADATA && (reclaim & RECLAIM_BIT(RECLAIM_TEMPORARY))) {
         size_t length = key_job_scratch_length(object->key, strlen(table->home));
         const struct job_folder *folder = length ? find_folder(survey, object->key, length) : NULL;
-        if (folder)
+        if (folder && !follows_a_file(survey, object->key, name))
             leftover = (struct leftover){.kind = RECLAIM_TEMPORARY, .newest_ms = folder->newest_ms};
     }
     return leftover;

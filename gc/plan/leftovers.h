@@ -23,3 +23,5 @@ void leftovers_note_planned(struct survey_table *table, const char *key);
 /* Lists those folders again. Sets *reason, from malloc, if a job has written to one since. */
 int leftovers_check_jobs(const struct survey *survey, const struct survey_table *table,
                          char **reason, struct err *err);
+/* The versions that open again only once every file of this clean-up is back. */
+struct gc_span leftovers_log_versions(const struct survey_table *table);

@@ -29,7 +29,7 @@ void search_cache_free(struct search_cache *cache) {
 }
 
 uint64_t search_cache_epoch(struct gc *gc) {
-    return changes_count(gc->changes) + gc->failed_reads;
+    return changes_count(gc->changes) + gc->failed_reads + finder_losses(gc->finder);
 }
 
 /* A pass over the whole source does not search it, so its search serves no other. */

@@ -10,8 +10,8 @@
 struct search_cache *search_cache_new(void);
 void search_cache_free(struct search_cache *cache);
 
-/* To be taken before a search. It changes whenever a table's references outside its root do, or a
- * table cannot be read. */
+/* To be taken before a search. It changes whenever a table's references outside its root do, a
+ * table that had such has gone, or a table cannot be read. */
 uint64_t search_cache_epoch(struct gc *gc);
 /* Once the survey's referrers are all up to date. */
 void search_cache_put(struct survey *survey, uint64_t epoch);

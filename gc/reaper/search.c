@@ -117,7 +117,9 @@ static int sort_upload(struct abort_job *job, struct object_version *upload,
     int rc = finder_above(job->gc->finder, job->gc->source, key, SECOND_MS, true, job->work, &above,
                           err);
     if (rc == 0 && above.inside.count > 0) {
-        strings_add(roots, above.inside.items[above.inside.count - 1].root);
+        const struct known_table *table = &above.inside.items[above.inside.count - 1];
+        if (table->format->read)
+            strings_add(roots, table->root);
     } else if (rc == 0 && above.beyond.count == 0) {
         rc = rules_check_orphan_age(job->policy, rules_for(job->policy, key, NULL, 0).orphan_age_ms,
                                     err);

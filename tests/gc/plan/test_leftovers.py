@@ -1,5 +1,7 @@
 """`--reclaim temporary` and `--reclaim uploads`: what dead jobs leave, in a table or not."""
 
+import re
+
 import pytest
 
 from tests.gc.dead_tables import put_dead_table, writers_name
@@ -41,7 +43,7 @@ def test_a_folder_goes_only_if_nothing_in_it_is_new(tarn, plan, make_table, lake
     assert tarn.json("du", lake)["classes"]["trash"]["files"] == 7
     later = plan(lake, "--as-of", rfc3339(ago(days=-8)))
     assert sum(key.endswith("-copy") for key in later) == 7
-    tarn.run("undelete", lake, "--since", "1h")
+    tarn.run("undelete", lake)
     assert set(dead) <= files_under(lake)
 
 
@@ -49,10 +51,14 @@ def test_a_file_that_a_table_names_stays(plan, lake):
     table = DeltaLog(lake / "t")
     outside = leave(lake, "job/_temporary/0/used", 50)
     table.commit(table.write("_temporary/0/used"), add(f"file://{lake}/{outside}"))
+    for folder in "job", "t":
+        leave(lake, f"{folder}/_temporary/0/.used.crc", 50)
     inner = DeltaLog(lake / "scratch/_temporary/t")
     inner.commit(inner.write("live"))
     assert plan(lake, *TEMPORARY) == []
     assert plan(lake / "job", *TEMPORARY) == []
+    unused = [leave(lake, f"{folder}/_temporary/0/{name}", 50) for folder in ("job", "t") for name in (".x.crc", "x")]
+    assert plan(lake, *TEMPORARY) == unused
 
 
 def test_no_folder_goes_in_a_table_that_is_not_understood(tarn, plan, make_table, lake, tmp_path):
@@ -155,6 +161,54 @@ def test_an_upload_counts_from_its_last_part(tarn, server, bucket):
         relay.intercept = intercept
         done = tarn.json("vacuum", bucket.url, *UPLOADS, *NOW)
     assert len(looks) == 2 and done["aborted_uploads"]["files"] == 0 and is_open(bucket, "big")
+
+
+@pytest.mark.parametrize("size, field", [(0, b"Initiated"), (10, b"LastModified")])
+def test_an_upload_stays_if_the_store_gives_no_time(tarn, server, bucket, size, field):
+    begin_upload(bucket, "big", size)
+    with Relay(tarn, server) as relay:
+        wait_for_silence(tarn, bucket.url, 1)
+        relay.rewrite = lambda body: re.sub(b"<%s>.*?</%s>" % (field, field), b"", body)
+        assert tarn.json("vacuum", bucket.url, *UPLOADS, *NOW)["aborted_uploads"]["files"] == 0
+    assert is_open(bucket, "big")
+
+
+def test_each_upload_of_one_key_is_asked_for_its_parts_twice(tarn, server, bucket):
+    uploads = [begin_upload(bucket, "retried") for _ in range(4)]
+    wait_for_silence(tarn, bucket.url, 4)
+    with Relay(tarn, server) as relay:
+        assert tarn.json("vacuum", bucket.url, *UPLOADS, *NOW)["aborted_uploads"]["files"] == 4
+    assert [sum(seen.method == "GET" and upload in seen.path for seen in relay.seen) for upload in uploads] == [2] * 4
+
+
+def test_a_hold_outside_tables_keeps_the_uploads_below_it(tarn, server, bucket):
+    for key in "held/deep/big", "late/deep/big", "free/big":
+        begin_upload(bucket, key)
+    bucket.put("held/_temporary/x", b"1")
+    wait_for_silence(tarn, bucket.url, 3)
+    wait_for(lambda: tarn.json("vacuum", bucket.url, *TEMPORARY, *NOW)["files"] == 1, "the file to go", step=0.3)
+    tarn.run("undelete", bucket.url)
+    hold, = bucket.keys("held/_tarn/holds/")
+    assert sorted(tarn.json("vacuum", bucket.url, "--dry-run", *UPLOADS, *NOW)["aborted_uploads"]["keys"]) == [
+        "free/big", "late/deep/big"]
+
+    def intercept(request):
+        if "uploads=" in request.path:
+            bucket.put(hold.replace("held/", "late/"), b"")
+
+    with Relay(tarn, server) as relay:
+        relay.intercept = intercept
+        assert tarn.json("vacuum", bucket.url, *UPLOADS, *NOW)["aborted_uploads"]["keys"] == ["free/big"]
+
+
+@pytest.mark.parametrize("status, name, code", [(403, "AccessDenied", 0), (400, "InvalidArgument", 1)])
+def test_only_a_lack_of_leave_excuses_a_failed_listing_of_uploads(tarn, server, bucket, status, name, code):
+    refusal = status, f"<Error><Code>{name}</Code></Error>".encode()
+    bucket.put("file", b"1")
+    with Relay(tarn, server) as relay:
+        relay.intercept = lambda request: refusal if "uploads=" in request.path else None
+        done = tarn.run("vacuum", bucket.url, *UPLOADS, code=code)
+    assert "cannot list unfinished uploads" in done.stdout + done.stderr
 
 
 @pytest.mark.threaded

@@ -65,6 +65,16 @@ def test_a_host_with_no_index_reads_the_cleaned_table_alike(tarn, make_tarn, lak
         assert host.json("vacuum", table.root, "--dry-run", *LOG)["keys"] == []
 
 
+def test_an_undelete_for_a_version_brings_back_its_log(tarn, lake):
+    table = history(lake / "t")
+    tarn.run("vacuum", table.root, *LOG, "--retain", "65d")
+    before = {key for key in table.files() if not key.startswith("_tarn/")}
+    tarn.run("vacuum", table.root, *LOG)
+    assert tarn.json("undelete", table.root, "--for-version", "4", "--list")["files"] == 0
+    tarn.run("undelete", table.root, "--for-version", "3")
+    assert {key for key in table.files() if not key.startswith("_tarn/")} == before
+
+
 def test_companions_compacted_logs_and_settled_drafts_go_too(plan, lake):
     table = history(lake / "t")
     name = "_delta_log/{}".format
