@@ -65,8 +65,8 @@ int uploads_check_silent(struct gc *gc, const struct gc_policy *policy,
                          bool *silent, struct err *err) {
     struct version_page found;
     int rc = find_silent(gc, policy, upload->object.key, upload->id, now_ms, work, &found, err);
-    *silent =
-        rc == 0 && found.count > 0 && found.items[0].object.mtime_ms == upload->object.mtime_ms;
+    /* The times are not compared: MinIO gives an empty upload another in a listing by its key. */
+    *silent = rc == 0 && found.count > 0 && found.items[0].object.size == upload->object.size;
     version_page_free(&found);
     return rc;
 }
