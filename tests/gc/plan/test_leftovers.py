@@ -23,11 +23,13 @@ def leave(lake, key, days):
 
 def test_a_folder_goes_only_if_nothing_in_it_is_new(tarn, plan, make_table, lake):
     make_table("t")
-    dead = [leave(lake, "jobs/a/_temporary/0/_temporary/attempt_1/part-0", 9), leave(lake, "jobs/a/_temporary/0/.x.crc", 4),
+    dead = [leave(lake, "jobs/a/_temporary/0/_temporary/attempt_1/part-0", 9),
+            leave(lake, "jobs/a/_temporary/0/.x.crc", 4),
             leave(lake, "jobs/a/.spark-staging-17/p=1/part-0", 9), leave(lake, "_temporary/0/x", 9),
             leave(lake, "t/_temporary/0/part-0", 8), leave(lake, "t/p=1/.spark-staging-3/part-0", 8)]
     kept = {leave(lake, "jobs/b/_temporary/0/task_1/part-0", 90), leave(lake, "jobs/b/_temporary/0/_temporary/a/b", 2),
-            leave(lake, "jobs/a/part-0", 90), leave(lake, "jobs/not_temporary/x", 90), leave(lake, "jobs/_temporary", 90),
+            leave(lake, "jobs/a/part-0", 90), leave(lake, "jobs/not_temporary/x", 90),
+            leave(lake, "jobs/_temporary", 90),
             leave(lake, "t/p=2/_temporary/younger-than-the-tables-retention", 5)}
     assert plan(lake) == ["t/old"]
     usage = tarn.json("du", lake)
@@ -77,7 +79,8 @@ def test_no_folder_goes_in_a_table_that_is_not_understood(tarn, plan, make_table
 def test_a_job_that_wakes_during_the_vacuum_keeps_its_files(tarn, server, bucket):
     bucket.put("job/_temporary/0/old", b"1")
     options = (*TEMPORARY, *NOW)
-    wait_for(lambda: tarn.json("vacuum", bucket.url, "--dry-run", *options)["files"] == 1, "the file to be due", step=0.3)
+    wait_for(lambda: tarn.json("vacuum", bucket.url, "--dry-run", *options)["files"] == 1, "the file to be due",
+             step=0.3)
 
     def intercept(request):
         if request.method == "PUT" and request.path.endswith("-manifest"):
@@ -123,7 +126,8 @@ def is_open(bucket, key):
 
 
 def wait_for_silence(tarn, target, count, code=0):
-    wait_for(lambda: tarn.json("vacuum", target, "--dry-run", *UPLOADS, *NOW, code=code)["aborted_uploads"]["files"] == count,
+    command = "vacuum", target, "--dry-run", *UPLOADS, *NOW
+    wait_for(lambda: tarn.json(*command, code=code)["aborted_uploads"]["files"] == count,
              "the uploads to be due", step=0.3)
 
 

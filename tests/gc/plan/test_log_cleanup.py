@@ -103,7 +103,8 @@ def test_the_longest_retention_decides_the_cut(plan, lake, configuration, option
 
 
 def test_the_last_two_days_stay_whatever_the_table_says(plan, lake):
-    brief = {"delta.logRetentionDuration": "interval 1 seconds", "delta.deletedFileRetentionDuration": "interval 1 seconds"}
+    brief = {"delta.logRetentionDuration": "interval 1 seconds",
+             "delta.deletedFileRetentionDuration": "interval 1 seconds"}
     table = history(lake / "t", ages=(5, 4, 1.5, 1), checkpoints=(2, 4), configuration=brief)
     assert plan(table.root, *LOG) == commits(0, 1)
 
