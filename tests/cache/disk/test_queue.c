@@ -1,7 +1,10 @@
-/* When a block that the memory tier has is written to the disk. The cache's clock stands still. */
+/* When and how a block is written to the disk. The cache's clock stands still. */
 #include "tests/cache/cache_rig.h"
 
 #include "cache/state.h"
+
+#include <fcntl.h>
+#include <unistd.h>
 
 static const int64_t MS = 1000;
 
@@ -85,6 +88,50 @@ static void closing_does_not_wait_for_the_pause(void **state) {
     assert_in_range(cache_rig_walk(rig, NULL), MIB, 2 * MIB);
 }
 
+/* Reads an object while the disk takes no writes. */
+static const struct object *build_backlog(struct cache_rig *rig, uint64_t memory_size) {
+    const struct object *object = cache_rig_make(rig, "a", 64 * MIB);
+    rig->stopped_at_us = 1;
+    cache_rig_open(rig, memory_size, GIB);
+    int fd = open(rig->cache_dir, O_TMPFILE | O_RDWR | O_DIRECT | O_CLOEXEC, 0600);
+    if (fd < 0)
+        skip(); /* a file system with no direct I/O */
+    close(fd);
+    rig->writes_stuck = true;
+    cache_rig_read(rig, object, 0, object->size);
+    return object;
+}
+
+/* Lets the disk go on, and counts the blocks that it got by way of the page cache. */
+static unsigned count_absorbed(struct cache_rig *rig, const struct object *object) {
+    rig->writes_stuck = false;
+    cache_rig_settle(rig);
+    unsigned count = 0, written = 0;
+    struct activity *activity = activity_lock(rig->cache, object);
+    const struct block *block;
+    LIST_FOREACH (block, &activity->entry->blocks, entry_link) {
+        count += block->map.in_page_cache;
+        written += block->map.pieces != 0;
+    }
+    activity_unlock(activity);
+    assert_int_equal(written, object->size / BLOCK_BYTES);
+    return count;
+}
+
+static void a_slow_disk_that_nobody_waits_for_is_written_directly(void **state) {
+    struct cache_rig *rig = *state;
+    const struct object *object = build_backlog(rig, 256 * MIB);
+    rig->stopped_at_us += 200 * MS;
+    await_write(rig);
+    rig->stopped_at_us += 500 * MS;
+    assert_int_equal(count_absorbed(rig, object), 0);
+}
+
+static void the_page_cache_takes_a_backlog_that_memory_has_no_room_for(void **state) {
+    struct cache_rig *rig = *state;
+    assert_in_range(count_absorbed(rig, build_backlog(rig, 0)), 1, 32);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cache_rig_test(the_write_waits_for_a_pause_in_the_reads),
@@ -93,6 +140,8 @@ int main(void) {
         cache_rig_test(a_later_scan_does_not_take_its_room_on_the_disk),
         cache_rig_test(warming_does_not_wait_for_the_pause),
         cache_rig_test(closing_does_not_wait_for_the_pause),
+        cache_rig_test(a_slow_disk_that_nobody_waits_for_is_written_directly),
+        cache_rig_test(the_page_cache_takes_a_backlog_that_memory_has_no_room_for),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
