@@ -22,7 +22,8 @@ WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmiss
 ifeq ($(VARIANT),)
 CFLAGS ?= -O2 -g -fno-omit-frame-pointer -fstack-protector-strong -D_FORTIFY_SOURCE=2
 # Every byte that is read is hashed there, and this makes it nearly three times as fast as libxxhash.
-$(OUT)/obj/cache/piece.o: override CFLAGS += -O3 -DXXH_INLINE_ALL
+$(OUT)/obj/cache/piece.o $(OUT)/obj/cache/hash_avx2.o: override CFLAGS += -O3 -DXXH_INLINE_ALL
+$(OUT)/obj/cache/hash_avx2.o: override CFLAGS += $(if $(filter x86_64%,$(shell $(CC) -dumpmachine)),-mavx2)
 else ifeq ($(VARIANT),asan)
 CFLAGS := -O1 -g1 -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
 else ifeq ($(VARIANT),tsan)

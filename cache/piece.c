@@ -3,6 +3,7 @@
 #include "base/lock.h"
 #include "base/mem.h"
 #include "cache/geometry.h"
+#include "cache/hash_avx2.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -171,6 +172,12 @@ struct piece *piece_new(struct piece_pool *pool, uint32_t length) {
 }
 
 void piece_seal(struct piece *piece) {
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2")) {
+        piece->hash = hash_avx2(piece->bytes, piece->length);
+        return;
+    }
+#endif
     piece->hash = XXH3_64bits(piece->bytes, piece->length);
 }
 
