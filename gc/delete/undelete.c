@@ -1,5 +1,6 @@
 #include "gc/delete/undelete.h"
 
+#include "backend/ops.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "gc/delete/audit_log.h"
@@ -8,6 +9,7 @@
 #include "gc/delete/restore.h"
 #include "gc/discover/trash_passes.h"
 #include "gc/model/work.h"
+#include "table/role.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -23,7 +25,9 @@ struct undelete {
     const struct undelete_options *options;
     undelete_fn each;
     void *context;
-    const char *held; /* the table that got the last hold */
+    const char *held;     /* the table that got the last hold */
+    const char *dated;    /* the table whose log was last looked at ... */
+    int64_t log_since_ms; /* ... and the time of the oldest file there; INT64_MAX if it had none */
     uint64_t done, failed;
     struct err first_failure;
     bool cancelled;
@@ -33,6 +37,7 @@ struct undelete {
 struct item {
     const struct trashed_file *file;
     bool in_trash;
+    bool of_dropped_table; /* part of a log that another has replaced */
     enum undelete_outcome outcome;
     char *reason;
 };
@@ -68,6 +73,10 @@ static void work_on(void *context, size_t index) {
     item->in_trash = true;
     if (list_only || !group->batch->manifest.by_markers)
         rc = trash_batch_has_file(store, group->batch, item->file, &item->in_trash, &err);
+    if (rc == 0 && item->of_dropped_table)
+        rc = err_set(&err, ERR_STALE,
+                     "all of the table's log is newer than this file's deletion, so it may be "
+                     "another table by now, which the file would corrupt");
     if (rc == 0 && !list_only)
         rc = restore_file(store, group->batch, item->file, &err);
     if (rc == 0) {
@@ -149,6 +158,54 @@ static int hold_table(struct undelete *undelete, const char *table, struct err *
     return 0;
 }
 
+static int note_oldest(void *oldest_ms, struct listing *page, struct err *err) {
+    (void)err;
+    for (size_t i = 0; i < page->count; i++)
+        if (!is_bare_marker(&page->objects[i]))
+            *(int64_t *)oldest_ms = MIN(*(int64_t *)oldest_ms, page->objects[i].mtime_ms);
+    return 0;
+}
+
+/* Whether the table was dropped and made again since the batch. `key` is a file of its log. The log
+ * is looked at once, before any of it comes back. */
+static int is_made_again(struct undelete *undelete, const struct trash_batch *batch,
+                         const char *key, bool *again, struct err *err) {
+    struct store *store = undelete->deleter->store;
+    if (!text_equal(undelete->dated, batch->table)) {
+        size_t root = strlen(batch->table);
+        char *folder = xstrndup(key, root + strcspn(key + root, "/") + 1);
+        undelete->log_since_ms = INT64_MAX;
+        int rc = store_walk(store, STORE_AHEAD, folder, note_oldest, &undelete->log_since_ms, err);
+        free(folder);
+        undelete->dated = rc == 0 ? batch->table : NULL;
+        if (rc < 0)
+            return -1;
+    }
+    struct object manifest; /* its time is by the same clock as the log's */
+    if (store_head(store, STORE_AHEAD, batch->key, &manifest, err) < 0)
+        return -1;
+    *again = undelete->log_since_ms != INT64_MAX &&
+             undelete->log_since_ms / SECOND_MS > manifest.mtime_ms / SECOND_MS;
+    object_free(&manifest);
+    return 0;
+}
+
+/* Readers take a commit or a checkpoint by its name alone, whichever table wrote it. */
+static int mark_dropped_log(struct undelete *undelete, const struct trash_batch *batch,
+                            struct item *items, size_t count, struct err *err) {
+    bool asked = false, again = false;
+    for (size_t i = 0; !undelete->options->list_only && i < count; i++) {
+        const char *key = items[i].file->object.key;
+        if (!key_info(key).certain)
+            continue;
+        if (!asked && is_made_again(undelete, batch, key, &again, err) < 0)
+            return -1;
+        asked = true;
+        items[i].of_dropped_table = again;
+    }
+    return 0;
+}
+
 /* Returns whether all of the manifest's entries are used up, so that it can be removed. */
 static bool undo_batch(struct undelete *undelete, const char *table, const char *key) {
     struct trash_batch batch;
@@ -164,7 +221,8 @@ static bool undo_batch(struct undelete *undelete, const char *table, const char 
         if (is_chosen(undelete, &batch.manifest, &batch.manifest.files[i]))
             ARRAY_ADD(items, count)->file = &batch.manifest.files[i];
     bool spent = false;
-    if (count > 0 && hold_table(undelete, table, &err) < 0)
+    if (count > 0 && (mark_dropped_log(undelete, &batch, items, count, &err) < 0 ||
+                      hold_table(undelete, table, &err) < 0))
         note_failure(undelete, &err);
     else if (count > 0)
         spent = work_through(undelete, &batch, items, count) == batch.manifest.count;

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 
 import pytest
 
@@ -53,6 +54,16 @@ def test_what_lies_behind_the_cut_goes_through_the_trash(tarn, plan, lake, kind)
     assert plan(table.root, *LOG) == []
     tarn.run("undelete", table.root)
     assert before <= table.files()
+
+
+def test_an_undelete_brings_no_old_log_into_a_table_that_was_made_again(tarn, lake):
+    table = history(lake / "t")
+    tarn.run("vacuum", table.root, *LOG)
+    shutil.rmtree(table.log)
+    DeltaLog(table.root, at=ago(seconds=-2))
+    done = tarn.json("undelete", table.root, code=1)
+    assert (done["files"], done["failed"]) == (0, 5) and "another table" in done["entries"][0]["reason"]
+    assert os.listdir(table.log) == [f"{0:020}.json"]
 
 
 def test_a_host_with_no_index_reads_the_cleaned_table_alike(tarn, make_tarn, lake):
