@@ -148,6 +148,7 @@ struct walk {
     size_t space_count;
     struct key_set seen;
     struct catalog_tables *tables;
+    struct strings missing; /* the namespaces that were listed, and then not found */
 };
 
 static int take_space(struct walk *walk, const json_t *parts, struct paging *paging,
@@ -209,11 +210,17 @@ static int list_space(struct walk *walk, size_t space, bool of_tables, struct er
         for (size_t i = 0; rc == 0 && i < json_array_size(items); i++)
             rc = of_tables ? take_table(walk, space, json_array_get(items, i), &paging, err)
                            : take_space(walk, json_array_get(items, i), &paging, err);
+        const json_t *token = json_object_get(call.reply, "next-page-token");
+        if (rc == 0 && token && !json_is_string(token) && !json_is_null(token))
+            rc = err_set(err, ERR_IO, "its next-page-token is no text");
         if (rc == 0)
-            rc = paging_turn(&paging, web_text(call.reply, "next-page-token"), err);
+            rc = paging_turn(&paging, json_string_value(token), err);
     } while (rc == 0 && paging.token);
-    if (rc < 0 && space > 0 && !paging.token && means_empty(call.status, of_tables))
+    if (rc < 0 && space > 0 && !paging.token && means_empty(call.status, of_tables)) {
         rc = 0;
+        if (of_tables)
+            strings_adopt(&walk->missing, join_space(rest, &walk->spaces[space]));
+    }
     buf_free(&query);
     web_call_free(&call);
     paging_free(&paging);
@@ -222,17 +229,36 @@ static int list_space(struct walk *walk, size_t space, bool of_tables, struct er
     return rc;
 }
 
+static int walk_all(struct walk *walk, struct err *err) {
+    *ARRAY_ADD(walk->spaces, walk->space_count) = (struct strings){0};
+    for (size_t i = 0; i < walk->space_count; i++)
+        if (list_space(walk, i, false, err) < 0 || (i > 0 && list_space(walk, i, true, err) < 0))
+            return -1;
+    return 0;
+}
+
+static void walk_free(struct walk *walk) {
+    for (size_t i = 0; i < walk->space_count; i++)
+        strings_free(&walk->spaces[i]);
+    free(walk->spaces);
+    key_set_free(&walk->seen);
+    strings_free(&walk->missing);
+}
+
+/* A namespace that is not found has been dropped only if a second walk does not list it. Otherwise
+ * the server hides its tables, or a proxy has mangled its name. */
 static int list(struct catalog *catalog, struct catalog_tables *out, struct err *err) {
-    struct walk walk = {.rest = rest_of(catalog), .tables = out};
-    *ARRAY_ADD(walk.spaces, walk.space_count) = (struct strings){0};
-    int rc = configure(walk.rest, err);
-    for (size_t i = 0; rc == 0 && i < walk.space_count; i++)
-        if (list_space(&walk, i, false, err) < 0 || (i > 0 && list_space(&walk, i, true, err) < 0))
-            rc = -1;
-    for (size_t i = 0; i < walk.space_count; i++)
-        strings_free(&walk.spaces[i]);
-    free(walk.spaces);
-    key_set_free(&walk.seen);
+    struct walk first = {.rest = rest_of(catalog), .tables = out}, second = first;
+    int rc = configure(first.rest, err) < 0 ? -1 : walk_all(&first, err);
+    if (rc == 0 && first.missing.count > 0) {
+        catalog_tables_free(out);
+        rc = walk_all(&second, err);
+    }
+    if (rc == 0 && second.missing.count > 0)
+        rc = err_set(err, ERR_IO, "it lists the namespace %s, but answers HTTP 404 for its tables",
+                     second.missing.items[0]);
+    walk_free(&first);
+    walk_free(&second);
     return rc;
 }
 

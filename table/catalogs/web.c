@@ -111,14 +111,25 @@ static enum err_code code_of(int status) {
 static int explain(const struct web_call *call, const struct aws_keys *keys, struct err *err) {
     const char *complaint = complaint_in(call->reply);
     char *quote = xstrndup(complaint, strnlen(complaint, LONGEST_QUOTE));
-    if (repeats(quote, call->token) || repeats(quote, call->secret) ||
+    struct buf sent = {0}; /* the secret as a form has it */
+    url_encode(&sent, call->secret ? call->secret : "", false);
+    if (repeats(quote, call->token) || repeats(quote, call->secret) || repeats(quote, sent.data) ||
         (keys && (repeats(quote, keys->secret) || repeats(quote, keys->token))))
         *quote = '\0';
     err_set(err, code_of(call->status), "it answered HTTP %d%s%s%s", call->status,
             call->status / 100 == 3 ? ", a redirect, which Tarn does not follow" : "",
             *quote ? ": " : "", quote);
+    buf_free(&sent);
     free(quote);
     return -1;
+}
+
+/* Parsed, a value takes up to a hundred times the room of its text. */
+static bool has_too_many_values(const struct buf *body) {
+    size_t values = 0;
+    for (size_t i = 0; i < body->length; i++)
+        values += body->data[i] == ',' || body->data[i] == '{' || body->data[i] == '[';
+    return values > DOCUMENT_MAX_VALUES;
 }
 
 static int take_reply(struct web_call *call, const struct gathering *gathering,
@@ -126,6 +137,8 @@ static int take_reply(struct web_call *call, const struct gathering *gathering,
     call->status = gathering->exchange.reply.status;
     bool good = call->status / 100 == 2;
     const struct buf *body = good ? &gathering->body : &gathering->exchange.reply.body;
+    if (has_too_many_values(body))
+        return err_set(err, ERR_IO, "its reply holds more than %d values", DOCUMENT_MAX_VALUES);
     call->reply = json_loadb(buf_text(body), body->length, 0, NULL);
     if (!json_is_object(call->reply))
         web_call_free(call);

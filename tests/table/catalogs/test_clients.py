@@ -90,6 +90,30 @@ def test_a_listing_that_never_ends_refuses_the_tables(tarn, lake, rest, one, kin
     assert re.search("never ends?", complaint(tarn, lake, rest.uri))
 
 
+@pytest.mark.parametrize("reply, cause", [
+    (failure(404), "lists the namespace db, but"),
+    ((200, {"identifiers": [], "next-page-token": 2}), "next-page-token is no text"),
+    ((200, {"identifiers": [], "padding": "," * 3_000_000}), "more than 3000000 values"),
+], ids=["hidden", "token", "huge"])
+def test_a_listing_that_may_be_partial_is_not_taken_as_whole(tarn, lake, rest, one, reply, cause):
+    rest.hook = lambda request: reply if request.route.endswith("/tables") else None
+    assert cause in complaint(tarn, lake, rest.uri)
+
+
+def test_a_namespace_may_be_dropped_during_the_listing(tarn, lake, rest, one):
+    rest.tables["gone", "t"] = pointer(one)
+    rest.hook = lambda request: (
+        request.route.endswith("/gone/tables") and rest.tables.pop(("gone", "t")) and failure(404))
+    assert names(tarn, lake, rest.uri) == {"db.t"}
+
+
+def test_a_secret_that_comes_back_in_its_form_is_not_shown(tarn, lake, rest, one):
+    tarn.env["TARN_CATALOG_CREDENTIAL"] = "tarn:hunter2/a+b=c"
+    rest.hook = lambda request: failure(400, request.body)
+    said = complaint(tarn, lake, rest.uri)
+    assert "HTTP 400" in said and "hunter2" not in said
+
+
 def test_a_token_goes_to_its_own_server_only(tarn, lake, rest, one, make_rest, tmp_path):
     other = make_rest()
     tarn.env["TARN_CATALOG_TOKEN"] = SECRET
