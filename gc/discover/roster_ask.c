@@ -34,8 +34,8 @@ static void doubt(struct roster_answer *answer, char *text) {
 
 static void note_guest(const struct roster_entry *guest, const char *root,
                        struct catalog_facts *facts) {
-    for (size_t i = 0; i < guest->far_folders.count; i++) {
-        const char *path = text_after(guest->far_folders.items[i], root);
+    for (size_t i = 0; i < guest->folders.count; i++) {
+        const char *path = text_after(guest->folders.items[i], root);
         if (!path)
             continue;
         strings_add(&facts->shared_folders, path);
@@ -61,7 +61,8 @@ static void recall(struct roster *roster, const char *root, struct roster_answer
                                  items[i].twin));
     }
     for (size_t i = 0; i < roster->entries.count; i++)
-        note_guest(&items[i], root, &out->facts);
+        if (!text_equal(items[i].root, root))
+            note_guest(&items[i], root, &out->facts);
     if (out->entries.count == 0)
         out->failure = roster->trouble;
     lock_release(&roster->lock);

@@ -45,9 +45,10 @@ static char *choose_root(struct placing *placing, const char *folder,
                     : xstrndup(folder, is_usual ? above : strlen(folder));
 }
 
-static void add_far_folder(struct roster_entry *entry, char *folder) {
-    if (!text_starts_with(folder, entry->root) && !strings_contain(&entry->far_folders, folder))
-        strings_add(&entry->far_folders, folder);
+/* One inside the root counts too, since it may lie in a table that is nested there. */
+static void add_folder(struct roster_entry *entry, char *folder) {
+    if (!strings_contain(&entry->folders, folder))
+        strings_add(&entry->folders, folder);
     free(folder);
 }
 
@@ -60,11 +61,11 @@ static void adopt(struct roster_entry *entry, struct placing *placing, const cha
     entry->is_hidden =
         where->location &&
         !text_equal(text_after(entry->metadata_folder, entry->root), catalog_format()->markers[0]);
-    add_far_folder(entry, xstrdup(entry->metadata_folder));
+    add_folder(entry, xstrdup(entry->metadata_folder));
     if (where->metadata_folder)
-        add_far_folder(entry, folder_address(placing, where->metadata_folder));
+        add_folder(entry, folder_address(placing, where->metadata_folder));
     for (size_t i = 0; i < where->data_folders.count; i++)
-        add_far_folder(entry, folder_address(placing, where->data_folders.items[i]));
+        add_folder(entry, folder_address(placing, where->data_folders.items[i]));
 }
 
 /* A file in another bucket, or one that cannot be read, leaves only its own path to go by. The
@@ -118,8 +119,8 @@ void roster_entry_reuse(struct roster_entry *entry, const struct roster_entry *o
     entry->root = xstrdup(old->root);
     entry->metadata_folder = xstrdup(old->metadata_folder);
     entry->uuid = xstrdup(old->uuid);
-    for (size_t i = 0; i < old->far_folders.count; i++)
-        strings_add(&entry->far_folders, old->far_folders.items[i]);
+    for (size_t i = 0; i < old->folders.count; i++)
+        strings_add(&entry->folders, old->folders.items[i]);
     entry->is_hidden = old->is_hidden;
     entry->has_branches = old->has_branches;
 }
@@ -131,6 +132,6 @@ void roster_entry_free(struct roster_entry *entry) {
     free(entry->fault);
     free(entry->metadata_folder);
     free(entry->uuid);
-    strings_free(&entry->far_folders);
+    strings_free(&entry->folders);
     free(entry->twin);
 }

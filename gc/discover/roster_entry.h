@@ -11,12 +11,12 @@ struct roster_entry {
     char *root;        /* NULL if it is not known, and then ... */
     struct err *fault; /* ... this says why */
     char *metadata_folder;
-    char *uuid;                 /* or NULL */
-    struct strings far_folders; /* those outside its root where it puts files */
-    bool has_moved_on;          /* the next listing must place it anew */
-    bool is_hidden;             /* its metadata is not where a search for tables looks */
-    bool has_branches;          /* its catalog has */
-    char *twin;                 /* the name of a table elsewhere with the same uuid, or NULL */
+    char *uuid;             /* or NULL */
+    struct strings folders; /* where its settings and its pointer put files */
+    bool has_moved_on;      /* the next listing must place it anew */
+    bool is_hidden;         /* its metadata is not where a search for tables looks */
+    bool has_branches;      /* its catalog has */
+    char *twin;             /* the name of a table elsewhere with the same uuid, or NULL */
 };
 
 /* Finds out where the table lies, with one request at most. Any thread may call it. */

@@ -25,6 +25,9 @@ enum { READ_TRIES = 3 };
 #define TIP_REFUSED "refused:"
 /* Where catalogs were asked, a hash of their answer comes before the format's own tip. */
 #define TIP_ANSWER "catalogs %016" PRIx64 "\n"
+/* If the table's metadata is not in its usual folder, this and the catalog's last pointer replace
+ * the format's tip. They outlast a failed read, since nothing in the store leads there. */
+#define TIP_AWAY "away "
 
 struct scan {
     struct format_scan public;
@@ -33,6 +36,7 @@ struct scan {
     struct journal *journal;
     struct address_book book;
     struct roster_answer answer;
+    char *away; /* as after TIP_AWAY, or NULL */
     const char *format;
 };
 
@@ -219,6 +223,43 @@ static int call_reader(struct scan *scan, const struct format *format, struct ta
     return format->read(&scan->public, &out->table, err);
 }
 
+static bool has_answer(const char *tip) {
+    return text_starts_with(tip, "catalogs ");
+}
+
+static const char *last_pointer(const struct record *record) {
+    const char *tip = record->tip ? record->tip : "";
+    if (text_starts_with(tip, TIP_READ) || text_starts_with(tip, TIP_REFUSED))
+        tip = strchr(tip, ':') + 1;
+    if (has_answer(tip) && strchr(tip, '\n'))
+        tip = strchr(tip, '\n') + 1;
+    return text_after(tip, TIP_AWAY);
+}
+
+static void note_pointer(struct scan *scan, struct format_table *table) {
+    const struct roster_answer *answer = &scan->answer;
+    if (answer->facts.unknown || (answer->locator && table->tip)) {
+        free(scan->away);
+        scan->away = answer->locator && !*table->tip ? xstrdup(answer->locator) : NULL;
+    }
+    if (scan->away && table->tip) {
+        free(table->tip);
+        table->tip = xasprintf(TIP_AWAY "%s", scan->away);
+    }
+}
+
+/* A table that was read from its last pointer keeps what it references, until it has no metadata
+ * left. */
+static void doubt_last_pointer(const char *pointer, struct format_table *table) {
+    free(table->refused);
+    table->not_a_table = !table->tip && table->unread == UNREAD_NONE;
+    table->refused = table->not_a_table
+                         ? NULL
+                         : xasprintf("only its catalog knows its current metadata, which was last "
+                                     "seen at %s; name it with --catalog",
+                                     pointer);
+}
+
 static void add_answer(struct roster_answer *answer, struct format_table *table) {
     if (answer->applies && table->tip) {
         char *tip = xasprintf(TIP_ANSWER "%s", roster_answer_hash(answer), table->tip);
@@ -242,9 +283,12 @@ static int ask_and_read(struct gc *gc, const struct table_place *place, struct s
     struct roster_answer *answer = &scan->answer;
     if (roster_ask(scan->terms->policy->roster, gc, place, scan->terms->work, answer, err) < 0)
         return -1;
-    scan->public.locator = answer->locator;
+    scan->public.locator = answer->locator || answer->facts.unknown ? answer->locator : scan->away;
     scan->public.catalog = answer->facts;
     int rc = call_reader(scan, place->format, out, err);
+    if (rc == 0 && scan->away && !answer->applies)
+        doubt_last_pointer(scan->away, &out->table);
+    note_pointer(scan, &out->table);
     add_answer(answer, &out->table);
     if (answer->failure.code == ERR_NONE || (rc < 0 && err->code == ERR_CANCELLED))
         return rc;
@@ -289,7 +333,8 @@ static int store_reports(struct scan *scan, struct format_table *table, struct e
     struct format_table stored = *table;
     stored.tip = table->tip && table->unread == UNREAD_NONE
                      ? xasprintf("%s%s", table->refused ? TIP_REFUSED : TIP_READ, table->tip)
-                     : NULL;
+                 : scan->away ? xasprintf(TIP_AWAY "%s", scan->away)
+                              : NULL;
     int rc = table->refused ? journal_apply_refused(scan->journal, record, stored.tip, work, err)
                             : journal_apply(scan->journal, record, &stored, addresses, work, err);
     free(stored.tip);
@@ -354,6 +399,7 @@ int table_read_run(struct gc *gc, const struct table_place *place, struct record
         .terms = terms,
         .record = record,
         .journal = journal_new(),
+        .away = xstrdup(last_pointer(record)),
         .format = place->format->name,
     };
     scan.public.sink = &index_sink;
@@ -371,11 +417,8 @@ int table_read_run(struct gc *gc, const struct table_place *place, struct record
     journal_free(scan.journal);
     address_book_free(&scan.book);
     roster_answer_free(&scan.answer);
+    free(scan.away);
     return rc;
-}
-
-static bool has_answer(const char *tip) {
-    return text_starts_with(tip, "catalogs ");
 }
 
 int table_tip_moved(struct gc *gc, const struct table_place *place, const struct read_terms *terms,
@@ -388,8 +431,9 @@ int table_tip_moved(struct gc *gc, const struct table_place *place, const struct
     }
     char *start = xasprintf(TIP_ANSWER, roster_answer_hash(&answer));
     const char *own = answer.applies ? text_after(tip, start) : has_answer(tip) ? NULL : tip;
-    *moved = !own;
-    if (rc == 0 && own && !(answer.locator && (look == TIP_QUICK || !*own)))
+    bool away = own && text_starts_with(own, TIP_AWAY);
+    *moved = !own || (away && !answer.locator);
+    if (rc == 0 && own && !away && !(answer.locator && look == TIP_QUICK))
         rc = place->format->tip_moved(place->source->store, terms->work->priority, place->root, own,
                                       moved, err);
     free(start);

@@ -15,6 +15,7 @@
 #include "gc/plan/trash_review.h"
 #include "gc/plan/uploads.h"
 #include "gc/plan/users.h"
+#include "table/catalogs/whereabouts.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -204,6 +205,24 @@ static bool was_found(const struct survey *survey, const struct known_table *kno
     return false;
 }
 
+/* A table that a catalog once named may have its metadata where no search looks. The read forgets
+ * it if it has not. */
+static int keep_if_hidden(struct survey *survey, const struct table_place *place,
+                          struct record *record, struct err *err) {
+    struct read_terms terms = {
+        .policy = survey->terms.policy, .now_ms = survey->now_ms, .work = survey->terms.work};
+    struct table_read read = {0};
+    int rc = table_read_run(survey->gc, place, record, &terms, &read, err);
+    if (rc == 0 && (read.table.tip || read.table.unread != UNREAD_NONE)) {
+        known_tables_add(&survey->found, place->root, strlen(place->root), place->format);
+        known_tables_sort(&survey->found);
+    } else if (rc == 0 && !read.table.not_a_table) { /* an entry has outlived all its files */
+        rc = gc_forget_record(survey->gc, record, terms.work, err);
+    }
+    table_read_free(&read);
+    return rc;
+}
+
 /* Forgets a table that the listing lacks, once a second look has shown that it is not just new. */
 static int forget_if_gone(struct survey *survey, const struct known_table *known, struct err *err) {
     struct gc *gc = survey->gc;
@@ -216,10 +235,11 @@ static int forget_if_gone(struct survey *survey, const struct known_table *known
             return 0;
     finder_doubt(gc->finder, gc->source, known->root);
     struct record record;
-    int rc = gc_open_record(gc, &(struct table_place){gc->source, known->root, known->format}, work,
-                            &record, err);
+    struct table_place place = {gc->source, known->root, known->format};
+    int rc = gc_open_record(gc, &place, work, &record, err);
     if (rc == 0)
-        rc = gc_forget_record(gc, &record, work, err);
+        rc = known->format == catalog_format() ? keep_if_hidden(survey, &place, &record, err)
+                                               : gc_forget_record(gc, &record, work, err);
     record_close(&record);
     return rc;
 }

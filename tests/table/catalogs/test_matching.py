@@ -119,6 +119,16 @@ def test_data_outside_the_root_is_counted_and_a_shared_folder_keeps_its_orphans(
     assert by_path(tarn.json("du", lake, "--catalog", sql.uri))["guest"]["classes"]["live"]["files"] == 1
 
 
+def test_a_nested_table_keeps_the_orphans_of_a_folder_that_the_one_above_writes_to(tarn, lake, sql):
+    inner = Overwritten(lake / "outer/inner", catalog=True)
+    inner.age += HOUR
+    orphan = inner.files(f"00000-0-{uuid.uuid4()}.parquet")[0]
+    sql.set("inner", pointer(inner))
+    assert plan(tarn, inner, "--catalog", sql.uri) == inner.garbage | {orphan}
+    sql.set("outer", pointer(Table(lake / "outer", catalog=True, **{"write.data.path": inner.uri("data")})))
+    assert plan(tarn, inner, "--catalog", sql.uri) == inner.garbage
+
+
 def test_entries_that_contradict_each_other_refuse_the_table(tarn, lake, sql):
     table = Overwritten(lake / "t", catalog=True)
     sql.set("t", pointer(table))
@@ -145,6 +155,13 @@ def test_an_entry_whose_file_is_another_tables_or_is_missing_refuses_the_table(t
     assert "another table-uuid" in refusal(tarn, lake, "--catalog", sql.uri)
 
 
+def test_an_entry_that_has_outlived_its_folder_is_no_table(tarn, lake, sql):
+    sql.set("t", pointer(Table(lake / "t", catalog=True)))
+    assert len(tarn.json("vacuum", lake, "--catalog", sql.uri)["tables"]) == 1
+    shutil.rmtree(lake / "t")
+    assert tarn.json("vacuum", lake, "--catalog", sql.uri)["tables"] == []
+
+
 def test_a_catalogs_table_beyond_the_search_keeps_files(tarn, lake, sql, bucket, tmp_path):
     table = Overwritten(lake / "t", catalog=True)
     sql.set("t", pointer(table))
@@ -155,6 +172,38 @@ def test_a_catalogs_table_beyond_the_search_keeps_files(tarn, lake, sql, bucket,
     assert plan(tarn, lake, "--catalog", sql.uri) == under("t", table.garbage)
     sql.set("user", pointer(user))
     assert plan(tarn, lake, "--catalog", sql.uri) == under("t", table.garbage - {table.old})
+
+
+@pytest.mark.parametrize("target", ["", "t"])
+def test_a_table_that_only_its_catalog_can_find_keeps_files_without_it(tarn, lake, sql, target):
+    table = Overwritten(lake / "t")
+    user = Away(lake / "user", lake / "meta")
+    user.snapshot([table.uri(table.old)])
+    sql.set("t", pointer(table))
+    sql.set("user", pointer(user))
+    garbage = under("t", table.garbage) if not target else table.garbage
+    old = {key for key in garbage if key.endswith(table.old)}
+
+    def planned(*options):
+        return set(tarn.json("vacuum", lake / target, "--dry-run", *options, code=None)["keys"]) & garbage
+
+    assert planned() == garbage
+    planned("--catalog", sql.uri)
+    assert planned() == garbage - old
+    planned("--catalog", f"{sql.uri}.missing")
+    assert planned("--trust-newest-metadata") == garbage - old
+    shutil.rmtree(lake / "meta")
+    assert planned() == garbage
+
+
+def test_metadata_that_a_table_has_left_behind_is_not_trusted(tarn, lake, sql):
+    table = Overwritten(lake / "t", catalog=True)
+    away = lake / "t/elsewhere" / table.put_metadata(9).removeprefix("metadata/")
+    away.parent.mkdir()
+    (lake / "t/metadata" / away.name).rename(away)
+    sql.set("t", f"file://{away}")
+    tarn.run("du", lake, "--catalog", sql.uri)
+    assert f"last seen at file://{away}" in refusal(tarn, lake, "--trust-newest-metadata")
 
 
 def test_a_table_in_a_store_that_cannot_be_opened_stops_only_erasing(tarn, lake, sql):
