@@ -10,6 +10,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 struct generation {
     struct assignments own;
@@ -205,6 +206,13 @@ void reloader_run(void *argument) {
     const char *path = reloader->first->config;
     if (!path) {
         log_info("there is nothing to reload, since the mount has no --config");
+        return;
+    }
+    /* A pipe or /dev/stdin would now read as an empty file, which has no exclusions. */
+    struct stat status;
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
+        log_error("cannot reload, so the settings stay as they were: %s is not a regular file",
+                  path);
         return;
     }
     struct assignments wanted = {0};

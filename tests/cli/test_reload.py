@@ -107,3 +107,12 @@ def test_a_foreground_mount_outlives_sighup_but_not_its_terminal(tarn, lake, tmp
         finally:
             daemon.terminate()
             os.close(terminal)
+
+
+def test_a_config_that_came_through_a_pipe_is_not_reloaded(tarn, lake, config):
+    os.mkfifo(config)
+    with subprocess.Popen(["sh", "-c", 'printf "[events]\\nexclude = true\\n" > "$0"', config]):
+        mount = tarn.mount(lake, "--config", config)
+    os.kill(mount.pid, signal.SIGHUP)
+    wait_for(lambda: "not a regular file" in mount.log(), "the signal to be taken")
+    assert tarn.json("vacuum", mount)["keys"] == ["db/small/old.parquet"]
