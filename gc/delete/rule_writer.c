@@ -99,6 +99,7 @@ struct writer {
     struct strings folders; /* where a rule may go, the best first */
     size_t outside;         /* how many of them lie in no table */
     size_t chosen;          /* those before it cannot be written */
+    struct strings links;   /* the keys of links and special files */
     struct strings *written, *warnings;
 };
 
@@ -107,6 +108,8 @@ static int take_page(void *context, struct listing *page, struct err *err) {
     markers_scan_page(page, writer->prefix, &writer->below);
     stored_objects_scan(&writer->listed, writer->gc->source->store, page);
     writer->has_keys |= page->count > 0;
+    for (size_t i = 0; i < page->skipped.count; i++)
+        strings_add(&writer->links, page->skipped.items[i]);
     return work_step(&writer->work, "looking for tables", writer->below.count, 0, err);
 }
 
@@ -153,6 +156,13 @@ static int check_change(const struct writer *writer, struct rule_change change, 
                      "%s is a folder of the table %s, and %s holds only for whole tables; name the "
                      "table, or exclude the folder",
                      writer->scope, table, rule_name(change.rule));
+    size_t job = key_job_scratch_length(writer->scope, 0);
+    if (!table && writer->below.count == 0 && change.rule != RULE_EXCLUDE && job > 0 &&
+        job < strlen(writer->scope))
+        rc = err_set(err, ERR_USAGE,
+                     "%s is part of a job's folder, which goes as a whole; name %.*s, or exclude "
+                     "the part",
+                     writer->scope, (int)job, writer->scope);
     free(table);
     return rc;
 }
@@ -255,6 +265,20 @@ static int store_change(struct writer *writer, struct rule_change change, struct
     return rc < 0 ? err_prefix(err, "cannot store the rule %s", rule_name(change.rule)) : 0;
 }
 
+static void warn_of_links(struct writer *writer) {
+    for (size_t i = 0; i < writer->links.count; i++) {
+        char *address = stores_address(writer->gc->source, writer->links.items[i]);
+        const char *path = uri_local_path(address);
+        struct stat status;
+        if (path && stat(path, &status) == 0 && S_ISDIR(status.st_mode))
+            strings_adopt(writer->warnings,
+                          xasprintf("%s is a link, so the rule counts there only for a run on "
+                                    "exactly that path; set it for the link too",
+                                    path));
+        free(address);
+    }
+}
+
 static int store_changes(struct writer *writer, const struct rule_change *changes, size_t count,
                          struct err *err) {
     bool sets = false;
@@ -267,6 +291,8 @@ static int store_changes(struct writer *writer, const struct rule_change *change
     for (size_t i = 0; i < count; i++)
         if (store_change(writer, changes[i], err) < 0)
             return -1;
+    if (sets)
+        warn_of_links(writer);
     if (sets && writer->chosen >= writer->outside)
         strings_add(
             writer->warnings,
@@ -294,6 +320,7 @@ int gc_store_rules(struct gc *gc, const struct gc_request *request,
     stored_objects_free(&writer.existing);
     rulebook_free(writer.book);
     strings_free(&writer.folders);
+    strings_free(&writer.links);
     free(writer.scope);
     return rc;
 }

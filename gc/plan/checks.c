@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "gc/discover/link_rules.h"
 #include "gc/plan/claims.h"
 
 #include <stdlib.h>
@@ -280,7 +281,14 @@ int checks_rules_again(const struct survey *survey, const struct survey_table *t
         return 0;
     }
     const char *root = table->place.root;
-    struct rulebook *book = rule_finder_read(survey->gc, root, 0);
+    struct rule_search search = {.gc = survey->gc,
+                                 .source = survey->gc->source,
+                                 .prefix = root,
+                                 .since_us = gc_steady_us(survey->gc),
+                                 .priority = STORE_AHEAD};
+    struct rulebook *book = rulebook_new(survey->gc->source->store);
+    rule_finder_fill(&search, book);
+    link_rules_add(&search, before->link_parent, book);
     struct gc_policy now = *before;
     now.stored = book;
     enum rule_kind rule = rules_keep_more(&now, before, root, table->place.format->name,

@@ -1,4 +1,5 @@
 #include "gc/plan/referrers.h"
+#include "gc/discover/link_rules.h"
 
 #include "base/hash.h"
 #include "base/mem.h"
@@ -172,6 +173,8 @@ struct rules referrers_rules(const struct survey *survey, const struct referrer 
                                      .since_us = since_us,
                                      .priority = survey->terms.work->priority};
         rule_finder_fill(&search, book);
+        if (name != referrer->address)
+            link_rules_add(&search, policy.link_parent, book);
     }
     struct rules rules = rules_for(&policy, name, referrer->place.format->name, own_retention_ms);
     if (!referrer->policy_applies || rules_exclude(&policy, name))

@@ -3,6 +3,7 @@
 #include "backend/ops.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "gc/discover/link_rules.h"
 #include "gc/discover/roster.h"
 #include "gc/plan/checks.h"
 #include "gc/plan/claims.h"
@@ -155,6 +156,7 @@ static void read_stored_rules(struct survey *survey) {
                                  .priority = survey->terms.work->priority,
                                  .listed = &survey->rule_objects};
     rule_finder_fill(&search, survey->rulebook);
+    link_rules_add(&search, survey->policy.link_parent, survey->rulebook);
 }
 
 static bool has_keys(void *context, const char *root) {

@@ -247,3 +247,35 @@ def test_a_mount_of_one_table_stores_its_rule_beside_it(tarn, make_tarn, lake):
     wait_for(lambda: os.listdir(mount / ".tarn/reclaimable") == [], "the view to follow")
     assert not (lake / "events/_tarn").exists()
     assert "read-only" in tarn.run("policy", tarn.mount(lake, "--read-only"), "--set", "trash=0", code=2).stderr
+
+
+def test_a_part_of_a_jobs_folder_takes_only_an_exclusion(tarn, lake):
+    part = lake / "job/_temporary/0"
+    part.mkdir(parents=True)
+    assert "a job's folder" in tarn.run("policy", part, "--set", "orphan-age=30d", code=2).stderr
+    assert store(tarn, part, "exclude")["written"] and store(tarn, part.parent, "orphan-age=30d")["written"]
+
+
+def test_a_table_named_by_a_link_has_the_rules_of_the_links_folder(tarn, lake, tmp_path):
+    link = tmp_path / "links/events"
+    link.parent.mkdir()
+    link.symlink_to(lake / "events")
+    assert f"{link} is a link" in tarn.run("policy", link.parent, "--set", "retain=60d").stderr
+    store(tarn, lake, "retain=8d")
+    assert plan(tarn, link) == plan(tarn, tarn.mount(link)) == []
+    store(tarn, lake, "retain=90d")
+    assert in_force(tarn, link)["retain"] == ("90d", "stored")
+    store(tarn, link, "retain=8d")
+    store(tarn, link.parent, "trash=0")
+    done = tarn.json("vacuum", link)
+    assert done["keys"] == ["old.parquet"] and done["trashed"]["files"] == 0
+    next(link.parent.glob("_tarn/rules/trash.*")).write_text("")
+    assert plan(tarn, link, *LATER, code=3) == []
+
+
+def test_a_table_that_moves_and_leaves_a_link_keeps_its_rule(tarn, lake, tmp_path):
+    store(tarn, lake / "events", "retain=60d")
+    (lake / "events").rename(tmp_path / "moved")
+    (lake / "events").symlink_to(tmp_path / "moved")
+    assert plan(tarn, lake / "events") == []
+    assert in_force(tarn, lake / "events")["retain"] == ("60d", "stored")
