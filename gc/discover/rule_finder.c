@@ -17,6 +17,8 @@
 
 /* In one interval, the digests list about this many of the folders under the source. */
 enum { FOLDERS_PER_INTERVAL = 16 };
+/* A local folder of rules with more objects than this is not listed whole for each table. */
+enum { MANY_OBJECTS = 32 };
 
 /* The last listing of one folder's rules. */
 struct look {
@@ -141,15 +143,16 @@ static bool is_absent_here(const char *address) {
     return path && lstat(path, &status) < 0 && (errno == ENOENT || errno == ENOTDIR);
 }
 
-static int list_folder(const struct rule_search *search, const char *folder,
-                       struct stored_objects *out, struct err *err) {
-    char *address = xasprintf("%s" RESERVED_RULES, folder);
+/* Lists what is at `path` in the folder's rules, and unless `by_folder`, all that is below. */
+static int list_rules(const struct rule_search *search, const char *folder, const char *path,
+                      bool by_folder, struct stored_objects *out, struct err *err) {
+    char *address = xasprintf("%s" RESERVED_RULES "%s", folder, path);
     struct lister lister = {.objects = out};
     const char *prefix;
     int rc = 0;
     if (!is_absent_here(address) &&
         (rc = store_of(search, address, &lister.store, &prefix, err)) == 0)
-        rc = store_list(lister.store, search->priority, prefix, false, NULL, take_page, &lister,
+        rc = store_list(lister.store, search->priority, prefix, by_folder, NULL, take_page, &lister,
                         err);
     free(address);
     return rc;
@@ -166,7 +169,7 @@ static int look_in(const struct rule_search *search, const char *folder, const c
         lock_release(&finder->lock);
         int64_t began_us = gc_steady_us(search->gc);
         struct stored_objects objects = {0};
-        int rc = list_folder(search, folder, &objects, err);
+        int rc = list_rules(search, folder, "", false, &objects, err);
         if (rc < 0 && err->code != ERR_DENIED) {
             stored_objects_free(&objects);
             return -1;
@@ -185,6 +188,38 @@ static int look_in(const struct rule_search *search, const char *folder, const c
     bool denied = look->denied;
     lock_release(&finder->lock);
     return denied ? err_set(err, ERR_DENIED, "access is denied") : 0;
+}
+
+/* A whole local listing opens a directory for every table that has a rule. */
+static bool is_costly_to_list(const struct rule_search *search, const char *folder) {
+    struct rule_finder *finder = search->gc->rule_finder;
+    struct look *look;
+    lock_take(&finder->lock);
+    HASH_FIND_STR(finder->looks, folder, look);
+    bool costly = look && look->objects.count > MANY_OBJECTS && look->began_us <= search->since_us;
+    lock_release(&finder->lock);
+    return costly && uri_is_local(folder);
+}
+
+/* As look_in(), but it lists only the way to `address`, and shares that with no one. */
+static int look_along(const struct rule_search *search, const char *folder, const char *address,
+                      struct stored_objects *out, struct err *err) {
+    const char *way = address + strlen(folder);
+    size_t whole = strlen(way);
+    while (whole > 0 && way[whole - 1] != '/')
+        whole--;
+    struct stored_objects objects = {0};
+    int rc = 0;
+    for (size_t length = 0; rc == 0 && length <= whole; length++) {
+        if (length > 0 && way[length - 1] != '/')
+            continue;
+        char *path = xstrndup(way, length);
+        rc = list_rules(search, folder, path, length < whole, &objects, err);
+        free(path);
+    }
+    add_those_for(out, &objects, address);
+    stored_objects_free(&objects);
+    return rc;
 }
 
 /* The addresses of the folders above the address, and its own if it is one; the outermost first. */
@@ -229,8 +264,11 @@ void rule_finder_list(const struct rule_search *search, struct rulebook *book,
     for (size_t i = 0; i < folders.count; i++) {
         const char *folder = folders.items[i];
         struct err err;
-        if ((search->listed && text_equal(folder, address)) ||
-            look_in(search, folder, address, out, &err) == 0)
+        if (search->listed && text_equal(folder, address))
+            continue;
+        int rc = is_costly_to_list(search, folder) ? look_along(search, folder, address, out, &err)
+                                                   : look_in(search, folder, address, out, &err);
+        if (rc == 0)
             continue;
         if (err.code == ERR_DENIED && is_out_of_reach(search->gc, folder)) {
             if (!strings_contain(&book->unseen, folder))

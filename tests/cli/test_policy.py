@@ -279,3 +279,23 @@ def test_a_table_that_moves_and_leaves_a_link_keeps_its_rule(tarn, lake, tmp_pat
     (lake / "events").symlink_to(tmp_path / "moved")
     assert plan(tarn, lake / "events") == []
     assert in_force(tarn, lake / "events")["retain"] == ("60d", "stored")
+
+
+def test_rules_are_found_in_a_local_folder_that_has_many(tarn, lake):
+    for n in range(40):
+        folder = lake / f"_tarn/rules/t{n}"
+        folder.mkdir(parents=True)
+        (folder / "trash.000001.ab.v1-rule").write_text('{"version":1,"rule":"trash","value":0}')
+    store(tarn, lake, "trash=9d")
+    mount = tarn.mount(lake)
+    for path, rule, value in (("", "keep-versions", 1), ("db/", "retain", "60d"), ("events/", "retain", "8d")):
+        folder = lake / "_tarn/rules" / path
+        folder.mkdir(exist_ok=True)
+        number = value if rule == "keep-versions" else int(value[:-1]) * 86_400_000
+        (folder / f"{rule}.000001.ab.v1-rule").write_text(json.dumps({"version": 1, "rule": rule, "value": number}))
+    for _ in range(2):  # the first run learns that there are many
+        assert tarn.json("vacuum", mount / "db/small")["keys"] == []
+        small, events = in_force(tarn, mount / "db/small"), in_force(tarn, mount / "events")
+        assert [small[key][0] for key in ("retain", "trash", "keep-versions")] == ["60d", "9d", 1]
+        assert events["retain"] == ("8d", "stored")
+    assert tarn.json("vacuum", mount / "events")["trashed"]["files"] == 1
