@@ -2,38 +2,23 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-import json
 import os
 import shutil
 import statistics
-import subprocess
 import sys
 import time
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from scripts.benchmark.computed_lake import FILES_EACH, ComputedLake
-from scripts.benchmark.lab import MB, TARN, Lab, print_table
+from scripts.benchmark.costs import HEADINGS, Cost, command, daemon_cost, mounted
+from scripts.benchmark.growth_mount import change_folders, list_large_folder
+from scripts.benchmark.lab import MB, Lab, print_table
 from scripts.benchmark.vacuums import LONG_AGO_S, commit, file_name
-from tests.support.tarn import peak_memory
 from tests.support.waiting import wait_for
 from tests.table.iceberg.appends import Appended
 
-HEADINGS = ["Requests", "Processor s", "Peak memory MB"]
 SIZES = (200, 2000)
-
-
-@dataclasses.dataclass(frozen=True)
-class Cost:
-    requests: int | None
-    seconds: float
-    memory: float
-
-    def cells(self) -> list[str]:
-        return ["" if self.requests is None else f"{self.requests:,}", f"{self.seconds:.2f}", f"{self.memory:.0f}"]
 
 
 def write_old(folder: Path, objects: dict[str, bytes]) -> None:
@@ -41,31 +26,6 @@ def write_old(folder: Path, objects: dict[str, bytes]) -> None:
         (folder / key).parent.mkdir(parents=True, exist_ok=True)
         (folder / key).write_bytes(body)
         os.utime(folder / key, (LONG_AGO_S, LONG_AGO_S))
-
-
-def command(lab: Lab, *args: str | Path) -> tuple[Any, Cost]:
-    usage = lab.folder / "usage.txt"
-    done = subprocess.run(["/usr/bin/time", "-f", "%U %S %M", "-o", usage, TARN, *args, "--json"], env=lab.env,
-                          stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, check=True)
-    user, system, kib = map(float, usage.read_text().split())
-    return json.loads(done.stdout), Cost(None, user + system, kib * 1024 / MB)
-
-
-@contextlib.contextmanager
-def mounted(lab: Lab, source: str | Path, *options: str) -> Iterator[Path]:
-    path = lab.fresh("growth-mnt")
-    command(lab, "mount", source, path, "--state-dir", lab.fresh("state"), "--no-cache", *options)
-    try:
-        yield path
-    finally:
-        command(lab, "unmount", path)
-
-
-def daemon_cost(lab: Lab, path: Path) -> Cost:
-    stats = command(lab, "stats", path)[0]
-    ticks = Path(f"/proc/{stats['pid']}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return Cost(stats["store"]["requests"], sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"),
-                peak_memory(stats["pid"]) / MB)
 
 
 def reap(lab: Lab, tables: int, in_bucket: bool) -> Cost:
@@ -80,7 +40,7 @@ def reap(lab: Lab, tables: int, in_bucket: bool) -> Cost:
     else:
         source, options = lab.fresh("large") / "lake", []
         write_old(source, objects)
-    with mounted(lab, source, "--reap", "on", *options) as path:
+    with mounted(lab, source, "--no-cache", "--reap", "on", *options) as path:
         wait_for(lambda: command(lab, "stats", path)[0]["reaper"]["deleted_files"] == tables, "the reaper",
                  timeout=3600, step=0.5)
         return daemon_cost(lab, path)
@@ -125,7 +85,7 @@ def ask_for_one_class(lab: Lab) -> None:
     for commits in 5000, 50_000:
         table = lab.fresh("large") / "t"
         write_old(table, {file_name(0): b""} | dict(commit(n, [0] * (n == 0)) for n in range(commits)))
-        with mounted(lab, table, "--reap", "off") as path:
+        with mounted(lab, table, "--no-cache", "--reap", "off") as path:
             taken = []
             for _ in range(31):
                 start = time.perf_counter()
@@ -154,7 +114,8 @@ def plan_a_lake(lab: Lab) -> None:
     print_table(rows, 1)
 
 
-CASES = {"reaper": reap_many_tables, "appends": read_unmerged_appends, "class": ask_for_one_class}
+CASES = {"reaper": reap_many_tables, "appends": read_unmerged_appends, "class": ask_for_one_class,
+         "listing": list_large_folder, "folders": change_folders}
 PARTS = {"growth": list(CASES.values()), **{f"growth-{name}": [case] for name, case in CASES.items()},
          "lake": [plan_a_lake]}
 

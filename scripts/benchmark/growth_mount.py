@@ -3,56 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
-import json
 import os
 import subprocess
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
 
-from scripts.benchmark.lab import MB, TARN, Lab, print_table
+from scripts.benchmark.costs import HEADINGS, Cost, daemon_cost, mounted
+from scripts.benchmark.lab import Lab, print_table
 from tests.fs.read.key_server import KeyServer
-from tests.support.tarn import peak_memory
 
-HEADINGS = ["Requests", "Processor s", "Peak memory MB"]
 FILES = (30_000, 300_000)
 CACHED_FOLDERS = (1_500, 15_000)
 CHANGES = 2_000
-
-
-@dataclasses.dataclass(frozen=True)
-class Cost:
-    requests: int
-    seconds: float
-    memory: float
-
-    def since(self, before: Cost) -> Cost:
-        return Cost(self.requests - before.requests, self.seconds - before.seconds, self.memory)
-
-    def cells(self) -> list[str]:
-        return [f"{self.requests:,}", f"{self.seconds:.2f}", f"{self.memory:.0f}"]
-
-
-def tarn(lab: Lab, *args: str | Path) -> Any:
-    return json.loads(subprocess.run([TARN, *args, "--json"], env=lab.env, stdout=subprocess.PIPE, check=True).stdout)
-
-
-@contextlib.contextmanager
-def mounted(lab: Lab, source: str | Path, *options: str) -> Iterator[Path]:
-    path = lab.fresh("growth-mnt")
-    tarn(lab, "mount", source, path, "--state-dir", lab.fresh("state"), "--cache-dir", lab.fresh("cache"), *options)
-    try:
-        yield path
-    finally:
-        tarn(lab, "unmount", path)
-
-
-def cost_so_far(lab: Lab, path: Path) -> Cost:
-    stats = tarn(lab, "stats", path)
-    ticks = Path(f"/proc/{stats['pid']}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return Cost(stats["store"]["requests"], sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"),
-                peak_memory(stats["pid"]) / MB)
 
 
 def list_once(lab: Lab, count: int, in_bucket: bool) -> Cost:
@@ -69,7 +29,7 @@ def list_once(lab: Lab, count: int, in_bucket: bool) -> Cost:
                 os.mknod(source / key)
             path = stack.enter_context(mounted(lab, source))
         shown = subprocess.run(["ls", "-l", path / "big"], stdout=subprocess.PIPE, check=True).stdout.count(b"part-")
-        cost = cost_so_far(lab, path)
+        cost = daemon_cost(lab, path)
     if shown != count:
         raise SystemExit(f"ls -l showed {shown} of {count} files")
     return cost
@@ -93,11 +53,11 @@ def change_beside(lab: Lab, cached: int) -> Cost:
     with mounted(lab, source, "--reap", "off") as path:
         for folder in folders:
             os.listdir(path / folder)
-        before = cost_so_far(lab, path)
+        before = daemon_cost(lab, path)
         for _ in range(CHANGES):
             (path / "work/new").mkdir()
             (path / "work/new").rmdir()
-        return cost_so_far(lab, path).since(before)
+        return daemon_cost(lab, path).since(before)
 
 
 def change_folders(lab: Lab) -> None:
