@@ -112,6 +112,8 @@ static int make_empty_file(const struct ref_index *index, struct err *err) {
     return 0;
 }
 
+enum { HIGHEST_PLAUSIBLE_VERSION = 255 };
+
 static void set_aside(struct ref_index *index, const struct connection *connection) {
     index->damage_count++;
     if (current_inode(index) != connection->inode)
@@ -131,7 +133,9 @@ static int open_file(struct ref_index *index, struct connection *out, struct err
     struct db *db = db_open(index->path);
     *out = (struct connection){.db = db, .inode = current_inode(index), .busy = true};
     int64_t version = db_number(db, "PRAGMA user_version", "");
-    if (version > CATALOG_VERSION)
+    if (version < 0 || version > HIGHEST_PLAUSIBLE_VERSION)
+        db_set_damaged(db, "its version number is none that a release has");
+    else if (version > CATALOG_VERSION)
         return err_set(err, ERR_UNSUPPORTED,
                        "%s was written by a newer release of Tarn (index version %" PRId64
                        ", and this one reads %d); upgrade Tarn, or give another --state-dir",

@@ -278,6 +278,16 @@ def test_a_damaged_catalog_is_set_aside_and_changes_no_answer(tarn, plan, make_t
     assert path.with_name("catalog.db.damaged").exists()
 
 
+@pytest.mark.parametrize("version", [7163749, -5])
+def test_a_catalog_with_a_damaged_version_number_is_rebuilt(tarn, make_table, version):
+    table = make_table("t")
+    before = tarn.json("du", table.root)["classes"]
+    with contextlib.closing(sqlite3.connect(catalog_of(tarn))) as catalog:
+        catalog.execute(f"PRAGMA user_version = {version}")
+    assert tarn.json("du", table.root)["classes"] == before
+    assert catalog_of(tarn).with_name("catalog.db.damaged").exists()
+
+
 def test_a_newer_catalog_stops_the_vacuum(tarn, make_table):
     table = make_table("t")
     tarn.run("du", table.root)
