@@ -239,7 +239,7 @@ class World:
                 assert error.errno == errno.EIO, error
         if not is_conflict or self.rng.random() < 0.2:  # a conflict's loser is in nobody's way
             mount.settle(key, self.rng.choice(["--send", "--discard"]))
-            self.look(key)
+            self.look()  # the command's process began with every descriptor, and so published each mapped file
 
     def orphan(self, place):
         if place in self.open_files:
