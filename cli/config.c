@@ -1,6 +1,5 @@
 #include "cli/config.h"
 
-#include "base/file.h"
 #include "base/ini.h"
 #include "base/mem.h"
 #include "base/text.h"
@@ -108,67 +107,4 @@ int config_read(struct assignments *list, const char *path, struct err *err) {
     free(reader.section);
     free(reader.folder);
     return rc;
-}
-
-/* Reads a faulty file one line at a time, so that no fault hides the lines after it. */
-struct skimmer {
-    struct reader reader;
-    const struct assignments *in_force;
-    bool excludes_more;
-};
-
-static bool is_excluded(const struct assignments *list, const char *section) {
-    bool excluded = false;
-    struct err ignored; /* the list's values have been checked */
-    for (size_t i = 0; section && i < list->count; i++)
-        if (text_equal(list->items[i].section, section) &&
-            text_equal(list->items[i].name, "exclude"))
-            set_switch(&excluded, list->items[i].value, &ignored);
-    return excluded;
-}
-
-static int skim_entry(void *context, const struct ini_entry *entry, struct err *err) {
-    enum { MOST_SLIPS = 2 };
-    struct skimmer *skimmer = context;
-    if (!entry->key)
-        return read_heading(&skimmer->reader, entry->section, err);
-    const char *key = entry->key + strspn(entry->key, "-"), *section = skimmer->reader.section;
-    bool excludes = false;
-    if (edit_distance(key, "exclude") <= MOST_SLIPS && set_switch(&excludes, entry->value, err) < 0)
-        excludes = true;
-    if (section && strcmp(key, "reap") == 0)
-        excludes = strcasecmp(entry->value, "on") != 0;
-    skimmer->excludes_more |= excludes && !is_excluded(skimmer->in_force, section);
-    return 0;
-}
-
-static void skim_line(struct skimmer *skimmer, const char *line) {
-    struct err ignored;
-    if (ini_read_text("", line, strlen(line), skim_entry, skimmer, &ignored) == 0)
-        return;
-    if (strchr(line, '[')) {
-        free(skimmer->reader.section);
-        skimmer->reader.section = xstrdup(line); /* which no section in force is called */
-    }
-    skimmer->excludes_more |=
-        strcasestr(line, "exclude") && !is_excluded(skimmer->in_force, skimmer->reader.section);
-}
-
-bool config_seems_to_exclude_more(const char *path, const struct assignments *list) {
-    struct skimmer skimmer = {.in_force = list};
-    struct buf text = {0}, line = {0};
-    struct err ignored; /* a file that cannot be read shows no exclusion */
-    file_read(path, INI_LARGEST_FILE, &text, &ignored);
-    buf_add_char(&text, '\n');
-    for (size_t i = 0; i < text.length; i++) {
-        if (text.data[i] == '\n' || text.data[i] == '\r') {
-            skim_line(&skimmer, buf_text(&line));
-            buf_free(&line);
-        } else if (text.data[i] != '\0') { /* of which UTF-16 is full */
-            buf_add_char(&line, text.data[i]);
-        }
-    }
-    buf_free(&text);
-    free(skimmer.reader.section);
-    return skimmer.excludes_more;
 }

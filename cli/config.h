@@ -6,7 +6,3 @@
 /* Adds the file's settings as LAYER_FILE. `path` is absolute. Any fault in the file is ERR_USAGE,
  * and the message names the line. */
 int config_read(struct assignments *list, const char *path, struct err *err);
-
-/* For a file that config_read() refuses: whether a line of it looks like an exclusion that the list
- * does not have. */
-bool config_seems_to_exclude_more(const char *path, const struct assignments *list);

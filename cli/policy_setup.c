@@ -9,6 +9,7 @@
 #include "cli/sections.h"
 #include "fs/mountpoint.h"
 #include "gc/discover/roster.h"
+#include "gc/discover/stores.h"
 #include "table/catalogs/uri.h"
 
 #include <libgen.h>
@@ -139,6 +140,24 @@ static char *link_parent(const char *typed) {
     return address;
 }
 
+static void find_link_folders(const char *typed, struct strings *out) {
+    char *path = xstrdup(uri_or_path(typed));
+    for (char *slash = path; slash;) {
+        char *folder = link_parent(path);
+        if (folder)
+            strings_adopt(out, folder);
+        if ((slash = strrchr(path, '/')))
+            *slash = '\0';
+    }
+    free(path);
+}
+
+void policy_copy_links(struct gc_policy *policy, const struct gc_policy *from) {
+    policy->link_parent = xstrdup(from->link_parent);
+    for (size_t i = 0; i < from->link_folders.count; i++)
+        strings_add(&policy->link_folders, from->link_folders.items[i]);
+}
+
 /* A daemon would wait for itself, and SQLite's locks do not reach other hosts. */
 static int check_catalog_file(const char *text, const char *mountpoint, struct err *err) {
     struct catalog_uri uri;
@@ -162,8 +181,11 @@ static int open_catalogs(struct settings *settings, const struct policy_use *use
 
 int policy_complete(struct settings *settings, const struct assignments *list,
                     const struct policy_use *use, struct err *err) {
-    if (use->typed)
+    if (use->typed) {
         settings->policy.link_parent = link_parent(use->typed);
+        if (stores_is_local(use->source))
+            find_link_folders(use->typed, &settings->policy.link_folders);
+    }
     settings->policy.source_options = &settings->source;
     list_state_folders(&settings->policy.state_dirs);
     if (settings->state_dir)
@@ -189,6 +211,7 @@ void policy_release(struct gc_policy *policy) {
     strings_free(&policy->state_dirs);
     free(policy->distant);
     free(policy->link_parent);
+    strings_free(&policy->link_folders);
     free(policy->references);
     free(policy->overrides);
 }

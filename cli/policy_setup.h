@@ -19,3 +19,6 @@ struct policy_use {
 int policy_complete(struct settings *settings, const struct assignments *list,
                     const struct policy_use *use, struct err *err);
 void policy_release(struct gc_policy *policy);
+
+/* Gives a policy that is made inside a mount the links by which the mount's source was named. */
+void policy_copy_links(struct gc_policy *policy, const struct gc_policy *from);

@@ -154,7 +154,7 @@ static int complete(const struct reloader *reloader, struct generation *generati
     if (settings_build(settings, &generation->own, err) < 0)
         return -1;
     settings->policy.mountpoint = reloader->first->policy.mountpoint;
-    settings->policy.link_parent = xstrdup(reloader->first->policy.link_parent);
+    policy_copy_links(&settings->policy, &reloader->first->policy);
     settings->policy.reaper_stopped = !reaps;
     char *text = NULL;
     size_t length;
@@ -221,10 +221,9 @@ void reloader_run(void *argument) {
     if (read_wanted(reloader, &wanted, &reaps, &err) == 0) {
         name_what_needs_remount(&reloader->invocation->assignments, &wanted);
         apply(reloader, &wanted, reaps);
-    } else if (config_seems_to_exclude_more(path, reloader_current(reloader).assignments)) {
-        stop_deletes(reloader, &err);
     } else {
-        log_error("cannot reload, so the settings stay as they were: %s", err.msg);
+        stop_deletes(reloader,
+                     &err); /* the edit that went wrong may have been meant to keep more */
     }
     assignments_free(&wanted);
 }

@@ -31,7 +31,7 @@ int target_work(const struct command *command, struct job *job, struct settings 
     struct policy_use use = {job->source, prefix,        target_deletes(command),
                              job->clock,  job->messages, job->daemon ? NULL : job->target};
     if (job->daemon)
-        settings->policy.link_parent = xstrdup(job->daemon->options.policy->link_parent);
+        policy_copy_links(&settings->policy, job->daemon->options.policy);
     int rc = command->reads_no_table ? 0 : policy_complete(settings, list, &use, err);
     if (rc == 0)
         rc = command->work(job, err);

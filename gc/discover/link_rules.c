@@ -37,10 +37,8 @@ static void add_rule(struct rulebook *book, enum rule_kind rule, struct stored_v
     rulebook_add(book, rule, of_link);
 }
 
-void link_rules_add(const struct rule_search *search, const char *link_parent,
-                    struct rulebook *book) {
-    if (!link_parent)
-        return;
+static void add_from(const struct rule_search *search, const char *link_parent,
+                     struct rulebook *book) {
     struct rule_search beside = {
         .gc = search->gc, .since_us = search->since_us, .priority = search->priority};
     struct err err;
@@ -64,4 +62,10 @@ void link_rules_add(const struct rule_search *search, const char *link_parent,
     if (trouble)
         rulebook_add_trouble(book, book->top, xstrdup(trouble));
     rulebook_free(found);
+}
+
+void link_rules_add(const struct rule_search *search, const struct strings *link_folders,
+                    struct rulebook *book) {
+    for (size_t i = 0; i < link_folders->count; i++)
+        add_from(search, link_folders->items[i], book);
 }

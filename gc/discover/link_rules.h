@@ -4,8 +4,8 @@
 
 #include "gc/discover/rule_finder.h"
 
-/* Adds the rules that hold in `link_parent`, an address or NULL, to a book that the search has
+/* Adds the rules that hold at each of these addresses to a book that the search has
  * filled. A rule for the source itself overrides them. Against one from above the source, what
  * keeps more wins. */
-void link_rules_add(const struct rule_search *search, const char *link_parent,
+void link_rules_add(const struct rule_search *search, const struct strings *link_folders,
                     struct rulebook *book);

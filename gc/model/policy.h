@@ -102,7 +102,8 @@ struct gc_policy {
     struct source *search_within;
     char *link_parent; /* if the source was named by a link, the address of that link's folder; or
                           NULL */
-    struct source *references; /* tables there keep files here alive */
+    struct strings link_folders; /* the address of the folder of each link in the source's name */
+    struct source *references;   /* tables there keep files here alive */
     size_t reference_count;
     /* Optional: how to open another bucket, in which a table is known to use files here. */
     const struct source_options *source_options;

@@ -288,7 +288,7 @@ int checks_rules_again(const struct survey *survey, const struct survey_table *t
                                  .priority = STORE_AHEAD};
     struct rulebook *book = rulebook_new(survey->gc->source->store);
     rule_finder_fill(&search, book);
-    link_rules_add(&search, before->link_parent, book);
+    link_rules_add(&search, &before->link_folders, book);
     struct gc_policy now = *before;
     now.stored = book;
     enum rule_kind rule = rules_keep_more(&now, before, root, table->place.format->name,

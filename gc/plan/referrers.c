@@ -1,9 +1,9 @@
 #include "gc/plan/referrers.h"
-#include "gc/discover/link_rules.h"
 
 #include "base/hash.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "gc/discover/link_rules.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -174,7 +174,7 @@ struct rules referrers_rules(const struct survey *survey, const struct referrer 
                                      .priority = survey->terms.work->priority};
         rule_finder_fill(&search, book);
         if (name != referrer->address)
-            link_rules_add(&search, policy.link_parent, book);
+            link_rules_add(&search, &policy.link_folders, book);
     }
     struct rules rules = rules_for(&policy, name, referrer->place.format->name, own_retention_ms);
     if (!referrer->policy_applies || rules_exclude(&policy, name))

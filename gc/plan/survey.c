@@ -156,7 +156,7 @@ static void read_stored_rules(struct survey *survey) {
                                  .priority = survey->terms.work->priority,
                                  .listed = &survey->rule_objects};
     rule_finder_fill(&search, survey->rulebook);
-    link_rules_add(&search, survey->policy.link_parent, survey->rulebook);
+    link_rules_add(&search, &survey->policy.link_folders, survey->rulebook);
 }
 
 static bool has_keys(void *context, const char *root) {

@@ -273,6 +273,15 @@ def test_a_table_named_by_a_link_has_the_rules_of_the_links_folder(tarn, lake, t
     assert plan(tarn, link, *LATER, code=3) == []
 
 
+def test_a_table_named_through_a_link_has_the_rules_of_the_links_folder(tarn, lake, tmp_path):
+    link = tmp_path / "links/db"
+    link.parent.mkdir()
+    link.symlink_to(lake / "db")
+    assert plan(tarn, link / "small") == ["old.parquet"]
+    store(tarn, link.parent, "retain=60d")
+    assert plan(tarn, link / "small") == plan(tarn, tarn.mount(link / "small")) == []
+
+
 def test_a_table_that_moves_and_leaves_a_link_keeps_its_rule(tarn, lake, tmp_path):
     store(tarn, lake / "events", "retain=60d")
     (lake / "events").rename(tmp_path / "moved")

@@ -52,13 +52,13 @@ def test_a_section_trusts_the_newest_metadata_of_its_own_tables(tarn, tmp_path, 
 
 
 @pytest.mark.threaded
-def test_new_rules_take_effect_and_a_bad_file_changes_nothing(tarn, lake, config):
+def test_new_rules_take_effect_after_a_bad_file(tarn, lake, config):
     kept = REAP + "retain = 90d\n[db]\nexclude = true\n"
     config.write_text(kept)
     mount = tarn.mount(lake, "--config", config)
     wait_for(lambda: "result=unchanged" in mount.log(), "a check")
-    log = reload(mount, config, kept.replace("90d", "soon"), "stay as they were")
-    assert "line 3" in log and tarn.json("vacuum", mount)["keys"] == []
+    log = reload(mount, config, kept.replace("90d", "soon"), "nothing is deleted")
+    assert "line 3" in log and (mount / "notes.txt").read_text() == "loose"
     log = reload(mount, config, "cache-size = 1G\n" + kept + "[events]\nretain = 8d\n", "reloaded")
     assert "'cache-size' has changed, and needs a remount" in log
     wait_for(lambda: not (lake / "events/old.parquet").exists(), "the file to go")
@@ -66,9 +66,8 @@ def test_new_rules_take_effect_and_a_bad_file_changes_nothing(tarn, lake, config
     assert (mount / "db/small/old.parquet").exists()
 
 
-@pytest.mark.parametrize("fault", ["[evnets]\nexclude = true\n", "retain = soon\n[events]\nexclude = true\n",
-                                   "[events\nexclude = true\n", "[events]\nexlude = true\n"])
-def test_an_exclusion_that_cannot_be_honoured_stops_deletes(tarn, lake, config, fault):
+@pytest.mark.parametrize("fault", ["[evnets]\nexclude = true\n", "retain = 90 dayz\n", "[events]\nexlude = true\n"])
+def test_a_faulty_file_stops_deletes(tarn, lake, config, fault):
     config.write_text(REAP)
     mount = tarn.mount(lake, "--config", config)
     reload(mount, config, REAP + fault, "nothing is deleted through this mount")
