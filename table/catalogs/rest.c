@@ -184,8 +184,10 @@ static int take_table(struct walk *walk, size_t space, const json_t *identifier,
 }
 
 /* Whether a failure only says that the namespace has gone, or that namespaces do not nest here. */
-static bool means_empty(int status, bool of_tables) {
-    return status == 404 || (!of_tables && (status == 400 || status == 406 || status == 501));
+static bool means_empty(const struct walk *walk, int status, bool of_tables) {
+    bool nests = walk->spaces[walk->space_count - 1].count > 1; /* the deepest come last */
+    return status == 404 ||
+           (!of_tables && !nests && (status == 400 || status == 406 || status == 501));
 }
 
 /* Lists the tables or the namespaces in one namespace. */
@@ -216,7 +218,7 @@ static int list_space(struct walk *walk, size_t space, bool of_tables, struct er
         if (rc == 0)
             rc = paging_turn(&paging, json_string_value(token), err);
     } while (rc == 0 && paging.token);
-    if (rc < 0 && space > 0 && !paging.token && means_empty(call.status, of_tables)) {
+    if (rc < 0 && space > 0 && !paging.token && means_empty(walk, call.status, of_tables)) {
         rc = 0;
         if (of_tables)
             strings_adopt(&walk->missing, join_space(rest, &walk->spaces[space]));

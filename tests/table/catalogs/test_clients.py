@@ -100,6 +100,13 @@ def test_a_listing_that_may_be_partial_is_not_taken_as_whole(tarn, lake, rest, o
     assert cause in complaint(tarn, lake, rest.uri)
 
 
+def test_a_server_that_has_nested_namespaces_must_list_each_ones_children(tarn, lake, rest, one):
+    rest.hook = lambda request: failure(400, "no children") if request.query.get("parent") == "db" else None
+    assert len(names(tarn, lake, rest.uri)) == 1
+    rest.tables["a", "b", "t"] = pointer(Table(lake / "other", catalog=True))
+    assert "no children" in complaint(tarn, lake, rest.uri)
+
+
 def test_a_namespace_may_be_dropped_during_the_listing(tarn, lake, rest, one):
     rest.tables["gone", "t"] = pointer(one)
     rest.hook = lambda request: (
