@@ -236,6 +236,10 @@ static const char *last_pointer(const struct record *record) {
     return text_after(tip, TIP_AWAY);
 }
 
+bool table_needs_catalog(const struct record *record) {
+    return last_pointer(record) != NULL;
+}
+
 static void note_pointer(struct scan *scan, struct format_table *table) {
     const struct roster_answer *answer = &scan->answer;
     if (answer->facts.unknown || (answer->locator && table->tip)) {

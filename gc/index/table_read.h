@@ -49,6 +49,9 @@ int table_read_run(struct gc *gc, const struct table_place *place, struct record
                    const struct read_terms *terms, struct table_read *out, struct err *err);
 void table_read_free(struct table_read *read);
 
+/* Whether, when it was last read, nothing in the table's root led to its metadata. */
+bool table_needs_catalog(const struct record *record);
+
 enum tip_look {
     TIP_QUICK,   /* where a catalog has the table, only that is asked */
     TIP_CAREFUL, /* the folder too, which shows a commit under way */

@@ -17,6 +17,8 @@ char *user_note_encode(const struct user_note *note) {
     json_t *json = json_pack("{s:i,s:o,s:s,s:s,s:b}", "version", USER_NOTE_VERSION, "table",
                              manifest_encode_path(note->address), "format", note->format,
                              "namespace", note->space, "read_whole", note->whole);
+    if (note->away)
+        json_object_set_new(json, "needs_catalog", json_true());
     char *text = json_dumps(json, JSON_COMPACT);
     json_decref(json);
     return text;
@@ -41,7 +43,8 @@ static int decode(struct user_note *out, json_t *json, struct err *err) {
     if (version == USER_NOTE_VERSION &&
         json_unpack(json, "{s:s,s:s,s:s,s:b}", "table", &address, "format", &format, "namespace",
                     &space, "read_whole", &whole) == 0) {
-        *out = (struct user_note){xstrdup(address), xstrdup(format), xstrdup(space), whole};
+        *out = (struct user_note){xstrdup(address), xstrdup(format), xstrdup(space), whole,
+                                  json_is_true(json_object_get(json, "needs_catalog"))};
         if (percent_decode(out->address) && strstr(out->address, "://") &&
             text_ends_with(out->address, "/"))
             return 0;

@@ -13,6 +13,7 @@ struct user_note {
     char *address, *format;
     char *space; /* names the host or endpoint on which the address holds, or is "" */
     bool whole;  /* it has been read whole, so a later refusal may hide what it needs */
+    bool away;   /* only a catalog can find its metadata, so an empty root does not show it gone */
 };
 
 /* The key follows from the content, so a note is never rewritten. The caller frees each text. */

@@ -128,6 +128,7 @@ static bool needs_all_references(const struct referrer *referrer) {
 static int gather(struct survey *survey, struct referrer *referrer, struct record *record,
                   int64_t since_us, struct err *err) {
     referrer->whole = record->numbers.version != GC_UNSET;
+    referrer->away = table_needs_catalog(record);
     referrer->self_contained = record->numbers.outside_sum == 0;
     /* Looking for rules costs requests, and a table that claims nothing needs none. */
     struct rules rules = {0};

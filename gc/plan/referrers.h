@@ -23,6 +23,7 @@ struct referrer {
     char *trouble;        /* why it is refused, if this survey read it; or NULL */
     bool unread_at_first; /* the store would not give it when the plan was made */
     bool whole;           /* the index has what a successful read found */
+    bool away;            /* only a catalog can find its metadata */
 
     bool self_contained; /* it references nothing outside its root */
     bool gathered;

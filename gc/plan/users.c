@@ -93,7 +93,7 @@ static void add_distant_table(void *context, const struct distant_table *user) {
                 .table = i,
                 .note = {xstrdup(user->address), xstrdup(user->format->name),
                          namespace_of(survey, i, user->address, endpoint_of(own->store)),
-                         user->whole},
+                         user->whole, false},
             };
 }
 
@@ -196,7 +196,8 @@ static bool is_gone(const struct survey *survey, const struct known_user *user) 
         return user->note.address && user->trouble.code == ERR_NOT_FOUND && !stores_is_local(own);
     char *space = namespace_of(survey, user->table, referrer->address,
                                endpoint_of(referrer->place.source->store));
-    bool gone = referrer->status == READ_GONE && text_equal(space, user->note.space);
+    bool gone =
+        referrer->status == READ_GONE && !user->note.away && text_equal(space, user->note.space);
     free(space);
     return gone;
 }
@@ -209,6 +210,8 @@ static const char *doubt_about(const struct survey *survey, const struct known_u
         return NULL;
     if (!referrer)
         return user->trouble.msg;
+    if (referrer->status == READ_GONE && user->note.away)
+        return "only its catalog can find its metadata; name that with --catalog";
     if (referrer->status == READ_GONE)
         return "it was seen from another host, path or endpoint, and is not there from this one";
     if (referrer->whole || referrer->status == READ_WHOLE ||
@@ -236,14 +239,15 @@ void users_hold_tables(struct survey *survey) {
 
 /* Any table may be out of the next search's reach: its folder may be forbidden by then, or that
  * search narrower. Only one above or inside is sure to be found, and needs a note once it is
- * damaged. */
+ * damaged, or if finding it takes a catalog. */
 static bool needs_note(const struct survey *survey, const struct survey_table *table,
                        const struct referrer *referrer) {
     char *address = stores_address(survey->gc->source, table->home);
     bool kin = text_starts_with(address, referrer->address) ||
                text_starts_with(referrer->address, address);
     free(address);
-    return !referrer->idle && (!kin || (referrer->whole && referrer->status != READ_WHOLE));
+    return !referrer->idle &&
+           (!kin || referrer->away || (referrer->whole && referrer->status != READ_WHOLE));
 }
 
 static bool is_spent(const struct survey *survey, const struct survey_table *table,
@@ -260,7 +264,7 @@ static void plan_note(struct survey *survey, const struct survey_table *table,
     char *space = namespace_of(survey, (size_t)(table - survey->tables), referrer->address,
                                endpoint_of(referrer->place.source->store));
     struct user_note note = {referrer->address, (char *)referrer->place.format->name, space,
-                             referrer->whole};
+                             referrer->whole, referrer->away};
     char *key = user_note_key(table->home, &note);
     if (!inventory_find(survey->inventory, key, NULL)) {
         strings_add(&out->keys, key);

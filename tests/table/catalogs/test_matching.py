@@ -196,6 +196,22 @@ def test_a_table_that_only_its_catalog_can_find_keeps_files_without_it(tarn, lak
     assert planned() == garbage
 
 
+def test_a_note_keeps_such_a_tables_files_where_the_index_is_empty(tarn, make_tarn, lake, sql):
+    table = Overwritten(lake / "t")
+    user = Away(lake / "user", lake / "meta")
+    user.snapshot([table.uri(table.old)])
+    sql.set("t", pointer(table))
+    sql.set("user", pointer(user))
+    tarn.run("vacuum", lake, "--catalog", sql.uri, code=None)
+    (note,) = lake.glob("t/_tarn/users/*")
+    other_host = make_tarn()
+    done = other_host.run("vacuum", lake / "t", "--trash", "0", "--orphans", "any", code=None)
+    assert "--catalog" in done.stdout and note.name in done.stdout
+    assert note.exists() and (lake / "t" / table.old).exists()
+    note.unlink()
+    assert table.old in plan(other_host, lake / "t", "--orphans", "any")
+
+
 def test_metadata_that_a_table_has_left_behind_is_not_trusted(tarn, lake, sql):
     table = Overwritten(lake / "t", catalog=True)
     away = lake / "t/elsewhere" / table.put_metadata(9).removeprefix("metadata/")
