@@ -26,7 +26,7 @@ class Keys(Sequence[str]):
         return f"db{table // 100:04}/t{table:06}/{PATHS[path]}"
 
 
-class ComputedLake(KeyServer):
+class ComputedLake(KeyServer):  # type: ignore[misc]  # tests carry no annotations
     def __init__(self, tables: int) -> None:
         super().__init__([])
         self.keys = Keys(tables)

@@ -94,7 +94,8 @@ def ask_for_one_class(lab: Lab) -> None:
                 taken.append((time.perf_counter() - start) * 1000)
                 time.sleep(0.1)
             later.append(statistics.median(taken[1:]))
-            rows.append([f"{commits:,} commits", *daemon_cost(lab, path).cells(), f"{taken[0]:.0f}", f"{later[-1]:.2f}"])
+            rows.append([f"{commits:,} commits", *daemon_cost(lab, path).cells(),
+                         f"{taken[0]:.0f}", f"{later[-1]:.2f}"])
     lab.goal("growth: user.tarn.class, times the time", later[1] / later[0], 2)
     print_table(rows, 1)
 
@@ -104,7 +105,8 @@ def plan_a_lake(lab: Lab) -> None:
     for tables in 1000, 10_000:
         lake, state = ComputedLake(tables), lab.fresh("state")
         try:
-            plan, cost = command(lab, "vacuum", lake.url, "--dry-run", "--endpoint", lake.endpoint, "--state-dir", state)
+            plan, cost = command(lab, "vacuum", lake.url, "--dry-run", "--endpoint", lake.endpoint,
+                                 "--state-dir", state)
         finally:
             lake.stop()
         if plan["files"] != tables * FILES_EACH // 10:

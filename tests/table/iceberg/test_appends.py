@@ -26,12 +26,13 @@ def test_an_old_index_answers_as_a_new_one_does_when_lists_come_and_go(tarn, mak
 
     def check(live):
         usage = tarn.json("du", table)
-        assert usage["classes"] == make_tarn().json("du", table)["classes"] and usage["classes"]["live"]["files"] == live
+        assert usage["classes"] == make_tarn().json("du", table)["classes"]
+        assert usage["classes"]["live"]["files"] == live
 
     check(12)
     table.append()
     check(13)
-    table.doc["snapshots"] = [snapshot for snapshot in table.doc["snapshots"] if snapshot["snapshot-id"] not in (1, 2, 7)]
+    table.doc["snapshots"] = [each for each in table.doc["snapshots"] if each["snapshot-id"] not in (1, 2, 7)]
     table.commit()
     check(13)
     for number in 1, 7:
