@@ -5,6 +5,8 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <errno.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -210,4 +212,16 @@ char *aws_default_host(enum aws_service service, const char *region) {
 
 bool aws_owns_host(const char *host) {
     return text_ends_with(host, ".amazonaws.com") || text_ends_with(host, ".amazonaws.com.cn");
+}
+
+int aws_open_http(struct http **out, const struct aws_config *config, struct clock *clock,
+                  struct err *err) {
+    const char *bundle = aws_variable("AWS_CA_BUNDLE");
+    if (!bundle)
+        bundle = aws_setting(config, config->profile, "ca_bundle");
+    char path[PATH_MAX]; /* a daemon leaves its working directory */
+    if (bundle && !realpath(bundle, path))
+        return err_sys(err, errno, "cannot find the certificates %s that AWS_CA_BUNDLE names",
+                       bundle);
+    return http_open(out, bundle ? path : NULL, clock, err);
 }

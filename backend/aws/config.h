@@ -1,6 +1,7 @@
 /* backend/aws/config.h: the AWS_* variables and the two AWS files, as they were when read. */
 #pragma once
 
+#include "backend/http/http.h"
 #include "backend/http/url.h"
 #include "backend/source.h"
 
@@ -34,3 +35,7 @@ int aws_custom_endpoint(const struct aws_config *config, enum aws_service servic
 /* AWS's own host for it. The caller frees it. */
 char *aws_default_host(enum aws_service service, const char *region);
 bool aws_owns_host(const char *host);
+
+/* Opens a client that trusts the certificates which AWS_CA_BUNDLE or the profile names. */
+int aws_open_http(struct http **out, const struct aws_config *config, struct clock *clock,
+                  struct err *err);

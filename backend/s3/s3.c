@@ -4,8 +4,6 @@
 #include "base/text.h"
 #include "base/units.h"
 
-#include <errno.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -70,17 +68,6 @@ static void set_names(struct s3 *s3) {
             xasprintf("%s at %s%s", s3->common.base.url, endpoint->authority, endpoint->path);
 }
 
-static int open_http(struct s3 *s3, const struct aws_config *config, struct err *err) {
-    const char *bundle = aws_variable("AWS_CA_BUNDLE");
-    if (!bundle)
-        bundle = aws_setting(config, config->profile, "ca_bundle");
-    char path[PATH_MAX]; /* a daemon leaves its working directory */
-    if (bundle && !realpath(bundle, path))
-        return err_sys(err, errno, "cannot find the certificates %s that AWS_CA_BUNDLE names",
-                       bundle);
-    return http_open(&s3->common.http, bundle ? path : NULL, s3->common.clock, err);
-}
-
 static int take_object_options(struct s3 *s3, const struct source_options *options,
                                struct err *err) {
     if (options->sse_kms_key_id && options->sse && !text_equal(options->sse, "aws:kms"))
@@ -100,7 +87,8 @@ static int configure(struct s3 *s3, const char *bucket, const struct aws_config 
         return err_set(err, ERR_USAGE, "'%s' is not a region; name one like eu-west-1", region);
     snprintf(s3->region, sizeof s3->region, "%s", region);
     if (take_object_options(s3, config->options, err) < 0 ||
-        s3_address_init(&s3->address, bucket, config, err) < 0 || open_http(s3, config, err) < 0)
+        s3_address_init(&s3->address, bucket, config, err) < 0 ||
+        aws_open_http(&s3->common.http, config, s3->common.clock, err) < 0)
         return -1;
     set_names(s3);
     if (config->options->no_sign_request)

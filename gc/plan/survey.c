@@ -491,3 +491,15 @@ void survey_free(struct survey *survey) {
     free(survey->prefix);
     free(survey);
 }
+
+int survey_run_around(struct gc *gc, const char *prefix, const struct survey_terms *terms,
+                      struct survey **out, struct err *err) {
+    char *root = NULL;
+    *out = NULL;
+    if (!text_equal(prefix, gc->source->prefix) &&
+        roster_root_above(gc, terms->policy, prefix, 0, terms->work, &root, err) < 0)
+        return -1;
+    int rc = survey_run(gc, root ? root : prefix, terms, out, err);
+    free(root);
+    return rc;
+}

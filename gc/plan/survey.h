@@ -129,6 +129,9 @@ struct survey {
 /* Starts again once if the index turns out to be damaged. *out is NULL after a failure. */
 int survey_run(struct gc *gc, const char *prefix, const struct survey_terms *terms,
                struct survey **out, struct err *err);
+/* The same, but for a prefix inside a table it surveys that table. */
+int survey_run_around(struct gc *gc, const char *prefix, const struct survey_terms *terms,
+                      struct survey **out, struct err *err);
 void survey_free(struct survey *survey);
 /* Borrows what the policy points to from now on. The stored rules stay. */
 void survey_take_policy(struct survey *survey, const struct gc_policy *policy);

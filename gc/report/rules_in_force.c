@@ -1,5 +1,4 @@
 #include "gc/report/rules_in_force.h"
-#include "gc/discover/roster.h"
 
 #include "base/text.h"
 #include "gc/plan/checks.h"
@@ -48,17 +47,11 @@ int gc_rules_in_force(struct gc *gc, const struct gc_request *request, table_rul
     work_init(&work, request->progress, STORE_AHEAD);
     struct survey_terms terms = {
         .policy = request->policy, .work = &work, .consult = CONSULT_INDEX};
-    char *root = NULL;
-    struct survey *survey = NULL;
-    int rc = 0;
-    if (!text_equal(request->prefix, gc->source->prefix))
-        rc = roster_root_above(gc, request->policy, request->prefix, 0, &work, &root, err);
-    if (rc == 0)
-        rc = survey_run(gc, root ? root : request->prefix, &terms, &survey, err);
+    struct survey *survey;
+    int rc = survey_run_around(gc, request->prefix, &terms, &survey, err);
     if (rc == 0)
         tell_all(survey, request->prefix, each, context);
     survey_free(survey);
-    free(root);
     work_destroy(&work);
     return rc;
 }

@@ -1,6 +1,5 @@
 /* gc/report/usage.c: what the tables under a prefix use, by class. */
 #include "base/text.h"
-#include "gc/discover/roster.h"
 #include "gc/plan/survey.h"
 #include "gc/report/report.h"
 #include "gc/report/trend.h"
@@ -22,19 +21,13 @@ int gc_usage(struct gc *gc, const struct gc_request *request, enum usage_detail 
                                  .check_policy = true,
                                  .forecasts = detail != USAGE_SIZES,
                                  .with_uploads = detail != USAGE_SIZES};
-    char *root = NULL;
-    struct survey *survey = NULL;
-    int rc = 0;
-    if (!text_equal(request->prefix, gc->source->prefix))
-        rc = roster_root_above(gc, request->policy, request->prefix, 0, &work, &root, err);
-    if (rc == 0)
-        rc = survey_run(gc, root ? root : request->prefix, &terms, &survey, err);
+    struct survey *survey;
+    int rc = survey_run_around(gc, request->prefix, &terms, &survey, err);
     if (rc == 0)
         survey_summarise(survey, request->prefix, out);
     if (rc == 0 && detail == USAGE_TRENDS)
         rc = trends_fill(survey, out, err);
     survey_free(survey);
-    free(root);
     work_destroy(&work);
     return rc;
 }

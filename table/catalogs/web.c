@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "table/iceberg/document.h"
 
-#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,14 +17,7 @@ int web_open(struct web *web, const struct catalog_setup *setup, const struct aw
              const char *service, const char *region, struct err *err) {
     web->clock = setup->clock;
     web->patience_ms = setup->patience_ms;
-    const char *bundle = aws_variable("AWS_CA_BUNDLE");
-    if (!bundle)
-        bundle = aws_setting(config, config->profile, "ca_bundle");
-    char path[PATH_MAX]; /* a daemon leaves its working directory */
-    if (bundle && !realpath(bundle, path))
-        return err_sys(err, errno, "cannot find the certificates %s that AWS_CA_BUNDLE names",
-                       bundle);
-    if (http_open(&web->http, bundle ? path : NULL, web->clock, err) < 0)
+    if (aws_open_http(&web->http, config, web->clock, err) < 0)
         return -1;
     if (!service)
         return 0;
