@@ -207,7 +207,8 @@ int delta_settings_interval(const struct delta_settings *settings, enum delta_pr
 }
 
 int delta_settings_retention(const struct delta_settings *settings, int64_t *ms, struct err *err) {
-    *ms = DELTA_DEFAULT_RETENTION_MS;
+    if (!settings->properties[PROPERTY_RETENTION])
+        *ms = DELTA_DEFAULT_RETENTION_MS;
     return delta_settings_interval(settings, PROPERTY_RETENTION, ms, err);
 }
 

@@ -65,7 +65,8 @@ static void files_come_back_and_leave_only_a_hold(void **state) {
     assert_ok(undelete(scene, last_pass, "rrrr"), scene->err);
     assert_true(scene_holds(scene, scene_key(2).text, scene_key(2).text) &&
                 scene_holds(scene, odd, ""));
-    assert_int_equal(scene_count(scene, "t/_tarn/", ""), 1);
+    assert_int_equal(scene_count(scene, "t/_tarn/", ""), 2);
+    assert_int_equal(scene_count(scene, "t/_tarn/rules/", "-hold"), 1); /* the hold's twin */
     assert_int_equal(scene_count(scene, "t/_tarn/holds/", "-hold"), 1);
     assert_ok(undelete(scene, last_pass, ""), scene->err);
 }
