@@ -13,6 +13,7 @@ static unsigned char pattern[262147];
 
 static void describe(void *context, const char *key, struct cache_hint *out) {
     const struct cache_rig *rig = context;
+    *out = (struct cache_hint){0};
     if (text_starts_with(key, "table/"))
         *out = (struct cache_hint){
             .in_table = true, .table_length = strlen("table/"), .partition_count = rig->partitions};

@@ -60,6 +60,7 @@ def test_every_acknowledged_commit_is_in_the_log_once(need, bucket, make_tarn):
 
 
 @pytest.mark.parametrize("victim", ["writer", "mount"])
+@pytest.mark.release
 def test_a_kill_leaves_no_commit_that_names_an_incomplete_file(need, bucket, tarn, victim):
     """Also geesefs issue 98."""
     deltalake = need("deltalake")

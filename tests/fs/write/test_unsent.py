@@ -198,6 +198,7 @@ def test_no_iceberg_commit_names_it_in_the_first_of_two_new_snapshots(bucket, ta
 
 
 @pytest.mark.interop
+@pytest.mark.release
 def test_a_duckdb_copy_that_met_an_outage_cannot_be_taken_for_stored(bucket, proxy, tarn, need):
     """DuckDB ignores a failed close, so it is the next use of the file that has to fail."""
     duckdb = need("duckdb")

@@ -39,7 +39,7 @@ def random_commit(rng, table, names):
     table.commit(*actions, at=table.time + rng.randrange(1, 3 * DAY))
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(n, marks=pytest.mark.release) for n in range(2, 8))])
 def test_tarn_agrees_with_the_oracle(tarn, make_tarn, need, shared, tmp_path, seed):
     need("pyarrow")
     oracle = runpy.run_path(str(need(shared / "tools/delta_oracle.py")))["expected"]

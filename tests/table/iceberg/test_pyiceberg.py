@@ -11,6 +11,7 @@ from tests.support.waiting import wait_for
 
 
 @pytest.mark.interop
+@pytest.mark.release
 def test_pyiceberg_writes_and_expires_and_the_reaper_frees_the_files(need, tarn, bucket, tmp_path):
     python = need(TOOLS / "iceberg/bin/python")
     mount = tarn.mount(f"{bucket.url}/lake", "--reap", "on", "--reap-interval", "200ms", "--retain", "iceberg=1s",
