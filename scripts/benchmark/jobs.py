@@ -55,6 +55,10 @@ class Sample:
     megabytes: float | None = None
 
 
+class JobFailed(SystemExit):
+    """Ends the benchmark, unless it was a peer that could not do the job."""
+
+
 def prepare(lab: Lab) -> None:
     if (lab.folder / "tables.ready").exists():
         return
@@ -83,7 +87,7 @@ class Runner:
         except subprocess.TimeoutExpired:
             return float("inf")
         except subprocess.CalledProcessError as error:
-            raise SystemExit(f"{self.name} failed on {root}") from error
+            raise JobFailed(f"{self.name} failed on {root}") from error
         answer = json.loads(done.stdout)
         self.agree("result", answer["check"], root)
         return float(answer["seconds"])
@@ -132,7 +136,12 @@ class Runner:
             sample = self.cold(f"s3://{BUCKET}")
         else:
             with mounted(self.lab, contender, BUCKET) as mount:
-                sample = self.cold(mount.path)
+                try:
+                    sample = self.cold(mount.path)
+                except JobFailed:
+                    if contender == TARN:
+                        raise
+                    sample = Sample(float("inf"))  # rclone has no hard links, which a Delta commit needs
                 if self.reads and contender == TARN:
                     sample.again = self.time(mount.path)
         if not self.reads:
@@ -158,6 +167,8 @@ def measure(lab: Lab, name: str, peers: list[str], runs: int) -> dict[str, Sampl
             for path in (folder / runner.reads).rglob("*"):
                 if path.is_file():
                     path.read_bytes()  # or whoever runs first would wait for the disk
+    else:
+        runner.take_output("an earlier run that was cut short")
     rivals = [DIRECT, *peers]
     samples: dict[str, list[Sample]] = {contender: [] for contender in (DISK, TARN, *rivals)}
     for turn in range(runs):
