@@ -5,7 +5,7 @@
 # make VARIANT=fuzz fuzzers
 # make install          into $(DESTDIR)$(PREFIX)
 # make deb              build/tarn_VERSION_ARCH.deb
-VERSION := 0.4.0
+VERSION := 0.5.0
 VARIANT ?=
 OUT := build$(if $(VARIANT),/$(VARIANT))
 

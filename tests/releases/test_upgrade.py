@@ -14,7 +14,7 @@ LATER = ["--as-of", "2100-01-01T00:00:00Z"]
 GARBAGE = ["a.parquet", "b.parquet"]
 
 
-@pytest.fixture(params=["0.1.0", "0.2.0", "0.3.0"])
+@pytest.fixture(params=["0.1.0", "0.2.0", "0.3.0", "0.4.0"])
 def release(request):
     return Path(__file__).with_name(request.param)
 
@@ -110,7 +110,7 @@ def test_the_hold_stops_a_vacuum(new_host, bucket):
     assert plan(new_host, "held") == GARBAGE
 
 
-@pytest.mark.parametrize("release", [Path(__file__).with_name("0.3.0")], ids=["0.3.0"])
+@pytest.mark.parametrize("release", [Path(__file__).with_name("0.3.0")], ids=["0.3.0", "0.4.0"])
 def test_a_stored_rule_still_keeps_files(new_host):
     assert plan(new_host, "ruled") == []
     new_host.run("policy", f"{URL}/ruled", "--unset", "retain")
