@@ -34,11 +34,19 @@ static bool hedging_is_switched_off(void) {
     return value && *value;
 }
 
+/* A store that reads its URLs itself also gets the faulty ones: it can say best what is wrong. */
+static const struct scheme *scheme_meant(const char *url, const char **rest) {
+    const struct scheme *scheme = scheme_of(url, rest);
+    if (scheme)
+        return scheme;
+    *rest = url;
+    scheme = scheme_named(url, uri_scheme_length(url));
+    return scheme && scheme->add_origin ? scheme : NULL;
+}
+
 int source_check_url(const char *text, struct err *err) {
     const char *rest;
-    const struct scheme *scheme = scheme_of(text, &rest);
-    if (!scheme)
-        scheme = scheme_named(text, uri_scheme_length(text));
+    const struct scheme *scheme = scheme_meant(text, &rest);
     return scheme && scheme->check_url ? scheme->check_url(text, err) : 0;
 }
 
@@ -49,12 +57,7 @@ int source_open(struct source *out, const char *text, const struct source_option
     size_t length = uri_scheme_length(text);
     const char *rest = text;
     bool is_url = text_starts_with(text + length, "://");
-    const struct scheme *scheme = is_url ? scheme_of(text, &rest) : &LOCAL_SCHEME;
-    const struct scheme *named = scheme_named(text, length);
-    if (!scheme && named && named->add_origin) { /* it can say best what is wrong with the URL */
-        scheme = named;
-        rest = text;
-    }
+    const struct scheme *scheme = is_url ? scheme_meant(text, &rest) : &LOCAL_SCHEME;
     if (!scheme)
         return err_set(err, ERR_USAGE,
                        "%.*s:// is no kind of source; name a directory, az://CONTAINER[/PREFIX] or "

@@ -33,7 +33,6 @@ struct cache_options {
 /* Where a key stands among tables. */
 struct cache_hint {
     bool in_table, in_log;
-    bool just_listed;         /* a program has read the names in its folder a moment ago */
     size_t table_length;      /* this much of the key is the table's root, with its '/' */
     unsigned partition_count; /* of the table, as far as is known; 0: unknown or none */
 };
@@ -43,8 +42,10 @@ struct cache_hint {
 struct cache_hints {
     void *context;
     void (*describe)(void *context, const char *key, struct cache_hint *out);
+    /* Whether a program has read the names in the file's folder a moment ago. */
+    bool (*just_listed)(void *context, const char *key);
     /* Up to `max` files that follow `key` in key order and lie under `prefix`, from listings that
-     * are at hand. The cache frees them. */
+     * are at hand. A folder's own files follow its key. The cache frees them. */
     size_t (*following)(void *context, const char *prefix, const char *key, struct object *out,
                         size_t max);
     /* The same for the files before `key` in its own folder, nearest first. */

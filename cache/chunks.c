@@ -67,9 +67,8 @@ static void note_pages(struct activity *activity, struct span read) {
     uint16_t *pages = activity->entry->footer->pages_read;
     if (was_read(activity, read.start))
         memset(pages, 0, units_in(activity->object.size, PIECE_BYTES) * sizeof *pages);
-    const uint64_t per_piece = PIECE_BYTES / PAGE_BYTES;
-    for (uint64_t page = read.start / PAGE_BYTES; page < read.end / PAGE_BYTES; page++)
-        pages[page / per_piece] |= (uint16_t)(1U << page % per_piece);
+    for (uint64_t piece = read.start / PIECE_BYTES; piece * PIECE_BYTES < read.end; piece++)
+        pages[piece] |= pages_finished(read, piece);
 }
 
 struct column_news chunks_observe(struct activity *activity, struct span read) {

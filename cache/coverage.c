@@ -15,20 +15,13 @@ struct ghosts {
     struct ghost sets[GHOST_SETS][GHOST_WAYS]; /* the newest first */
 };
 
-static uint16_t pages_of(struct span read, unsigned piece) {
-    uint64_t base = piece * PIECE_BYTES;
-    uint64_t first = least(excess(read.start, base) / PAGE_BYTES, PIECE_PAGES);
-    uint64_t end = least(excess(read.end, base) / PAGE_BYTES, PIECE_PAGES);
-    return (uint16_t)((1U << end) - (1U << first));
-}
-
 bool coverage_record(struct coverage *coverage, struct span read, uint32_t length) {
     if (read.end == length)
         read.end = whole_pages(length);
     struct coverage added;
     bool repeated = false;
     for (unsigned piece = 0; piece < BLOCK_PIECES; piece++) {
-        added.pages[piece] = pages_of(read, piece);
+        added.pages[piece] = pages_finished(read, piece);
         repeated |= (coverage->pages[piece] & added.pages[piece]) != 0;
         coverage->pages[piece] |= added.pages[piece];
     }
@@ -51,7 +44,7 @@ bool coverage_started(const struct coverage *coverage) {
 unsigned coverage_finished_pieces(const struct coverage *coverage, uint32_t length) {
     unsigned finished = 0;
     for (unsigned piece = 0; piece < BLOCK_PIECES; piece++) {
-        uint16_t all = pages_of((struct span){0, whole_pages(length)}, piece);
+        uint16_t all = pages_finished((struct span){0, whole_pages(length)}, piece);
         if (all && (coverage->pages[piece] & all) == all)
             finished |= piece_bit(piece);
     }

@@ -89,6 +89,13 @@ static inline uint16_t pages_touched(struct span span, uint64_t piece) {
                        : 0;
 }
 
+/* Of those, the ones whose last byte it holds. */
+static inline uint16_t pages_finished(struct span span, uint64_t piece) {
+    span.start -= span.start % PAGE_BYTES;
+    span.end -= span.end % PAGE_BYTES;
+    return pages_touched(span, piece);
+}
+
 static inline uint64_t pages_bytes(uint16_t pages) {
     return (uint64_t)__builtin_popcount(pages) * PAGE_BYTES;
 }

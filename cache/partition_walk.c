@@ -65,35 +65,34 @@ void partition_walk_note_open(struct cache *cache, const char *key) {
 
 struct dataset_guess {
     struct cache *cache;
-    char *start; /* it sorts before every name in the folder */
+    char *folder;
 };
 
 /* A table that has a log has its schema there. */
 static void fetch_schema(void *argument) {
     struct dataset_guess *guess = argument;
     const struct cache_hints *hints = &guess->cache->hints;
-    size_t length = key_folder_length(guess->start);
-    char *folder = xstrndup(guess->start, length);
+    const char *folder = guess->folder;
     struct cache_hint hint;
-    hints->describe(hints->context, guess->start, &hint);
+    hints->describe(hints->context, folder, &hint);
     struct object files[NEARBY];
     size_t count =
-        hint.in_table ? 0 : hints->following(hints->context, folder, guess->start, files, NEARBY);
+        hint.in_table ? 0 : hints->following(hints->context, folder, folder, files, NEARBY);
     bool found = false;
     for (size_t i = 0; i < count; i++) {
-        if (!found && key_is_parquet(files[i].key) && !key_is_hidden(files[i].key, length)) {
+        if (!found && key_is_parquet(files[i].key) &&
+            !key_is_hidden(files[i].key, strlen(folder))) {
             found = true;
             footer_load_on_guess(guess->cache, &files[i]);
         }
         object_free(&files[i]);
     }
-    free(folder);
-    free(guess->start);
+    free(guess->folder);
     free(guess);
 }
 
 void cache_expect_dataset(struct cache *cache, const char *folder) {
     struct dataset_guess *guess = xmalloc(sizeof *guess);
-    *guess = (struct dataset_guess){cache, xasprintf("%s\x01", folder)};
+    *guess = (struct dataset_guess){cache, xstrdup(folder)};
     pool_submit(cache->planner, fetch_schema, guess);
 }

@@ -216,9 +216,11 @@ static void step_free(struct step *step) {
 
 /* An engine that is given a folder lists it, and takes the schema from its first Parquet file. */
 static bool begins_dataset(const struct cache *cache, const char *key) {
+    if (!cache->hints.just_listed(cache->hints.context, key))
+        return false;
     struct cache_hint hint;
     cache->hints.describe(cache->hints.context, key, &hint);
-    if (!hint.just_listed || hint.in_log)
+    if (hint.in_log)
         return false;
     struct object files[NEARBY];
     size_t count = cache->hints.preceding(cache->hints.context, key, files, NEARBY);

@@ -97,8 +97,7 @@ static bool is_past(const struct table_scan *scan, const char *key) {
 
 static void list_files(const struct cache *cache, struct table_scan *scan) {
     size_t root_length = strlen(scan->root);
-    /* This sorts before every name in the folder. */
-    char *after = xasprintf("%s\x01", scan->low);
+    char *after = xstrdup(scan->low);
     struct object files[FILES_AT_ONCE];
     size_t count;
     drop_files(scan);

@@ -19,8 +19,6 @@ static void leave(struct fs *fs) {
     rwlock_release(&fs->mount_lock);
 }
 
-enum { JUST_LISTED_US = 500 * 1000 };
-
 static void describe(void *context, const char *key, struct cache_hint *out) {
     struct fs *fs = context;
     *out = (struct cache_hint){0};
@@ -30,10 +28,19 @@ static void describe(void *context, const char *key, struct cache_hint *out) {
     }
     tree_lock(&fs->tree);
     hints_describe(&fs->tree.names.folders, key, out);
-    const struct node *file = nodes_find(&fs->tree.nodes, key);
-    out->just_listed = file && file->parent &&
-                       fs->clock->steady_us(fs->clock) - file->parent->walked_us < JUST_LISTED_US;
     tree_unlock(&fs->tree);
+}
+
+enum { JUST_LISTED_US = 500 * 1000 };
+
+static bool just_listed(void *context, const char *key) {
+    struct fs *fs = context;
+    tree_lock(&fs->tree);
+    const struct node *file = nodes_find(&fs->tree.nodes, key);
+    bool listed = file && file->parent &&
+                  fs->clock->steady_us(fs->clock) - file->parent->walked_us < JUST_LISTED_US;
+    tree_unlock(&fs->tree);
+    return listed;
 }
 
 static size_t following(void *context, const char *prefix, const char *key, struct object *out,
@@ -55,7 +62,12 @@ static size_t preceding(void *context, const char *key, struct object *out, size
 
 struct cache_hints fs_cache_hints(struct fs *fs) {
     return (struct cache_hints){
-        .context = fs, .describe = describe, .following = following, .preceding = preceding};
+        .context = fs,
+        .describe = describe,
+        .just_listed = just_listed,
+        .following = following,
+        .preceding = preceding,
+    };
 }
 
 static bool begin_batch(void *context, const char *table) {

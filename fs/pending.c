@@ -25,7 +25,7 @@ static void *watch(void *argument) {
         for (struct pending *pending = LIST_FIRST(&pendings->waiting); pending; pending = next) {
             next = LIST_NEXT(pending, link);
             if (fuse_req_interrupted(pending->req) &&
-                process_is_killed(fuse_req_ctx(pending->req)->pid))
+                thread_has_fatal_signal(fuse_req_ctx(pending->req)->pid))
                 abandon(pending, EINTR);
         }
         pendings->idle = LIST_EMPTY(&pendings->waiting);

@@ -82,7 +82,7 @@ static uint64_t bit_of(int signal) {
     return UINT64_C(1) << (signal - 1);
 }
 
-bool process_is_killed(pid_t thread) {
+bool thread_has_fatal_signal(pid_t thread) {
     struct proc_file status;
     if (!read_proc(thread, "status", &status))
         return true;
@@ -112,9 +112,9 @@ static bool may_trace(pid_t thread) {
 }
 
 /* A signal is pending until the thread takes it, and from then on the flags tell. */
-bool process_is_ending(pid_t thread) {
+bool thread_is_ending(pid_t thread) {
     struct proc_file stat;
-    return process_is_killed(thread) || !read_proc(thread, "stat", &stat) ||
+    return thread_has_fatal_signal(thread) || !read_proc(thread, "stat", &stat) ||
            (stat_field(&stat, FLAGS_FIELD) & (PF_SIGNALED | PF_EXITING));
 }
 
@@ -141,7 +141,7 @@ struct closer process_closer(pid_t thread) {
 }
 
 /* The first thread is a zombie while the others exit, and alone once they have. */
-bool process_is_dying(pid_t process) {
+bool process_is_exiting_by_signal(pid_t process) {
     struct proc_file file;
     if (!read_proc(process, "status", &file) || strstr(file.text, "\nVmSize:") ||
         (strstr(file.text, "\nState:\tZ") && status_value(&file, "\nThreads:", 10) <= 1))

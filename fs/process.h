@@ -19,10 +19,10 @@ enum children process_children(pid_t process, uint64_t inode);
 /* For a request that was interrupted: whether the signal will end the process. Any other signal
  * must not fail the call, because programs do not expect EINTR from a file. True if it cannot be
  * seen. */
-bool process_is_killed(pid_t thread);
+bool thread_has_fatal_signal(pid_t thread);
 
 /* Whether the thread is killed, on its way out or gone. */
-bool process_is_ending(pid_t thread);
+bool thread_is_ending(pid_t thread);
 
 /* Who is behind a flush. */
 struct closer {
@@ -33,4 +33,4 @@ struct closer {
 struct closer process_closer(pid_t thread);
 
 /* Whether a signal has ended it for certain, and it is still giving up its memory and files. */
-bool process_is_dying(pid_t process);
+bool process_is_exiting_by_signal(pid_t process);

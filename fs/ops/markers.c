@@ -68,7 +68,8 @@ static void store_marker(void *argument) {
     struct fs *fs = marker->fs;
     tree_lock(&fs->tree);
     int error = send_marker(marker);
-    names_note_marked(&fs->tree.names, marker->lock.new_key, error == 0);
+    names_note_marked(&fs->tree.names, marker->lock.new_key,
+                      error ? NOTHING_STORED : MARKER_STORED);
     if (error) {
         marker->lock.folder->marker_error = error;
         fs->markers.run = 0;
@@ -191,7 +192,7 @@ void markers_note_stored(struct fs *fs, const char *key) {
         if (!text_starts_with(key, marker->lock.new_key))
             continue;
         LIST_REMOVE(marker, link);
-        names_note_marked(&fs->tree.names, marker->lock.new_key, true);
+        names_note_marked(&fs->tree.names, marker->lock.new_key, FILE_STORED);
         struct node *folder = nodes_find(&fs->tree.nodes, marker->lock.new_key);
         /* A job's scratch folders are emptied only to be removed. */
         if (folder)
@@ -207,7 +208,7 @@ void markers_note_removed(struct fs *fs, struct node *folder, const char *key) {
     folder->owes_marker = false;
     struct err err;
     if (change_put_marker(fs, prefix, NULL, &err) == 0)
-        names_note_marked(&fs->tree.names, prefix, true);
+        names_note_marked(&fs->tree.names, prefix, MARKER_STORED);
     free(prefix);
 }
 

@@ -211,7 +211,7 @@ static void note_if_open_was_cut_short(struct fs *fs, struct handle *handle) {
     if (!handle->emptied || handle->flushed || opener <= 0)
         return;
     tree_unlock(&fs->tree);
-    bool killed = process_is_ending(handle->opening_thread);
+    bool killed = thread_is_ending(handle->opening_thread);
     tree_lock(&fs->tree);
     if (killed && handle->node->size == 0)
         handles_note_death(fs, handle->node, opener, true);

@@ -17,8 +17,8 @@ static void note_mapped_write(struct fs *fs, struct handle *handle) {
     uint64_t inode = handle->node->inode;
     bool known = handle->orphaned;
     tree_unlock(&fs->tree);
-    bool orphaned =
-        process_is_dying(opener) && (known || process_children(opener, inode) != CHILD_MAPS_FILE);
+    bool orphaned = process_is_exiting_by_signal(opener) &&
+                    (known || process_children(opener, inode) != CHILD_MAPS_FILE);
     tree_lock(&fs->tree);
     handle->orphaned = orphaned;
 }

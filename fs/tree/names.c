@@ -427,16 +427,14 @@ static void end_lingering_above(struct names *names, const char *key) {
         note(names, key, length - 1, &known, false);
 }
 
-void names_note_marked(struct names *names, const char *key, bool stored) {
+void names_note_marked(struct names *names, const char *key, enum folder_proof proof) {
     note_change(names, key, (struct known){.kind = NAME_FOLDER});
-    if (!stored) {
+    if (proof == NOTHING_STORED) {
         names_doubt(names, key);
         return;
     }
     end_lingering_above(names, key);
-    /* With no file under it, it was the marker that got there. */
-    const struct folder *folder = find(names, key);
-    if (folder && folder_is_emptied(&names->folders, folder))
+    if (proof == MARKER_STORED)
         set_marked(names, key, fetcher_date(&names->fetcher));
 }
 

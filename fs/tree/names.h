@@ -56,10 +56,11 @@ bool names_may_list_flat(struct names *names, const struct folder *folder);
 
 /* This mount has made a folder, whose key ends in '/'. */
 void names_note_made(struct names *names, const char *key);
-/* Its marker is not in the store. The folder is shown until names_note_marked(), which says whether
- * the marker or a file under it got there. */
+/* Its marker is not in the store. The folder is shown until names_note_marked() says what got
+ * there: nothing, the marker or a file under it. */
 void names_note_unmarked(struct names *names, const char *key);
-void names_note_marked(struct names *names, const char *key, bool stored);
+enum folder_proof { NOTHING_STORED, MARKER_STORED, FILE_STORED };
+void names_note_marked(struct names *names, const char *key, enum folder_proof proof);
 /* This mount has written an object, or moved a folder (its key ends in '/') there. */
 void names_note_written(struct names *names, const struct object *object);
 /* This mount has removed a file or folder. Its folder stays even if nothing is left in it, so that

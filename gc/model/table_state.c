@@ -92,14 +92,14 @@ void table_roots_set(struct table_states *states, const char *root, bool exists)
 }
 
 bool table_roots_find(struct table_states *states, const char *key, size_t *root_length) {
-    char *folder = xstrdup(key);
-    bool found = false;
+    *root_length = (size_t)(key_name(key) - key);
+    char *folder = xstrndup(key, *root_length);
+    bool found;
     lock_take(&states->lock);
-    do {
+    while (!(found = key_set_has(&states->roots, folder)) && *root_length > 0) {
         *root_length = key_folder_length(folder);
         folder[*root_length] = '\0';
-        found = key_set_has(&states->roots, folder);
-    } while (!found && *root_length > 0);
+    }
     lock_release(&states->lock);
     free(folder);
     return found;

@@ -32,5 +32,5 @@ bool table_state_checked(struct table_states *states, const struct table_place *
 
 /* The roots of the source's tables that are known to exist. */
 void table_roots_set(struct table_states *states, const char *root, bool exists);
-/* Whether one of them holds the key; if so, the length of the innermost one. */
+/* Whether one of them is or holds the key; if so, the length of the innermost one. */
 bool table_roots_find(struct table_states *states, const char *key, size_t *root_length);

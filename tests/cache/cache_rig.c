@@ -19,6 +19,11 @@ static void describe(void *context, const char *key, struct cache_hint *out) {
             .in_table = true, .table_length = strlen("table/"), .partition_count = rig->partitions};
 }
 
+static bool just_listed(void *context, const char *key) {
+    (void)context, (void)key;
+    return false;
+}
+
 static size_t following(void *context, const char *prefix, const char *key, struct object *out,
                         size_t max) {
     const struct cache_rig *rig = context;
@@ -94,7 +99,7 @@ int cache_rig_teardown(void **state) {
 
 void cache_rig_open(struct cache_rig *rig, uint64_t memory_size, uint64_t disk_size) {
     struct err err;
-    struct cache_hints hints = {rig, describe, following, preceding};
+    struct cache_hints hints = {rig, describe, just_listed, following, preceding};
     cache_rig_close(rig);
     rig->options.memory_size = memory_size;
     rig->options.disk_size = disk_size;

@@ -249,7 +249,7 @@ static void a_listing_from_before_a_marker_does_not_keep_its_folder(void **state
     names_note_made(names, "guessed/");
     names_note_made(names, "late/");
     names_note_unmarked(names, "late/");
-    names_note_marked(names, "late/", true);
+    names_note_marked(names, "late/", MARKER_STORED);
     write_and_remove(names, "guessed/a");
     write_and_remove(names, "late/a");
     tree_unlock(&bench->tree);
@@ -268,9 +268,9 @@ static void a_marker_ends_the_stay_of_the_folders_above_it(void **state) {
     names_note_made(names, "d/e/f/p=1/");
     names_note_unmarked(names, "d/e/f/p=1/");
     names_note_written(names, &(struct object){"d/e/f/p=1/a", "etag", 1, 0});
-    names_note_marked(names, "d/e/f/p=1/", true); /* the file stands in for the marker */
+    names_note_marked(names, "d/e/f/p=1/", FILE_STORED);
     was_last &= write_and_remove(names, "d/e/f/p=1/a");
-    names_note_marked(names, "d/e/f/p=1/", true);
+    names_note_marked(names, "d/e/f/p=1/", MARKER_STORED);
     tree_unlock(&bench->tree);
     assert_true(was_last);
     bench_pass(bench, DAY_MS);

@@ -96,6 +96,7 @@ static void the_hints_know_neighbours_and_tables(void **state) {
     assert_keys(out, hints_following(folders, "t/", "t/p=1/a", out, 8),
                 "t/p=1/b t/p=1/c t/p=3/q=1/d t/p=3/q=2/e t/z ");
     assert_keys(out, hints_following(folders, "t/p=1/", "t/p=1/b", out, 8), "t/p=1/c ");
+    assert_keys(out, hints_following(folders, "t/", "t/p=1/", out, 2), "t/p=1/a t/p=1/b ");
     assert_keys(out, hints_following(folders, "", "t/z", out, 8), "u/f ");
     assert_keys(out, hints_preceding(folders, "t/p=1/c", out, 8), "t/p=1/b t/p=1/a ");
     names_note_reaped(&bench->tree.names, "t/p=1/b");
@@ -104,6 +105,9 @@ static void the_hints_know_neighbours_and_tables(void **state) {
     struct cache_hint hint = {0};
     hints_describe(folders, "u/f", &hint);
     assert_false(hint.in_table);
+    hints_describe(folders, "t/", &hint);
+    assert_true(hint.in_table);
+    hint = (struct cache_hint){0};
     hints_describe(folders, "t/p=3/q=1/d", &hint);
     assert_true(hint.in_table);
     assert_int_equal(hint.table_length, 2);

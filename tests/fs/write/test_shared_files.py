@@ -23,6 +23,15 @@ def killed_child(work=lambda: None):
         os.kill(os.getpid(), 9)
     os.waitpid(pid, 0)
 
+def change_as_orphan(pages):
+    parent = os.getpid()
+    if os.fork():
+        time.sleep(100)
+    pages[:2] = b"AB"
+    os.kill(parent, 9)
+    while os.getppid() == parent:
+        time.sleep(0.01)
+
 def map_and_close():
     # Python's mmap would keep a descriptor.
     import ctypes
@@ -53,13 +62,7 @@ os.close(fd)
     "the parent of a mapper": ("""
 fd = os.open(path, os.O_RDWR)
 pages = mmap.mmap(fd, 0)
-parent = os.getpid()
-if os.fork():
-    time.sleep(100)
-pages[:2] = b"AB"
-os.kill(parent, 9)
-while os.getppid() == parent:
-    time.sleep(0.01)
+change_as_orphan(pages)
 pages.flush()
 """, -9, b"AB23"),
     "a child on the same descriptor": ("""
@@ -81,13 +84,7 @@ LATE_SURVIVALS = {
 map_and_close()[:2] = b"AB"
 """, 0, b"AB23"),
     "the parent of a mapper with no descriptor": ("""
-pages, parent = map_and_close(), os.getpid()
-if os.fork():
-    time.sleep(100)
-pages[:2] = b"AB"
-os.kill(parent, 9)
-while os.getppid() == parent:
-    time.sleep(0.01)
+change_as_orphan(map_and_close())
 """, -9, b"AB23"),
     "a mapper that outlives another": ("""
 pages = mmap.mmap(fd := os.open(path, os.O_RDWR), 0)
