@@ -110,7 +110,7 @@ def test_the_hold_stops_a_vacuum(new_host, bucket):
     assert plan(new_host, "held") == GARBAGE
 
 
-@pytest.mark.parametrize("release", [Path(__file__).with_name("0.3.0")], ids=["0.3.0", "0.4.0"])
+@pytest.mark.parametrize("release", ["0.3.0", "0.4.0"], indirect=True)
 def test_a_stored_rule_still_keeps_files(new_host):
     assert plan(new_host, "ruled") == []
     new_host.run("policy", f"{URL}/ruled", "--unset", "retain")
