@@ -28,7 +28,8 @@ struct activity {
     struct read_list waiting;
     LIST_HEAD(fetch_list, fetch) fetches;
     uint64_t reads, bulk_reads; /* the second are large, and part of a run */
-    bool in_page_cache;         /* it was read through the kernel's */
+    uint64_t bytes_read;
+    bool in_page_cache; /* it was read through the kernel's */
     int64_t last_read_us;
 
     struct streams streams;

@@ -6,6 +6,7 @@
 #include "cache/state.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 /* One silent open may be a look at the attributes, or an engine's next range that the kernel has
  * read ahead. Two in a row are a file that is being read from the page cache. */
@@ -37,11 +38,17 @@ static bool disk_can_hold(const struct activity *activity) {
     return cache->options.populate != POPULATE_NEVER && activity->object.size <= bytes;
 }
 
+/* A second scan promises more, and the kernel serves those in half the time. */
+static bool has_earned_pages(const struct activity *activity) {
+    uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
+    return activity->bytes_read >= activity->object.size && activity->object.size <= memory / 4;
+}
+
 /* Small or scattered reads, and engines, do best with the kernel's read-ahead and its pages. */
 static bool is_bulk_scan(const struct activity *activity) {
     return activity->object.size >= BULK_FILE_BYTES && !activity->in_page_cache &&
            2 * activity->bulk_reads >= activity->reads && !key_is_parquet(activity->object.key) &&
-           !activity->entry->footer && disk_can_hold(activity);
+           !activity->entry->footer && !has_earned_pages(activity) && disk_can_hold(activity);
 }
 
 static bool is_cold(const struct activity *activity) {
@@ -170,6 +177,7 @@ void cache_read(struct cache_file *file, uint64_t offset, size_t length, cache_r
     read->reply = done;
     read->context = context;
     activity_note_read(activity);
+    activity->bytes_read += span.end - span.start;
     activity->in_page_cache |= !file->skips_kernel;
     for (uint64_t number = offset / BLOCK_BYTES; number < end_block; number++)
         record_access(cache, activity_block(activity, number), span);

@@ -56,6 +56,15 @@ def test_only_large_reads_of_a_large_file_that_the_disk_keeps_go_past(tarn, sour
                 for next_reaches in [*expected[1:], True]] == expected
 
 
+def test_a_second_scan_fills_the_page_cache(tarn, source):
+    mount = tarn.mount(source)
+    with open(mount / "large", "rb", buffering=0) as file:
+        while file.read(MIB):
+            pass
+    with contextlib.ExitStack() as pins:
+        assert [reaches_the_mount(mount, "large", MIB, held) for held in (pins, None)] == [True, False]
+
+
 def test_such_an_open_can_be_mapped_and_sees_what_the_mount_writes(tarn, source):
     mount = tarn.mount(source)
     with open(mount / "large", "rb", buffering=0) as file:

@@ -124,7 +124,8 @@ def test_a_foreground_mount_outlives_sighup_but_not_its_terminal(tarn, lake, tmp
     path = tmp_path / "mnt"
     path.mkdir()
     master, terminal = os.openpty()
-    with subprocess.Popen(["setsid", "--ctty", *tarn.command("mount", "-f", lake, path)], env=tarn.env,
+    command = ["env", "--default-signal=HUP", "setsid", "--ctty", *tarn.command("mount", "-f", lake, path)]
+    with subprocess.Popen(command, env=tarn.env,
                           stdin=terminal, stdout=terminal, stderr=terminal) as daemon:
         try:
             wait_for(lambda: is_mounted(path))
