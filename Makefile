@@ -18,16 +18,16 @@ PACKAGES := fuse3 libcurl libcrypto sqlite3 jansson expat libxxhash inih libzstd
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
             -Wvla -Wundef -Wno-format-truncation
 
-# A sanitizer's report needs only line numbers, and -g1 compiles in three quarters of the time.
+# A sanitizer's report needs only line numbers, and -Og and -g1 each save a quarter of the build.
 ifeq ($(VARIANT),)
 CFLAGS ?= -O2 -g -fno-omit-frame-pointer -fstack-protector-strong -D_FORTIFY_SOURCE=2
 # Every byte that is read is hashed there, and this makes it nearly three times as fast as libxxhash.
 $(OUT)/obj/cache/piece.o $(OUT)/obj/cache/hash_avx2.o: override CFLAGS += -O3 -DXXH_INLINE_ALL
 $(OUT)/obj/cache/hash_avx2.o: override CFLAGS += $(if $(filter x86_64%,$(shell $(CC) -dumpmachine)),-mavx2)
 else ifeq ($(VARIANT),asan)
-CFLAGS := -O1 -g1 -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
+CFLAGS := -Og -g1 -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
 else ifeq ($(VARIANT),tsan)
-CFLAGS := -O1 -g1 -fno-omit-frame-pointer -fsanitize=thread
+CFLAGS := -Og -g1 -fno-omit-frame-pointer -fsanitize=thread
 else ifeq ($(VARIANT),fuzz)
 override CC := clang
 WARNINGS := -Wall -Werror
@@ -76,8 +76,8 @@ $(OUT)/tarn: $(OUT)/obj/cli/main.o $(OUT)/libtarn.a
 
 $(OUT)/tests/%: $(OUT)/obj/tests/%.o $(OUT)/libsupport.a $(OUT)/libtarn.a
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(if $(filter fuzz,$(VARIANT)),-fsanitize=fuzzer) $(LDFLAGS) -o $@ $^ \
-	    $(LIBS) -lcmocka
+	$(CC) $(CFLAGS) $(if $(filter fuzz,$(VARIANT)),-fsanitize=fuzzer) $(LDFLAGS) \
+	    $(TEST_LDFLAGS) -o $@ $^ $(LIBS) -lcmocka
 
 # Tarn with the toy format: the same objects, and one more line in a copy of the registry.
 $(OUT)/tests/table/toy/tarn: $(call objects,cli/main.c $(OUT)/toy_registry.c tests/table/toy/toy.c) \

@@ -13,7 +13,7 @@ BUILD_PACKAGES=(
 TEST_PACKAGES=(
     libcmocka-dev clang libclang-rt-14-dev clang-format clang-tidy shellcheck flake8 mypy
     python3-pytest python3-pytest-xdist python3-pytest-timeout attr rsync openssl dpkg-dev git man-db
-    postgresql
+    postgresql lld
 )
 
 as_root() {

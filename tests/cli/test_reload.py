@@ -125,8 +125,7 @@ def test_a_foreground_mount_outlives_sighup_but_not_its_terminal(tarn, lake, tmp
     path.mkdir()
     master, terminal = os.openpty()
     command = ["env", "--default-signal=HUP", "setsid", "--ctty", *tarn.command("mount", "-f", lake, path)]
-    with subprocess.Popen(command, env=tarn.env,
-                          stdin=terminal, stdout=terminal, stderr=terminal) as daemon:
+    with subprocess.Popen(command, env=tarn.env, stdin=terminal, stdout=terminal, stderr=terminal) as daemon:
         try:
             wait_for(lambda: is_mounted(path))
             os.kill(tarn.json("stats", path)["pid"], signal.SIGHUP)

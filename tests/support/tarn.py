@@ -43,9 +43,9 @@ def drop_pages(path):
 class Mount:
     """`mount / "name"` is a path in it, and it can itself stand for its mount point."""
 
-    def __init__(self, tarn, path):
+    def __init__(self, tarn, path, pid=None):
         self.tarn, self.path = tarn, path
-        self.pid = self.stats()["pid"]
+        self.pid = pid or self.stats()["pid"]
         self.ended = False
 
     def __truediv__(self, name):
@@ -128,8 +128,8 @@ class Tarn:
             path.mkdir(exist_ok=True)
         if "--state-dir" in options:
             self.state_dirs.add(Path(options[options.index("--state-dir") + 1]))
-        self.run("mount", source, path, *self.mount_options, *options)
-        self.mounts.append(Mount(self, path))
+        started = self.json("mount", source, path, *self.mount_options, *options)
+        self.mounts.append(Mount(self, path, started["pid"]))
         return self.mounts[-1]
 
     def logs(self):
