@@ -15,7 +15,7 @@
 /* In a file this small, reads of the footer and of data cannot be told apart. */
 #define TINY_PARQUET (384 * KIB)
 #define NARROW_CHUNK (128 * KIB)
-enum { COLUMNS_PER_USED = 8 };
+enum { COLUMNS_PER_USED = 4 };
 /* Of the reads that came before the footer, all count for their columns, and so many fetch. */
 enum { EARLY_READS_FETCHING = 8 };
 enum { MAX_NEXT_FILES = 32, MAX_CHUNKS_WALKED = 1 << 14 };
@@ -171,14 +171,15 @@ static void fetch_groups(struct activity *activity, uint32_t group, struct reach
 }
 
 /* Engines ask for columns one after another, each a round trip. A query that has begun with the
- * first few is given as many bytes again, in the first few row groups that it reads. */
+ * first few, or with many neighbours, is given as many bytes again, in the first few row groups
+ * that it reads. */
 static void guess_columns(struct activity *activity, uint32_t group) {
     const struct footer *footer = activity->entry->footer;
     struct column_scan *columns = &activity->dataset->columns;
-    uint32_t guess = columns_guess(columns, footer->layout, group);
+    struct column_run guess = columns_guess(columns, footer->layout, group);
     struct batch batch = {.activity = activity, .order = &SOON};
     uint64_t bytes = 0;
-    for (uint32_t column = 0; column < guess && bytes < CHUNK_WINDOW; column++) {
+    for (uint32_t column = guess.first; column < guess.end && bytes < CHUNK_WINDOW; column++) {
         uint32_t chunk = group * footer->layout->columns + column;
         struct span span = footer->layout->chunks[chunk];
         if (!footer->marks.chunks[chunk] && span.end > 0)

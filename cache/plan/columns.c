@@ -10,7 +10,7 @@
 #define SPILL_BYTES (2 * KERNEL_WINDOW)
 #define LONG_CHUNK (8 * KERNEL_WINDOW)
 enum { ENTERED = 1, HALF_READ = 2 };
-enum { FIRST_DEPTH = 2, MAX_DEPTH = 256, HALVE_AT = 8, FEWEST_LEADING = 3 };
+enum { FIRST_DEPTH = 2, MAX_DEPTH = 256, HALVE_AT = 8, FEWEST_LEADING = 3, FEWEST_IN_RUN = 10 };
 
 void file_marks_init(struct file_marks *marks, const struct layout *layout) {
     *marks = (struct file_marks){
@@ -59,6 +59,8 @@ static void visit_group(struct column_scan *scan, struct file_marks *marks, uint
 
 /* Halving lets the columns of a new query overtake those of the last. */
 static void count_chunk(struct column_scan *scan, struct column_use *use) {
+    scan->second_round &= use->seen;
+    use->seen = true;
     if (++use->chunks > scan->most_chunks)
         scan->most_chunks = use->chunks;
     use->steady |= use->certain && use->chunks >= 2 && 2 * use->chunks >= scan->most_chunks;
@@ -182,6 +184,19 @@ static void note_passed_over(struct file_marks *marks, const struct layout *layo
     }
 }
 
+/* No read starts deep inside a narrow chunk. It shows as used once the reads have run on past it by
+ * more than the kernel would alone. */
+static void note_run_through(struct column_scan *scan, struct file_marks *marks,
+                             const struct layout *layout, uint32_t place, uint64_t offset) {
+    while (place-- > 0 && marks->chunks[layout->in_order[place]] == HALF_READ) {
+        uint32_t chunk = layout->in_order[place];
+        if (layout->chunks[chunk].end + SPILL_BYTES > offset)
+            continue;
+        mark_chunk(scan, marks, chunk, ENTERED, &(struct column_news){0});
+        scan->columns[chunk % scan->count].steady = true;
+    }
+}
+
 static void learn_margin(uint32_t *margin, uint64_t seen) {
     *margin = (uint32_t)most(least(seen, KERNEL_WINDOW), *margin - *margin / 8);
 }
@@ -206,6 +221,7 @@ struct column_news columns_observe(struct column_scan *scan, struct file_marks *
     uint64_t gap = read.start == 0 && !knows_footer ? 0 : gap_before(marks, read);
     marks->read_ends[marks->reads++ % RECENT_READS] = read.end;
 
+    note_run_through(scan, marks, layout, place, read.start);
     news.chunk = wanted_chunk(marks, layout, place, read, gap);
     if (news.chunk != NO_CHUNK) {
         if (span_holds(read, layout->chunks[news.chunk].start))
@@ -258,27 +274,48 @@ struct span columns_extent(const struct column_scan *scan, const struct layout *
     return (struct span){excess(span.start, use->before), span.end + after};
 }
 
-/* How many columns were read, if those are the first few and no other; else 0. Now and then a short
- * chunk is read unseen, along with the one before it. */
-static uint32_t leading_columns(const struct column_scan *scan, const struct span *chunks) {
-    uint32_t leading = scan->count, unseen = 0;
-    while (leading > 0 && scan->columns[leading - 1].chunks == 0)
-        leading--;
-    for (uint32_t column = 0; column < leading; column++) {
-        bool is_short = chunks[column].end - chunks[column].start < SPILL_BYTES;
-        if (scan->columns[column].chunks == 0 && (!is_short || 3 * ++unseen > column + 1))
-            return 0;
-    }
-    return leading;
+static uint64_t length_of(struct span chunk) {
+    return chunk.end - chunk.start;
 }
 
-/* How many of a row group's first chunks hold about twice the bytes of the `leading` ones. */
-static uint32_t twice_the_bytes(const struct span *chunks, uint32_t count, uint32_t leading) {
+/* Whether the query has read the first few columns, up to `end`. Now and then a short chunk is read
+ * unseen, along with the one before it. */
+static bool leads_up_to(const struct column_scan *scan, const struct span *chunks, uint32_t end) {
+    for (uint32_t column = 0, unseen = 0; column < end; column++)
+        if (scan->columns[column].chunks == 0 &&
+            (length_of(chunks[column]) >= SPILL_BYTES || 3 * ++unseen > column + 1))
+            return false;
+    return end >= FEWEST_LEADING;
+}
+
+/* The neighbours that end with the last column that was read. Empty unless they are many, and more
+ * than one chunk and its spill. */
+static struct column_run long_run(const struct column_scan *scan, const struct span *chunks,
+                                  uint32_t end) {
+    struct column_run run = {end, end};
+    uint64_t bytes = 0, longest = 0;
+    while (run.first > 0 && scan->columns[run.first - 1].chunks > 0) {
+        bytes += length_of(chunks[--run.first]);
+        longest = most(longest, length_of(chunks[run.first]));
+    }
+    bool is_long = end - run.first >= FEWEST_IN_RUN && bytes > longest + SPILL_BYTES;
+    return is_long ? run : (struct column_run){0};
+}
+
+static uint32_t end_of_use(const struct column_scan *scan) {
+    uint32_t end = scan->count;
+    while (end > 0 && scan->columns[end - 1].chunks == 0)
+        end--;
+    return end;
+}
+
+/* The column up to which there are about twice the bytes of the run. */
+static uint32_t twice_the_bytes(const struct span *chunks, uint32_t count, struct column_run run) {
     uint64_t bytes = 0, allowed = 0;
-    uint32_t column = 0;
+    uint32_t column = run.first;
     for (; column < count; column++) {
-        bytes += chunks[column].end - chunks[column].start;
-        if (column < leading)
+        bytes += length_of(chunks[column]);
+        if (column < run.end)
             allowed = 2 * bytes + bytes / 4;
         else if (bytes > allowed)
             break;
@@ -296,21 +333,25 @@ static bool may_guess_in(struct column_scan *scan, uintptr_t group) {
     return false;
 }
 
-uint32_t columns_guess(struct column_scan *scan, const struct layout *layout, uint32_t group) {
+struct column_run columns_guess(struct column_scan *scan, const struct layout *layout,
+                                uint32_t group) {
+    if (!scan_matches(scan, layout))
+        return (struct column_run){0};
     const struct span *chunks = &layout->chunks[(size_t)group * layout->columns];
-    uint32_t leading = scan_matches(scan, layout) ? leading_columns(scan, chunks) : 0;
-    if (leading == 0 || scan->certain_count < FEWEST_LEADING ||
-        !may_guess_in(scan, (uintptr_t)chunks))
-        return 0;
-    uint32_t guess = twice_the_bytes(chunks, scan->count, leading);
-    if (leading >= scan->guess || guess == scan->count)
+    struct column_run run = {0, end_of_use(scan)};
+    if (scan->certain_count < FEWEST_LEADING || !leads_up_to(scan, chunks, run.end))
+        run = long_run(scan, chunks, run.end);
+    if (run.end == 0 || !may_guess_in(scan, (uintptr_t)chunks))
+        return scan->second_round ? (struct column_run){0} : run;
+    uint32_t guess = twice_the_bytes(chunks, scan->count, run);
+    if (run.end >= scan->guess || guess == scan->count)
         scan->guess = guess;
-    return scan->guess;
+    return (struct column_run){run.first, scan->guess};
 }
 
 bool columns_unsettled(const struct column_scan *scan, const struct layout *layout) {
     if (scan->second_round || !scan_matches(scan, layout))
         return false;
-    uint32_t leading = leading_columns(scan, layout->chunks);
-    return leading >= FEWEST_LEADING && leading < scan->count;
+    uint32_t end = end_of_use(scan);
+    return end < scan->count && (scan->guess > 0 || leads_up_to(scan, layout->chunks, end));
 }

@@ -26,6 +26,7 @@ void file_marks_free(struct file_marks *marks);
 
 struct column_use {
     uint8_t chunks; /* read lately; halved from time to time */
+    bool seen;      /* one was read at some time */
     bool certain;   /* one of them was entered, and read past its middle */
     bool steady;    /* it has been read in most row groups, and has not fallen far behind since */
     /* How far the reads that take a chunk's first and last byte reach outside it. */
@@ -38,7 +39,7 @@ struct column_scan {
     struct column_use *columns;
     uint32_t count, certain_count;
     uint8_t most_chunks;
-    bool second_round;                 /* a row group was begun after a column became certain */
+    bool second_round;                 /* a row group was begun since the last new column */
     unsigned depth;                    /* row groups to fetch ahead */
     uint32_t guess;                    /* see columns_guess() */
     uintptr_t guessed[GUESSED_GROUPS]; /* the row groups, each by the address of its chunks */
@@ -65,9 +66,17 @@ bool columns_expect(const struct column_scan *scan, const struct file_marks *mar
 /* What the kernel will ask for when the engine reads the chunk. It may pass the file's end. */
 struct span columns_extent(const struct column_scan *scan, const struct layout *layout,
                            uint32_t chunk);
-/* For a query that has read the first few columns, and no other: how many it should be assumed to
- * read in this row group. Else 0, and also after the first few row groups, which settle it. */
-uint32_t columns_guess(struct column_scan *scan, const struct layout *layout, uint32_t group);
+
+/* From `first` up to, and without, `end`. */
+struct column_run {
+    uint32_t first, end;
+};
+
+/* For a query that has read the first few columns, or many neighbours, and none after them: which
+ * it should be assumed to read in this row group. Else none. Only the first few row groups get
+ * more than it has read, and they settle it. */
+struct column_run columns_guess(struct column_scan *scan, const struct layout *layout,
+                                uint32_t group);
 /* Whether such a query may still be opening one column after another. To fetch later row groups
  * meanwhile would take a request for each column. */
 bool columns_unsettled(const struct column_scan *scan, const struct layout *layout);
