@@ -20,7 +20,7 @@ static void free_cache(struct cache *cache) {
     pool_free(cache->io);
     sequences_free(cache->sequences);
     table_scans_free(cache->table_scans);
-    free(cache->partition_walk.last_opened);
+    partition_walk_free(&cache->partition_walk);
     index_free(&cache->index);
     piece_pool_free(cache->pieces);
     pthread_cond_destroy(&cache->activities.wake_decider);

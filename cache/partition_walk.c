@@ -10,7 +10,8 @@
 enum {
     /* Threads that share a list of files may be this many files apart. */
     NEARBY = 4,
-    FILES_AHEAD = 12,
+    FEWEST_AHEAD = 12,
+    MOST_AHEAD = 96,
 };
 
 static size_t parent_length_of(const char *key) {
@@ -37,30 +38,59 @@ static size_t find_neighbour(const struct object *files, size_t count, const cha
     return count;
 }
 
-static void fetch_after(struct cache *cache, const char *low, const char *high) {
-    struct object files[NEARBY + FILES_AHEAD];
+static void set_key(char **field, const char *key) {
+    free(*field);
+    *field = xstrdup(key);
+}
+
+/* Fetches what follows `high`, if that is a neighbour of `low`. Returns how many files that is. */
+static size_t fetch_after(struct cache *cache, const char *low, const char *high, size_t ahead) {
+    struct object files[NEARBY + MOST_AHEAD];
     size_t parent_length = parent_length_of(low);
     char *parent = xstrndup(low, parent_length);
-    size_t count =
-        cache->hints.following(cache->hints.context, parent, low, files, COUNT_OF(files));
-    size_t found = find_neighbour(files, count, low, high);
-    for (size_t i = 0; i < count; i++) {
-        if (i > found && i <= found + FILES_AHEAD && key_is_parquet(files[i].key) &&
-            !key_is_hidden(files[i].key, parent_length))
+    size_t count = cache->hints.following(cache->hints.context, parent, low, files, NEARBY + ahead);
+    size_t first = find_neighbour(files, count, low, high) + 1, end = least(first + ahead, count);
+    for (size_t i = first; i < end; i++)
+        if (key_is_parquet(files[i].key) && !key_is_hidden(files[i].key, parent_length))
             footer_load_on_guess(cache, &files[i]);
-        object_free(&files[i]);
+    if (first < end) {
+        set_key(&cache->partition_walk.batch_first, high);
+        set_key(&cache->partition_walk.batch_last, files[end - 1].key);
     }
+    for (size_t i = 0; i < count; i++)
+        object_free(&files[i]);
     free(parent);
+    return excess(end, first);
+}
+
+/* A reader that has used up a batch gets another, of half as many files as it has had in all. */
+static bool continues_walk(struct cache *cache, const char *key) {
+    struct partition_walk *walk = &cache->partition_walk;
+    if (walk->fetched == 0 || strcmp(key, walk->batch_first) < 0)
+        return false;
+    if (strcmp(key, walk->batch_last) <= 0)
+        return walk->fetched > FEWEST_AHEAD;
+    size_t ahead = most(FEWEST_AHEAD, least(walk->fetched / 2, MOST_AHEAD));
+    size_t count = fetch_after(cache, walk->batch_last, key, ahead);
+    walk->fetched += count;
+    return count > 0;
 }
 
 void partition_walk_note_open(struct cache *cache, const char *key) {
-    char *last = cache->partition_walk.last_opened;
-    if (last && are_in_sibling_partitions(last, key)) {
+    struct partition_walk *walk = &cache->partition_walk;
+    const char *last = walk->last_opened;
+    if (!continues_walk(cache, key) && last && are_in_sibling_partitions(last, key)) {
         bool is_after = strcmp(key, last) > 0;
-        fetch_after(cache, is_after ? last : key, is_after ? key : last);
+        walk->fetched =
+            fetch_after(cache, is_after ? last : key, is_after ? key : last, FEWEST_AHEAD);
     }
-    free(last);
-    cache->partition_walk.last_opened = xstrdup(key);
+    set_key(&walk->last_opened, key);
+}
+
+void partition_walk_free(struct partition_walk *walk) {
+    free(walk->last_opened);
+    free(walk->batch_first);
+    free(walk->batch_last);
 }
 
 struct dataset_guess {

@@ -71,6 +71,21 @@ def test_opens_in_two_neighbouring_partitions_fetch_the_next_files(tarn, bucket,
     assert fetched(proxy) == {"day=10/0.parquet", *opened, *guessed}
 
 
+@pytest.mark.release
+def test_a_long_walk_of_partitions_is_fetched_ever_further_ahead(tarn, bucket, proxy, pa, pq):
+    names = [f"day={n}/0.parquet" for n in range(100, 300)]
+    bucket.put_many(dict.fromkeys((f"t/{name}" for name in names), encode(pa, pq, 100)))
+    mount = tarn.mount(bucket.url, "--reap", "off", "--metadata-ttl", "1h")
+    assert len(list((mount / "t").rglob("*.parquet"))) == len(names)
+    leads = []
+    for count, name in enumerate(names[:90], 1):
+        open(mount / "t" / name, "rb").close()
+        proxy.settle()
+        leads.append(len(fetched(proxy)) - count)
+        assert leads[-1] <= max(12, count // 2)
+    assert max(leads) >= 30
+
+
 @pytest.mark.parametrize("folder, others, expected", [
     ("day={}", {}, {"day=10/0.parquet"}), ("d{}", {}, set()), ("day={}", {f"t/_delta_log/{0:020}.json": b"{}"}, set())],
     ids=["partitions", "plain folders", "a table with a log"])

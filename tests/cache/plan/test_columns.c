@@ -141,13 +141,13 @@ static void skipping_row_groups_ends_the_prefetch(void **state) {
 static void the_first_columns_suggest_more_in_the_first_row_groups(void **state) {
     struct query *query = *state;
     read_columns(query, 0, 0, 1, 0);
-    assert_int_equal(columns_guess(&query->scan, query->layout, 0), 0);
+    assert_int_equal(columns_guess(&query->scan, query->layout, 0).end, 0);
     read_columns(query, 0, 2, 2, 0);
     for (uint32_t group = 0; group < 6; group++)
-        assert_int_equal(columns_guess(&query->scan, query->layout, group),
-                         group < 4 ? COLUMNS : 0);
+        assert_int_equal(columns_guess(&query->scan, query->layout, group).end,
+                         group < 4 ? COLUMNS : 3);
     read_columns(query, 0, 6, 6, 0);
-    assert_int_equal(columns_guess(&query->scan, query->layout, 0), 0);
+    assert_int_equal(columns_guess(&query->scan, query->layout, 0).end, 0);
 }
 
 static void a_short_column_may_go_unseen_among_the_first(void **state) {
@@ -155,7 +155,7 @@ static void a_short_column_may_go_unseen_among_the_first(void **state) {
     read_columns(query, 0, 0, 2, 0);
     read_columns(query, 0, 4, 4, 0);
     assert_int_equal(query->scan.columns[3].chunks, 0);
-    assert_int_equal(columns_guess(&query->scan, query->layout, 0), COLUMNS);
+    assert_int_equal(columns_guess(&query->scan, query->layout, 0).end, COLUMNS);
 }
 
 static void the_first_columns_are_settled_by_the_next_row_group(void **state) {
