@@ -236,7 +236,7 @@ void ahead_fetch(struct read *read, struct stream *stream) {
     if (window > 0)
         fetch_stream(read, stream, window);
     if (read->news.progress)
-        chunks_fetch_ahead(activity, read->news.group);
+        chunks_fetch_ahead(activity, read->news.reached);
     bool stray = stream->reads == 1;
     if (read->missed && stray && !is_parquet(activity) &&
         read->activity->cache->bulk.activity != activity)

@@ -18,7 +18,7 @@
 enum { COLUMNS_PER_USED = 4 };
 /* Of the reads that came before the footer, all count for their columns, and so many fetch. */
 enum { EARLY_READS_FETCHING = 8 };
-enum { MAX_NEXT_FILES = 32, MAX_CHUNKS_WALKED = 1 << 14 };
+enum { STEPS_PER_REACH = 8, MAX_NEXT_FILES = 32, MAX_CHUNKS_WALKED = 1 << 14 };
 /* Downloading a gap costs less than a second request, up to one piece in this many. */
 enum { PIECES_PER_GAP = 24 };
 
@@ -173,10 +173,11 @@ static void fetch_groups(struct activity *activity, uint32_t group, struct reach
 /* Engines ask for columns one after another, each a round trip. A query that has begun with the
  * first few, or with many neighbours, is given as many bytes again, in the first few row groups
  * that it reads. */
-static void guess_columns(struct activity *activity, uint32_t group) {
+static void guess_columns(struct activity *activity, uint32_t reached) {
     const struct footer *footer = activity->entry->footer;
+    uint32_t group = reached / footer->layout->columns;
     struct column_scan *columns = &activity->dataset->columns;
-    struct column_run guess = columns_guess(columns, footer->layout, group);
+    struct column_run guess = columns_guess(columns, footer->layout, reached);
     struct batch batch = {.activity = activity, .order = &SOON};
     uint64_t bytes = 0;
     for (uint32_t column = guess.first; column < guess.end && bytes < CHUNK_WINDOW; column++) {
@@ -250,15 +251,24 @@ static void fetch_next_files(void *argument) {
     activity_unlock(current);
 }
 
-void chunks_fetch_ahead(struct activity *activity, uint32_t group) {
+/* A long reach moves on in steps, or it would take a request for each row group, however small. */
+static uint32_t groups_ahead(const struct column_scan *columns, uint32_t group) {
+    uint32_t step = 1;
+    while (2 * step * STEPS_PER_REACH <= columns->depth)
+        step *= 2;
+    return columns->depth + 1 - (group + columns->depth + 1) % step;
+}
+
+void chunks_fetch_ahead(struct activity *activity, uint32_t reached) {
     struct cache *cache = activity->cache;
     struct dataset *dataset = activity->dataset;
     if (!activity->entry->footer || (!activity->knows_footer && activity->copied))
         return;
-    guess_columns(activity, group);
+    guess_columns(activity, reached);
     if (columns_unsettled(&dataset->columns, activity->entry->footer->layout))
         return;
-    struct reach reach = {dataset->columns.depth + 1, SCAN_WINDOW};
+    uint32_t group = reached / activity->entry->footer->layout->columns;
+    struct reach reach = {groups_ahead(&dataset->columns, group), SCAN_WINDOW};
     fetch_groups(activity, group, &reach);
     /* In a plain folder, a query may well be about this one file. */
     if (dataset->files_scanned < 2 && !(activity->in_table && activity->partition))
@@ -290,7 +300,7 @@ void chunks_note_footer(struct activity *activity) {
         if (cold && news.chunk != NO_CHUNK)
             chunks_fetch_current(activity, read, &news);
         if (cold && news.progress)
-            chunks_fetch_ahead(activity, news.group);
+            chunks_fetch_ahead(activity, news.reached);
     }
     free(reads);
     if (activity->entry->footer)

@@ -31,5 +31,5 @@ struct span chunks_current(const struct activity *activity, const struct column_
 /* Fetches that chunk. */
 void chunks_fetch_current(struct activity *activity, struct span read,
                           const struct column_news *news);
-/* Fetches the columns in use from that row group on. */
-void chunks_fetch_ahead(struct activity *activity, uint32_t group);
+/* Fetches the columns in use from that chunk's row group on. */
+void chunks_fetch_ahead(struct activity *activity, uint32_t reached);

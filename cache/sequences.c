@@ -9,7 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define SMALL_FILE (4 * MIB)
+#define SMALL_FILE (16 * MIB)
+#define SMALL_FILE_REQUEST (4 * MIB)
 #define SEQUENCE_BYTES (32 * MIB)
 enum {
     SEQUENCE_COUNT = 16,
@@ -177,7 +178,7 @@ static bool fetch_file(struct cache *cache, struct sequence *sequence, const str
     if (room && wanted && sequence->whole)
         room = fetch_span(activity, (struct span){0, file->size},
                           &(struct fetch_order){.kind = FETCH_AHEAD,
-                                                .request_bytes = SMALL_FILE}) == file->size;
+                                                .request_bytes = SMALL_FILE_REQUEST}) == file->size;
     else if (room && wanted)
         footer_load(activity);
     if (room && wanted) {

@@ -10,7 +10,14 @@
 #define SPILL_BYTES (2 * KERNEL_WINDOW)
 #define LONG_CHUNK (8 * KERNEL_WINDOW)
 enum { ENTERED = 1, HALF_READ = 2 };
-enum { FIRST_DEPTH = 2, MAX_DEPTH = 256, HALVE_AT = 8, FEWEST_LEADING = 3, FEWEST_IN_RUN = 10 };
+enum {
+    FIRST_DEPTH = 2,
+    MAX_DEPTH = 256,
+    HALVE_AT = 8,
+    FEWEST_LEADING = 3,
+    FEWEST_IN_RUN = 10,
+    FEWEST_WIDE = 5
+};
 
 void file_marks_init(struct file_marks *marks, const struct layout *layout) {
     *marks = (struct file_marks){
@@ -92,9 +99,9 @@ static void mark_chunk(struct column_scan *scan, struct file_marks *marks, uint3
     }
     mark_column(marks, column);
     marks->begun = true;
-    news->group = chunk / scan->count;
+    news->reached = chunk;
     news->progress = true;
-    visit_group(scan, marks, news->group);
+    visit_group(scan, marks, chunk / scan->count);
 }
 
 /* How far the read starts after the end of a recent one. */
@@ -288,17 +295,22 @@ static bool leads_up_to(const struct column_scan *scan, const struct span *chunk
     return end >= FEWEST_LEADING;
 }
 
-/* The neighbours that end with the last column that was read. Empty unless they are many, and more
- * than one chunk and its spill. */
+/* The columns around this one that were all read. Empty unless they are many, and more than one
+ * chunk and its spill. */
 static struct column_run long_run(const struct column_scan *scan, const struct span *chunks,
-                                  uint32_t end) {
-    struct column_run run = {end, end};
+                                  uint32_t column) {
+    struct column_run run = {column + 1, column + 1};
+    while (run.end < scan->count && scan->columns[run.end].chunks > 0)
+        run.end++;
+    while (run.first > 0 && scan->columns[run.first - 1].chunks > 0)
+        run.first--;
     uint64_t bytes = 0, longest = 0;
-    while (run.first > 0 && scan->columns[run.first - 1].chunks > 0) {
-        bytes += length_of(chunks[--run.first]);
-        longest = most(longest, length_of(chunks[run.first]));
+    for (column = run.first; column < run.end; column++) {
+        bytes += length_of(chunks[column]);
+        longest = most(longest, length_of(chunks[column]));
     }
-    bool is_long = end - run.first >= FEWEST_IN_RUN && bytes > longest + SPILL_BYTES;
+    uint32_t fewest = bytes > longest + LONG_CHUNK ? FEWEST_WIDE : FEWEST_IN_RUN;
+    bool is_long = run.end - run.first >= fewest && bytes > longest + SPILL_BYTES;
     return is_long ? run : (struct column_run){0};
 }
 
@@ -334,24 +346,25 @@ static bool may_guess_in(struct column_scan *scan, uintptr_t group) {
 }
 
 struct column_run columns_guess(struct column_scan *scan, const struct layout *layout,
-                                uint32_t group) {
+                                uint32_t chunk) {
     if (!scan_matches(scan, layout))
         return (struct column_run){0};
-    const struct span *chunks = &layout->chunks[(size_t)group * layout->columns];
+    const struct span *chunks = &layout->chunks[chunk - chunk % scan->count];
     struct column_run run = {0, end_of_use(scan)};
     if (scan->certain_count < FEWEST_LEADING || !leads_up_to(scan, chunks, run.end))
-        run = long_run(scan, chunks, run.end);
+        run = long_run(scan, chunks, chunk % scan->count);
     if (run.end == 0 || !may_guess_in(scan, (uintptr_t)chunks))
         return scan->second_round ? (struct column_run){0} : run;
-    uint32_t guess = twice_the_bytes(chunks, scan->count, run);
-    if (run.end >= scan->guess || guess == scan->count)
-        scan->guess = guess;
-    return (struct column_run){run.first, scan->guess};
+    uint32_t *guess = &scan->columns[run.first].guess;
+    uint32_t end = twice_the_bytes(chunks, scan->count, run);
+    if (run.end >= *guess || end == scan->count)
+        *guess = end;
+    return (struct column_run){run.first, *guess};
 }
 
 bool columns_unsettled(const struct column_scan *scan, const struct layout *layout) {
     if (scan->second_round || !scan_matches(scan, layout))
         return false;
     uint32_t end = end_of_use(scan);
-    return end < scan->count && (scan->guess > 0 || leads_up_to(scan, layout->chunks, end));
+    return end < scan->count && (scan->guessed[0] || leads_up_to(scan, layout->chunks, end));
 }

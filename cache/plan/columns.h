@@ -31,6 +31,7 @@ struct column_use {
     bool steady;    /* it has been read in most row groups, and has not fallen far behind since */
     /* How far the reads that take a chunk's first and last byte reach outside it. */
     uint32_t before, after;
+    uint32_t guess; /* where the run that starts here is taken to end; see columns_guess() */
 };
 
 /* What queries have lately read of the files of one table or folder. `{0}` is a new one. */
@@ -41,17 +42,16 @@ struct column_scan {
     uint8_t most_chunks;
     bool second_round;                 /* a row group was begun since the last new column */
     unsigned depth;                    /* row groups to fetch ahead */
-    uint32_t guess;                    /* see columns_guess() */
-    uintptr_t guessed[GUESSED_GROUPS]; /* the row groups, each by the address of its chunks */
+    uintptr_t guessed[GUESSED_GROUPS]; /* by columns_guess(), each as its chunks' address */
 };
 
 void column_scan_free(struct column_scan *scan);
 
 struct column_news {
-    uint32_t chunk; /* the one that the read is for, or NO_CHUNK */
-    uint32_t group; /* where `progress` was made */
-    bool jumped;    /* into the chunk, from elsewhere */
-    bool progress;  /* a chunk was entered or got through: time to look ahead */
+    uint32_t chunk;   /* the one that the read is for, or NO_CHUNK */
+    uint32_t reached; /* the chunk in which `progress` was made */
+    bool jumped;      /* into the chunk, from elsewhere */
+    bool progress;    /* a chunk was entered or got through: time to look ahead */
 };
 
 /* `knows_footer`: the reader has read the footer, so a read at offset 0 is for the first column. */
@@ -72,11 +72,11 @@ struct column_run {
     uint32_t first, end;
 };
 
-/* For a query that has read the first few columns, or many neighbours, and none after them: which
- * it should be assumed to read in this row group. Else none. Only the first few row groups get
- * more than it has read, and they settle it. */
+/* For a query that has read the first few columns and no other, or many neighbours of this chunk's:
+ * which it should be assumed to read in the chunk's row group. Else none. Only the first few row
+ * groups get more than it has read, and they settle it. */
 struct column_run columns_guess(struct column_scan *scan, const struct layout *layout,
-                                uint32_t group);
+                                uint32_t chunk);
 /* Whether such a query may still be opening one column after another. To fetch later row groups
  * meanwhile would take a request for each column. */
 bool columns_unsettled(const struct column_scan *scan, const struct layout *layout);

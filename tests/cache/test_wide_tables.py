@@ -51,3 +51,16 @@ def test_an_engine_reads_most_columns_right_and_once(tarn, bucket, proxy, need, 
     got = engine(need, [str(tarn.mount(bucket.url) / "a.parquet")], columns)
     assert all(got[column].equals(rows[column]) for column in columns)
     assert proxy.settle()["bytes_down"] <= len(wide) + MIB
+
+
+def test_tiny_row_groups_are_fetched_many_at_a_time(tarn, bucket, proxy, pa, pq):
+    groups, length = 800, 8 * 500
+    data = encode(pq, make_rows(pa, 4, groups * 500), 500)
+    footer = pq.read_metadata(pa.BufferReader(data))
+    bucket.put("a.parquet", data)
+    path = with_footer(tarn.mount(bucket.url, "--reap", "off", "--metadata-ttl", "1h"), "a.parquet")
+    with open(path, "rb", buffering=0) as file:
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
+        for start in (footer.row_group(group).column(1).data_page_offset for group in range(groups)):
+            assert os.pread(file.fileno(), length, start) == data[start:start + length]
+    assert proxy.settle()["requests"]["GET"] <= 60

@@ -144,10 +144,20 @@ static void the_first_columns_suggest_more_in_the_first_row_groups(void **state)
     assert_int_equal(columns_guess(&query->scan, query->layout, 0).end, 0);
     read_columns(query, 0, 2, 2, 0);
     for (uint32_t group = 0; group < 6; group++)
-        assert_int_equal(columns_guess(&query->scan, query->layout, group).end,
+        assert_int_equal(columns_guess(&query->scan, query->layout, group * COLUMNS).end,
                          group < 4 ? COLUMNS : 3);
     read_columns(query, 0, 6, 6, 0);
     assert_int_equal(columns_guess(&query->scan, query->layout, 0).end, 0);
+}
+
+static void five_wide_neighbours_suggest_more_anywhere(void **state) {
+    struct query *query = *state;
+    read_columns(query, 0, 1, 4, 0);
+    assert_int_equal(columns_guess(&query->scan, query->layout, 4).end, 0);
+    read_columns(query, 0, 4, 6, 0);
+    struct column_run guess = columns_guess(&query->scan, query->layout, 6);
+    assert_int_equal(guess.first, 1);
+    assert_int_equal(guess.end, COLUMNS);
 }
 
 static void a_short_column_may_go_unseen_among_the_first(void **state) {
@@ -211,6 +221,7 @@ int main(void) {
         query_test(a_new_query_replaces_the_old_columns),
         query_test(skipping_row_groups_ends_the_prefetch),
         query_test(the_first_columns_suggest_more_in_the_first_row_groups),
+        query_test(five_wide_neighbours_suggest_more_anywhere),
         query_test(a_short_column_may_go_unseen_among_the_first),
         query_test(the_first_columns_are_settled_by_the_next_row_group),
         query_test(threads_in_step_do_not_put_the_later_columns_out_of_use),
