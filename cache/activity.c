@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "cache/disk/recovery.h"
+#include "cache/fetch.h"
 #include "cache/state.h"
 
 #include <stdlib.h>
@@ -11,6 +12,7 @@
 
 enum { MAX_IDLE_ACTIVITIES = 2048 };
 #define LONGEST_DEFERRAL_US (10 * QUIET_US)
+#define GUESS_AGAIN_US (10 * QUIET_US)
 #define FORGET_QUERY_US (30 * QUIET_US)
 
 void activities_init(struct activities *activities) {
@@ -187,6 +189,7 @@ void activity_note_read(struct activity *activity) {
     }
     cache->activities.last_read_us = activity->last_read_us = now_us;
     activity->reads++;
+    activity->next_guess_us = 0;
     activity->decided = false;
     activity->entry->silent_opens = 0;
     dataset_note_read(activity->dataset, now_us);
@@ -206,6 +209,17 @@ void activity_note_data(struct activity *activity) {
     unsigned bit = (activity->partition >> 1) % PARTITION_BITS;
     dataset->partitions_read += !(dataset->partition_bits[bit / 8] & 1U << bit % 8);
     dataset->partition_bits[bit / 8] |= 1U << bit % 8;
+}
+
+bool activity_is_worth_a_guess(const struct activity *activity) {
+    uint64_t size = activity->object.size;
+    return size > 0 && !activity->entry->dead &&
+           cache_now_us(activity->cache) >= activity->next_guess_us &&
+           !piece_is_at_hand(activity, (size - 1) / PIECE_BYTES);
+}
+
+void activity_note_guess(struct activity *activity) {
+    activity->next_guess_us = cache_now_us(activity->cache) + GUESS_AGAIN_US;
 }
 
 struct block *activity_block(struct activity *activity, uint64_t number) {

@@ -40,8 +40,9 @@ struct activity {
     uint64_t sequence;         /* the id of the one that fetched it ahead; 0: none */
 
     enum footer_state footer_state;
-    bool knows_footer; /* its reader looked at the footer first, as engines do */
-    bool copied;       /* its reader is going through it from the start, as cp does */
+    int64_t next_guess_us; /* see activity_is_worth_a_guess() */
+    bool knows_footer;     /* its reader looked at the footer first, as engines do */
+    bool copied;           /* its reader is going through it from the start, as cp does */
     struct chunks_ahead chunks;
 };
 
@@ -93,6 +94,11 @@ void activity_drop_idle(struct entry *entry);
 void activity_note_read(struct activity *activity);
 /* And that was data, as opposed to a Parquet file's footer. */
 void activity_note_data(struct activity *activity);
+
+/* Whether to fetch the end of a file that nobody has asked for. Not if that was done a moment ago
+ * and it has gone unread: it would only go again. */
+bool activity_is_worth_a_guess(const struct activity *activity);
+void activity_note_guess(struct activity *activity);
 
 /* block_get(), for a block that may come to hold pieces. */
 struct block *activity_block(struct activity *activity, uint64_t number);

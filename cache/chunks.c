@@ -11,7 +11,8 @@
 #define SCAN_WINDOW (48 * MIB)
 /* A longer chunk is fetched as it is read, this far ahead. */
 #define CHUNK_WINDOW (16 * MIB)
-#define CHUNK_STEP (4 * MIB)
+#define SHORTEST_WINDOW (512 * KIB)
+enum { STEPS_PER_WINDOW = 4, WINDOWS_IN_BUFFER = 32 };
 /* In a file this small, reads of the footer and of data cannot be told apart. */
 #define TINY_PARQUET (384 * KIB)
 #define NARROW_CHUNK (128 * KIB)
@@ -106,15 +107,29 @@ struct span chunks_current(const struct activity *activity, const struct column_
                           news->chunk);
 }
 
+/* An engine that goes round the columns needs a little of each. If the buffer alone has to hold
+ * that, the first few must not fill it. */
+static uint64_t chunk_window(const struct activity *activity) {
+    const struct cache *cache = activity->cache;
+    uint64_t room = policy_room(&cache->memory) + policy_room(&cache->disk.policy);
+    uint64_t window = CHUNK_WINDOW, free_bytes = excess(BUFFER_BYTES, buffer_taken(cache));
+    if (activity->dataset->columns.interleaves && room < BUFFER_BYTES)
+        while (window > most(SHORTEST_WINDOW, free_bytes / WINDOWS_IN_BUFFER))
+            window /= 2;
+    return window;
+}
+
 void chunks_fetch_current(struct activity *activity, struct span read,
                           const struct column_news *news) {
     struct span span = chunks_current(activity, news);
+    uint64_t window = chunk_window(activity);
+    uint64_t step = most(window / STEPS_PER_WINDOW, SHORTEST_WINDOW / 2);
     /* What a run has passed was read already, and may have been dropped since. */
-    if (!news->jumped || span.end - span.start > CHUNK_WINDOW)
+    if (!news->jumped || span.end - span.start > window)
         span.start = read.start;
     span.start = least(span.start, read.start);
-    if (span.end > span.start + CHUNK_WINDOW)
-        span.end = (span.start + CHUNK_WINDOW) / CHUNK_STEP * CHUNK_STEP;
+    if (span.end > span.start + window)
+        span.end = (span.start + window) / step * step;
     span.end = most(span.end, read.end);
     fetch_chunks(activity, span, &SOON);
 }
@@ -135,7 +150,7 @@ static void batch_flush(struct batch *batch) {
 
 /* Takes at most a window of the chunk, and returns how much that is. */
 static uint64_t batch_add(struct batch *batch, struct span span) {
-    span.end = least(span.end, span.start + CHUNK_WINDOW);
+    span.end = least(span.end, span.start + chunk_window(batch->activity));
     uint64_t gap = excess(span.start / PIECE_BYTES, units_in(batch->span.end, PIECE_BYTES));
     uint64_t joined = excess(span.end, batch->span.start) / PIECE_BYTES;
     if (batch->span.end > 0 && span.start >= batch->span.start && gap <= joined / PIECES_PER_GAP) {
@@ -205,19 +220,20 @@ static void fetch_file(const struct activity *current, struct activity *activity
                        struct reach *reach) {
     if (activity->dataset != current->dataset || activity->entry->dead)
         return;
+    uint64_t size = activity->object.size;
     if (!predict(activity->dataset, activity)) {
         reach->groups = 0;
     } else if (activity->entry->footer) {
         fetch_groups(activity, 0, reach);
-    } else {
+    } else if (activity_is_worth_a_guess(activity) || tail_at_hand(activity, excess(size, 1)) > 0) {
         const struct footer *model = current->entry->footer;
+        activity_note_guess(activity);
         activity->chunks.first_groups = *reach;
         footer_load(activity);
         reach->groups = (uint32_t)excess(reach->groups, model ? model->layout->groups : UINT32_MAX);
         if (model)
-            reach->bytes =
-                excess(reach->bytes, activity->object.size / most(1, model->layout->columns) *
-                                         model->marks.columns_read);
+            reach->bytes = excess(reach->bytes, size / most(1, model->layout->columns) *
+                                                    model->marks.columns_read);
     }
 }
 
@@ -268,7 +284,8 @@ void chunks_fetch_ahead(struct activity *activity, uint32_t reached) {
     if (columns_unsettled(&dataset->columns, activity->entry->footer->layout))
         return;
     uint32_t group = reached / activity->entry->footer->layout->columns;
-    struct reach reach = {groups_ahead(&dataset->columns, group), SCAN_WINDOW};
+    struct reach reach = {groups_ahead(&dataset->columns, group),
+                          SCAN_WINDOW / (CHUNK_WINDOW / chunk_window(activity))};
     fetch_groups(activity, group, &reach);
     /* In a plain folder, a query may well be about this one file. */
     if (dataset->files_scanned < 2 && !(activity->in_table && activity->partition))

@@ -199,9 +199,9 @@ enum footer_guess footer_load_on_guess(struct cache *cache, const struct object 
     enum footer_guess outcome = GUESS_NEEDLESS;
     if (cache->incoming_bytes >= GUESSED_BYTES) {
         outcome = GUESS_NO_ROOM;
-    } else if (!activity->entry->dead && file->size > 0 &&
-               !piece_is_at_hand(activity, (file->size - 1) / PIECE_BYTES)) {
+    } else if (activity_is_worth_a_guess(activity)) {
         footer_load(activity);
+        activity_note_guess(activity);
         outcome = GUESS_LOADING;
     }
     activity_unlock(activity);

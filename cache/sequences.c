@@ -169,12 +169,11 @@ static size_t list_next(const struct cache *cache, const struct sequence *sequen
 /* False if the buffer has no room for it now. */
 static bool fetch_file(struct cache *cache, struct sequence *sequence, const struct object *file) {
     bool suits = sequence->whole ? file->size <= SMALL_FILE : key_is_parquet(file->key);
-    if (!suits || file->size == 0)
+    if (!suits)
         return true;
     struct activity *activity = activity_lock(cache, file);
     bool room = cache->incoming_bytes < SEQUENCE_BYTES;
-    bool wanted = !activity->entry->dead && activity->opens == 0 &&
-                  !piece_is_at_hand(activity, (file->size - 1) / PIECE_BYTES);
+    bool wanted = activity->opens == 0 && activity_is_worth_a_guess(activity);
     if (room && wanted && sequence->whole)
         room = fetch_span(activity, (struct span){0, file->size},
                           &(struct fetch_order){.kind = FETCH_AHEAD,
@@ -182,6 +181,7 @@ static bool fetch_file(struct cache *cache, struct sequence *sequence, const str
     else if (room && wanted)
         footer_load(activity);
     if (room && wanted) {
+        activity_note_guess(activity);
         activity->sequence = sequence->id;
         sequence->fetched++;
     }

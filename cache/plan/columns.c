@@ -16,7 +16,8 @@ enum {
     HALVE_AT = 8,
     FEWEST_LEADING = 3,
     FEWEST_IN_RUN = 10,
-    FEWEST_WIDE = 5
+    FEWEST_WIDE = 5,
+    MANY_OPEN = 4,
 };
 
 void file_marks_init(struct file_marks *marks, const struct layout *layout) {
@@ -83,6 +84,10 @@ static void count_chunk(struct column_scan *scan, struct column_use *use) {
 static void mark_column(struct file_marks *marks, uint32_t column) {
     marks->columns_read += !marks->columns[column];
     marks->columns[column] = true;
+}
+
+static uint64_t length_of(struct span chunk) {
+    return chunk.end - chunk.start;
 }
 
 static void mark_chunk(struct column_scan *scan, struct file_marks *marks, uint32_t chunk,
@@ -204,6 +209,14 @@ static void note_run_through(struct column_scan *scan, struct file_marks *marks,
     }
 }
 
+static bool has_many_open(const struct file_marks *marks, const struct layout *layout,
+                          uint32_t chunk) {
+    uint32_t first = chunk - chunk % layout->columns, open = 0;
+    for (chunk = first; chunk < first + layout->columns; chunk++)
+        open += marks->chunks[chunk] == ENTERED && length_of(layout->chunks[chunk]) >= LONG_CHUNK;
+    return open >= MANY_OPEN;
+}
+
 static void learn_margin(uint32_t *margin, uint64_t seen) {
     *margin = (uint32_t)most(least(seen, KERNEL_WINDOW), *margin - *margin / 8);
 }
@@ -236,6 +249,7 @@ struct column_news columns_observe(struct column_scan *scan, struct file_marks *
                          layout->chunks[news.chunk].start - read.start);
         news.jumped = gap > 0 && !(marks->chunks[news.chunk] & ENTERED);
         mark_chunk(scan, marks, news.chunk, ENTERED, &news);
+        scan->interleaves |= news.jumped && has_many_open(marks, layout, news.chunk);
     }
     for (; place < layout->in_order_count; place++) {
         uint32_t chunk = layout->in_order[place];
@@ -279,10 +293,6 @@ struct span columns_extent(const struct column_scan *scan, const struct layout *
     /* `after` misses the spill that comes in later reads. A long chunk can afford a window. */
     uint64_t after = span.end - span.start >= LONG_CHUNK ? KERNEL_WINDOW : use->after;
     return (struct span){excess(span.start, use->before), span.end + after};
-}
-
-static uint64_t length_of(struct span chunk) {
-    return chunk.end - chunk.start;
 }
 
 /* Whether the query has read the first few columns, up to `end`. Now and then a short chunk is read

@@ -40,8 +40,9 @@ struct column_scan {
     struct column_use *columns;
     uint32_t count, certain_count;
     uint8_t most_chunks;
-    bool second_round;                 /* a row group was begun since the last new column */
-    unsigned depth;                    /* row groups to fetch ahead */
+    bool second_round; /* a row group was begun since the last new column */
+    bool interleaves;  /* the engine goes round a row group's long chunks, page by page */
+    unsigned depth;    /* row groups to fetch ahead */
     uintptr_t guessed[GUESSED_GROUPS]; /* by columns_guess(), each as its chunks' address */
 };
 

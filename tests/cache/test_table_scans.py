@@ -117,3 +117,15 @@ def test_the_first_file_of_a_listed_folder_brings_the_next_footers(tarn, bucket,
 
     wait_for(open_promptly, "an open that follows its listing")
     assert fetched(proxy) == {f"part-{n:02}.parquet" for n in [first, *ahead]}
+
+
+@pytest.mark.release
+def test_a_guess_that_the_cache_could_not_keep_is_not_made_again(tarn, bucket, proxy, pa, pq):
+    names = [f"{n:03}.parquet" for n in range(300)]
+    bucket.put_many(dict.fromkeys((f"t/{name}" for name in names), encode(pa, pq, 150 * KIB)) | {
+        f"t/_delta_log/{0:020}.json": b"{}"})
+    mount = tarn.mount(bucket.url, "--cache-size", "0", "--memory-cache-size", "1M", "--reap", "off", "--metadata-ttl", "1h")
+    assert len(list((mount / "t").rglob("*.parquet"))) == len(names)
+    for name in random.Random(1).sample(names, 130):
+        (mount / "t" / name).read_bytes()
+    assert proxy.settle()["requests"]["GET"] <= len(names) + 2 * 130

@@ -64,3 +64,19 @@ def test_tiny_row_groups_are_fetched_many_at_a_time(tarn, bucket, proxy, pa, pq)
         for start in (footer.row_group(group).column(1).data_page_offset for group in range(groups)):
             assert os.pread(file.fileno(), length, start) == data[start:start + length]
     assert proxy.settle()["requests"]["GET"] <= 60
+
+
+@pytest.mark.release
+def test_a_reader_that_goes_round_a_row_group_larger_than_the_buffer_is_fetched_for(tarn, bucket, proxy, pa, pq):
+    columns, length = 60, 2 * MIB
+    column = make_rows(pa, 1, length // 8)[0]
+    data = encode(pq, pa.table({f"c{n}": column for n in range(columns)}), length // 8)
+    starts = [chunk_of(pq, data, 0, n)[0] for n in range(columns)]
+    bucket.put("a.parquet", data)
+    mount = tarn.mount(bucket.url, "--no-cache", "--reap", "off", "--metadata-ttl", "1h")
+    with open(with_footer(mount, "a.parquet"), "rb", buffering=0) as file:
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
+        for at in (start + offset for offset in range(0, length, STEP) for start in starts):
+            assert os.pread(file.fileno(), STEP, at) == data[at:at + STEP]
+    assert mount.stats()["cache"]["prefetch"]["used_bytes"] >= 0.96 * len(data)
+    assert proxy.settle()["bytes_down"] <= 1.1 * len(data)
