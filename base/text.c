@@ -50,6 +50,12 @@ size_t edit_distance(const char *a, const char *b) {
     return distance;
 }
 
+void text_assign(char **field, const char *text) {
+    char *copy = xstrdup(text);
+    free(*field);
+    *field = copy;
+}
+
 const char *key_name(const char *key) {
     const char *slash = strrchr(key, '/');
     return slash ? slash + 1 : key;

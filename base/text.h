@@ -16,6 +16,9 @@ char *text_unquoted(const char *text);
 /* The least number of letters to add, drop or change to turn one into the other. */
 size_t edit_distance(const char *a, const char *b);
 
+/* Frees *field, and puts a copy of `text` there, which may lie in the old one. */
+void text_assign(char **field, const char *text);
+
 /* What follows the last '/'. */
 const char *key_name(const char *key);
 /* The length of the key's folder with its '/': 4 for "a/b/c" and for "a/b/c/", 0 for "c". */

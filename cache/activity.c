@@ -171,6 +171,7 @@ static void dataset_note_read(struct dataset *dataset, int64_t now_us) {
         free(dataset->partition_bits);
         dataset->partition_bits = NULL;
         dataset->partitions_read = 0;
+        dataset->columns.paused = true;
     }
     if (idle_us > FORGET_QUERY_US) {
         column_scan_free(&dataset->columns);

@@ -63,7 +63,7 @@ void cache_close(struct cache *cache);
 /* One open of one version. Cheap, and evidence of use even if no read follows. */
 struct cache_file *cache_file_open(struct cache *cache, const struct object *object);
 /* Whether this open should go past the kernel's page cache. That is so for the first scan of a very
- * large file that the disk tier keeps: to fill the page cache as well would take a quarter of their
+ * large file that the disk tier keeps: to fill the page cache as well would take a quarter of its
  * time, and push out what other readers use. */
 bool cache_file_skips_kernel(const struct cache_file *file);
 /* Reads that are under way still finish. */

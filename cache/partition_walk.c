@@ -38,11 +38,6 @@ static size_t find_neighbour(const struct object *files, size_t count, const cha
     return count;
 }
 
-static void set_key(char **field, const char *key) {
-    free(*field);
-    *field = xstrdup(key);
-}
-
 /* Fetches what follows `high`, if that is a neighbour of `low`. Returns how many files that is. */
 static size_t fetch_after(struct cache *cache, const char *low, const char *high, size_t ahead) {
     struct object files[NEARBY + MOST_AHEAD];
@@ -54,8 +49,8 @@ static size_t fetch_after(struct cache *cache, const char *low, const char *high
         if (key_is_parquet(files[i].key) && !key_is_hidden(files[i].key, parent_length))
             footer_load_on_guess(cache, &files[i]);
     if (first < end) {
-        set_key(&cache->partition_walk.batch_first, high);
-        set_key(&cache->partition_walk.batch_last, files[end - 1].key);
+        text_assign(&cache->partition_walk.batch_first, high);
+        text_assign(&cache->partition_walk.batch_last, files[end - 1].key);
     }
     for (size_t i = 0; i < count; i++)
         object_free(&files[i]);
@@ -84,7 +79,7 @@ void partition_walk_note_open(struct cache *cache, const char *key) {
         walk->fetched =
             fetch_after(cache, is_after ? last : key, is_after ? key : last, FEWEST_AHEAD);
     }
-    set_key(&walk->last_opened, key);
+    text_assign(&walk->last_opened, key);
 }
 
 void partition_walk_free(struct partition_walk *walk) {

@@ -65,12 +65,6 @@ void sequences_free(struct sequences *sequences) {
     free(sequences);
 }
 
-static void set_key(char **field, const char *key) {
-    char *copy = xstrdup(key);
-    free(*field);
-    *field = copy;
-}
-
 static bool are_nearby(const struct cache *cache, const char *a, const char *b) {
     size_t folder = key_folder_length(a);
     int order = strcmp(a, b);
@@ -113,8 +107,8 @@ static struct sequence *begin_sequence(struct sequences *sequences, const struct
     sequence_clear(oldest);
     oldest->id = oldest->last_event = sequences->events;
     oldest->whole = step->whole;
-    set_key(&oldest->first, step->key);
-    set_key(&oldest->last, step->key);
+    text_assign(&oldest->first, step->key);
+    text_assign(&oldest->last, step->key);
     return oldest;
 }
 
@@ -132,18 +126,18 @@ static void follow(struct sequence *sequence, const struct step *step) {
     bool backward = strcmp(step->key, sequence->first) < 0;
     if (!sequence->frontier || (sequence->read == 0 && backward != sequence->backward)) {
         sequence->backward = backward;
-        set_key(&sequence->last, step->key);
+        text_assign(&sequence->last, step->key);
         if (sequence->steps < (sequence->whole ? STEPS_TO_START : STEPS_TO_START_FOOTERS))
             return;
-        set_key(&sequence->frontier, step->key);
+        text_assign(&sequence->frontier, step->key);
         sequence->credit = sequence->whole ? FIRST_CREDIT : FIRST_FOOTER_CREDIT;
         return;
     }
     if (is_beyond(sequence, step->key, sequence->last))
-        set_key(&sequence->last, step->key);
+        text_assign(&sequence->last, step->key);
     bool overtaken = is_beyond(sequence, step->key, sequence->frontier);
     if (overtaken)
-        set_key(&sequence->frontier, step->key);
+        text_assign(&sequence->frontier, step->key);
     if (predicted || (overtaken && 2 * sequence->read >= sequence->fetched))
         sequence->credit +=
             sequence->fetched - sequence->read + sequence->credit < MAX_AHEAD ? 2 : 1;
@@ -196,7 +190,7 @@ static void spend_credit(struct cache *cache, struct sequence *sequence) {
     for (size_t i = 0; i < count; i++) {
         room = room && fetch_file(cache, sequence, &files[i]);
         if (room) {
-            set_key(&sequence->frontier, files[i].key);
+            text_assign(&sequence->frontier, files[i].key);
             sequence->credit--;
         }
         object_free(&files[i]);
@@ -241,7 +235,7 @@ static void take_open(void *argument) {
     } else if (!sequence && begins_dataset(step->cache, step->key)) {
         step->cache->sequences->events++;
         sequence = begin_sequence(step->cache->sequences, step);
-        set_key(&sequence->frontier, step->key);
+        text_assign(&sequence->frontier, step->key);
         sequence->credit = DATASET_CREDIT;
         spend_credit(step->cache, sequence);
     }

@@ -4,6 +4,7 @@
 #include "cache/cache.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define KERNEL_WINDOW ((uint64_t)CACHE_KERNEL_REQUEST)
 #define FOOTER_GUESS (320 * KIB)
@@ -65,10 +66,18 @@ static void visit_group(struct column_scan *scan, struct file_marks *marks, uint
         scan->depth = scan->depth * 3 / 4;
 }
 
+/* After a pause it shows a new query, which gets guesses of its own. */
+static void note_new_column(struct column_scan *scan, struct column_use *use) {
+    if (scan->paused)
+        memset(scan->guessed, 0, sizeof scan->guessed);
+    scan->paused = scan->second_round = false;
+    use->seen = true;
+}
+
 /* Halving lets the columns of a new query overtake those of the last. */
 static void count_chunk(struct column_scan *scan, struct column_use *use) {
-    scan->second_round &= use->seen;
-    use->seen = true;
+    if (!use->seen)
+        note_new_column(scan, use);
     if (++use->chunks > scan->most_chunks)
         scan->most_chunks = use->chunks;
     use->steady |= use->certain && use->chunks >= 2 && 2 * use->chunks >= scan->most_chunks;

@@ -41,6 +41,7 @@ struct column_scan {
     uint32_t count, certain_count;
     uint8_t most_chunks;
     bool second_round; /* a row group was begun since the last new column */
+    bool paused;       /* the caller sets it when the reads have stopped for a while */
     bool interleaves;  /* the engine goes round a row group's long chunks, page by page */
     unsigned depth;    /* row groups to fetch ahead */
     uintptr_t guessed[GUESSED_GROUPS]; /* by columns_guess(), each as its chunks' address */

@@ -103,6 +103,12 @@ def narrow(root: str) -> int:
     return total(ds.dataset(path, filesystem=store).to_table(columns=["c7", "c90", "c161"]))
 
 
+def broad(root: str) -> int:
+    """pyarrow reads every column of wide/."""
+    path, store = place(root, "wide")
+    return total(ds.dataset(path, filesystem=store).to_table().select(["c7", "c161"]))
+
+
 def week(root: str) -> int:
     """DuckDB reads 7 partitions of daily/, and has to list them all."""
     return sql(root, "daily", "day BETWEEN 200 AND 206")
@@ -125,7 +131,7 @@ def commits(root: str) -> int:
 
 
 JOBS: dict[str, Callable[[str], int]] = {
-    job.__name__: job for job in (stream, lookup, narrow, week, write_parts, commits)}
+    job.__name__: job for job in (stream, lookup, narrow, broad, week, write_parts, commits)}
 
 
 def main() -> None:

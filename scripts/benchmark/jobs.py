@@ -41,6 +41,7 @@ JOBS = {
     "stream": Job("stream", 0.25),
     "lookup": Job("sorted", 0.25),
     "narrow": Job("wide", 0.45),
+    "broad": Job("wide", 1.0),
     "write_parts": Job(None, 0.5),
     "commits": Job(None, 0.45),
 }

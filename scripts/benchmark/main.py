@@ -25,7 +25,7 @@ def parse_arguments() -> argparse.Namespace:
                         help="before a warm run, drop only the mount's pages and not those of its cache files")
     parser.add_argument("--dir", type=Path, default=ROOT / "build/bench", help="the working folder (build/bench)")
     parser.add_argument("--baseline", type=lambda text: Path(text).resolve(), metavar="PROGRAM",
-                        help="Tarn 0.2.0, for the goals that compare the daemon's processor time with it")
+                        help="Tarn 0.1.0, for the goals that compare the daemon's processor time with it")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="write an SVG chart of the times")
     args = parser.parse_args()
     args.parts = args.parts or parts[:parts.index("growth") + 1]

@@ -27,12 +27,16 @@ S3FS = ("use_path_request_style,kernel_cache,entry_timeout=3600,attr_timeout=360
         "listobjectsv2,max_thread_count=32,multipart_size=8,streamupload,compat_dir")
 PEERS = [*RCLONE_VARIANTS, "s3fs"]
 BASELINE = "tarn baseline"
+# Tiers this small are full at once, as any cache is in the end.
+FULL_CACHE = "tarn, cache full"
+SMALL_TIERS = ["--cache-size", "16M", "--memory-cache-size", "16M"]
 
 
 def command(name: str, endpoint: str, bucket: str, path: Path, cache: Path) -> list[str]:
     programs = TOOLS / "peers/bin"
-    if name == "tarn":
-        return [TARN, "mount", "-f", f"s3://{bucket}", str(path), "--cache-dir", str(cache)]
+    if name in ("tarn", FULL_CACHE):
+        tiers = SMALL_TIERS if name == FULL_CACHE else []
+        return [TARN, "mount", "-f", f"s3://{bucket}", str(path), "--cache-dir", str(cache), *tiers]
     if name == "s3fs":
         return [f"{programs}/s3fs", bucket, str(path), "-f", "-o", f"url={endpoint},use_cache={cache},{S3FS}"]
     return [f"{programs}/rclone", "mount", f":s3:{bucket}", str(path), "--cache-dir", str(cache),

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 
 from scripts.benchmark import workloads
 from scripts.benchmark.lab import MB, Lab, print_table
-from scripts.benchmark.mounts import BASELINE, PEERS, drop_tree, mounted
+from scripts.benchmark.mounts import BASELINE, FULL_CACHE, PEERS, drop_tree, mounted
 from tests.support.tarn import peak_memory
 from tests.support.waiting import wait_for
 
@@ -172,7 +172,7 @@ class Runner:
             sample.mount_cpu = seconds_once_idle(mount.pid)
             if sample.megabytes and self.name != "walk":
                 sample.mount_cpu_per_gib = sample.mount_cpu / (sample.megabytes * MB / workloads.GIB)
-            if workload.reads and workload.warm and sample.cold is not None:
+            if workload.reads and workload.warm and sample.cold is not None and contender != FULL_CACHE:
                 drop_tree(mount.path / workload.reads)
                 os.sync()
                 if drop_cache_pages:
@@ -216,6 +216,8 @@ def measure(lab: Lab, name: str, peers: list[str], runs: int, drop_cache_pages: 
         if name.startswith("query"):
             samples.setdefault("direct S3", []).append(runner.cold(f"s3://{BUCKET}"))
         contenders = ["tarn", *(peer for peer in peers if not results or is_in_the_race(peer, results))]
+        if name in ("query", "query_all", "write"):
+            contenders.insert(1, FULL_CACHE)
         if lab.baseline and WORKLOADS[name].cpu:
             contenders.insert(1, BASELINE)
         for contender in contenders if turn % 2 == 0 else reversed(contenders):
@@ -261,6 +263,9 @@ def set_goals(lab: Lab, name: str, results: dict[str, Sample]) -> None:
               WORKLOADS[name].cpu)
     if name == "seq" and "s3fs" in results:
         ratio("repeated, share of s3fs's time", tarn.hot, results["s3fs"].hot, 1.0)
+    if name.startswith("query"):
+        ratio("cold with a full cache, share of direct S3's time", results[FULL_CACHE].cold,
+              results["direct S3"].cold, 1.0)
     if name == "query":
         ratio("cold, share of direct S3's time", tarn.cold, results["direct S3"].cold, 1.0)
         ratio("repeated, share of local disk's time", tarn.hot, results["local disk"].hot, 1.15)

@@ -124,7 +124,8 @@ def test_a_guess_that_the_cache_could_not_keep_is_not_made_again(tarn, bucket, p
     names = [f"{n:03}.parquet" for n in range(300)]
     bucket.put_many(dict.fromkeys((f"t/{name}" for name in names), encode(pa, pq, 150 * KIB)) | {
         f"t/_delta_log/{0:020}.json": b"{}"})
-    mount = tarn.mount(bucket.url, "--cache-size", "0", "--memory-cache-size", "1M", "--reap", "off", "--metadata-ttl", "1h")
+    mount = tarn.mount(bucket.url, "--cache-size", "0", "--memory-cache-size", "1M", "--reap", "off",
+                       "--metadata-ttl", "1h")
     assert len(list((mount / "t").rglob("*.parquet"))) == len(names)
     for name in random.Random(1).sample(names, 130):
         (mount / "t" / name).read_bytes()

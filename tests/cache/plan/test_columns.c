@@ -160,6 +160,18 @@ static void five_wide_neighbours_suggest_more_anywhere(void **state) {
     assert_int_equal(guess.end, COLUMNS);
 }
 
+static void new_columns_after_a_pause_get_new_guesses(void **state) {
+    struct query *query = *state;
+    for (uint32_t group = 0; group < 5; group++) {
+        query->scan.paused = true;
+        read_columns(query, group, 0, 2, 0);
+        assert_int_equal(columns_guess(&query->scan, query->layout, group * COLUMNS).end,
+                         group < 4 ? COLUMNS : 0);
+    }
+    read_columns(query, 5, 0, 4, 0);
+    assert_int_equal(columns_guess(&query->scan, query->layout, 5 * COLUMNS).end, COLUMNS);
+}
+
 static void a_short_column_may_go_unseen_among_the_first(void **state) {
     struct query *query = *state;
     read_columns(query, 0, 0, 2, 0);
@@ -222,6 +234,7 @@ int main(void) {
         query_test(skipping_row_groups_ends_the_prefetch),
         query_test(the_first_columns_suggest_more_in_the_first_row_groups),
         query_test(five_wide_neighbours_suggest_more_anywhere),
+        query_test(new_columns_after_a_pause_get_new_guesses),
         query_test(a_short_column_may_go_unseen_among_the_first),
         query_test(the_first_columns_are_settled_by_the_next_row_group),
         query_test(threads_in_step_do_not_put_the_later_columns_out_of_use),
