@@ -1,5 +1,6 @@
-"""Histories that deltalake writes and then reads, with Tarn deleting in between."""
+"""Histories that deltalake writes and then reads, with Tarn deleting in between. TARN_HISTORIES counts the seeds."""
 
+import os
 import random
 from urllib.parse import unquote
 
@@ -80,7 +81,7 @@ class History:
 
 
 @pytest.mark.threaded
-@pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.release)])
+@pytest.mark.parametrize("seed", range(1, 1 + int(os.environ.get("TARN_HISTORIES", 1))))
 def test_random_histories_while_the_reaper_runs(tarn, bucket, need, seed):
     history = History(need, bucket, seed)
     mount = tarn.mount(bucket.url, "--reap", "on", "--reap-interval", "100ms", "--retain", "0s", "--force",

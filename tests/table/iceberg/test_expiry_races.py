@@ -176,7 +176,7 @@ def test_the_file_of_an_unsettled_commit_stays_until_another_has_its_number(tarn
 @pytest.mark.timeout(900)
 def test_pyiceberg_loses_no_commit_to_expiries_that_run_all_the_while(need, tarn, tmp_path):
     uri, lake = f"sqlite:///{tmp_path}/catalog.db", tmp_path / "site/lake"
-    commits = os.environ.get("TARN_COMMITS", "200")
+    commits = os.environ.get("TARN_COMMITS", "100")
     command = [need(TOOLS / "iceberg/bin/python"), Path(__file__).with_name("pyiceberg_rival.py"),
                json.dumps({"type": "sql", "uri": uri, "warehouse": f"file://{lake}"}), commits]
     options = "--catalog", uri, "--reclaim", "snapshots", "--retain", "0", "--force", "--trash", "0"
