@@ -5,6 +5,7 @@
 #include "backend/key_split.h"
 #include "backend/waiter.h"
 #include "base/mem.h"
+#include "base/text.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -79,8 +80,7 @@ static void cut_range(struct walk *walk, struct key_range *range, const struct l
     for (size_t i = 0; i < cuts.count; i++)
         start_range(walk, cuts.items[i], i + 1 < cuts.count ? cuts.items[i + 1] : range->last);
     if (cuts.count > 0) {
-        free(range->last);
-        range->last = xstrdup(cuts.items[0]);
+        text_assign(&range->last, cuts.items[0]);
     }
     walk->cuts += cuts.count;
     strings_free(&cuts);
@@ -95,8 +95,7 @@ static void continue_range(struct walk *walk, struct key_range *range, struct li
         return;
     }
     cut_range(walk, range, page);
-    free(range->token);
-    range->token = xstrdup(page->next);
+    text_assign(&range->token, page->next);
     request_page(walk, range);
 }
 

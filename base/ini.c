@@ -102,8 +102,7 @@ static int read_heading(struct parser *parser, char *line) {
     if (!end || !strchr(";#", end[1 + blanks_at(end + 1)]))
         return err_set(parser->err, ERR_USAGE, "a heading must end with ']'");
     *end = '\0';
-    free(parser->section);
-    parser->section = xstrdup(unquote(line + 1));
+    text_assign(&parser->section, unquote(line + 1));
     parser->entry.section = parser->section;
     parser->entry.key = parser->entry.value = NULL;
     return visit_entry(parser);

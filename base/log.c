@@ -41,8 +41,7 @@ int log_to_file(const char *path, bool also_stderr, struct clock *clock, struct 
         return err_sys(err, errno, "cannot open the log %s", path);
     close(fd);
     lock_take(&sink.lock);
-    free(sink.path);
-    sink.path = xstrdup(path);
+    text_assign(&sink.path, path);
     sink.clock = clock;
     sink.to_stderr = also_stderr;
     lock_release(&sink.lock);

@@ -61,6 +61,10 @@ const char *key_name(const char *key) {
     return slash ? slash + 1 : key;
 }
 
+size_t key_name_offset(const char *key) {
+    return (size_t)(key_name(key) - key);
+}
+
 size_t key_folder_length(const char *key) {
     size_t length = strlen(key);
     if (length > 0)
@@ -76,7 +80,7 @@ size_t key_parent_length(const char *key, size_t length) {
 }
 
 bool key_directly_in(const char *key, const char *folder, size_t *above) {
-    size_t length = key_parent_length(key, (size_t)(key_name(key) - key));
+    size_t length = key_parent_length(key, key_name_offset(key));
     if (!text_starts_with(key + length, folder))
         return false;
     *above = length;

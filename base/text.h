@@ -21,6 +21,8 @@ void text_assign(char **field, const char *text);
 
 /* What follows the last '/'. */
 const char *key_name(const char *key);
+/* Where that starts: 4 for "a/b/c", 6 for "a/b/c/". */
+size_t key_name_offset(const char *key);
 /* The length of the key's folder with its '/': 4 for "a/b/c" and for "a/b/c/", 0 for "c". */
 size_t key_folder_length(const char *key);
 /* The length of the folder above the one that the first `length` bytes of the key name. */

@@ -81,12 +81,10 @@ static struct table_scan *scan_of(struct cache *cache, const char *key, size_t r
 static void widen(struct table_scan *scan, const char *key) {
     char *folder = xstrndup(key, key_folder_length(key));
     if (!scan->low || strcmp(folder, scan->low) < 0) {
-        free(scan->low);
-        scan->low = xstrdup(folder);
+        text_assign(&scan->low, folder);
     }
     if (!scan->high || strcmp(folder, scan->high) > 0) {
-        free(scan->high);
-        scan->high = xstrdup(folder);
+        text_assign(&scan->high, folder);
     }
     free(folder);
 }

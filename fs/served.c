@@ -116,7 +116,7 @@ static enum host_answer look_up(void *context, const char *key, struct object *o
 static int64_t begin_asking(void *context, const char *key) {
     struct fs *fs = context;
     struct ask ask = enter(fs);
-    char *folder = xstrndup(key, (size_t)(key_name(key) - key));
+    char *folder = xstrndup(key, key_name_offset(key));
     path_locks_wait_for_markers(&fs->tree, folder, &ask);
     int64_t asked_us = fetcher_date(&fs->tree.names.fetcher);
     tree_unlock(&fs->tree);

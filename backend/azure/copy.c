@@ -56,8 +56,7 @@ static int wait_for_copy(struct http_call *call, struct err *err) {
     struct azure_call *state = azure_state(call);
     const char *progress = http_header(&call->exchange.reply, "x-ms-copy-progress");
     if (!text_equal(progress, state->progress)) {
-        free(state->progress);
-        state->progress = xstrdup(progress);
+        text_assign(&state->progress, progress);
         state->progress_us = now_us(call);
     }
     if (!has_stalled(call))

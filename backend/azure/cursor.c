@@ -48,8 +48,7 @@ static bool read_field(struct azure_cursor *out, const char *name, const char *v
     struct object *folder = &ahead->entries[ahead->count - 1].object;
     if (!text_equal(name, "etag"))
         return text_equal(name, "time") && text_to_int64(value, strlen(value), &folder->mtime_ms);
-    free(folder->etag);
-    folder->etag = xstrdup(value);
+    text_assign(&folder->etag, value);
     return true;
 }
 

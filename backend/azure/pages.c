@@ -102,8 +102,7 @@ static int after_page(struct http_call *call, struct err *err) {
     learn_from_page(azure_of(call), page);
     if (!query->is_probe || page->count > 0 || !page->marker)
         return listing->after_page(call, err);
-    free(query->marker);
-    query->marker = xstrdup(page->marker);
+    text_assign(&query->marker, page->marker);
     return send_query(call);
 }
 

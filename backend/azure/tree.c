@@ -47,8 +47,7 @@ static const char *probed_key(const struct azure_listing *listing) {
 static void lower_bound_to(struct azure_listing *listing, const char *key) {
     if (listing->bound && strcmp(listing->bound, key) <= 0)
         return;
-    free(listing->bound);
-    listing->bound = xstrdup(key);
+    text_assign(&listing->bound, key);
 }
 
 /* Drops the folders that hold something, and what lies past the bound or the limit. `inner` is a

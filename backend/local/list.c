@@ -281,7 +281,7 @@ int local_list(struct job *job, struct err *err) {
     };
     int rc = require_root(job->local, err);
     if (rc == 0 && !lister.top) {
-        buf_add(&lister.key, lister.prefix, (size_t)(key_name(lister.prefix) - lister.prefix));
+        buf_add(&lister.key, lister.prefix, key_name_offset(lister.prefix));
         if (lister.key.length == 0 || key_is_path(lister.key.data))
             rc = descend(&lister, err);
     }

@@ -84,7 +84,7 @@ static int put_marker(struct job *job, struct err *err) {
         if (!found && condition.if_match)
             return err_set(err, ERR_STALE, "the folder has changed");
     }
-    int folder = open_folder(job->local, key, (size_t)(key_name(key) - key), MISSING_IS_MADE);
+    int folder = open_folder(job->local, key, key_name_offset(key), MISSING_IS_MADE);
     if (folder < 0)
         return path_error(err, errno);
     struct stat status;

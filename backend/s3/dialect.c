@@ -5,6 +5,7 @@
 #include "backend/aws/sigv4.h"
 #include "base/log.h"
 #include "base/mem.h"
+#include "base/text.h"
 #include "base/units.h"
 
 #include <stdio.h>
@@ -26,8 +27,7 @@ void s3_set_provider(struct s3 *s3, enum s3_provider provider) {
 
 void s3_note_generation(struct http_call *call) {
     struct s3_call *state = s3_state(call);
-    free(state->generation);
-    state->generation = xstrdup(http_header(&call->exchange.reply, "x-goog-generation"));
+    text_assign(&state->generation, http_header(&call->exchange.reply, "x-goog-generation"));
 }
 
 static void sign(struct http_call *call, bool for_google) {

@@ -223,8 +223,7 @@ static void list_further(struct fetch *fetch, const char *token) {
         err_set(&fetch->list.err, ERR_IO, "list %s: the store repeats one page",
                 fetch->listed_prefix);
     } else {
-        free(fetch->token);
-        fetch->token = xstrdup(token);
+        text_assign(&fetch->token, token);
         submit_list(fetch);
     }
 }

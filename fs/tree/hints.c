@@ -51,7 +51,7 @@ static unsigned count_partitions(const struct folders *folders, const char *key,
 }
 
 void hints_describe(struct folders *folders, const char *key, struct cache_hint *hint) {
-    for (size_t length = (size_t)(key_name(key) - key) + 1; !hint->in_table && length-- > 0;) {
+    for (size_t length = key_name_offset(key) + 1; !hint->in_table && length-- > 0;) {
         if (length > 0 && key[length - 1] != '/')
             continue;
         struct folder *folder = folders_find(folders, key, length);
@@ -112,7 +112,7 @@ size_t hints_following(const struct folders *folders, const char *prefix, const 
     size_t top = strlen(prefix);
     struct buf place = {0}; /* the search has passed this key, or is inside this folder */
     buf_add_text(&place, key);
-    size_t length = (size_t)(key_name(key) - key); /* of the folder being searched */
+    size_t length = key_name_offset(key); /* of the folder being searched */
     while (length >= top && goes_on(&search)) {
         const char *below = add_until_folder(&search, folders_find(folders, place.data, length),
                                              place.data + length);

@@ -57,8 +57,7 @@ static int note_page(void *context, struct listing *page, struct err *err) {
                                       text_equal(move->source.etag, object->etag))) {
             continue;
         } else {
-            free(move->source.etag);
-            move->source.etag = xstrdup(object->etag);
+            text_assign(&move->source.etag, object->etag);
             move->source.size = object->size;
             object_free(&move->copy);
             move->copy = (struct object){0};

@@ -49,8 +49,7 @@ void staged_aim(struct staged *file, const char *key) {
     stream_aim(&file->stream, streams ? final : NULL);
     file->unlinked = !key;
     if (key) {
-        free(file->key);
-        file->key = xstrdup(key);
+        text_assign(&file->key, key);
     }
     unlock(file);
     free(final);
@@ -318,8 +317,7 @@ static int publish(struct staged *file, struct target target, struct object *out
     file->publishing = false;
     pthread_cond_broadcast(&stream->changed);
     if (rc < 0) {
-        free(file->last_failure);
-        file->last_failure = xstrdup(err->msg);
+        text_assign(&file->last_failure, err->msg);
         file->in_doubt |= err->code != ERR_EXISTS && err->code != ERR_STALE;
         return -1;
     }

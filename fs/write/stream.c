@@ -213,8 +213,7 @@ static void queue_part(struct stream *stream, size_t index) {
 }
 
 void stream_aim(struct stream *stream, const char *key) {
-    free(stream->aim);
-    stream->aim = xstrdup(key);
+    text_assign(&stream->aim, key);
 }
 
 bool stream_is_sending(const struct stream *stream, struct range range) {

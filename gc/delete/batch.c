@@ -39,8 +39,7 @@ size_t batch_count(const struct batch *batch, enum fate fate) {
 void batch_file_settle(struct batch_file *file, enum fate fate, const char *trouble) {
     file->fate = fate;
     if (trouble) {
-        free(file->trouble);
-        file->trouble = xstrdup(trouble);
+        text_assign(&file->trouble, trouble);
     }
 }
 

@@ -117,8 +117,7 @@ static bool load_entry(struct roster *roster, const char *root, struct catalog_t
     bool stays = in_one_folder(table->metadata_location, state.metadata_location);
     if (!text_equal(table->metadata_location, state.metadata_location))
         note_commit(roster, root, table);
-    free(table->metadata_location);
-    table->metadata_location = xstrdup(state.metadata_location);
+    text_assign(&table->metadata_location, state.metadata_location);
     take_state(answer, table, &state);
     if (!stays)
         err_set(&answer->failure, ERR_TRANSIENT, "its catalog keeps moving it");
@@ -158,8 +157,7 @@ int roster_ask(struct roster *roster, struct gc *gc, const struct table_place *p
         return rc;
     if (!err_may_pass(out->failure.code) && out->failure.code != ERR_DENIED)
         out->failure.code = ERR_IO;
-    free(out->facts.doubt);
-    out->facts.doubt = xstrdup(out->failure.msg);
+    text_assign(&out->facts.doubt, out->failure.msg);
     return rc;
 }
 

@@ -435,8 +435,7 @@ static void read_rule(void *context, size_t index) {
     struct known_rule *known;
     lock_take(&finder->lock);
     HASH_FIND_OR_ADD(finder->rules, object->address, known);
-    free(known->etag);
-    known->etag = xstrdup(object->etag);
+    text_assign(&known->etag, object->etag);
     known->value = reading->value;
     lock_release(&finder->lock);
 }

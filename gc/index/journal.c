@@ -254,8 +254,7 @@ static int forget_memos(struct writer *writer, struct err *err) {
 }
 
 static void set_tip(struct record *record, const char *tip) {
-    free(record->tip);
-    record->tip = xstrdup(tip);
+    text_assign(&record->tip, tip);
 }
 
 static void set_outcome(struct record *record, const struct format_table *table, bool restarted) {

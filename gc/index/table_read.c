@@ -319,8 +319,7 @@ static int run_reader(struct gc *gc, const struct table_place *place, struct sca
         *err = cause;
         return -1;
     }
-    free(out->table.refused);
-    out->table.refused = xstrdup(cause.msg);
+    text_assign(&out->table.refused, cause.msg);
     out->table.not_a_table = false;
     if (cause.code != ERR_CORRUPT && cause.code != ERR_UNSUPPORTED) {
         out->failure = cause;

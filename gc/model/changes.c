@@ -2,6 +2,7 @@
 
 #include "base/lock.h"
 #include "base/mem.h"
+#include "base/text.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -20,12 +21,10 @@ struct changes {
 
 void address_range_add(struct address_range *range, const char *address) {
     if (!range->low || strcmp(address, range->low) < 0) {
-        free(range->low);
-        range->low = xstrdup(address);
+        text_assign(&range->low, address);
     }
     if (!range->high || strcmp(address, range->high) > 0) {
-        free(range->high);
-        range->high = xstrdup(address);
+        text_assign(&range->high, address);
     }
 }
 

@@ -92,7 +92,7 @@ void table_roots_set(struct table_states *states, const char *root, bool exists)
 }
 
 bool table_roots_find(struct table_states *states, const char *key, size_t *root_length) {
-    *root_length = (size_t)(key_name(key) - key);
+    *root_length = key_name_offset(key);
     char *folder = xstrndup(key, *root_length);
     bool found;
     lock_take(&states->lock);

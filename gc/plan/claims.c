@@ -244,8 +244,7 @@ static int bring_up_to_date(const struct round *round, const struct visit *visit
                            any_age ? INT64_MAX : visit->since_us, &referrer->status, &why, err) < 0)
         return -1;
     if (why.code != ERR_NONE) {
-        free(referrer->trouble);
-        referrer->trouble = xstrdup(why.msg);
+        text_assign(&referrer->trouble, why.msg);
     }
     if (referrer->status >= READ_WITHHELD && visit->must_answer &&
         !referrers_excluded(survey, referrer->address))

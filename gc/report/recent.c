@@ -185,8 +185,7 @@ static int fill_slot(struct gc *gc, struct slot *slot, const char *prefix,
     survey_free(slot->survey);
     slot->survey = NULL;
     lock_take(&gc->recent->lock);
-    free(slot->prefix);
-    slot->prefix = xstrdup(prefix);
+    text_assign(&slot->prefix, prefix);
     slot->filling = true;
     lock_release(&gc->recent->lock);
     slot->sweeps = gc->sweeps;

@@ -33,7 +33,7 @@ static char *find_obstacle(const struct table *table, const struct document *hea
 static char *folder_address(const struct table *table, const struct document *head) {
     const char *locator = table->scan->locator;
     if (locator)
-        return xstrndup(locator, (size_t)(key_name(locator) - locator));
+        return xstrndup(locator, key_name_offset(locator));
     const char *location = head->location ? head->location : "";
     size_t length = strlen(location);
     while (length > 0 && location[length - 1] == '/')
