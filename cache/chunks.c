@@ -111,11 +111,12 @@ struct span chunks_current(const struct activity *activity, const struct column_
  * that, the first few must not fill it. */
 static uint64_t chunk_window(const struct activity *activity) {
     const struct cache *cache = activity->cache;
-    uint64_t room = policy_room(&cache->memory) + policy_room(&cache->disk.policy);
+    if (!activity->dataset->columns.interleaves ||
+        policy_room(&cache->memory) + policy_room(&cache->disk.policy) >= BUFFER_BYTES)
+        return CHUNK_WINDOW;
     uint64_t window = CHUNK_WINDOW, free_bytes = excess(BUFFER_BYTES, buffer_taken(cache));
-    if (activity->dataset->columns.interleaves && room < BUFFER_BYTES)
-        while (window > most(SHORTEST_WINDOW, free_bytes / WINDOWS_IN_BUFFER))
-            window /= 2;
+    while (window > most(SHORTEST_WINDOW, free_bytes / WINDOWS_IN_BUFFER))
+        window /= 2;
     return window;
 }
 

@@ -40,8 +40,9 @@ static bool disk_can_hold(const struct activity *activity) {
 
 /* A second scan promises more, and the kernel serves those in half the time. */
 static bool has_earned_pages(const struct activity *activity) {
-    uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
-    return activity->bytes_read >= activity->object.size && activity->object.size <= memory / 4;
+    uint64_t size = activity->object.size;
+    return activity->bytes_read >= size &&
+           size <= (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize() / 4;
 }
 
 /* Small or scattered reads, and engines, do best with the kernel's read-ahead and its pages. */

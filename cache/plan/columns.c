@@ -169,7 +169,7 @@ static uint32_t wanted_chunk(const struct file_marks *marks, const struct layout
 }
 
 static uint64_t middle(struct span chunk) {
-    return chunk.start + (chunk.end - chunk.start) / 2;
+    return chunk.start + length_of(chunk) / 2;
 }
 
 /* A query reads a chunk once, so this is the next query. */
@@ -258,7 +258,8 @@ struct column_news columns_observe(struct column_scan *scan, struct file_marks *
                          layout->chunks[news.chunk].start - read.start);
         news.jumped = gap > 0 && !(marks->chunks[news.chunk] & ENTERED);
         mark_chunk(scan, marks, news.chunk, ENTERED, &news);
-        scan->interleaves |= news.jumped && has_many_open(marks, layout, news.chunk);
+        if (news.jumped && !scan->interleaves)
+            scan->interleaves = has_many_open(marks, layout, news.chunk);
     }
     for (; place < layout->in_order_count; place++) {
         uint32_t chunk = layout->in_order[place];
@@ -300,7 +301,7 @@ struct span columns_extent(const struct column_scan *scan, const struct layout *
     const struct column_use *use = &scan->columns[chunk % scan->count];
     struct span span = layout->chunks[chunk];
     /* `after` misses the spill that comes in later reads. A long chunk can afford a window. */
-    uint64_t after = span.end - span.start >= LONG_CHUNK ? KERNEL_WINDOW : use->after;
+    uint64_t after = length_of(span) >= LONG_CHUNK ? KERNEL_WINDOW : use->after;
     return (struct span){excess(span.start, use->before), span.end + after};
 }
 
