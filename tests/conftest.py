@@ -1,7 +1,6 @@
 """Fixtures for tests of the real binary. TARN_BUILD names the build, and TARN_SERVER the S3 server."""
 
 import functools
-import gc
 import importlib
 import itertools
 import os
@@ -27,8 +26,6 @@ os.environ.update(AWS_EC2_METADATA_DISABLED="true", AWS_CONFIG_FILE=os.devnull, 
 os.environ.pop("SSL_CERT_DIR", None)
 if certificate := min(Path("/etc/ssl/certs").glob("*.pem"), default=None):
     os.environ["SSL_CERT_FILE"] = str(certificate)
-# With the engines loaded, collecting at the usual pace takes a tenth of a worker's time.
-gc.set_threshold(50_000)
 
 
 # These feed parsers with foreign or damaged bytes, so each case can find something under ASan.
